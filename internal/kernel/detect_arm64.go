@@ -1,0 +1,17 @@
+//go:build !purego
+
+package kernel
+
+import "github.com/packmul/packmul/internal/armcpu"
+
+// Assembly reports whether this build has assembly kernels.
+const Assembly = true
+
+func detect() []*ISA {
+	// A full tile has no register left for the mask that widens pairs, so bfloat16 is packed as halves.
+	neon := &ISA{Name: "neon", arithmetic: &neonArithmetic, movers: &neonMovers, probes: &neonProbes, bf16Layout: halves}
+	if armcpu.Detect().BF16 {
+		return []*ISA{neon, neon.withDot("neonbf16")}
+	}
+	return []*ISA{neon}
+}

@@ -1,0 +1,87 @@
+package kernel
+
+import (
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/view"
+)
+
+// A layout is the order of the values in a panel.
+type layout uint8
+
+const (
+	// words holds one 32-bit word of each output, then the next word of each.
+	// A word is a float32, or the 16-bit values of two adjacent k.
+	words layout = iota
+	// halves holds one 16-bit value of each output, then the next k of each.
+	halves
+	// rowBlocks holds portableBlock values of one output, then as many of the next.
+	rowBlocks
+)
+
+// strip is the argument of a transposition of stripRows rows. words is a
+// positive multiple of 4, and dstStride the bytes between words of one row.
+type strip struct {
+	src       mem.Ptr
+	srcStride int
+	dst       mem.Ptr
+	dstStride int
+	words     int
+}
+
+const (
+	stripRows      = 8
+	stripUnitBytes = 16
+	// packBlockBytes of each row are packed before the next strip, so that the
+	// panel's lines are still in cache when that strip completes them.
+	packBlockBytes = 1024
+)
+
+// PanelBytes returns the size of a panel whose rows have the given length.
+func (g *Gemm) PanelBytes(depth int) int {
+	return roundUp(depth*g.Weights.Size(), stripUnitBytes) * g.panelWidth
+}
+
+// PanelOffset returns where k, a multiple of DepthUnit, starts in a panel.
+func (g *Gemm) PanelOffset(k int) int { return k * g.Weights.Size() * g.panelWidth }
+
+func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
+
+// PackPanel writes up to PanelWidth rows of weights into the zeroed panel at dst.
+func (g *Gemm) PackPanel(w *Workspace, dst mem.Ptr, weights view.Matrix) {
+	rows, depth, size := weights.Rows(), weights.Cols(), g.Weights.Size()
+	if g.layout == rowBlocks {
+		for k := 0; k < depth; k += portableBlock {
+			n := min(portableBlock, depth-k)
+			g.Copy(w, view.Dense(g.Weights, rows, n, n, dst.Add(g.PanelOffset(k))), weights.Slice(0, rows, k, k+n))
+		}
+		return
+	}
+	columnBytes := 4
+	if g.layout == halves {
+		columnBytes = 2
+	}
+	for k, block := 0, packBlockBytes/size; k < depth; k += block {
+		for row := 0; row < rows; row += stripRows {
+			src := weights.Slice(row, min(row+stripRows, rows), k, min(k+block, depth))
+			g.packStrip(w, dst.Add(g.PanelOffset(k)+row*columnBytes), &src)
+		}
+	}
+}
+
+func (g *Gemm) packStrip(w *Workspace, dst mem.Ptr, src *view.Matrix) {
+	bytes := src.Cols() * g.Weights.Size()
+	padded := roundUp(bytes, stripUnitBytes)
+	w.strip = strip{src: src.Ptr(0, 0), srcStride: src.RowBytes(), dst: dst, dstStride: 4 * g.panelWidth, words: padded / 4}
+	if ragged := src.Rows() < stripRows || padded != bytes; ragged || !src.HasDenseRows(g.Weights) {
+		if ragged {
+			clear(w.staging[:stripRows*padded])
+		}
+		w.strip.src, w.strip.srcStride = mem.Start(w.staging[:]), padded
+		g.Copy(w, view.Dense(g.Weights, src.Rows(), src.Cols(), padded/g.Weights.Size(), w.strip.src), *src)
+	}
+	if g.layout == halves {
+		g.transposeHalves(&w.strip)
+	} else {
+		g.transposeWords(&w.strip)
+	}
+}

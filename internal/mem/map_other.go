@@ -1,0 +1,9 @@
+//go:build !unix
+
+package mem
+
+// Map returns n zero bytes. Here they come from the Go heap.
+func Map(n int) ([]byte, error) { return Aligned(n), nil }
+
+// Unmap leaves b to the garbage collector.
+func Unmap([]byte) {}

@@ -1,0 +1,136 @@
+package main
+
+import "fmt"
+
+// neon writes Armv8.0 Advanced SIMD, and BFDOT. Go's assembler lacks much of
+// it, so every vector instruction is encoded here, with GNU's syntax in a
+// comment that a test assembles and compares. The destination comes first.
+type neon struct {
+	*file
+	target
+}
+
+func newNEON(f *file) neon {
+	return neon{f, target{"neon", 4, 4, map[int]int{1: 4, 2: 2, 3: 2}}}
+}
+
+func (n neon) word(encoding int, format string, args ...any) {
+	n.ins("WORD $0x%08x // %s", encoding, fmt.Sprintf(format, args...))
+}
+
+// A neonOp is an instruction's fixed bits and its syntax.
+type neonOp struct {
+	bits   int
+	syntax string
+}
+
+// Instructions on three vector registers.
+var (
+	fadd    = neonOp{0x4e20d400, "fadd v%d.4s, v%d.4s, v%d.4s"}
+	fsub    = neonOp{0x4ea0d400, "fsub v%d.4s, v%d.4s, v%d.4s"}
+	fmul    = neonOp{0x6e20dc00, "fmul v%d.4s, v%d.4s, v%d.4s"}
+	fdiv    = neonOp{0x6e20fc00, "fdiv v%d.4s, v%d.4s, v%d.4s"}
+	fmin    = neonOp{0x4ea0f400, "fmin v%d.4s, v%d.4s, v%d.4s"}
+	fmax    = neonOp{0x4e20f400, "fmax v%d.4s, v%d.4s, v%d.4s"}
+	fmla    = neonOp{0x4e20cc00, "fmla v%d.4s, v%d.4s, v%d.4s"}
+	fcmeq   = neonOp{0x4e20e400, "fcmeq v%d.4s, v%d.4s, v%d.4s"}
+	addInts = neonOp{0x4ea08400, "add v%d.4s, v%d.4s, v%d.4s"}
+	and     = neonOp{0x4e201c00, "and v%d.16b, v%d.16b, v%d.16b"}
+	orr     = neonOp{0x4ea01c00, "orr v%d.16b, v%d.16b, v%d.16b"}
+	bit     = neonOp{0x6ea01c00, "bit v%d.16b, v%d.16b, v%d.16b"}
+	trn1    = neonOp{0x4e802800, "trn1 v%d.4s, v%d.4s, v%d.4s"}
+	trn2    = neonOp{0x4e806800, "trn2 v%d.4s, v%d.4s, v%d.4s"}
+	zip1    = neonOp{0x4ec03800, "zip1 v%d.2d, v%d.2d, v%d.2d"}
+	zip2    = neonOp{0x4ec07800, "zip2 v%d.2d, v%d.2d, v%d.2d"}
+	uzp1    = neonOp{0x4e401800, "uzp1 v%d.8h, v%d.8h, v%d.8h"}
+	uzp2    = neonOp{0x4e405800, "uzp2 v%d.8h, v%d.8h, v%d.8h"}
+)
+
+func (n neon) three(op neonOp, d, a, b int) { n.word(op.bits|b<<16|a<<5|d, op.syntax, d, a, b) }
+
+// Instructions on two vector registers.
+var (
+	fcvtl  = neonOp{0x0e217800, "fcvtl v%d.4s, v%d.4h"}
+	fcvtl2 = neonOp{0x4e217800, "fcvtl2 v%d.4s, v%d.8h"}
+	fcvtn  = neonOp{0x0e216800, "fcvtn v%d.4h, v%d.4s"}
+	fcvtn2 = neonOp{0x4e216800, "fcvtn2 v%d.8h, v%d.4s"}
+	shll   = neonOp{0x2e613800, "shll v%d.4s, v%d.4h, #16"}
+	shll2  = neonOp{0x6e613800, "shll2 v%d.4s, v%d.8h, #16"}
+	ushr16 = neonOp{0x6f300400, "ushr v%d.4s, v%d.4s, #16"}
+)
+
+func (n neon) two(op neonOp, d, a int) { n.word(op.bits|a<<5|d, op.syntax, d, a) }
+
+// Instructions that multiply by one 32-bit lane.
+var (
+	fmlaLane  = neonOp{0x4f801000, "fmla v%d.4s, v%d.4s, v%d.s[%d]"}
+	bfdotLane = neonOp{0x4f40f000, "bfdot v%d.4s, v%d.8h, v%d.2h[%d]"}
+)
+
+func (n neon) byLane(op neonOp, d, a, b, lane int) {
+	n.word(op.bits|(lane&1)<<21|b<<16|(lane>>1)<<11|a<<5|d, op.syntax, d, a, b, lane)
+}
+
+// A neonAccess is a load or store whose offset counts units of so many bytes.
+type neonAccess struct {
+	neonOp
+	unit int
+}
+
+var (
+	loadQ  = neonAccess{neonOp{0x3dc00000, "ldr q%d, [x%d, #%d]"}, 16}
+	storeQ = neonAccess{neonOp{0x3d800000, "str q%d, [x%d, #%d]"}, 16}
+	loadS  = neonAccess{neonOp{0xbd400000, "ldr s%d, [x%d, #%d]"}, 4}
+	storeS = neonAccess{neonOp{0xbd000000, "str s%d, [x%d, #%d]"}, 4}
+)
+
+func (n neon) access(op neonAccess, v, base, offset int) {
+	n.word(op.bits|offset/op.unit<<10|base<<5|v, op.syntax, v, base, offset)
+}
+
+// prefetch brings a line into cache level 1 or 2.
+func (n neon) prefetch(level, base, offset int) {
+	n.word(0xf9800000|offset/8<<10|base<<5|(level-1)<<1, "prfm pldl%dkeep, [x%d, #%d]", level, base, offset)
+}
+
+// The loops' scalar instructions are encoded too, so that a loop's comments are all that llvm-mca needs.
+
+func (n neon) advance(r, bytes int) {
+	n.word(0x91000000|bytes<<10|r<<5|r, "add x%d, x%[1]d, #%d", r, bytes)
+}
+
+func (n neon) add(d, a, b int) { n.word(0x8b000000|b<<16|a<<5|d, "add x%d, x%d, x%d", d, a, b) }
+
+func (n neon) countDown(r, by int) { n.word(0xf1000000|by<<10|r<<5|r, "subs x%d, x%[1]d, #%d", r, by) }
+
+// field loads a field of the routine's struct, which is in R0.
+func (n neon) field(r int, name string) { n.ins("MOVD %s(R0), R%d", name, r) }
+
+// constantsBase is the general register that points to the file's constants.
+const constantsBase = 15
+
+func (n neon) enter() { n.ins("MOVD a+0(FP), R0") }
+
+func (n neon) findConstants() { n.ins("MOVD $constants<>(SB), R%d", constantsBase) }
+
+func (n neon) op(op vectorOp, d, a, b int) {
+	n.three([...]neonOp{
+		opAdd: fadd, opSub: fsub, opMul: fmul, opDiv: fdiv, opMin: fmin, opMax: fmax, opMulAdd: fmla, opAnd: and,
+	}[op], d, a, b)
+}
+
+func (n neon) constant(d int, bits uint32) { n.access(loadQ, d, constantsBase, n.constantOffset(bits)) }
+
+func (n neon) shiftLeft(d, a, bits int) {
+	n.word(0x4f205400|bits<<16|a<<5|d, "shl v%d.4s, v%d.4s, #%d", d, a, bits)
+}
+
+// widenHalves turns the eight 16-bit values in high into float32, in low and high.
+func (n neon) widenHalves(from weights, low, high int) {
+	lower, upper := shll, shll2
+	if from == weightsF16 {
+		lower, upper = fcvtl, fcvtl2
+	}
+	n.two(lower, low, high)
+	n.two(upper, high, high)
+}

@@ -1,0 +1,129 @@
+package main
+
+// neonTile writes one GEMM routine. V0 to V5 hold four steps of k for each row
+// of x, V6 and V7 weights, and V8 to V31 the sums: the tallest tile fills all 32.
+type neonTile struct {
+	n neon
+	tile
+}
+
+// A tile's general registers.
+const (
+	firstRow    = 1 // one for each row of x
+	firstPanel  = 7 // one for each panel
+	stepsLeft   = 11
+	aheadCursor = 12
+	aheadStep   = 13
+	sumsRow     = 14
+	anyStride   = 15
+)
+
+const weightsLow, weightsHigh, firstSum = 6, 7, 8
+
+func (n neon) tile(t tile) { neonTile{n, t}.write() }
+
+func (t neonTile) sum(row, column int) int { return firstSum + row*t.across() + column }
+
+func (t neonTile) write() {
+	n := t.n
+	n.enter()
+	t.pointers(firstRow, t.rows, "Tile_X", "Tile_XStride")
+	t.pointers(firstPanel, t.panels, "Tile_W", "Tile_PanelStride")
+	n.field(stepsLeft, "Tile_Steps")
+	n.field(aheadCursor, "Tile_Ahead")
+	n.field(aheadStep, "Tile_AheadStep")
+	t.eachSum("Tile_Start", loadQ)
+
+	n.countDown(stepsLeft, unroll)
+	n.ins("BLT tail")
+	n.ins("PCALIGN $16")
+	n.label("loop")
+	for row := range t.rows {
+		n.access(loadQ, row, firstRow+row, 0)
+		n.advance(firstRow+row, 4*unroll)
+	}
+	for k := range unroll {
+		t.prefetch(k)
+		t.step(k, k)
+	}
+	for panel := range t.panels {
+		n.advance(firstPanel+panel, unroll*t.stepBytes())
+	}
+	n.countDown(stepsLeft, unroll)
+	n.ins("BGE loop")
+
+	n.label("tail")
+	for k := range unroll - 1 {
+		n.ins("CMN $%d, R%d", unroll-k, stepsLeft)
+		n.ins("BEQ store")
+		for row := range t.rows {
+			n.access(loadS, row, firstRow+row, 4*k)
+		}
+		t.step(k, 0)
+	}
+	n.label("store")
+	t.eachSum("Tile_Out", storeQ)
+	n.ins("RET")
+}
+
+// pointers fills count registers with addresses that are one stride apart.
+func (t neonTile) pointers(first, count int, start, stride string) {
+	t.n.field(first, start)
+	t.n.field(anyStride, stride)
+	for r := first + 1; r < first+count; r++ {
+		t.n.add(r, r-1, anyStride)
+	}
+}
+
+// eachSum moves every sum from or to the rows that the named field points to.
+func (t neonTile) eachSum(field string, move neonAccess) {
+	t.n.field(sumsRow, field)
+	t.n.field(anyStride, field+"Stride")
+	for row := range t.rows {
+		if row > 0 {
+			t.n.add(sumsRow, sumsRow, anyStride)
+		}
+		for column := range t.across() {
+			t.n.access(move, t.sum(row, column), sumsRow, 16*column)
+		}
+	}
+}
+
+// prefetch issues step k's share of one prefetch for each cache line that a turn reads.
+func (t neonTile) prefetch(k int) {
+	lines := t.linesPerTurn()
+	for line := k * lines / unroll; line < (k+1)*lines/unroll; line++ {
+		if t.panels == 1 {
+			t.n.prefetch(2, aheadCursor, 0)
+			t.n.add(aheadCursor, aheadCursor, aheadStep)
+			continue
+		}
+		for panel := range t.panels {
+			t.n.prefetch(1, firstPanel+panel, streamDistance+64*line)
+		}
+	}
+}
+
+// step adds the products of one k, whose values of x are in the given lane.
+func (t neonTile) step(k, lane int) {
+	multiply := fmlaLane
+	if t.weights == weightsDot {
+		multiply = bfdotLane
+	}
+	for column := 0; column < t.across(); column += 2 {
+		panel := firstPanel + column/t.vectors
+		offset := k*t.stepBytes() + column%t.vectors*t.lanes*t.weights.size
+		if t.weights.size == 2 {
+			t.n.access(loadQ, weightsHigh, panel, offset)
+			t.n.widenHalves(t.weights, weightsLow, weightsHigh)
+		} else {
+			t.n.access(loadQ, weightsLow, panel, offset)
+			t.n.access(loadQ, weightsHigh, panel, offset+16)
+		}
+		for i, w := range []int{weightsLow, weightsHigh} {
+			for row := range t.rows {
+				t.n.byLane(multiply, t.sum(row, column+i), w, row, lane)
+			}
+		}
+	}
+}

@@ -1,0 +1,120 @@
+package main
+
+import (
+	"fmt"
+)
+
+const (
+	maxRows = 6 // the tallest tile
+	unroll  = 4 // steps of k in one turn of a tile's loop
+)
+
+// A target is the shape of one instruction set's tiles.
+type target struct {
+	name    string
+	lanes   int // float32 values in a register
+	vectors int // registers across one panel
+
+	// widePanels is how many panels a low tile reads at once, by its rows. One
+	// panel would give it too few independent sums to hide the FMA's latency.
+	widePanels map[int]int
+}
+
+func (t target) panelWidth() int { return t.lanes * t.vectors }
+
+// weights is how a tile reads its panel.
+type weights struct {
+	name string
+	size int // bytes that one step of k reads for each column
+}
+
+var (
+	weightsF32  = weights{"F32", 4}
+	weightsBF16 = weights{"BF16", 2}
+	weightsF16  = weights{"F16", 2}
+	weightsDot  = weights{"Dot", 4} // one step is two bfloat16 values of k, in W and in x
+)
+
+// A tile is one GEMM routine.
+type tile struct {
+	target
+	weights      weights
+	rows, panels int
+}
+
+func (t tile) routineName() string {
+	return fmt.Sprintf("gemm%s_%dx%d_%s", t.weights.name, t.rows, t.panels*t.panelWidth(), t.name)
+}
+
+// across returns the number of registers in one row of sums.
+func (t tile) across() int { return t.panels * t.vectors }
+
+// stepBytes returns how far one step of k moves along a panel.
+func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }
+
+// linesPerTurn returns the cache lines of one panel that a turn of the loop reads.
+func (t tile) linesPerTurn() int { return unroll * t.stepBytes() / 64 }
+
+// streamDistance is how many bytes ahead a wide tile prefetches in each of its panels.
+const streamDistance = 1024
+
+type arithmetic interface {
+	tile(t tile)
+	finish(activation func(vectorUnit))
+}
+
+func writeArithmetic(f *file, isa arithmetic, on target, kinds ...weights) {
+	f.table("var %sArithmetic = arithmetic{\npanelWidth: %d,", on.name, on.panelWidth())
+	for _, kind := range kinds {
+		f.table("tiles%s: Tiles{", kind.name)
+		for rows := 1; rows <= maxRows; rows++ {
+			write := func(panels int) string {
+				t := tile{on, kind, rows, panels}
+				f.routine(t.routineName(), "Tile")
+				isa.tile(t)
+				return t.routineName()
+			}
+			one, panels := write(1), max(1, on.widePanels[rows])
+			wide := one
+			if panels > 1 {
+				wide = write(panels)
+			}
+			f.table("%d: {One: %s, Wide: %s, WidePanels: %d},", rows, one, wide, panels)
+		}
+		f.table("},")
+	}
+	f.table("finish: finishers{")
+	for _, a := range activations {
+		name := fmt.Sprintf("finish%s_%s", a.name, on.name)
+		f.routine(name, "Finish")
+		isa.finish(a.apply)
+		f.table("%s: %s,", a.name, name)
+	}
+	f.table("},\n}\n")
+}
+
+type mover interface {
+	transpose(splitPairs bool)
+	widen(from weights)
+	narrow(to weights)
+}
+
+func writeMovers(f *file, isa mover, on target) {
+	f.table("var %sMovers = movers{", on.name)
+	begin := func(field, argument string) {
+		name := field + "_" + on.name
+		f.routine(name, argument)
+		f.table("%s: %s,", field, name)
+	}
+	begin("transposeWords", "strip")
+	isa.transpose(false)
+	begin("transposeHalves", "strip")
+	isa.transpose(true)
+	for _, kind := range []weights{weightsBF16, weightsF16} {
+		begin("widen"+kind.name, "run")
+		isa.widen(kind)
+		begin("narrow"+kind.name, "run")
+		isa.narrow(kind)
+	}
+	f.table("}")
+}

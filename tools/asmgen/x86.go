@@ -1,0 +1,94 @@
+package main
+
+import (
+	"fmt"
+	"strings"
+)
+
+// x86 writes AVX2 or AVX-512. Go's syntax puts the destination last.
+type x86 struct {
+	*file
+	target
+	registers int
+}
+
+func avx2(f *file) x86 {
+	return x86{f, target{"avx2", 8, 2, map[int]int{1: 4, 2: 2, 3: 2}}, 16}
+}
+
+func avx512(f *file) x86 {
+	return x86{f, target{"avx512", 16, 4, map[int]int{1: 4, 2: 2}}, 32}
+}
+
+func (x x86) is512() bool { return x.lanes == 16 }
+
+func (x x86) vectorBytes() int { return 4 * x.lanes }
+
+// v names vector register n.
+func (x x86) v(n int) string {
+	if x.is512() {
+		return fmt.Sprint("Z", n)
+	}
+	return fmt.Sprint("Y", n)
+}
+
+func (x x86) and() string {
+	if x.is512() {
+		return "VPANDD"
+	}
+	return "VPAND"
+}
+
+func (x x86) op(op vectorOp, d, a, b int) {
+	if op == opMin || op == opMax {
+		a, b = b, a // these return their second source when one is NaN
+	}
+	name := [...]string{
+		opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS",
+		opMin: "VMINPS", opMax: "VMAXPS", opMulAdd: "VFMADD231PS", opAnd: x.and(),
+	}[op]
+	x.ins("%s %s, %s, %s", name, x.v(b), x.v(a), x.v(d))
+}
+
+func (x x86) constant(d int, bits uint32) {
+	x.ins("VBROADCASTSS constants<>+%d(SB), %s", x.constantOffset(bits), x.v(d))
+}
+
+func (x x86) shiftLeft(d, a, bits int) { x.ins("VPSLLD $%d, %s, %s", bits, x.v(a), x.v(d)) }
+
+// dotBF16 encodes VDPBF16PS on 512-bit registers, which Go's assembler lacks:
+// EVEX.512.F3.0F38.W0 52 /r. The prefix holds the registers' high bits inverted.
+func (x x86) dotBF16(d, a, b int) {
+	inverted := func(register, bit int) int { return ^register >> bit & 1 }
+	var directives []string
+	for _, value := range []int{
+		0x62,
+		inverted(d, 3)<<7 | inverted(b, 4)<<6 | inverted(b, 3)<<5 | inverted(d, 4)<<4 | 0b10,
+		(^a&15)<<3 | 0b110,
+		0b10<<5 | inverted(a, 4)<<3,
+		0x52,
+		0b11<<6 | (d&7)<<3 | b&7,
+	} {
+		directives = append(directives, fmt.Sprintf("BYTE $0x%02x", value))
+	}
+	x.ins("%s // vdpbf16ps %%zmm%d, %%zmm%d, %%zmm%d", strings.Join(directives, "; "), b, a, d)
+}
+
+// arguments loads fields of the routine's struct, given as pairs of field and register. DI keeps the struct.
+func (x x86) arguments(structName string, fieldsAndRegisters ...string) {
+	x.ins("MOVQ a+0(FP), DI")
+	for i := 0; i < len(fieldsAndRegisters); i += 2 {
+		x.ins("MOVQ %s_%s(DI), %s", structName, fieldsAndRegisters[i], fieldsAndRegisters[i+1])
+	}
+}
+
+func (x x86) leave() {
+	x.ins("VZEROUPPER")
+	x.ins("RET")
+}
+
+// nth addresses base + n·stride + offset for n up to 3. triple holds 3·stride.
+func nth(n, offset int, base, stride, triple string) string {
+	index := [...]string{"", "(" + stride + "*1)", "(" + stride + "*2)", "(" + triple + "*1)"}[n]
+	return fmt.Sprintf("%d(%s)%s", offset, base, index)
+}

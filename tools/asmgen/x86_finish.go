@@ -1,0 +1,62 @@
+package main
+
+// finish writes the last step over a block of sums: add y if asked, apply the
+// activation, store. A row's last partial vector is read and written under a mask.
+//
+//	SI, R8   a row of sums, and the stride     R10  rows left
+//	DX, R9   a row of y, and the stride        R11  bytes in a row's whole vectors
+//	AX       the offset in the row             CX   columns after those
+func (x x86) finish(activation func(vectorUnit)) {
+	const addend, mask = 8, 9
+	x.arguments("Finish", "Sums", "SI", "SumsStride", "R8", "Y", "DX", "YStride", "R9", "Rows", "R10", "Cols", "CX")
+	x.ins("MOVQ CX, R11")
+	x.ins("ANDQ $%d, CX", x.lanes-1)
+	x.ins("SUBQ CX, R11")
+	x.ins("SHLQ $2, R11")
+	masked := "VMASKMOVPS %s, " + x.v(mask) + ", %s"
+	maskedLoad := masked
+	if x.is512() {
+		masked, maskedLoad = "VMOVUPS %s, K1, %s", "VMOVUPS.Z %s, K1, %s"
+		x.ins("MOVL $1, AX")
+		x.ins("SHLL CX, AX")
+		x.ins("DECL AX")
+		x.ins("KMOVW AX, K1")
+	} else {
+		x.ins("MOVQ $0x0706050403020100, AX")
+		x.ins("VMOVQ AX, X0")
+		x.ins("VPMOVZXBD X0, Y0")
+		x.ins("VMOVQ CX, X1")
+		x.ins("VPBROADCASTD X1, Y1")
+		x.ins("VPCMPGTD Y0, Y1, %s", x.v(mask))
+	}
+	vector := func(load, store, label string) {
+		x.ins(load, "(SI)(AX*1)", x.v(regX))
+		x.ins("CMPB Finish_Accumulate(DI), $0")
+		x.ins("JEQ %s", label)
+		x.ins(load, "(DX)(AX*1)", x.v(addend))
+		x.op(opAdd, regX, regX, addend)
+		x.label(label)
+		activation(x)
+		x.ins(store, x.v(regX), "(DX)(AX*1)")
+	}
+
+	x.label("row")
+	x.ins("XORL AX, AX")
+	x.ins("TESTQ R11, R11")
+	x.ins("JEQ edge")
+	x.label("whole")
+	vector("VMOVUPS %s, %s", "VMOVUPS %s, %s", "activate")
+	x.ins("ADDQ $%d, AX", x.vectorBytes())
+	x.ins("CMPQ AX, R11")
+	x.ins("JLT whole")
+	x.label("edge")
+	x.ins("TESTQ CX, CX")
+	x.ins("JEQ next")
+	vector(maskedLoad, masked, "activateEdge")
+	x.label("next")
+	x.ins("ADDQ R8, SI")
+	x.ins("ADDQ R9, DX")
+	x.ins("DECQ R10")
+	x.ins("JNE row")
+	x.leave()
+}

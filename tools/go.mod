@@ -1,0 +1,3 @@
+module github.com/packmul/packmul/tools
+
+go 1.26.0
