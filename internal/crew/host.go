@@ -1,0 +1,142 @@
+package crew
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+)
+
+// A host is a locked thread in worker 0's place, which runs tasks for one caller at a time.
+type host struct {
+	crew         *Crew
+	posted, done *bell
+	busy         atomic.Bool
+	task         func(*Thread) error
+	err          error
+	thread       atomic.Pointer[Thread]
+}
+
+func newHost(c *Crew) *host {
+	h := &host{crew: c, posted: newBell(true), done: newBell(false)}
+	c.start(0, true, h.serve)
+	return h
+}
+
+func (h *host) serve(t *Thread) {
+	h.thread.Store(t)
+	called := func() bool { return h.busy.Load() || h.crew.ending.Load() }
+	for !h.crew.ending.Load() {
+		if h.busy.Load() {
+			h.perform(t)
+		} else {
+			h.posted.await(called, h.crew.patience(forTask))
+		}
+	}
+}
+
+func (h *host) perform(t *Thread) {
+	defer h.done.ring()
+	defer h.busy.Store(false)
+	defer Catch(&h.err)
+	h.err = ErrGoexit // unless the task returns or panics
+	h.err = h.task(t)
+}
+
+func (h *host) run(task func(*Thread) error) error {
+	h.task = task
+	h.busy.Store(true)
+	h.posted.ring()
+	idle := func() bool { return !h.busy.Load() }
+	for !idle() {
+		h.done.await(idle, h.crew.patience(forHost))
+	}
+	h.task = nil
+	return h.err
+}
+
+// MaxSteps is how many queues' steps a bound crew runs at once.
+const MaxSteps = 8
+
+// hosts are a crew's hosts. Steps may block, so they never use the lead.
+type hosts struct {
+	crew      *Crew
+	lead      *host // for callers' loops and C calls; a free crew starts it at its first C call
+	stepSlots chan struct{}
+	callingC  atomic.Bool
+	cTurn     sync.Mutex // a free crew's turn for C calls, which the bodies of its loops may make
+
+	mu     sync.Mutex
+	spares []*host
+	lent   []bool
+}
+
+func (hs *hosts) init(c *Crew) {
+	hs.crew = c
+	if c.bound {
+		hs.lead = newHost(c)
+		hs.stepSlots = make(chan struct{}, MaxSteps)
+	}
+}
+
+func (hs *hosts) ringAll() {
+	for _, h := range append(hs.spares, hs.lead) {
+		if h != nil {
+			h.posted.ring()
+		}
+	}
+}
+
+// take lends the first idle spare among the first limit, starting it if need be. It returns -1 if all are lent.
+func (hs *hosts) take(limit int) (int, *host) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	i := slices.Index(hs.lent, false)
+	if i < 0 {
+		i = len(hs.spares)
+	}
+	if i >= limit {
+		return -1, nil
+	}
+	if i == len(hs.spares) {
+		hs.spares, hs.lent = append(hs.spares, newHost(hs.crew)), append(hs.lent, false)
+	}
+	hs.lent[i] = true
+	return i, hs.spares[i]
+}
+
+func (hs *hosts) giveBack(i int) {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	hs.lent[i] = false
+}
+
+// borrow runs task on a spare host.
+func (hs *hosts) borrow(task func(*Thread) error) error {
+	i, h := hs.take(countMask)
+	defer hs.giveBack(i)
+	return h.run(task)
+}
+
+func (hs *hosts) isFirstSpare(t *Thread) bool {
+	hs.mu.Lock()
+	defer hs.mu.Unlock()
+	return len(hs.spares) > 0 && hs.spares[0].thread.Load() == t
+}
+
+// Step runs a queue's step where the calls that it makes need no hand-off.
+func (c *Crew) Step(step func() error) (err error) {
+	task := func(*Thread) error { return step() }
+	if c.bound {
+		c.hosts.stepSlots <- struct{}{}
+		defer func() { <-c.hosts.stepSlots }()
+		return c.hosts.borrow(task)
+	}
+	if c.hosts.callingC.Load() {
+		if i, h := c.hosts.take(1); h != nil {
+			defer c.hosts.giveBack(i)
+			return h.run(task)
+		}
+	}
+	defer Catch(&err)
+	return step()
+}
