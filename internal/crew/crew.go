@@ -6,6 +6,7 @@
 package crew
 
 import (
+	"cmp"
 	"errors"
 	"sync"
 	"sync/atomic"
@@ -118,7 +119,19 @@ func (c *Crew) enter() bool {
 }
 
 // For calls body for each i < n. See pool.Pool.For.
-func (c *Crew) For(n int, body func(i, worker int)) error {
+func (c *Crew) For(n int, body func(i, worker int)) error { return c.loop(n, c.config.Threads, body) }
+
+// Compute is For with bodies that never block. A bound crew then wakes no more
+// threads than can run at once, since each one costs two context switches.
+func (c *Crew) Compute(n int, body func(i, worker int)) error {
+	width := c.config.Threads
+	if c.bound {
+		width = min(width, int(procs.Load()), cmp.Or(len(c.config.CPUs), width))
+	}
+	return c.loop(n, width, body)
+}
+
+func (c *Crew) loop(n, width int, body func(i, worker int)) error {
 	if !c.enter() {
 		return ErrClosed
 	}
@@ -127,16 +140,16 @@ func (c *Crew) For(n int, body func(i, worker int)) error {
 	case n <= 0:
 		return nil
 	case c.bound:
-		return c.forBound(n, body)
+		return c.loopBound(n, width, body)
 	case n == 1 || c.Threads() == 1 || !c.turn.TryLock():
 		return alone(n, body)
 	}
 	defer c.turn.Unlock()
-	c.job.n, c.job.body = n, body
+	c.job.n, c.job.width, c.job.body = n, width, body
 	return c.lead(nil)
 }
 
-func (c *Crew) forBound(n int, body func(i, worker int)) error {
+func (c *Crew) loopBound(n, width int, body func(i, worker int)) error {
 	t := currentThread()
 	switch {
 	case t == nil || !t.inBody:
@@ -147,7 +160,7 @@ func (c *Crew) forBound(n int, body func(i, worker int)) error {
 		return c.borrowInBody(func(*Thread) error { return alone(n, body) })
 	}
 	defer c.turn.Unlock()
-	c.job.n, c.job.body = n, body
+	c.job.n, c.job.width, c.job.body = n, width, body
 	if t != nil && t.crew == c {
 		return c.lead(t)
 	}

@@ -13,6 +13,7 @@ import (
 type job struct {
 	state  atomic.Uint64 // a jobState
 	n      int
+	width  int // the most workers that it may have
 	body   func(i, worker int)
 	shares []share
 	err    atomic.Pointer[error]
@@ -68,7 +69,7 @@ func (j *job) work(worker, width int) {
 // lead runs c.job as worker 0. t is nil on a caller's own goroutine.
 func (c *Crew) lead(t *Thread) (err error) {
 	j := &c.job
-	width := min(j.n, c.Threads())
+	width := min(j.n, j.width, c.Threads())
 	each, extra := j.n/width, j.n%width
 	for w := range width {
 		j.shares[w].next.Store(int64(w*each + min(w, extra)))

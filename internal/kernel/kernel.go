@@ -101,8 +101,9 @@ func NewWorkspace() *Workspace {
 
 // Release drops the addresses of the last call, which would keep its memory alive.
 func (w *Workspace) Release() {
-	w.Tile = Tile{widened: &w.floats}
-	w.finish, w.run, w.strip = Finish{}, run{}, strip{}
+	var none mem.Ptr
+	w.Tile.X, w.Tile.W, w.Tile.Start, w.Tile.Out, w.Tile.widening.src = none, none, none, none, none
+	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst, w.strip.src, w.strip.dst = none, none, none, none, none, none
 }
 
 // Gemm is the kernel for one instruction set and one type of weights.
@@ -111,9 +112,7 @@ type Gemm struct {
 	Tiles   *Tiles
 	Weights view.DType // as packed
 	Input   view.DType // the type in which tiles read x
-	// StepDepth is the values of k in a step. If it does not divide K, x must be padded with zeros.
-	StepDepth int
-	layout    layout
+	layout  layout
 }
 
 // DepthUnit divides every offset along k at which a tile may start.
@@ -122,10 +121,10 @@ const DepthUnit = portableBlock
 // Gemm returns the kernel for weights of the given type. With bf16Math, it
 // rounds them to bfloat16 if this instruction set can multiply those.
 func (isa *ISA) Gemm(weights view.DType, bf16Math bool) *Gemm {
-	g := &Gemm{ISA: isa, Tiles: &isa.tilesF32, Weights: weights, Input: view.Float32, StepDepth: 1, layout: words}
+	g := &Gemm{ISA: isa, Tiles: &isa.tilesF32, Weights: weights, Input: view.Float32, layout: words}
 	switch {
 	case bf16Math && isa.withoutDot != nil:
-		g.Tiles, g.Weights, g.Input, g.StepDepth = &isa.tilesDot, view.BFloat16, view.BFloat16, 2
+		g.Tiles, g.Weights, g.Input = &isa.tilesDot, view.BFloat16, view.BFloat16
 		return g
 	case weights == view.BFloat16:
 		g.Tiles, g.layout = &isa.tilesBF16, isa.bf16Layout

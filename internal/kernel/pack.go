@@ -38,7 +38,12 @@ const (
 
 // PanelBytes returns the size of a panel whose rows have the given length.
 func (g *Gemm) PanelBytes(depth int) int {
-	return roundUp(depth*g.Weights.Size(), stripUnitBytes) * g.panelWidth
+	bytes := roundUp(depth*g.Weights.Size(), stripUnitBytes) * g.panelWidth
+	// Panels that are read at once must not share their cache sets.
+	if bytes > 0 && bytes%4096 == 0 {
+		bytes += mem.CacheLine
+	}
+	return bytes
 }
 
 // PanelOffset returns where k, a multiple of DepthUnit, starts in a panel.

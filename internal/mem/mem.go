@@ -41,10 +41,13 @@ func Aligned(n int) []byte {
 	return b[skip : skip+n]
 }
 
-// Grow returns b if it holds n bytes, and otherwise aligned memory that does.
-func Grow(b []byte, n int) []byte {
-	if len(b) >= n && b != nil {
-		return b
+// Buffer is scratch memory that grows and is reused. Its zero value is empty.
+type Buffer struct{ bytes []byte }
+
+// Room returns the address of at least n aligned bytes, with no particular content.
+func (b *Buffer) Room(n int) Ptr {
+	if len(b.bytes) <= n {
+		b.bytes = Aligned(n + n/4 + 1) // the margin makes slow growth cheap
 	}
-	return Aligned(n)
+	return Start(b.bytes)
 }

@@ -51,7 +51,6 @@ func (x x86) readOnly() {
 	x.ins("LEAQ (R8)(R8*2), R9")
 	x.label("loop")
 	for stream := range readStreams {
-		x.ins("PREFETCHT0 %s", nth(stream, streamDistance, "SI", "R8", "R9"))
 		for offset := 0; offset < 64; offset += x.vectorBytes() {
 			x.ins("VMOVUPS %s, %s", nth(stream, offset, "SI", "R8", "R9"), x.v(stream))
 		}
@@ -89,7 +88,6 @@ func (n neon) readOnly() {
 	}
 	n.label("loop")
 	for r := firstStream; r < firstStream+readStreams; r++ {
-		n.prefetch(1, r, streamDistance)
 		for v := range 4 {
 			n.access(loadQ, v, r, 16*v)
 		}

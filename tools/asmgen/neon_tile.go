@@ -89,9 +89,9 @@ func (t neonTile) eachSum(field string, move neonAccess) {
 	}
 }
 
-// prefetch issues step k's share of one prefetch for each cache line that a turn reads.
+// prefetch issues step k's share of the turn's prefetches.
 func (t neonTile) prefetch(k int) {
-	lines := t.linesPerTurn()
+	lines := t.prefetches()
 	for line := k * lines / unroll; line < (k+1)*lines/unroll; line++ {
 		if t.panels == 1 {
 			t.n.prefetch(2, aheadCursor, 0)

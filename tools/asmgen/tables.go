@@ -52,11 +52,18 @@ func (t tile) across() int { return t.panels * t.vectors }
 // stepBytes returns how far one step of k moves along a panel.
 func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }
 
-// linesPerTurn returns the cache lines of one panel that a turn of the loop reads.
-func (t tile) linesPerTurn() int { return unroll * t.stepBytes() / 64 }
+// prefetches returns how many lines of each panel a turn of the loop prefetches:
+// as many as it reads. One row of x leaves the hardware's prefetcher nothing to
+// hide behind, and there any more requests cost 10% of the bandwidth on Zen 3.
+func (t tile) prefetches() int {
+	if t.rows == 1 && t.panels > 1 {
+		return 0
+	}
+	return unroll * t.stepBytes() / 64
+}
 
 // streamDistance is how many bytes ahead a wide tile prefetches in each of its panels.
-const streamDistance = 1024
+const streamDistance = 512
 
 type arithmetic interface {
 	tile(t tile)

@@ -84,9 +84,9 @@ func (t x86Tile) eachSum(field, move string) {
 	}
 }
 
-// prefetch issues step k's share of one prefetch for each cache line that a turn reads.
+// prefetch issues step k's share of the turn's prefetches.
 func (t x86Tile) prefetch(k int) {
-	lines := t.linesPerTurn()
+	lines := t.prefetches()
 	for line := k * lines / unroll; line < (k+1)*lines/unroll; line++ {
 		if t.panels > 1 {
 			for panel := range t.panels {

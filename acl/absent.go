@@ -1,0 +1,5 @@
+//go:build !acl || noacl
+
+package acl
+
+const linked = false

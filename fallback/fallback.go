@@ -1,0 +1,84 @@
+// Package fallback is the pure-Go backend: one driver over the kernels of every
+// instruction set. It serves package linear, which programs use instead.
+package fallback
+
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/packed"
+	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/prepack"
+)
+
+// A layer's weights are cut into panels of adjacent outputs, which lie end to
+// end. That one format serves every call.
+type layer struct {
+	gemm       *kernel.Gemm
+	store      packed.Store
+	weights    mem.Ptr
+	panels     int
+	panelBytes int
+	bias       []float32 // padded to whole panels, or nil
+	activation kernel.Activation
+}
+
+// New packs a layer for the fallback's kernels.
+func New(spec backend.Spec) (backend.Layer, error) {
+	gemm := spec.ISA.Gemm(spec.Weight.DType(), spec.BF16Math)
+	out, in, width := spec.Weight.Rows(), spec.Weight.Cols(), gemm.PanelWidth()
+	if (float64(out)+float64(width))*(float64(in)+8)*float64(gemm.Weights.Size()) > view.MaxBytes {
+		return nil, fmt.Errorf("%w: %d×%d weights are past the limit of %d bytes",
+			backend.ErrUnsupported, out, in, view.MaxBytes)
+	}
+	l := &layer{gemm: gemm, panels: ceilDiv(out, width), panelBytes: gemm.PanelBytes(in), activation: spec.Activation}
+	if len(spec.Bias) > 0 {
+		l.bias = make([]float32, l.panels*width)
+		copy(l.bias, spec.Bias)
+	}
+	var err error
+	l.store, err = prepack.New(packed.Format{ID: gemm.Name, Bytes: l.panels * l.panelBytes}, func(w *packed.Weights) error {
+		l.weights = w.Data
+		return l.Overwrite(spec)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return l, nil
+}
+
+func (l *layer) Overwrite(spec backend.Spec) error {
+	if l.panelBytes == 0 {
+		return spec.Crew.Compute(0, nil) // nothing to pack, but a closed pool is an error all the same
+	}
+	weight, width := spec.Weight, l.gemm.PanelWidth()
+	perTask := ceilDiv(packTaskBytes, l.panelBytes)
+	return spec.Crew.Compute(ceilDiv(l.panels, perTask), func(task, worker int) {
+		s := takeScratch(worker)
+		defer s.release()
+		for p := task * perTask; p < min((task+1)*perTask, l.panels); p++ {
+			rows := weight.Slice(p*width, min((p+1)*width, weight.Rows()), 0, weight.Cols())
+			l.gemm.PackPanel(s.workspace, l.weights.Add(p*l.panelBytes), rows)
+		}
+	})
+}
+
+func (l *layer) State() backend.State {
+	bytes, packs := l.store.Usage()
+	return backend.State{Kernel: l.gemm.Name, PackedBytes: bytes, Packs: packs}
+}
+
+func (l *layer) Close() {
+	l.store.Close()
+	l.weights, l.bias = mem.Ptr{}, nil
+}
+
+// ceilDiv spares a tiny call the divisions by one that it would mostly make.
+func ceilDiv(a, b int) int {
+	if b == 1 {
+		return a
+	}
+	return (a + b - 1) / b
+}

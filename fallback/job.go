@@ -1,0 +1,90 @@
+package fallback
+
+import (
+	"runtime"
+	"sync"
+
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/view"
+)
+
+// A job is one call. Jobs are reused, bodies included, so that a call allocates nothing.
+type job struct {
+	*layer
+	backend.Call
+	plan
+	converted                view.Matrix
+	computeBody, convertBody func(task, worker int)
+}
+
+var jobs = sync.Pool{New: func() any {
+	j := new(job)
+	j.computeBody, j.convertBody = j.runTask, j.convertRows
+	return j
+}}
+
+func (l *layer) Forward(call backend.Call) (err error) {
+	j, _ := jobs.Get().(*job)
+	j.layer, j.Call = l, call
+	if l.gemm.CanRead(&j.X) || j.X.Empty() {
+		err = j.compute()
+	} else {
+		err = j.convertAndCompute()
+	}
+	j.layer, j.Call = nil, backend.Call{}
+	jobs.Put(j)
+	runtime.KeepAlive(l) // its store owns the weights
+	return err
+}
+
+func (j *job) compute() error {
+	j.plan.make(j.gemm, j.Y.Rows(), j.panels, j.X.Cols(), j.Crew.Threads())
+	return j.Crew.Compute(j.tasks(), j.computeBody)
+}
+
+// convertAndCompute converts x once for all the tasks that read it. If no buffer
+// is free for that, each task converts its own part, which is slower but waits for nobody.
+func (j *job) convertAndCompute() error {
+	y, x := j.Y, j.X
+	most := convertedBytes / (x.Cols()*j.gemm.Input.Size() + mem.CacheLine + 2)
+	buffer := tryTakeInputBuffer()
+	if buffer == nil {
+		return j.compute()
+	}
+	defer buffer.mu.Unlock()
+	if most == 0 {
+		return j.compute()
+	}
+	defer func() { j.converted = view.Matrix{} }()
+	for row, batch := 0, ceilDiv(x.Rows(), ceilDiv(x.Rows(), most)); row < x.Rows(); row += batch {
+		end := min(row+batch, x.Rows())
+		j.X, j.converted = x.Slice(row, end, 0, x.Cols()), inputIn(&buffer.memory, j.gemm, end-row, x.Cols())
+		if err := j.Crew.Compute(ceilDiv(end-row, j.rowsToConvert()), j.convertBody); err != nil {
+			return err
+		}
+		j.Y, j.X = y.Slice(row, end, 0, y.Cols()), j.converted
+		if err := j.compute(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *job) rowsToConvert() int { return max(convertTaskRows, convertTaskValues/j.X.Cols()) }
+
+func (j *job) convertRows(task, worker int) {
+	s := takeScratch(worker)
+	defer s.release()
+	first, end := task*j.rowsToConvert(), min((task+1)*j.rowsToConvert(), j.X.Rows())
+	j.gemm.CopyInput(s.workspace, j.converted.Slice(first, end, 0, j.converted.Cols()), j.X.Slice(first, end, 0, j.X.Cols()))
+}
+
+// inputIn returns room for x as the kernel reads it, in a buffer.
+// A spare cache line keeps the rows out of each other's cache sets.
+func inputIn(buffer *mem.Buffer, g *kernel.Gemm, rows, depth int) view.Matrix {
+	width, size := g.InputWidth(depth), g.Input.Size()
+	stride := width + mem.CacheLine/size
+	return view.Dense(g.Input, rows, width, stride, buffer.Room(rows*stride*size))
+}

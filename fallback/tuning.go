@@ -1,0 +1,47 @@
+package fallback
+
+// Every tuning number of the driver. None of them changes a result.
+const (
+	// stretchDepth is the k of one kernel call. Six rows of it fill most of a
+	// 32 KiB L1 cache; half as much pays 3% more for loading and storing sums.
+	stretchDepth = 1024
+	// streamDepth replaces it when there is a single tile, which reuses nothing.
+	// The widest tile then reads 4 MiB at most, so a call stays near 250 µs.
+	streamDepth = 4096
+
+	// groupBytes of weights stay in the L2 cache beside the next group, which is
+	// being prefetched, and x. A larger group reads x from L3 less often, but up
+	// to lowRows memory is the limit, and a smaller one keeps its stream steady.
+	groupBytes    = 128 << 10
+	lowGroupBytes = 64 << 10
+	lowRows       = 32
+
+	// streamAhead is how many bytes ahead a single tile prefetches its own panel: about one memory latency.
+	streamAhead = 1024
+
+	// blockRows is the most rows that share one pass over the weights. By then
+	// that pass takes under 1 GB/s for each core, and x's stretch is 1 MiB.
+	blockRows = 264
+	// splitRows is the fewest rows worth another pass over the weights, just to make more tasks.
+	splitRows = 24
+	// sumsBytes bounds a task's sums, and with them scratch memory.
+	sumsBytes = 512 << 10
+
+	// Work is counted in multiply-adds. Reading the weights costs as much as weightRows more rows.
+	weightRows = 4
+	// threadWork, about 1.5 µs, is the least that pays for handing it to another thread.
+	threadWork = 160_000
+	// taskWork, about 30 µs, is the least for further tasks, which even out slow cores.
+	taskWork = 2_000_000
+	// tasksPerThread is enough that the wait for the last task is under 2% of a call.
+	tasksPerThread = 32
+
+	// convertedBytes bounds one call's converted x. A taller x goes in batches.
+	convertedBytes = 16 << 20
+	// A converting task takes at least so many values, and rows that fill a cache line of a transposed x.
+	convertTaskValues = 1 << 15
+	convertTaskRows   = 16
+
+	// packTaskBytes is a huge page, so that two threads seldom fault on the same one.
+	packTaskBytes = 2 << 20
+)

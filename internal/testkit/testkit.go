@@ -1,0 +1,84 @@
+// Package testkit holds helpers for packmul's tests.
+package testkit
+
+import (
+	"os"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/pool"
+)
+
+// Root returns the path of the checkout, from the folder of the test that is running.
+func Root(t testing.TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	require.NoError(t, err)
+	for !exists(filepath.Join(dir, "go.mod")) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+	}
+	return dir
+}
+
+// Shared returns the path of a file in the optional data folder beside the checkout, or skips the test.
+func Shared(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(Root(t), "..", "shared", "data", name)
+	if !exists(path) {
+		t.Skipf("the optional data ../shared/data/%s is not here", name)
+	}
+	return path
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// Write puts content in a file of dir, and returns its path.
+func Write(t testing.TB, dir, name string, content []byte) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+// Pool returns a pool that is closed when the test ends.
+func Pool(t testing.TB, opts pool.Options) *pool.Pool {
+	t.Helper()
+	p, err := pool.New(opts)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, p.Close()) })
+	return p
+}
+
+// NeedProc skips a test that reads Linux's /proc.
+func NeedProc(t testing.TB) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("this needs Linux's /proc")
+	}
+}
+
+// Threads returns the number of threads in the process.
+func Threads(t testing.TB) int { return status(t, "Threads:") }
+
+// ResidentBytes returns the process's resident memory.
+func ResidentBytes(t testing.TB) int { return status(t, "VmRSS:") << 10 }
+
+func status(t testing.TB, key string) int {
+	t.Helper()
+	NeedProc(t)
+	content, err := os.ReadFile("/proc/self/status")
+	require.NoError(t, err)
+	_, rest, found := strings.Cut(string(content), key)
+	require.True(t, found, key)
+	value, err := strconv.Atoi(strings.Fields(rest)[0])
+	require.NoError(t, err)
+	return value
+}

@@ -1,0 +1,77 @@
+package linear
+
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/pool"
+)
+
+// Backend is the code that computes a layer.
+type Backend uint8
+
+// The backends.
+const (
+	// Auto picks oneDNN where the Arm Compute Library takes the layer, and
+	// otherwise the fallback. PACKMUL_BACKEND can decide instead.
+	Auto Backend = iota
+	// Fallback is packmul's own kernels. PACKMUL_ISA caps their instruction set.
+	Fallback
+	// OneDNN needs a build with -tags acl.
+	OneDNN
+)
+
+var backendNames = [...]string{Auto: "auto", Fallback: "fallback", OneDNN: "onednn"}
+
+// String returns the backend's name as PACKMUL_BACKEND spells it.
+func (b Backend) String() string {
+	if b > OneDNN {
+		return fmt.Sprintf("Backend(%d)", uint8(b))
+	}
+	return backendNames[b]
+}
+
+// Activation is applied to each output, before it is rounded to y's type.
+// A NaN stays a NaN, and at ±Inf each has its limit: +Inf or zero.
+type Activation uint8
+
+// The activations, as PyTorch defines them.
+const (
+	None     Activation = iota
+	ReLU                // max(x, 0)
+	GELU                // x·Φ(x), with the error function
+	GELUTanh            // GELU with approximate="tanh"
+	SiLU                // x / (1 + exp(−x))
+)
+
+// String returns the activation's name in lower case.
+func (a Activation) String() string {
+	if a > SiLU {
+		return fmt.Sprintf("Activation(%d)", uint8(a))
+	}
+	return [...]string{"none", "relu", "gelu", "gelutanh", "silu"}[a]
+}
+
+// Options configures a layer. The zero value is a good start.
+type Options struct {
+	Backend    Backend
+	Activation Activation
+	BF16Math   bool       // allow rounding W and x to bfloat16, where the CPU has instructions for it
+	Pool       *pool.Pool // nil: pool.Default()
+	BatchPool  *pool.Pool // for calls with more than one row, and for packing; nil: Pool
+}
+
+// Call changes one call of a layer.
+type Call struct {
+	Pool       *pool.Pool // overrides the layer's pools, so streams can share one copy of the weights
+	Accumulate bool       // y = act(y + x·Wᵀ + b)
+	SkipBias   bool
+}
+
+// Info describes how a layer is computed.
+type Info struct {
+	Backend     Backend // never Auto
+	Kernel      string  // "avx512", or oneDNN's implementation name such as "gemm:acl"
+	Reason      string  // why this backend, in words that a user can act on
+	PackedBytes int64   // of every format that is held; 0 after Close
+	Packs       int     // 1, plus one for each repack
+}

@@ -1,0 +1,9 @@
+//go:build !acl || noacl
+
+package onednn
+
+import "github.com/packmul/packmul/internal/backend"
+
+func newLayer(backend.Spec, bool) (backend.Layer, string, error) {
+	return nil, "", backend.Declined("oneDNN is not in this build (to link it, run scripts/build-acl.sh and build with -tags acl)")
+}

@@ -1,0 +1,119 @@
+//go:build acl && !noacl
+
+package onednn
+
+import (
+	"sync"
+
+	"github.com/packmul/packmul/cgo"
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/crew"
+	"github.com/packmul/packmul/internal/dnnl"
+	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/packed"
+	"github.com/packmul/packmul/internal/view"
+)
+
+type layer struct {
+	shape      dnnl.Shape // of the primitive that it was packed for
+	impl       string
+	store      packed.Store
+	layouts    map[packed.Format]dnnl.Layout // used only while packing, which the store does one at a time
+	bias       []float32
+	activation kernel.Activation
+	isa        *kernel.ISA // for conversions and activations
+}
+
+func (l *layer) State() backend.State {
+	bytes, packs := l.store.Usage()
+	return backend.State{Kernel: l.impl, PackedBytes: bytes, Packs: packs}
+}
+
+func (l *layer) Close() { l.store.Close() }
+
+// A job is one call. Jobs are reused, task included, so that a call allocates nothing.
+type job struct {
+	*layer
+	backend.Call
+	task   func(*crew.Thread) error
+	seat   *seat
+	matmul *dnnl.Matmul
+}
+
+var jobs = sync.Pool{New: func() any {
+	j := new(job)
+	j.task = j.run
+	return j
+}}
+
+func (l *layer) Forward(call backend.Call) error {
+	j, _ := jobs.Get().(*job)
+	j.layer, j.Call = l, call
+	err := call.Crew.Lend(j.task)
+	*j = job{task: j.task}
+	jobs.Put(j)
+	return err
+}
+
+func (j *job) run(t *crew.Thread) error {
+	j.seat = seatOf(t)
+	defer j.seat.workspace.Release()
+	n, k := j.shape.N, j.shape.K
+	for row, most := 0, dnnl.MaxRows(n, k); row < j.Y.Rows(); row += most {
+		end := min(row+most, j.Y.Rows())
+		if err := j.multiply(j.Y.Slice(row, end, 0, n), j.X.Slice(row, end, 0, k)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// multiply runs one primitive. ACL takes no bias, so y starts as the bias and a sum post-op adds to it.
+func (j *job) multiply(y, x view.Matrix) (err error) {
+	s, shape := j.seat, j.shape
+	inPlace := y.Contiguous(view.Float32) && y.Aligned()
+	operands := dnnl.Operands{KeepY: j.Accumulate && inPlace}
+	if !j.SkipBias {
+		operands.Bias = j.bias
+	}
+	shape.M, shape.Sum = y.Rows(), operands.KeepY || operands.Bias != nil
+	if j.matmul, err = s.matmul(shape); err != nil {
+		return err
+	}
+	weights, err := j.store.Acquire(j.matmul.Format, j)
+	if err != nil {
+		return err
+	}
+	defer j.store.Release(weights)
+
+	if !x.Contiguous(shape.Input) || !x.Aligned() {
+		dense := denseIn(&s.x, shape.Input, shape.M, shape.K)
+		j.isa.Copy(s.workspace, dense, x)
+		x = dense
+	}
+	sums := y
+	if !inPlace {
+		sums = denseIn(&s.y, view.Float32, shape.M, shape.N)
+	}
+	operands.Y, operands.X, operands.Weights = sums.Ptr(0, 0), x.Ptr(0, 0), weights.Data
+	operands.Scratch = s.pad.Room(j.matmul.ScratchBytes)
+	if err := cgo.Run(j.matmul, s.team, &operands); err != nil {
+		return err
+	}
+	if !inPlace || j.activation != kernel.None {
+		j.isa.Finish(s.workspace, &y, &sums, j.activation, j.Accumulate && !inPlace)
+	}
+	return nil
+}
+
+// denseIn returns a contiguous matrix in the buffer.
+func denseIn(buffer *mem.Buffer, dtype view.DType, rows, cols int) view.Matrix {
+	return view.Dense(dtype, rows, cols, cols, buffer.Room(rows*cols*dtype.Size()))
+}
+
+// Repack writes the format that the job's primitive needs.
+func (j *job) Repack(dst, src *packed.Weights) error {
+	j.layouts[dst.Format] = j.matmul.Layout
+	return cgo.Reorder(j.seat.team, j.matmul.Layout, dst.Data, j.layouts[src.Format], src.Data)
+}

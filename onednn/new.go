@@ -1,0 +1,100 @@
+//go:build acl && !noacl
+
+package onednn
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/packmul/packmul/acl"
+	"github.com/packmul/packmul/cgo"
+	"github.com/packmul/packmul/fallback"
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/crew"
+	"github.com/packmul/packmul/internal/dnnl"
+	"github.com/packmul/packmul/internal/packed"
+	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/prepack"
+)
+
+func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
+	if cgo.HasACL && !acl.Supported() {
+		return nil, "", backend.Declined("the linked oneDNN and ACL need Armv8.2, which this CPU lacks")
+	}
+	versions, err := cgo.Start()
+	if err != nil {
+		return nil, "", err
+	}
+	if onlyACL && !cgo.HasACL {
+		return nil, "", backend.Declined(versions + " is linked without ACL, so it runs only on request (PACKMUL_BACKEND=onednn)")
+	}
+	if spec.Weight.Empty() {
+		if onlyACL {
+			return nil, "", backend.Declined("ACL takes no layer without weights")
+		}
+		// oneDNN may leave y unwritten when there is nothing to multiply.
+		empty, err := fallback.New(spec)
+		return empty, versions + " is not called for a layer without weights", err
+	}
+	shapes, err := acl.Shapes(spec, onlyACL)
+	if err != nil {
+		return nil, "", fmt.Errorf("%s: %w", versions, err)
+	}
+
+	l := &layer{isa: spec.ISA, activation: spec.Activation, layouts: map[packed.Format]dnnl.Layout{}}
+	if len(spec.Bias) > 0 {
+		l.bias = slices.Clone(spec.Bias)
+	}
+	err = spec.Crew.Lend(func(t *crew.Thread) error {
+		s := seatOf(t)
+		matmul, err := l.pick(s, shapes, onlyACL)
+		if err != nil {
+			return err
+		}
+		return l.pack(s, matmul, spec.Weight)
+	})
+	if err != nil {
+		return nil, "", fmt.Errorf("%s: %w", versions, err)
+	}
+	return l, fmt.Sprintf("%s runs the layer as %s, on %v x and %v weights", versions, l.impl, l.shape.Input, l.shape.Weights), nil
+}
+
+// pick takes the first shape that has a fast implementation. When ACL declines,
+// oneDNN moves on silently, and the implementation's name is the only sign.
+func (l *layer) pick(s *seat, shapes []dnnl.Shape, onlyACL bool) (*dnnl.Matmul, error) {
+	for i, shape := range shapes {
+		matmul, err := s.matmul(shape)
+		if errors.Is(err, dnnl.ErrUnimplemented) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		fast := matmul.IsACL() || !cgo.HasACL && !matmul.IsReference()
+		if fast || !onlyACL && i == len(shapes)-1 {
+			l.shape, l.impl = shape, matmul.Impl
+			return matmul, nil
+		}
+	}
+	last := shapes[len(shapes)-1]
+	return nil, backend.Declined(fmt.Sprintf("there is no fast kernel for %d×%d %v weights on this CPU", last.N, last.K, last.Weights))
+}
+
+func (l *layer) pack(s *seat, matmul *dnnl.Matmul, weight view.Matrix) error {
+	rowStride, _ := weight.Strides()
+	if !weight.HasDenseRows(l.shape.Weights) || rowStride < weight.Cols() || !weight.Aligned() {
+		dense := view.New(l.shape.Weights, weight.Rows(), weight.Cols())
+		l.isa.Copy(s.workspace, dense, weight)
+		weight = dense
+	}
+	plain, err := cgo.PlainLayout(weight)
+	if err != nil {
+		return err
+	}
+	l.layouts[matmul.Format] = matmul.Layout
+	l.store, err = prepack.New(matmul.Format, func(w *packed.Weights) error {
+		return cgo.Reorder(s.team, matmul.Layout, w.Data, plain, weight.Ptr(0, 0))
+	})
+	return err
+}

@@ -1,0 +1,55 @@
+package prepack
+
+import (
+	"fmt"
+	"runtime"
+	"sync"
+
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/mem"
+)
+
+// Weights of this size and more live outside the Go heap: there they do not
+// double the collector's goal, and Close returns them at once.
+const offHeapBytes = 256 << 10
+
+// allocate returns n zero bytes, aligned to a cache line.
+func allocate(n int) ([]byte, error) {
+	if n < offHeapBytes {
+		return mem.Aligned(n), nil
+	}
+	memory, err := mem.Map(n)
+	if err != nil {
+		return nil, fmt.Errorf("%w: no memory for %d bytes of packed weights: %w", backend.ErrUnsupported, n, err)
+	}
+	offHeap.add(int64(n))
+	return memory, nil
+}
+
+func free(memory []byte) {
+	if len(memory) >= offHeapBytes {
+		mem.Unmap(memory)
+		offHeap.add(-int64(len(memory)))
+	}
+}
+
+// A pacer runs the collector each time the off-heap bytes double. The runtime
+// cannot see them, so dropped layers would otherwise pile up unnoticed.
+type pacer struct {
+	mu           sync.Mutex
+	bytes, since int64
+}
+
+var offHeap pacer
+
+func (p *pacer) add(change int64) {
+	const slack = 256 << 20
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bytes += change
+	p.since = min(p.since, p.bytes)
+	if p.bytes-change > 2*p.since+slack {
+		p.since = p.bytes
+		go runtime.GC()
+	}
+}

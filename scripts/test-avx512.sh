@@ -1,0 +1,73 @@
+#!/usr/bin/env bash
+# Runs the conformance suite on an emulated Sapphire Rapids,
+# for machines without AVX-512. qemu cannot emulate it, so this boots Linux in
+# Bochs with the test binary as its first process. It proves results, never speed.
+#
+# usage: scripts/test-avx512.sh VMLINUZ
+#
+# On Debian 13: apt-get install bochs bochs-term bochsbios vgabios isolinux xorriso cpio linux-image-cloud-amd64
+# BOCHS names the emulator, 3.0 or later, and BXSHARE the folder of its BIOS.
+set -euo pipefail
+
+kernel=$(realpath "${1:?usage: scripts/test-avx512.sh VMLINUZ}")
+share=${BXSHARE:-/usr/share/bochs}
+cd "$(dirname "$0")/.."
+work=$(mktemp -d)
+emulator=''
+trap 'if [[ -n $emulator ]]; then kill "$emulator"; fi; rm -rf "$work"' EXIT
+
+mkdir -p "$work"/{root,cd/isolinux}
+cp -R go.mod testdata "$work/root/"
+cp "$kernel" "$work/cd/vmlinuz"
+cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 "$work/cd/isolinux/"
+cat >"$work/bochsrc" <<CONFIG
+cpu: model=sapphire_rapids, ips=200000000
+memory: guest=1024, host=1024
+romimage: file=$share/BIOS-bochs-latest
+vgaromimage: file=$share/VGABIOS-lgpl-latest
+ata0-master: type=cdrom, path=$work/boot.iso, status=inserted
+boot: cdrom
+com1: enabled=1, mode=file, dev=$work/console
+display_library: term
+clock: sync=none
+sound: driver=dummy
+log: $work/bochs.log
+CONFIG
+
+# run PACKAGE ISA boots once.
+run() {
+	CGO_ENABLED=0 GOOS=linux GOARCH=amd64 go test -c -o "$work/root/init" "$1"
+	(cd "$work/root" && find . | cpio --quiet -o -H newc) >"$work/cd/initrd"
+	# Linux does not boot on these features as Bochs reports them.
+	cat >"$work/cd/isolinux/isolinux.cfg" <<CONFIG
+default linux
+label linux
+kernel /vmlinuz
+append initrd=/initrd console=ttyS0,115200 quiet mitigations=off clearcpuid=xsaves,xsavec,amx_tile,pku,fsrm PACKMUL_ISA=$2 -- -test.short -test.v
+CONFIG
+	xorriso -as mkisofs -quiet -o "$work/boot.iso" -b isolinux/isolinux.bin -no-emul-boot -boot-load-size 4 \
+		-boot-info-table "$work/cd" 2>/dev/null
+	: >"$work/console"
+	TERM=vt100 "${BOCHS:-bochs}" -q -f "$work/bochsrc" </dev/null >"$work/output" 2>&1 &
+	emulator=$!
+	# Bochs draws on a terminal of its own, and stalls unless that is read.
+	sleep 2
+	cat "$(sed -n 's/^Bochs connected to screen "\(.*\)"/\1/p' "$work/output")" >/dev/null 2>&1 &
+	# The kernel panics when its first process ends.
+	until grep -q 'Kernel panic' "$work/console"; do
+		if ! kill -0 "$emulator" 2>/dev/null; then
+			emulator=''
+			tail "$work/output" "$work/bochs.log" "$work/console"
+			return 1
+		fi
+		sleep 1
+	done
+	kill -KILL "$emulator"
+	wait "$emulator" 2>/dev/null || true
+	emulator=''
+	tr -d '\r' <"$work/console" | sed '/Kernel panic/,$d' | tee "$work/result" | grep -v '^=== '
+	grep -qx PASS "$work/result"
+}
+
+run ./internal/conformance avx512
+run ./internal/conformance avx512bf16
