@@ -43,7 +43,7 @@ run() {
 default linux
 label linux
 kernel /vmlinuz
-append initrd=/initrd console=ttyS0,115200 quiet mitigations=off clearcpuid=xsaves,xsavec,amx_tile,pku,fsrm PACKMUL_ISA=$2 -- -test.short -test.v
+append initrd=/initrd console=ttyS0,115200 quiet acpi=off mitigations=off clearcpuid=xsaves,xsavec,amx_tile,pku,fsrm PACKMUL_ISA=$2 -- -test.short -test.v
 CONFIG
 	xorriso -as mkisofs -quiet -o "$work/boot.iso" -b isolinux/isolinux.bin -no-emul-boot -boot-load-size 4 \
 		-boot-info-table "$work/cd" 2>/dev/null
@@ -65,8 +65,10 @@ CONFIG
 	kill -KILL "$emulator"
 	wait "$emulator" 2>/dev/null || true
 	emulator=''
-	tr -d '\r' <"$work/console" | sed '/Kernel panic/,$d' | tee "$work/result" | grep -v '^=== '
-	grep -qx PASS "$work/result"
+	# The panic cuts off the test's last lines, but gives its exit status.
+	tr -d '\r' <"$work/console" | sed '/Kernel panic/q' | grep -v '^=== '
+	grep -q 'Attempted to kill init! exitcode=0x00000000' "$work/console"
+	echo "ok	$1 on $2"
 }
 
 run ./internal/conformance avx512

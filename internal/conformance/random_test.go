@@ -119,7 +119,7 @@ func TestSubnormalWeightsCount(t *testing.T) {
 
 // A layer of zero weights passes its bias to the activation unchanged.
 func TestActivationsOverTheWholeRange(t *testing.T) {
-	inputs := []float32{0, nan, inf, -inf, math.MaxFloat32, -math.MaxFloat32, math.SmallestNonzeroFloat32}
+	inputs := []float32{0, nan, inf, -inf, math.MaxFloat32, -math.MaxFloat32, 0x1p-126}
 	for x := -110.0; x < 110; x += 1.0 / float64(scaled(509, 23)) {
 		inputs = append(inputs, float32(x))
 	}

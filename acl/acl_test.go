@@ -1,0 +1,44 @@
+package acl
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/dnnl"
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/view"
+)
+
+func TestShapes(t *testing.T) {
+	const f32, bf16, f16 = view.Float32, view.BFloat16, view.Float16
+	for _, c := range []struct {
+		stored            view.DType
+		n                 int
+		bf16Math, onlyACL bool
+		want              [][2]view.DType
+		declined          string
+	}{
+		{stored: f32, n: 64, onlyACL: true, want: [][2]view.DType{{f32, f32}}},
+		{stored: f32, n: 64, bf16Math: true, onlyACL: true, want: [][2]view.DType{{bf16, bf16}, {f32, f32}}},
+		{stored: f16, n: 64, bf16Math: true, onlyACL: true, want: [][2]view.DType{{bf16, bf16}}},
+		{stored: f16, n: 64, want: [][2]view.DType{{f32, f16}, {f32, f32}}},
+		{stored: bf16, n: 64, onlyACL: true, declined: "only under Options.BF16Math"},
+		{stored: f32, n: 1 << 18, declined: "4 GiB"},
+		{stored: f32, n: 1 << 18, bf16Math: true, want: [][2]view.DType{{bf16, bf16}}},
+	} {
+		shapes, err := Shapes(backend.Spec{Weight: view.Dense(c.stored, c.n, 4096, 0, mem.Ptr{}), BF16Math: c.bf16Math}, c.onlyACL)
+		if c.declined != "" {
+			require.ErrorAs(t, err, new(backend.Declined))
+			require.ErrorContains(t, err, c.declined)
+		}
+		var got [][2]view.DType
+		for _, s := range shapes {
+			got = append(got, [2]view.DType{s.Input, s.Weights})
+			assert.Equal(t, min(128, dnnl.MaxRows(c.n, 4096)), s.M)
+		}
+		assert.Equal(t, c.want, got, "%+v", c)
+	}
+}

@@ -1,0 +1,92 @@
+package fallback
+
+import (
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/view"
+)
+
+func planFor(isa *kernel.ISA, m, n, k, threads int) (p plan) {
+	p.make(isa.Gemm(view.Float32, false), m, ceilDiv(n, isa.PanelWidth()), k, threads)
+	return p
+}
+
+func TestPlanCoversYOnceInBoundedBlocks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	size := func(most int) int { return 1 + random.IntN(1+random.IntN(1+random.IntN(most))) }
+	for _, isa := range kernel.Available() {
+		for range 300 {
+			m, n, k, threads := size(2000), size(20000), size(20000), size(200)
+			p, panels := planFor(isa, m, n, k, threads), ceilDiv(n, isa.PanelWidth())
+			covered := make([]byte, m*panels)
+			for task := range p.tasks() {
+				b := p.block(task)
+				require.True(t, b.rows > 0 && b.rows <= blockRows && b.panel0 < b.panel1, "%+v of %+v", b, p)
+				require.LessOrEqual(t, 4*b.rows*(b.panel1-b.panel0)*isa.PanelWidth(), 2*sumsBytes)
+				for row := b.row0; row < b.row0+b.rows; row++ {
+					for panel := b.panel0; panel < b.panel1; panel++ {
+						covered[row*panels+panel]++
+					}
+				}
+			}
+			require.Equal(t, [2]byte{1, 1}, [2]byte{slices.Min(covered), slices.Max(covered)}, "%+v", p)
+		}
+	}
+}
+
+// simulate returns how fully workers of the given speeds are used. As in the pool,
+// each starts on its own run of tasks, and then takes from the runs that follow.
+// A task costs its area: this models the split, and knows nothing of caches.
+func simulate(p plan, speeds []float64) float64 {
+	workers := len(speeds)
+	runs := cut{total: p.tasks(), unit: 1, parts: workers}
+	next, clock := make([]int, workers), make([]float64, workers)
+	for w := range next {
+		next[w], _ = runs.bounds(w)
+	}
+	var work, power float64
+	for range p.tasks() {
+		worker := slices.Index(clock, slices.Min(clock))
+		for victim := worker; ; victim = (victim + 1) % workers {
+			if _, end := runs.bounds(victim); next[victim] < end {
+				b := p.block(next[victim])
+				cost := float64(b.rows * (b.panel1 - b.panel0))
+				next[victim], work, clock[worker] = next[victim]+1, work+cost, clock[worker]+cost/speeds[worker]
+				break
+			}
+		}
+	}
+	for _, speed := range speeds {
+		power += speed
+	}
+	return work / power / slices.Max(clock)
+}
+
+func TestSimulatedSplitFillsManyCoresAndSurvivesASlowOne(t *testing.T) {
+	for _, isa := range kernel.Available() {
+		for _, cores := range []int{2, 16, 48, 64} {
+			for _, c := range [][3]int{
+				{512, 4096, 4096}, {512, 14336, 4096}, {512, 4096, 14336}, {512, 3072, 768}, {8192, 768, 768}, {8192, 10, 4096},
+				{64, 14336, 4096}, {1, 128256, 4096},
+			} {
+				p, speeds := planFor(isa, c[0], c[1], c[2], cores), slices.Repeat([]float64{1}, cores)
+				even := simulate(p, speeds)
+				speeds[cores/2] = 0.5
+				uneven := simulate(p, speeds)
+				t.Logf("%s, %d cores, M×N×K = %v: %d tasks, %.2f used, %.2f with a slow core", isa.Name, cores, c, p.tasks(), even, uneven)
+				require.GreaterOrEqual(t, even, 0.85)
+				require.GreaterOrEqual(t, uneven, 0.75)
+			}
+		}
+	}
+}
+
+func TestTinyCallsStayOnOneThread(t *testing.T) {
+	p := planFor(kernel.Native(), 1, 128, 64, 64)
+	require.Equal(t, 1, p.tasks())
+}
