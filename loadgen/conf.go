@@ -1,0 +1,206 @@
+package loadgen
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/packmul/packmul/internal/text"
+)
+
+const maxConfBytes = 1 << 20
+
+// ReadConf applies a user.conf, whose lines are "model.Scenario.key = value",
+// to the settings' scenario and the named model. An exact match beats
+// *.Scenario, then model.*, then *.*, and of equals the last line wins.
+//
+// Every line is checked, and an error names the file and line and leaves s as
+// it was. The warnings name what was passed over, for showing to the user.
+func (s *Settings) ReadConf(path, model string) (warnings []string, err error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("loadgen: %w", err)
+	}
+	content, err := text.ReadAll(file, maxConfBytes)
+	if err = errors.Join(err, file.Close()); err != nil {
+		return nil, fmt.Errorf("loadgen: %s: %w", path, err)
+	}
+	return s.applyConf(path, content, model)
+}
+
+var lineBreak = regexp.MustCompile(`\r\n|\r|\n`)
+
+func (s *Settings) applyConf(path, content, model string) (warnings []string, err error) {
+	var matching []confLine
+	for i, written := range lineBreak.Split(content, -1) {
+		written, _, _ = strings.Cut(written, "#")
+		if written = strings.TrimSpace(strings.ReplaceAll(written, "\ufeff", "")); written == "" {
+			continue
+		}
+		line, err := parseConfLine(written)
+		if err != nil {
+			return nil, fmt.Errorf("loadgen: %s:%d: %w", path, i+1, err)
+		}
+		switch {
+		case line.model != "*" && !strings.EqualFold(line.model, model), !line.anyScenario && line.scenario != s.Scenario:
+		case line.apply == nil:
+			warnings = append(warnings, fmt.Sprintf("%s:%d: %s has no effect here", path, i+1, line.key))
+		default:
+			matching = append(matching, line)
+		}
+	}
+	if len(matching) == 0 {
+		warnings = append(warnings, fmt.Sprintf("%s has no setting for %s.%v", path, text.Plain(model), s.Scenario))
+	}
+	slices.SortStableFunc(matching, func(a, b confLine) int { return a.rank() - b.rank() })
+	for _, line := range matching {
+		line.apply(s)
+	}
+	return warnings, nil
+}
+
+type confLine struct {
+	model, key  string
+	scenario    Scenario
+	anyScenario bool
+	apply       func(*Settings) // nil for a key of LoadGen's that has no meaning here
+}
+
+func (l confLine) rank() (rank int) {
+	if !l.anyScenario {
+		rank += 2
+	}
+	if l.model != "*" {
+		rank++
+	}
+	return rank
+}
+
+func parseConfLine(written string) (line confLine, err error) {
+	name, value, hasValue := strings.Cut(written, "=")
+	// From the right, since a model's name may hold dots: llama3.1-8b.
+	parts := strings.Split(name, ".")
+	if !hasValue || len(parts) < 3 || strings.TrimSpace(parts[0]) == "" {
+		return line, fmt.Errorf("%.60q is not of the form model.Scenario.key = value, such as *.Server.target_qps = 100", written)
+	}
+	last := len(parts) - 1
+	line.model, line.key = strings.TrimSpace(strings.Join(parts[:last-1], ".")), strings.ToLower(strings.TrimSpace(parts[last]))
+	if line.anyScenario = strings.TrimSpace(parts[last-1]) == "*"; !line.anyScenario {
+		if err := line.scenario.UnmarshalText([]byte(strings.TrimSpace(parts[last-1]))); err != nil {
+			return line, err
+		}
+	}
+
+	parse := confKeys[line.key]
+	if parse == nil {
+		if unusedKey.MatchString(line.key) {
+			return line, nil
+		}
+		return line, fmt.Errorf("unknown key %.60q; the nearest is %s", line.key, text.Nearest(line.key, slices.Sorted(maps.Keys(confKeys))))
+	}
+	value = strings.Trim(strings.TrimSpace(value), `"'`)
+	if line.apply, err = parse(value); err != nil {
+		return line, fmt.Errorf("%s = %.40q: %w", line.key, value, err)
+	}
+	return line, nil
+}
+
+// unusedKey matches LoadGen's other keys, so that a real mlperf.conf can be read.
+var unusedKey = regexp.MustCompile(`^(performance_\w+|accuracy_\w+|\w+_rng_seed|test05\w*|(ttft|tpot)_latency|target_duration|max_async_queries|` +
+	`(use|infer)_token_latencies|token_latency_scaling_factor|sample_concatenate_permutation|use_grouped_qsl|print_timestamps|` +
+	`(server_)?coalesce_queries|mode)$`)
+
+// A keyParser checks a value, and returns what sets it.
+type keyParser func(value string) (func(*Settings), error)
+
+func key[T any](parse func(string) (T, error), set func(*Settings, T)) keyParser {
+	return func(value string) (func(*Settings), error) {
+		parsed, err := parse(value)
+		return func(s *Settings) { set(s, parsed) }, err
+	}
+}
+
+// orNone turns a minimum of 0, which to Settings means the default, into none.
+func orNone[T int | time.Duration](minimum T) T {
+	if minimum == 0 {
+		return -1
+	}
+	return minimum
+}
+
+var confKeys = map[string]keyParser{
+	"target_qps":                     key(number(1e-3, 1e9), func(s *Settings, v float64) { s.TargetQPS = v }),
+	"target_latency":                 key(milliseconds(time.Nanosecond), func(s *Settings, v time.Duration) { s.TargetLatency = v }),
+	"target_latency_percentile":      key(percent, func(s *Settings, v float64) { s.Percentile = v }),
+	"min_duration":                   key(milliseconds(0), func(s *Settings, v time.Duration) { s.MinDuration = orNone(v) }),
+	"max_duration":                   key(milliseconds(0), func(s *Settings, v time.Duration) { s.MaxDuration = v }),
+	"min_query_count":                key(count(0, maxSamples), func(s *Settings, v int) { s.MinQueries = orNone(v) }),
+	"max_query_count":                key(count(0, maxSamples), func(s *Settings, v int) { s.MaxQueries = v }),
+	"samples_per_query":              key(count(1, maxSamples), func(s *Settings, v int) { s.SamplesPerQuery = v }),
+	"server_num_issue_query_threads": key(count(0, maxIssueThreads), func(s *Settings, v int) { s.IssueThreads = v }),
+	"schedule_rng_seed":              key(seed, func(s *Settings, v uint64) { s.Seed = v }),
+}
+
+func number(least, most float64) func(string) (float64, error) {
+	return func(s string) (float64, error) {
+		if strings.Contains(s, ",") {
+			return 0, errors.New("a comma is ambiguous; write 1000 or 1.5")
+		}
+		v, err := strconv.ParseFloat(s, 64)
+		if err != nil || !(v >= least && v <= most) {
+			return 0, fmt.Errorf("want a number from %g to %.10g", least, most)
+		}
+		return v, nil
+	}
+}
+
+func count(least, most int) func(string) (int, error) {
+	return func(s string) (int, error) {
+		v, err := number(float64(least), float64(most))(s)
+		if err == nil && v != math.Trunc(v) {
+			err = errors.New("want a whole number")
+		}
+		return int(v), err
+	}
+}
+
+// milliseconds reads LoadGen's bare number, or a duration with its unit.
+func milliseconds(least time.Duration) func(string) (time.Duration, error) {
+	return func(s string) (time.Duration, error) {
+		d, err := time.ParseDuration(strings.Join(strings.Fields(s), ""))
+		if err != nil {
+			v, err := number(0, float64(longest.Milliseconds()))(s)
+			if err != nil {
+				return 0, fmt.Errorf("%w (milliseconds), or a duration such as 10s", err)
+			}
+			d = time.Duration(math.Round(v * float64(time.Millisecond)))
+		}
+		if d < least || d > longest {
+			return 0, fmt.Errorf("want a duration from %v to %v", least, longest)
+		}
+		return d, nil
+	}
+}
+
+func percent(s string) (float64, error) {
+	v, err := number(0, 99.9999)(strings.TrimSpace(strings.TrimSuffix(s, "%")))
+	if err == nil && v <= 1 {
+		err = errors.New("this is in percent: write 99 for the 99th percentile")
+	}
+	return math.Round(v*1e4) / 1e6, err
+}
+
+func seed(s string) (uint64, error) {
+	v, err := strconv.ParseUint(s, 10, 64)
+	if err != nil {
+		return 0, errors.New("want a whole number below 2⁶⁴")
+	}
+	return v, nil
+}

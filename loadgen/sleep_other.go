@@ -1,0 +1,7 @@
+//go:build !linux
+
+package loadgen
+
+import "time"
+
+func sleepInKernel(d time.Duration) { time.Sleep(d) }
