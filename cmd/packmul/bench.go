@@ -1,0 +1,187 @@
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/packmul/packmul/internal/bench"
+	"github.com/packmul/packmul/internal/chart"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/tensor"
+	"github.com/packmul/packmul/weights"
+)
+
+const defaultPreset = "llama-3.1-8b"
+
+func defineBench(flags *flag.FlagSet) func(*invocation) error {
+	presets := listFlag(flags, "preset", "", "`models` whose layer shapes to time: "+bench.PresetNames()+" (default "+defaultPreset+")", bench.Preset)
+	shapes := listFlag(flags, "shapes", "", "`shapes` to time, each outputs by inputs, such as 14336x4096", parseShape)
+	model := flags.String("model", "", "a `checkpoint` whose own layers to time, one of each shape")
+	rows := listFlag(flags, "m", "1,16,64", "`rows` of x", between(1, 1<<24))
+	types := listFlag(flags, "types", "", "`types` of the weights: f32, bf16, f16 (default f32, or as in -model)", parseType)
+	backends := listFlag(flags, "backends", "auto", "`backends`: auto, fallback, onednn", parseBackend)
+	bf16Math := flags.Bool("bf16-math", false, bf16MathUsage)
+	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), onednn if linked, or none (default all)", parsePeer)
+	var externals []bench.Peer
+	flags.Func("external", "a further peer, as `NAME=COMMAND`; may be repeated (see docs/benchmarks.md)", func(s string) error {
+		name, command, _ := strings.Cut(s, "=")
+		if name == "" || strings.TrimSpace(command) == "" {
+			return errors.New("want NAME=COMMAND")
+		}
+		externals = append(externals, bench.External(name, strings.Fields(command)))
+		return nil
+	})
+	repetitions := oneFlag(flags, "r", "3", "`number` of repetitions", between(1, 10000))
+	sample := flags.Duration("sample", 50*time.Millisecond, "how long each engine runs in each repetition, at least")
+	format := flags.String("o", "md", "output `format`: md, csv or json")
+	picture := flags.String("plot", "", "draw GFLOPS against M into this .svg or .png `file`")
+	pools := definePoolFlags(flags, true)
+
+	return func(in *invocation) error {
+		write := map[string]func(*bench.Report, io.Writer) error{
+			"md": (*bench.Report).WriteMarkdown, "csv": (*bench.Report).WriteCSV, "json": (*bench.Report).WriteJSON,
+		}[*format]
+		if write == nil {
+			return usagef("-o must be md, csv or json, not %q", *format)
+		}
+		if *sample <= 0 || *sample > time.Minute {
+			return usagef("-sample must be positive and at most 1m, not %v", *sample)
+		}
+		sweep := bench.Sweep{
+			Layers: append(bench.Distinct(slices.Concat(presets.values...)), shapes.values...),
+			Rows:   rows.values, Types: types.values, Backends: backends.values, BF16Math: *bf16Math,
+			Peers: slices.Concat(peers.values...), Repetitions: repetitions.first(), Sample: *sample,
+			Progress: func(done, total int, next string) { fmt.Fprintf(in.stderr, "[%d/%d] %s\n", done+1, total, next) },
+		}
+		if !peers.given {
+			sweep.Peers = bench.BuiltinPeers()
+		}
+		sweep.Peers = append(sweep.Peers, externals...)
+		if *model != "" {
+			file, err := weights.Open(*model)
+			if err != nil {
+				return err
+			}
+			defer closeAll(file)
+			layers, err := layersOf(file, true, in.stderr)
+			if err != nil {
+				return fmt.Errorf("%s: %w", *model, err)
+			}
+			sweep.Layers = append(sweep.Layers, layers...)
+		}
+		if len(sweep.Layers) == 0 {
+			sweep.Layers = bench.Distinct(bench.Presets[defaultPreset])
+		}
+		for _, setting := range pools.settings() {
+			sweep.Settings = append(sweep.Settings, bench.Setting{
+				Label: strings.Join(setting.labels, " "),
+				Open:  func() (linear.Options, func(), error) { return setting.open(in.stderr) },
+			})
+		}
+		return runSweep(in, sweep, write, *picture)
+	}
+}
+
+func runSweep(in *invocation, sweep bench.Sweep, write func(*bench.Report, io.Writer) error, picture string) error {
+	if err := checkRows(slices.Max(sweep.Rows), sweep.Layers); err != nil {
+		return err
+	}
+	if picture != "" {
+		if err := chart.Check(picture); err != nil {
+			return usageError{err}
+		}
+		if panels := len(sweep.Layers) * max(1, len(sweep.Types)); panels > chart.MaxPanels {
+			return usagef("-plot takes up to %d shapes and types, not %d", chart.MaxPanels, panels)
+		}
+	}
+	report, err := bench.Run(in.ctx, sweep)
+	if err != nil {
+		return err
+	}
+	fmt.Fprint(in.stderr, "Every result was checked.\n\n")
+	if err := write(report, in.stdout); err != nil || picture == "" {
+		return err
+	}
+	return chart.Save(picture, report.Panels())
+}
+
+func parsePeer(name string) ([]bench.Peer, error) {
+	names := "none"
+	for _, peer := range bench.BuiltinPeers() {
+		if strings.EqualFold(peer.Name, name) {
+			return []bench.Peer{peer}, nil
+		}
+		names += ", " + peer.Name
+	}
+	if !strings.EqualFold(name, "none") {
+		return nil, fmt.Errorf("%q is not one of %s (onednn needs a build with -tags acl)", name, names)
+	}
+	return nil, nil
+}
+
+// layersOf returns the matrices, or with distinct one of each shape and type.
+// It leaves out tables that are looked up, not multiplied.
+func layersOf(file *weights.File, distinct bool, notes io.Writer) (layers []bench.Layer, err error) {
+	seen, unreadable := map[string]bool{}, map[string]bool{}
+	for _, name := range file.Names() {
+		t, err := file.Describe(name)
+		if err != nil {
+			return nil, err
+		}
+		kind := fmt.Sprint(t)
+		if len(t.Shape) != 2 || slices.Contains(t.Shape, 0) || seen[kind] || isEmbedding(name) {
+			continue
+		}
+		if !slices.Contains([]string{"F32", "F16", "BF16", "F64"}, t.Type) {
+			unreadable[fmt.Sprintf("%q", t.Type)] = true
+			continue
+		}
+		seen[kind] = distinct
+		layers = append(layers, bench.Layer{
+			Name: strings.TrimSuffix(name, ".weight"), N: t.Shape[0], K: t.Shape[1],
+			Load: func() (tensor.Matrix, error) { return file.Matrix(name) },
+		})
+	}
+	types := strings.Join(slices.Sorted(maps.Keys(unreadable)), ", ")
+	switch {
+	case len(layers) == 0 && types != "":
+		return nil, fmt.Errorf("its matrices have type %s; use an unquantized checkpoint, in F32, F16 or BF16", types)
+	case len(layers) == 0:
+		return nil, errors.New("it holds no matrix to time")
+	case types != "":
+		fmt.Fprintf(notes, "leaving out the matrices of type %s\n", types)
+	}
+	return layers, nil
+}
+
+func isEmbedding(name string) bool {
+	return strings.Contains(name, "embd") || strings.Contains(name, "embed_tokens") || strings.HasSuffix(name, "embeddings.weight")
+}
+
+func defineCompare(*flag.FlagSet) func(*invocation) error {
+	return func(in *invocation) error {
+		if len(in.operands) != 2 {
+			return usagef("name two reports, the old and the new")
+		}
+		var reports [2]*bench.Report
+		for i, path := range in.operands {
+			file, err := os.Open(path)
+			if err != nil {
+				return err
+			}
+			reports[i], err = bench.ReadReport(file)
+			closeAll(file)
+			if err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+		}
+		return bench.Compare(in.stdout, reports[0], reports[1])
+	}
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"maps"
+	"runtime"
+	"slices"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/klauspost/cpuid/v2"
+
+	"github.com/packmul/packmul/acl"
+	"github.com/packmul/packmul/internal/armcpu"
+	"github.com/packmul/packmul/internal/bench"
+	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/sched"
+	"github.com/packmul/packmul/internal/text"
+	"github.com/packmul/packmul/internal/topology"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+	"github.com/packmul/packmul/weights"
+)
+
+func defineInfo(*flag.FlagSet) func(*invocation) error {
+	return func(in *invocation) error {
+		table := tabwriter.NewWriter(in.stdout, 0, 0, 2, ' ', 0)
+		var err error
+		if len(in.operands) == 1 {
+			err = listTensors(table, in.operands[0])
+		} else {
+			err = describeMachine(table)
+		}
+		if err != nil {
+			return err
+		}
+		return table.Flush()
+	}
+}
+
+func listTensors(w io.Writer, path string) error {
+	file, err := weights.Open(path)
+	if err != nil {
+		return err
+	}
+	defer closeAll(file)
+	names, parameters := file.Names(), 0.0
+	fmt.Fprintln(w, "name\ttype\tshape")
+	for _, name := range names {
+		t, err := file.Describe(name)
+		if err != nil {
+			return err
+		}
+		elements := 1.0
+		for _, dim := range t.Shape {
+			elements *= float64(dim)
+		}
+		parameters += elements
+		fmt.Fprintf(w, "%.200s\t%.40s\t%s\n", text.Plain(name), text.Plain(t.Type), strings.ReplaceAll(fmt.Sprint(t.Shape), " ", ", "))
+	}
+	fmt.Fprintf(w, "\n%d tensors, %.0f values\n", len(names), parameters)
+	return nil
+}
+
+func describeMachine(w io.Writer) error {
+	fmt.Fprintf(w, "CPU\t%s (%s/%s, %s)\n", text.Plain(bench.CPUName()), runtime.GOOS, runtime.GOARCH, runtime.Version())
+	fmt.Fprintf(w, "features\t%s\n", features())
+	if cache := cpuid.CPU.Cache; cache.L1D > 0 {
+		fmt.Fprintf(w, "caches\tL1d %d KiB, L2 %d KiB, L3 %d KiB\n", cache.L1D>>10, max(cache.L2, 0)>>10, max(cache.L3, 0)>>10)
+	}
+	describeTopology(w, topology.Host())
+	fmt.Fprintf(w, "threads\t%d in the default pool (GOMAXPROCS %d)\n", pool.Default().Options().Threads, runtime.GOMAXPROCS(0))
+	if !sched.Supported {
+		fmt.Fprintln(w, "placement\tCPU sets, pinning and priorities need Linux, and have no effect here")
+	}
+	var kernels []string
+	for _, isa := range kernel.Available() {
+		kernels = append(kernels, isa.Name)
+	}
+	fmt.Fprintf(w, "kernels\t%s\n", strings.Join(kernels, " "))
+	fmt.Fprintf(w, "ACL\t%s\n", map[bool]string{true: "supported", false: "not linked, or not for this CPU"}[acl.Supported()])
+
+	var last linear.Info
+	for _, c := range []struct {
+		label    string
+		dtype    tensor.DType
+		bf16Math bool
+	}{{"float32", tensor.Float32, false}, {"bfloat16", tensor.BFloat16, false}, {"BF16Math", tensor.BFloat16, true}} {
+		layer, err := linear.New(tensor.New(c.dtype, 256, 256), nil, &linear.Options{BF16Math: c.bf16Math})
+		if err != nil {
+			return err
+		}
+		info := layer.Info()
+		closeAll(layer)
+		fmt.Fprintf(w, "Auto, %s\tbackend %v, kernel %s\n", c.label, info.Backend, info.Kernel)
+		if info.Reason != last.Reason {
+			fmt.Fprintf(w, "  why\t%s\n", info.Reason)
+		}
+		last = info
+	}
+	return nil
+}
+
+// features lists those that matter to a matmul.
+func features() string {
+	var names []string
+	for _, id := range []cpuid.FeatureID{
+		cpuid.AVX2, cpuid.FMA3, cpuid.F16C, cpuid.AVX512F, cpuid.AVX512BF16, cpuid.AMXBF16, cpuid.ASIMD, cpuid.ASIMDHP, cpuid.SVE,
+	} {
+		if cpuid.CPU.Has(id) {
+			names = append(names, id.String())
+		}
+	}
+	if armcpu.Detect().BF16 {
+		names = append(names, "BF16")
+	}
+	if names == nil {
+		return "none that packmul uses"
+	}
+	return strings.Join(names, " ")
+}
+
+func describeTopology(w io.Writer, machine topology.Machine) {
+	groups := map[string][]topology.Core{}
+	for _, core := range machine.Cores {
+		name := fmt.Sprint("NUMA node ", core.Node)
+		if core.Efficient {
+			name += ", efficiency"
+		}
+		groups[name] = append(groups[name], core)
+	}
+	fmt.Fprintf(w, "topology\t%d cores on the allowed CPUs %s\n", len(machine.Cores), topology.FormatList(topology.CPUs(machine.Cores)))
+	for _, name := range slices.Sorted(maps.Keys(groups)) {
+		fmt.Fprintf(w, "  %s\t%d cores, CPUs %s\n", name, len(groups[name]), topology.FormatList(topology.CPUs(groups[name])))
+	}
+	if machine.Quota > 0 {
+		fmt.Fprintf(w, "  quota\t%g CPUs\n", machine.Quota)
+	}
+}

@@ -1,0 +1,112 @@
+// Packmul runs, times and inspects linear layers. See docs/command.md.
+package main
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/packmul/packmul/internal/text"
+)
+
+type command struct {
+	name, operands, summary string
+	// define adds the command's flags, and returns what to run once they are parsed.
+	define func(*flag.FlagSet) func(*invocation) error
+}
+
+var commands = []command{
+	{"info", "[CHECKPOINT]", "show the CPU, its topology and the chosen kernel, or list a checkpoint's tensors", defineInfo},
+	{"run", "", "apply layers of a checkpoint to a .npy input", defineRun},
+	{"bench", "", "time layers beside their peers and the hardware's limits", defineBench},
+	{"compare", "OLD.json NEW.json", "show the speed-ups between two reports of bench -o json", defineCompare},
+	{"loadgen", "", "measure latency under load, in MLPerf's scenarios", defineLoadgen},
+}
+
+// An invocation is one run of a command. Results go to stdout, and all else to stderr.
+type invocation struct {
+	ctx            context.Context
+	operands       []string
+	stdout, stderr io.Writer
+}
+
+// A usageError is a mistake on the command line.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+	os.Exit(dispatch(ctx, os.Args[1:], os.Stdout, os.Stderr))
+}
+
+// dispatch returns the exit status: 1 for a failure, and 2 for a wrong command line.
+func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+	if len(args) == 0 {
+		overview(stderr)
+		return 2
+	}
+	if slices.Contains([]string{"help", "-h", "-help", "--help"}, args[0]) {
+		if len(args) == 1 {
+			overview(stdout)
+			return 0
+		}
+		args = []string{args[1], "-h"}
+	}
+	i := slices.IndexFunc(commands, func(c command) bool { return c.name == args[0] })
+	if i < 0 {
+		fmt.Fprintf(stderr, "packmul: there is no command %q\n\n", args[0])
+		overview(stderr)
+		return 2
+	}
+
+	c := commands[i]
+	err := c.execute(&invocation{ctx: ctx, stdout: stdout, stderr: stderr}, args[1:])
+	switch {
+	case err == nil:
+		return 0
+	case errors.As(err, &usageError{}):
+		fmt.Fprintf(stderr, "packmul %s: %s\nSee packmul %[1]s -h.\n", c.name, text.Plain(err.Error()))
+		return 2
+	case errors.Is(err, context.Canceled):
+		err = errors.New("interrupted")
+	}
+	fmt.Fprintf(stderr, "packmul %s: %s\n", c.name, text.Plain(err.Error()))
+	return 1
+}
+
+func (c command) execute(in *invocation, args []string) error {
+	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
+	flags.SetOutput(io.Discard)
+	run := c.define(flags)
+	switch err := flags.Parse(joinSwitchValues(flags, args)); {
+	case errors.Is(err, flag.ErrHelp):
+		fmt.Fprintf(in.stdout, "%s\n\n%s%s.\n\n", strings.TrimSpace("usage: packmul "+c.name+" [flags] "+c.operands),
+			strings.ToUpper(c.summary[:1]), c.summary[1:])
+		flags.SetOutput(in.stdout)
+		flags.PrintDefaults()
+		return nil
+	case err != nil:
+		return usageError{err}
+	}
+	if in.operands = flags.Args(); len(in.operands) > len(strings.Fields(c.operands)) {
+		return usagef("unexpected argument %q", in.operands[len(strings.Fields(c.operands))])
+	}
+	return run(in)
+}
+
+func overview(w io.Writer) {
+	fmt.Fprint(w, "usage: packmul COMMAND [flags]\n\n")
+	for _, c := range commands {
+		fmt.Fprintf(w, "  %-8s %s\n", c.name, c.summary)
+	}
+	fmt.Fprint(w, "\npackmul COMMAND -h lists a command's flags.\n")
+}

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"flag"
+	"fmt"
+	"io"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/packmul/packmul/cpus"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+)
+
+// poolFlags are llama.cpp's flags for thread pools.
+type poolFlags struct {
+	threads, batchThreads, poll *list[int]
+	masks, ranges               *list[cpus.Set]
+	priority                    *list[pool.Priority]
+	strict, reserve             *list[bool]
+}
+
+// definePoolFlags adds the flags. With sweep, commas separate values to try in turn.
+func definePoolFlags(flags *flag.FlagSet, sweep bool) *poolFlags {
+	switchFlag := func(name, usage string) *list[bool] {
+		l := &list[bool]{parse: strconv.ParseBool}
+		flags.Var(switchList{l}, name, usage)
+		return l
+	}
+	f := &poolFlags{
+		threads:      listFlag(flags, "threads", "", "`number` of threads (default one for each core)", between(0, 4096)),
+		batchThreads: listFlag(flags, "threads-batch", "", "`number` of threads for more than one row (default as -threads)", between(0, 4096)),
+		masks:        listFlag(flags, "cpu-mask", "", "CPUs to run on, as a hexadecimal `mask`", parseMask),
+		ranges:       listFlag(flags, "cpu-range", "", "CPUs to run on, as `lo-hi`", cpus.Parse),
+		strict:       switchFlag("cpu-strict", "pin each thread to one CPU (0 or 1)"),
+		poll:         listFlag(flags, "poll", "50", "`level` from 0 to 100: idle threads spin for 10 µs times this", between(0, 100)),
+		priority:     listFlag(flags, "prio", "normal", "`priority`: low (-1), normal (0), medium (1), high (2) or realtime (3)", parsePriority),
+		reserve:      switchFlag("reserve", "reserve the threads' cores, keeping other pools off them (0 or 1)"),
+	}
+	f.threads.single, f.batchThreads.single, f.poll.single, f.priority.single = !sweep, !sweep, !sweep, !sweep
+	f.masks.single, f.ranges.single, f.strict.single, f.reserve.single = !sweep, !sweep, !sweep, !sweep
+	return f
+}
+
+func parseMask(s string) (cpus.Set, error) {
+	return cpus.Parse("0x" + strings.TrimPrefix(strings.ToLower(s), "0x"))
+}
+
+func parsePriority(s string) (pool.Priority, error) {
+	levels := []pool.Priority{pool.Low, pool.Normal, pool.Medium, pool.High, pool.Realtime}
+	if level, err := between(-1, 3)(s); err == nil {
+		return levels[level+1], nil
+	}
+	return named(levels...)(s)
+}
+
+// poolSetting is one combination of the flags.
+type poolSetting struct {
+	pool.Options
+	batchThreads int
+	labels       []string
+}
+
+// settings returns every combination of the flags' values.
+func (f *poolFlags) settings() []poolSetting {
+	all := []poolSetting{{}}
+	all = vary(all, f.threads, "", func(s *poolSetting, n int) { s.Threads = n })
+	all = vary(all, f.batchThreads, "threads-batch", func(s *poolSetting, n int) { s.batchThreads = n })
+	// Given both, the CPUs add up, as in llama.cpp.
+	addCPUs := func(s *poolSetting, set cpus.Set) { s.CPUs = cpus.Of(append(s.CPUs.List(), set.List()...)...) }
+	all = vary(all, f.masks, "cpus", addCPUs)
+	all = vary(all, f.ranges, "cpus", addCPUs)
+	all = vary(all, f.strict, "strict", func(s *poolSetting, on bool) { s.Pin = on })
+	all = vary(all, f.poll, "poll", func(s *poolSetting, level int) {
+		if s.Poll = time.Duration(level) * 10 * time.Microsecond; level == 0 {
+			s.Poll = -1
+		}
+	})
+	all = vary(all, f.priority, "prio", func(s *poolSetting, p pool.Priority) { s.Priority = p })
+	return vary(all, f.reserve, "reserve", func(s *poolSetting, on bool) { s.Reserve = on })
+}
+
+func vary[T any](settings []poolSetting, l *list[T], label string, apply func(*poolSetting, T)) []poolSetting {
+	if !l.given {
+		return settings
+	}
+	var varied []poolSetting
+	for _, setting := range settings {
+		for _, value := range l.values {
+			s := setting
+			apply(&s, value)
+			if label != "" {
+				s.labels = append(s.labels[:len(s.labels):len(s.labels)], fmt.Sprintf("%s=%v", label, value))
+			}
+			varied = append(varied, s)
+		}
+	}
+	return varied
+}
+
+// open starts the pools, and warns of what the system denied.
+func (s poolSetting) open(warnings io.Writer) (opts linear.Options, closePools func(), err error) {
+	smaller, larger := s.Options, s.Options
+	larger.Threads = s.batchThreads
+	if s.batchThreads == 0 || s.batchThreads == s.Threads {
+		opts.Pool, err = startPool(smaller, warnings)
+		return opts, func() { closeAll(opts.Pool) }, err
+	}
+	// The two pools take turns on the same cores, so only the larger reserves them, and it comes last.
+	first, second := &opts.Pool, &opts.BatchPool
+	if smaller.Threads == 0 || smaller.Threads > larger.Threads {
+		smaller, larger, first, second = larger, smaller, second, first
+	}
+	if s.Reserve {
+		trial, err := pool.New(larger)
+		if err != nil {
+			return opts, nil, err
+		}
+		smaller.Reserve, smaller.CPUs, larger.CPUs = false, trial.Options().CPUs, trial.Options().CPUs
+		closeAll(trial)
+	}
+	if *first, err = startPool(smaller, io.Discard); err != nil {
+		return opts, nil, err
+	}
+	if *second, err = startPool(larger, warnings); err != nil {
+		closeAll(*first)
+		return opts, nil, err
+	}
+	return opts, func() { closeAll(opts.Pool, opts.BatchPool) }, nil
+}
+
+func startPool(asked pool.Options, warnings io.Writer) (*pool.Pool, error) {
+	p, err := pool.New(asked)
+	if err != nil {
+		return nil, err
+	}
+	got := p.Options()
+	if asked.Priority != got.Priority {
+		fmt.Fprintf(warnings, "warning: the system denied priority %v, so threads run at %v\n", asked.Priority, got.Priority)
+	}
+	if asked.Pin && !got.Pin {
+		fmt.Fprintln(warnings, "warning: the system cannot pin threads")
+	}
+	if asked.CPUs != (cpus.Set{}) && asked.CPUs != got.CPUs && !asked.Reserve {
+		fmt.Fprintf(warnings, "warning: threads run on CPUs %v, not %v\n", got.CPUs, asked.CPUs)
+	}
+	return p, nil
+}
+
+// closeAll closes pools, layers, or files that were only read: none has an error to report.
+func closeAll[T io.Closer](closers ...T) {
+	for _, c := range closers {
+		_ = c.Close()
+	}
+}

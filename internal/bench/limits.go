@@ -1,0 +1,55 @@
+package bench
+
+import (
+	"time"
+
+	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/pool"
+)
+
+// Limits measures what the hardware can do: FMAs alone, and reads alone.
+type Limits struct {
+	isa    *kernel.ISA
+	memory []byte
+}
+
+// NewLimits returns nil where there is no assembly to measure with.
+func NewLimits() (*Limits, error) {
+	isa, err := kernel.Selected()
+	if err != nil || !isa.CanProbe() {
+		return nil, err
+	}
+	memory, err := mem.Map(uncachedBytes())
+	for i := 0; i < len(memory); i += 4096 {
+		memory[i] = 1 // untouched pages are all one page of zeros
+	}
+	return &Limits{isa, memory}, err
+}
+
+// Close frees the memory that is read.
+func (l *Limits) Close() {
+	if l != nil {
+		mem.Unmap(l.memory)
+	}
+}
+
+// Measure returns the pool's float32 GFLOPS and its GB/s from memory, over about 50 ms.
+func (l *Limits) Measure(p *pool.Pool) (gflops, gbps float64, err error) {
+	const piece, passes = 1 << 20, 3
+	bursts, flops := 200*p.Options().Threads, l.isa.Multiply()
+	start := time.Now()
+	if err := p.For(bursts, func(_, _ int) { l.isa.Multiply() }); err != nil {
+		return 0, 0, err
+	}
+	gflops = float64(bursts) * float64(flops) / float64(time.Since(start))
+
+	pieces := len(l.memory) / piece
+	start = time.Now()
+	for range passes {
+		if err := p.For(pieces, func(i, _ int) { l.isa.Read(l.memory[i*piece:][:piece]) }); err != nil {
+			return 0, 0, err
+		}
+	}
+	return gflops, passes * float64(pieces) * piece / float64(time.Since(start)), nil
+}

@@ -1,0 +1,5 @@
+//go:build !acl || noacl
+
+package bench
+
+func linkedPeers() []Peer { return nil }

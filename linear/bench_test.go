@@ -1,0 +1,169 @@
+package linear_test
+
+import (
+	"fmt"
+	"runtime"
+	"runtime/metrics"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/bench"
+	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+)
+
+func newLayer(tb testing.TB, n, k int, opts linear.Options) *linear.Layer {
+	layer, err := linear.New(bench.Generate(tensor.Float32, n, k, 1), make([]float32, n), &opts)
+	require.NoError(tb, err)
+	tb.Cleanup(func() { require.NoError(tb, layer.Close()) })
+	return layer
+}
+
+// caller returns a function that calls the layer on m rows.
+func caller(b *testing.B, layer *linear.Layer, m int, call linear.Call) func() {
+	x, y := bench.Generate(tensor.Float32, m, layer.In(), 2), tensor.New(tensor.Float32, m, layer.Out())
+	return func() {
+		if err := layer.ForwardWith(y, x, call); err != nil {
+			assert.NoError(b, err)
+		}
+	}
+}
+
+func BenchmarkTinyLayer(b *testing.B) {
+	forward := caller(b, newLayer(b, 128, 64, linear.Options{}), 1, linear.Call{})
+	b.ReportAllocs()
+	for b.Loop() {
+		forward()
+	}
+}
+
+func BenchmarkActivationCost(b *testing.B) {
+	plain := caller(b, newLayer(b, 4096, 4096, linear.Options{}), 64, linear.Call{})
+	for a := linear.ReLU; a <= linear.SiLU; a++ {
+		b.Run(a.String(), func(b *testing.B) {
+			fused := caller(b, newLayer(b, 4096, 4096, linear.Options{Activation: a}), 64, linear.Call{})
+			b.ReportMetric(100*(testkit.TimeRatio(b, fused, plain)-1), "%-added")
+		})
+	}
+}
+
+func BenchmarkThreadScaling(b *testing.B) {
+	layer := newLayer(b, 4096, 4096, linear.Options{})
+	on := func(threads int) func() {
+		return caller(b, layer, 512, linear.Call{Pool: testkit.Pool(b, pool.Options{Threads: threads})})
+	}
+	b.ReportMetric(testkit.TimeRatio(b, on(1), on(2)), "×-on-2-threads")
+}
+
+// BenchmarkCliffs reports the largest fall in time from one M to the next.
+func BenchmarkCliffs(b *testing.B) {
+	for _, shape := range [][2]int{{768, 768}, {1023, 491}, {4096, 4096}} {
+		b.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(b *testing.B) {
+			layer, calls := newLayer(b, shape[0], shape[1], linear.Options{}), make([]func(), 131)
+			for m := 1; m < len(calls); m++ {
+				calls[m] = caller(b, layer, m, linear.Call{})
+			}
+			steps := make([][]float64, len(calls)-2)
+			for b.Loop() {
+				var last time.Duration
+				for m := 1; m < len(calls); m++ {
+					calls[m]()
+					took := testkit.Time(calls[m])
+					if m > 1 {
+						steps[m-2] = append(steps[m-2], float64(took)/float64(last))
+					}
+					last = took
+				}
+			}
+			worst := slices.MinFunc(steps, func(a, c []float64) int { return int(1e6 * (bench.Median(a) - bench.Median(c))) })
+			b.ReportMetric(100*(1-bench.Median(worst)), "%-worst-fall")
+		})
+	}
+}
+
+// BenchmarkCrowding compares many callers with the best case: one caller on a pool of one thread for each core.
+func BenchmarkCrowding(b *testing.B) {
+	cores := pool.Default().Options().Threads
+	layer := newLayer(b, 1024, 1024, linear.Options{})
+	crowd := func(callers int, p *pool.Pool) func() {
+		var forwards []func()
+		for range callers {
+			forwards = append(forwards, caller(b, layer, 16, linear.Call{Pool: p}))
+		}
+		return func() {
+			var left atomic.Int64
+			var wg sync.WaitGroup
+			left.Store(int64(128 * cores))
+			for _, forward := range forwards {
+				wg.Go(func() {
+					for left.Add(-1) >= 0 {
+						forward()
+					}
+				})
+			}
+			wg.Wait()
+		}
+	}
+	for _, c := range []struct {
+		name           string
+		procs, callers int
+		opts           pool.Options
+	}{
+		{"8x-callers", cores, 8 * cores, pool.Options{}},
+		{"8x-callers-pinned", cores, 8 * cores, pool.Options{Pin: true}},
+		{"4x-threads", cores, 1, pool.Options{Threads: 4 * cores}},
+		{"4x-threads-pinned", cores, 1, pool.Options{Threads: 4 * cores, Pin: true}},
+		{"GOMAXPROCS=1", 1, 8 * cores, pool.Options{Threads: cores}},
+	} {
+		b.Run(c.name, func(b *testing.B) {
+			defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(c.procs))
+			best := crowd(1, testkit.Pool(b, pool.Options{}))
+			b.ReportMetric(100*testkit.TimeRatio(b, best, crowd(c.callers, testkit.Pool(b, c.opts))), "%-of-best")
+		})
+	}
+}
+
+// BenchmarkStopTheWorld reports how long the runtime waits to stop the world while large calls run.
+func BenchmarkStopTheWorld(b *testing.B) {
+	for _, m := range []int{1, 512} {
+		b.Run(fmt.Sprint("M=", m), func(b *testing.B) {
+			forward := caller(b, newLayer(b, 4096, 14336, linear.Options{}), m, linear.Call{})
+			var stop atomic.Bool
+			var wg sync.WaitGroup
+			wg.Go(func() {
+				for !stop.Load() {
+					forward()
+				}
+			})
+			read := func() *metrics.Float64Histogram {
+				sample := []metrics.Sample{{Name: "/sched/pauses/stopping/other:seconds"}}
+				metrics.Read(sample)
+				return sample[0].Value.Float64Histogram()
+			}
+			before := read()
+			for b.Loop() {
+				time.Sleep(time.Millisecond)
+				runtime.ReadMemStats(new(runtime.MemStats))
+			}
+			after := read()
+			stop.Store(true)
+			wg.Wait()
+
+			var waits []float64
+			for i, count := range after.Counts {
+				waits = append(waits, slices.Repeat([]float64{1e6 * after.Buckets[i+1]}, int(count-before.Counts[i]))...)
+			}
+			b.ReportMetric(bench.Median(waits), "µs-median")
+			b.ReportMetric(waits[len(waits)*99/100], "µs-p99")
+			b.ReportMetric(waits[len(waits)-1], "µs-max")
+		})
+	}
+}
