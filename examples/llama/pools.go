@@ -1,0 +1,103 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/packmul/packmul/cpus"
+	"github.com/packmul/packmul/pool"
+)
+
+// poolFlags are llama.cpp's flags for thread pools.
+type poolFlags struct {
+	pool.Options
+	batchThreads, poll int
+}
+
+func (f *poolFlags) define(flags *flag.FlagSet) {
+	addCPUs := func(text string) error {
+		set, err := cpus.Parse(text)
+		f.CPUs = cpus.Of(append(f.CPUs.List(), set.List()...)...)
+		return err
+	}
+	flags.IntVar(&f.Threads, "threads", 0, "threads for generating (default one for each core)")
+	flags.IntVar(&f.batchThreads, "threads-batch", 0, "threads for the prompt (default as -threads)")
+	flags.Func("cpu-range", "CPUs to run on, as `lo-hi`", addCPUs)
+	flags.Func("cpu-mask", "CPUs to run on, as a hexadecimal `mask`", func(mask string) error {
+		return addCPUs("0x" + strings.TrimPrefix(strings.ToLower(mask), "0x"))
+	})
+	flags.BoolVar(&f.Pin, "cpu-strict", false, "pin each thread to one CPU")
+	flags.BoolVar(&f.Reserve, "reserve", false, "reserve the threads' cores")
+	flags.IntVar(&f.poll, "poll", 50, "from 0 to 100: idle threads spin for 10 µs times this")
+	flags.Func("prio", "`priority`: low (-1), normal (0), medium (1), high (2) or realtime (3)", func(name string) error {
+		for i, priority := range []pool.Priority{pool.Low, pool.Normal, pool.Medium, pool.High, pool.Realtime} {
+			if name == priority.String() || name == strconv.Itoa(i-1) {
+				f.Priority = priority
+				return nil
+			}
+		}
+		return errors.New("there is no such priority")
+	})
+}
+
+// joinSwitchValues lets a switch be written as llama.cpp writes it: "-cpu-strict 1".
+func joinSwitchValues(args []string) (joined []string) {
+	for i, arg := range args {
+		if (arg == "0" || arg == "1") && i > 0 && slices.Contains([]string{"-cpu-strict", "--cpu-strict", "-reserve", "--reserve"}, args[i-1]) {
+			joined[len(joined)-1] += "=" + arg
+		} else {
+			joined = append(joined, arg)
+		}
+	}
+	return joined
+}
+
+// open starts one pool for single rows and one for batches, on the same CPUs.
+func (f *poolFlags) open(stderr io.Writer) (rows, batches *pool.Pool, err error) {
+	if f.poll < 0 || f.poll > 100 {
+		return nil, nil, fmt.Errorf("-poll must be from 0 to 100, not %d", f.poll)
+	}
+	smaller, larger := f.Options, f.Options
+	smaller.Poll = cmp.Or(time.Duration(f.poll)*10*time.Microsecond, -1)
+	larger.Poll, larger.Threads = smaller.Poll, cmp.Or(f.batchThreads, f.Threads)
+	first, second := &rows, &batches
+	if smaller.Threads == 0 || smaller.Threads > larger.Threads {
+		smaller, larger, first, second = larger, smaller, second, first
+	}
+	// A reservation keeps only later pools out, so the larger pool makes it, and comes last.
+	if f.Reserve {
+		trial, err := pool.New(larger)
+		if err != nil {
+			return nil, nil, err
+		}
+		smaller.Reserve, smaller.CPUs, larger.CPUs = false, trial.Options().CPUs, trial.Options().CPUs
+		_ = trial.Close() // it cannot fail
+	}
+	if *first, err = pool.New(smaller); err != nil {
+		return nil, nil, err
+	}
+	if *second, err = pool.New(larger); err != nil {
+		return nil, nil, errors.Join(err, (*first).Close())
+	}
+	if got := rows.Options(); got.Priority != f.Priority || got.Pin != f.Pin {
+		fmt.Fprintf(stderr, "warning: the system allows only priority %v, with pinning %t\n", got.Priority, got.Pin)
+	}
+	return rows, batches, nil
+}
+
+// onPool runs work as one step of a queue. On a pool with a CPU set, that saves a hand-off for each layer.
+func onPool(p *pool.Pool, work func() error) error {
+	queue := p.NewQueue()
+	if err := queue.Async(context.Background(), work); err != nil {
+		return err
+	}
+	return queue.Synchronize(context.Background())
+}
