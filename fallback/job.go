@@ -40,7 +40,7 @@ func (l *layer) Forward(call backend.Call) (err error) {
 }
 
 func (j *job) compute() error {
-	j.plan.make(j.gemm, j.Y.Rows(), j.panels, j.X.Cols(), j.Crew.Threads())
+	j.choose(j.gemm, j.Y.Rows(), j.panels, j.X.Cols(), j.Crew.Threads())
 	return j.Crew.Compute(j.tasks(), j.computeBody)
 }
 

@@ -36,7 +36,7 @@ func (p *plan) block(task int) (b block) {
 	return b
 }
 
-func (p *plan) make(g *kernel.Gemm, rows, panels, depth, threads int) {
+func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
 	p.rowCut = cut{total: rows, unit: kernel.MaxRows, parts: ceilDiv(rows, blockRows)}
 	p.panelCut = cut{total: panels, parts: 1}
 	if rows <= kernel.MaxRows {

@@ -12,7 +12,7 @@ import (
 )
 
 func planFor(isa *kernel.ISA, m, n, k, threads int) (p plan) {
-	p.make(isa.Gemm(view.Float32, false), m, ceilDiv(n, isa.PanelWidth()), k, threads)
+	p.choose(isa.Gemm(view.Float32, false), m, ceilDiv(n, isa.PanelWidth()), k, threads)
 	return p
 }
 

@@ -108,14 +108,15 @@ func TestWorkersHaveThePolicyThatOptionsReports(t *testing.T) {
 	}
 	for asked := range policies {
 		p := testkit.Pool(t, pool.Options{Threads: 2, Priority: asked})
-		got := p.Options().Priority
-		if got != asked {
+		inEffect := p.Options().Priority
+		if inEffect != asked {
 			t.Logf("the system denied %v", asked)
-			assert.True(t, got == pool.Normal && asked > pool.Low)
+			assert.True(t, inEffect == pool.Normal && asked > pool.Low)
 		}
 		require.NoError(t, onEveryWorker(t, p, func(int) {
 			if attr, err := unix.SchedGetAttr(0, 0); assert.NoError(t, err) {
-				assert.Equal(t, policies[got], [2]uint32{attr.Policy, attr.Priority})
+				actual := [2]uint32{attr.Policy, attr.Priority}
+				assert.Equal(t, policies[inEffect], actual)
 			}
 		}))
 		require.NoError(t, p.Close())

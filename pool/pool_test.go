@@ -80,6 +80,23 @@ func TestOneProcessorIsEnough(t *testing.T) {
 	})
 }
 
+func TestBusyPoolLetsOtherGoroutinesRunOnOneProcessor(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
+	forEachKind(t, func(t *testing.T, p *pool.Pool) {
+		if p.Options().Threads == 1 && !p.Options().Pin {
+			return // the caller never waits, so this is up to the runtime's preemption
+		}
+		for range 20 {
+			var ran atomic.Bool
+			go ran.Store(true)
+			for calls := 0; !ran.Load(); calls++ {
+				require.NoError(t, onEveryWorker(t, p, func(int) {}))
+				require.Less(t, calls, 200)
+			}
+		}
+	})
+}
+
 func TestForInsideFor(t *testing.T) {
 	forEachKind(t, func(t *testing.T, p *pool.Pool) {
 		other := testkit.Pool(t, pool.Options{Threads: 2, CPUs: cpus.Allowed()})

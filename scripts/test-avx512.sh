@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs the conformance suite on an emulated Sapphire Rapids,
+# Runs the kernels' tests on an emulated Sapphire Rapids,
 # for machines without AVX-512. qemu cannot emulate it, so this boots Linux in
 # Bochs with the test binary as its first process. It proves results, never speed.
 #
@@ -71,5 +71,7 @@ CONFIG
 	echo "ok	$1 on $2"
 }
 
+run ./internal/kernel avx512
+run ./fallback avx512
 run ./internal/conformance avx512
 run ./internal/conformance avx512bf16

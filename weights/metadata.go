@@ -52,7 +52,8 @@ func decodeAs[T MetadataType](stored metadataValue) (value T, err error) {
 	if err != nil {
 		return value, err
 	}
-	isInt, matched := strings.Contains(d.kind, "int"), false
+	isInt := strings.Contains(d.kind, "int")
+	var matched bool
 	switch target := any(&value).(type) {
 	case *int, *[]int:
 		matched = isInt && assign(target, d.ints, d.isArray)

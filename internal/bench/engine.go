@@ -46,7 +46,7 @@ type turns struct {
 	next int
 }
 
-func (t *turns) repeat(calls, copies int, call func(copy int) error) (time.Duration, error) {
+func (t *turns) repeat(calls, copies int, call func(which int) error) (time.Duration, error) {
 	start := time.Now()
 	for range calls {
 		if t.next++; t.next >= copies {

@@ -139,7 +139,7 @@ func (r *runner) runLayer(ctx context.Context, layer Layer, w tensor.Matrix) err
 		total := len(r.Settings) * len(r.Layers) * max(1, len(r.Types)) * len(r.Rows)
 		r.Progress(len(r.report.Rows)/len(r.Backends), total, fmt.Sprintf("%d×%d %s, M = %d", row.N, row.K, row.Type, m))
 		if err := r.runCase(ctx, row, field, proof); err != nil {
-			return fmt.Errorf("M = %d: %w", m, err)
+			return fmt.Errorf("at M = %d: %w", m, err)
 		}
 	}
 	return nil

@@ -101,7 +101,7 @@ func TestConcurrentCallsAndClose(t *testing.T) {
 				defer warmed()
 				for call := 0; ; call++ {
 					m := 1 + r.IntN(20)
-					x, y := matrix(tensor.Float32, m, k, r.integer), tensor.New(tensor.Float32, m, n)
+					x, y := matrix(pick(r, dtypes...), m, k, r.integer), tensor.New(tensor.Float32, m, n)
 					err := layer.ForwardWith(y, x, linear.Call{Pool: pick(r, pools...)})
 					if errors.Is(err, linear.ErrClosed) || !assert.NoError(t, err) || !assert.Equal(t, -1, proof.wrongRow(y, x, false)) {
 						return

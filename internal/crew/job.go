@@ -133,7 +133,7 @@ func alone(n int, body func(i, worker int)) (err error) {
 	return nil
 }
 
-// Catch, when deferred, turns a panic into an error that holds its stack.
+// Catch is deferred to turn a panic into an error that holds its stack.
 func Catch(err *error) {
 	if value := recover(); value != nil {
 		*err = failure(value)

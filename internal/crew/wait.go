@@ -7,9 +7,9 @@ import (
 )
 
 const (
-	// shortPoll bounds spinning for a thread that is already at work, and
-	// RealtimePoll all spinning under SCHED_FIFO, which shuts other threads out.
-	shortPoll    = 100 * time.Microsecond
+	// shortPoll bounds spinning for a thread that is already at work.
+	shortPoll = 100 * time.Microsecond
+	// RealtimePoll bounds all spinning under SCHED_FIFO, which shuts other threads out.
 	RealtimePoll = 50 * time.Microsecond
 
 	// A spinning goroutine lets others run this often. A locked thread pays two
@@ -18,6 +18,7 @@ const (
 	lockedYieldEvery = 2 * time.Millisecond
 
 	looksPerClockRead = 32
+	sleepsPerYield    = 32
 )
 
 // A spinning goroutine holds one of the runtime's GOMAXPROCS slots. Locked
@@ -58,6 +59,7 @@ func (c *Crew) patience(waiting reason) patience {
 type bell struct {
 	asleep atomic.Bool
 	wake   chan struct{}
+	sleeps uint
 	locked bool // whether the sleeper counts in lockedAwake
 	_      linePad
 }
@@ -91,6 +93,11 @@ func (b *bell) await(ready func() bool, p patience) {
 		return
 	}
 	<-b.wake
+	// Go runs a goroutine that was just woken ahead of all others, so two locked
+	// threads that keep waking each other could hold a slot for ever.
+	if b.sleeps++; b.sleeps%sleepsPerYield == 0 {
+		runtime.Gosched()
+	}
 }
 
 func (b *bell) spin(ready func() bool, p patience) bool {

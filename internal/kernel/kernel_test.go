@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"bytes"
 	"math/rand/v2"
 	"testing"
 
@@ -32,7 +33,7 @@ func TestConversionsMatchTheirGoTwins(t *testing.T) {
 			for _, isa := range Available() {
 				got := view.New(to, 1, n)
 				isa.Copy(NewWorkspace(), got, src)
-				require.True(t, string(want.Bytes()) == string(got.Bytes()), "%v to %v on %s", from, to, isa.Name)
+				require.True(t, bytes.Equal(want.Bytes(), got.Bytes()), "%v to %v on %s", from, to, isa.Name)
 			}
 		}
 	}

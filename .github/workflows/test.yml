@@ -1,0 +1,43 @@
+name: test
+
+on:
+  push:
+    branches: [main]
+  pull_request:
+
+permissions:
+  contents: read
+
+jobs:
+  go:
+    strategy:
+      fail-fast: false
+      matrix:
+        os: [ubuntu-24.04, ubuntu-24.04-arm, macos-15]
+    runs-on: ${{ matrix.os }}
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: go run ./cmd/packmul info
+      - run: go test ./...
+
+  acl:
+    runs-on: ubuntu-24.04-arm
+    timeout-minutes: 120
+    steps:
+      - uses: actions/checkout@v5
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/packmul/acl
+          key: acl-${{ hashFiles('scripts/build-acl.sh') }}
+      - run: sudo apt-get update && sudo apt-get install -y build-essential scons cmake ninja-build
+      # Ubuntu's apt knows no Debian mirror.
+      - run: scripts/build-acl.sh --source upstream
+      - run: make build test-acl
+      - run: bin/packmul bench -backends fallback,onednn -m 1,16,512 >>"$GITHUB_STEP_SUMMARY"

@@ -1,0 +1,89 @@
+# Go alone builds and tests packmul. These targets add what needs more: see docs/development.md.
+SHELL := bash
+.SHELLFLAGS := -euo pipefail -c
+
+CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/packmul
+ACL_PREFIX ?= $(CACHE)/acl
+# A folder with an env file, from scripts/conda-onednn.sh or scripts/build-acl.sh --no-acl.
+ONEDNN_PREFIX ?= $(CACHE)/onednn-conda
+GO_TEST ?= go test
+FUZZTIME ?= 10s
+
+HOST := $(shell uname -sm)
+ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
+CROSS := $(if $(findstring aarch64,$(HOST)),,1)
+
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm bench-peers compare
+
+ifeq ($(ACL),1)
+build: $(ACL_PREFIX)/env
+	. $< && go build -tags acl -o bin/packmul ./cmd/packmul
+else
+build:
+	go build -o bin/packmul ./cmd/packmul
+endif
+
+test:
+	$(GO_TEST) ./...
+
+generate:
+	go generate ./internal/kernel
+
+lint:
+	scripts/lint.sh
+
+fuzz:
+	grep -r --include='*_test.go' -o '^func Fuzz\w*' . | while IFS=': ' read -r file _ target; do \
+		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
+	done
+
+acl: $(ACL_PREFIX)/env
+
+$(ACL_PREFIX)/env:
+	scripts/build-acl.sh --prefix $(ACL_PREFIX)
+
+$(ONEDNN_PREFIX)/env:
+	scripts/conda-onednn.sh $(ONEDNN_PREFIX)
+
+BRIDGE_TESTS := ./onednn ./linear ./internal/conformance ./cmd/packmul ./examples/llama
+
+test-onednn: $(ONEDNN_PREFIX)/env
+	. $< && PACKMUL_BACKEND=onednn GOEXPERIMENT=cgocheck2 $(GO_TEST) -tags acl -race $(BRIDGE_TESTS)
+
+# Neoverse N1, V1 and V2, then an Armv8.0 core, on which the same binaries must fall back.
+ACL_CPUS ?= neoverse-n1 max,sve256=on max,sve128=on
+
+test-acl: $(ACL_PREFIX)/env
+ifeq ($(CROSS),1)
+	. $< && for cpu in $(ACL_CPUS); do \
+		echo "qemu-aarch64 -cpu $$cpu"; \
+		PACKMUL_BACKEND=onednn $(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" ./onednn ./linear ./internal/conformance; \
+	done
+	. $< && for cpu in neoverse-n1 cortex-a72; do \
+		echo "qemu-aarch64 -cpu $$cpu"; \
+		$(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" -run 'Dispatch|Info|MNIST|Files|OnceUpon|Logits' ./linear ./cmd/packmul ./examples/llama; \
+	done
+else
+	. $< && $(GO_TEST) -tags acl $(BRIDGE_TESTS)
+endif
+
+# The NEON kernels under qemu-user. The portable kernel has its turn on the host.
+test-arm:
+	for run in cortex-a72:neon neoverse-n1:neon max:neon max:neonbf16; do \
+		echo "qemu-aarch64 -cpu $${run%:*}, $${run#*:}"; \
+		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
+			./internal/conformance ./internal/kernel ./fallback ./linear; \
+	done
+	for cpu in cortex-a72 neoverse-n1 max; do \
+		GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu $$cpu" -run 'MNIST|OnceUpon' ./cmd/packmul ./examples/llama; \
+	done
+
+PEER_FLAGS ?= -shapes 768x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 3 -plot out/peers.svg
+
+bench-peers: $(ONEDNN_PREFIX)/env
+	mkdir -p out && . $< && peers/run.sh $(CACHE) $(PEER_FLAGS)
+
+COMPARE_FLAGS ?= -shapes 768x768,4096x4096 -m 1,16,128 -r 10
+
+compare:
+	scripts/compare.sh "$(BASE)" $(COMPARE_FLAGS)
