@@ -78,7 +78,6 @@ func (t *task) runGroup(first, end int) {
 	g, args := t.gemm, &t.workspace.Tile
 	width, offset := g.PanelWidth(), g.PanelOffset(t.k0)
 	ahead, share := t.prefetchPlan(first, end)
-	args.AheadStep = ceilDiv(mem.CacheLine, t.tiles)
 	// With nothing left to do to them, the last sums go straight to y.
 	done := t.k1 == t.X.Cols()
 	directEnd := first
@@ -90,10 +89,14 @@ func (t *task) runGroup(first, end int) {
 	for tile, row := 0, 0; tile < t.tiles; tile, ahead = tile+1, ahead+share {
 		rows := ceilDiv(t.rows-row, t.tiles-tile)
 		routines := &g.Tiles[rows]
-		args.X = t.x.at(row, 0)
+		one, linesPerPrefetch := routines.One, 1
+		if routines.Sparse != nil && t.tiles >= routines.Sparseness {
+			one, linesPerPrefetch = routines.Sparse, routines.Sparseness
+		}
+		args.X, args.AheadStep = t.x.at(row, 0), ceilDiv(linesPerPrefetch*mem.CacheLine, t.tiles)
 		for panel := first; panel < end; {
-			routine, next := routines.One, panel+1
-			if wide := panel + routines.WidePanels; t.tiles == 1 && wide <= end && (wide <= directEnd || panel >= directEnd) {
+			routine, next := one, panel+1
+			if wide := panel + routines.WidePanels; t.tiles == 1 && wide > next && wide <= end && (wide <= directEnd || panel >= directEnd) {
 				routine, next = routines.Wide, wide
 			}
 			args.W = t.weights.Add(panel*t.panelBytes + offset)

@@ -40,7 +40,7 @@ func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
 	p.rowCut = cut{total: rows, unit: kernel.MaxRows, parts: ceilDiv(rows, blockRows)}
 	p.panelCut = cut{total: panels, parts: 1}
 	if rows <= kernel.MaxRows {
-		p.stretch, p.group, p.panelCut.unit = streamDepth, panels, g.Tiles[rows].WidePanels
+		p.stretch, p.group, p.panelCut.unit = streamDepth, panels, max(1, g.Tiles[rows].WidePanels)
 	} else {
 		bytes := groupBytes
 		if rows <= lowRows {
@@ -52,7 +52,7 @@ func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
 	}
 
 	cols := int64(panels) * int64(g.PanelWidth())
-	wanted := wantedTasks(float64(rows+weightRows)*float64(cols)*float64(depth+1), threads)
+	wanted := wantedTasks(float64(rows+weightRows)*float64(cols)*float64(depth+outputDepth), threads)
 	forSums := int(4 * int64(min(rows, blockRows)) * cols / sumsBytes)
 	if wanted == 1 && forSums == 0 {
 		return

@@ -29,10 +29,12 @@ const (
 
 	// Work is counted in multiply-adds. Reading the weights costs as much as weightRows more rows.
 	weightRows = 4
+	// Finishing an output costs as much as outputDepth more values of k.
+	outputDepth = 8
 	// threadWork, about 1.5 µs, is the least that pays for handing it to another thread.
 	threadWork = 160_000
-	// taskWork, about 30 µs, is the least for further tasks, which even out slow cores.
-	taskWork = 2_000_000
+	// taskWork, about 10 µs, is the least for further tasks, which even out slow cores.
+	taskWork = 700_000
 	// tasksPerThread is enough that the wait for the last task is under 2% of a call.
 	tasksPerThread = 32
 

@@ -83,8 +83,12 @@ func BenchmarkCliffs(b *testing.B) {
 					last = took
 				}
 			}
-			worst := slices.MinFunc(steps, func(a, c []float64) int { return int(1e6 * (bench.Median(a) - bench.Median(c))) })
-			b.ReportMetric(100*(1-bench.Median(worst)), "%-worst-fall")
+			var falls []float64
+			for _, ratios := range steps {
+				falls = append(falls, 100*(1-bench.Median(ratios)))
+			}
+			b.ReportMetric(slices.Max(falls), "%-worst-fall")
+			b.ReportMetric(float64(2+slices.Index(falls, slices.Max(falls))), "at-M")
 		})
 	}
 }

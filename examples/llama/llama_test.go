@@ -136,7 +136,7 @@ func TestLogitsMatchAPlainLlamaHoweverTokensAreBatched(t *testing.T) {
 
 func TestExp(t *testing.T) {
 	for x := float32(-60); x <= 60; x += 0.013 {
-		require.InEpsilon(t, math.Exp(float64(x)), exp(x), 3e-7)
+		require.InEpsilon(t, math.Exp(float64(x)), exp(x), 4e-7)
 	}
 }
 

@@ -25,11 +25,10 @@ func rotate(out, x, turn []float32, scale float32) {
 	}
 }
 
-// swiGLU sets gate = SiLU(gate) · up. They come from one layer, so its fused activation cannot serve.
-func swiGLU(gate, up []float32) {
-	up = up[:len(gate)]
-	for i, g := range gate {
-		gate[i] = g * up[i] / (1 + exp(clamp(-g)))
+// multiply sets a = a · b.
+func multiply(a, b []float32) {
+	for i, v := range b[:len(a)] {
+		a[i] *= v
 	}
 }
 
@@ -42,29 +41,28 @@ func exponentiate(scores []float32) (total float32) {
 		}
 	}
 	for i, v := range scores {
-		scores[i] = exp(clamp(v - most))
-		total += scores[i]
+		// Below this a weight is negligible, and its products would be slow subnormal numbers.
+		const least = -60
+		if v -= most; v < least {
+			v = least
+		}
+		weight := exp(v)
+		scores[i], total = weight, total+weight
 	}
 	return total
 }
 
-// clamp keeps exp's results, and their products, clear of the slow subnormal numbers.
-func clamp(x float32) float32 {
-	const limit = 60
-	switch {
-	case x < -limit:
-		return -limit
-	case x > limit:
-		return limit
-	}
-	return x
-}
-
-// exp is several times faster than math.Exp, and within 3e-7 of it (relative) for a clamped x.
+// exp is several times faster than math.Exp, and within 4e-7 of it (relative) for |x| ≤ 60.
 // It splits x into n·ln 2 + r, and builds 2ⁿ from its bits.
 func exp(x float32) float32 {
 	const rounder = 3<<22 + 127 // adding it leaves n, plus the exponent's bias, in the low bits
-	n := x*math.Log2E + rounder
-	r := float32(float64(x) - float64(n-rounder)*math.Ln2)
-	return math.Float32frombits(math.Float32bits(n)<<23) * (1 + r*(1+r*(1.0/2+r*(1.0/6+r*(1.0/24+r*(1.0/120+r*(1.0/720)))))))
+	const ln2High = 0.693359375 // few enough bits that n times it is exact
+	biased := x*math.Log2E + rounder
+	r := x - (biased-rounder)*ln2High - (biased-rounder)*(math.Ln2-ln2High)
+	return math.Float32frombits(math.Float32bits(biased)<<23) * expNearZero(r, r*r)
+}
+
+// expNearZero is Taylor's series, grouped so that its terms need not wait for each other.
+func expNearZero(r, r2 float32) float32 {
+	return 1 + r + r2*(1.0/2+r*(1.0/6)+r2*(1.0/24+r*(1.0/120)+r2*(1.0/720)))
 }

@@ -18,6 +18,7 @@ type model struct {
 	stack              []block
 	finalNorm          []float32
 	head               *linear.Layer
+	silu               *linear.Layer
 	layers             []*linear.Layer // all of them
 	rowPool, batchPool *pool.Pool
 }
@@ -59,6 +60,10 @@ func loadModel(file *weights.File, c *config, opts linear.Options, progress io.W
 		}
 	}
 	fmt.Fprintln(progress)
+	// Only the gate's half of gateUp is activated. A layer without inputs, called
+	// with Accumulate, applies its vectorised activation to y in place.
+	l.opts.Activation, l.opts.Backend = linear.SiLU, linear.Fallback
+	m.silu = l.pack(tensor.New(tensor.Float32, c.hidden, 0))
 	debug.FreeOSMemory()
 	if m.embedding = l.matrix(embeddingName); l.err != nil {
 		m.close()
@@ -90,7 +95,7 @@ func (l *loader) matrix(name string) (m tensor.Matrix) {
 }
 
 // layer makes one layer of matrices that read the same input, so that they take one call.
-func (l *loader) layer(names ...string) (layer *linear.Layer) {
+func (l *loader) layer(names ...string) *linear.Layer {
 	var parts []tensor.Matrix
 	for _, name := range names {
 		parts = append(parts, l.matrix(name))
@@ -98,7 +103,14 @@ func (l *loader) layer(names ...string) (layer *linear.Layer) {
 	if l.err != nil {
 		return nil
 	}
-	if layer, l.err = linear.New(concatenate(parts), nil, &l.opts); l.err == nil {
+	return l.pack(concatenate(parts))
+}
+
+func (l *loader) pack(weight tensor.Matrix) (layer *linear.Layer) {
+	if l.err != nil {
+		return nil
+	}
+	if layer, l.err = linear.New(weight, nil, &l.opts); l.err == nil {
 		l.layers = append(l.layers, layer)
 	}
 	return layer

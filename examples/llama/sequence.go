@@ -62,8 +62,10 @@ func (s *sequence) feed(tokens []int) error {
 
 			s.normalize(b.feedForwardNorm)
 			s.apply(b.gateUp, s.wide.matrix(), s.normed.matrix(), false)
-			s.each(len(batch), func(t, _ int) { swiGLU(s.wide.row(t)[:s.hidden], s.wide.row(t)[s.hidden:]) })
-			s.apply(b.down, s.state.matrix(), s.wide.matrix().Slice(0, len(batch), 0, s.hidden), true)
+			gate := s.wide.matrix().Slice(0, len(batch), 0, s.hidden)
+			s.apply(s.silu, gate, tensor.Of[float32](len(batch), 0, nil), true)
+			s.each(len(batch), func(t, _ int) { multiply(s.wide.row(t)[:s.hidden], s.wide.row(t)[s.hidden:]) })
+			s.apply(b.down, s.state.matrix(), gate, true)
 		}
 		s.length += len(batch)
 	}

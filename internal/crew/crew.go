@@ -164,7 +164,7 @@ func (c *Crew) loopBound(n, width int, body func(i, worker int)) error {
 	if t != nil && t.crew == c {
 		return c.lead(t)
 	}
-	return c.hosts.lead.run(leadJob)
+	return c.hosts.lead.run(leadJob, false)
 }
 
 func leadJob(t *Thread) error { return t.crew.lead(t) }

@@ -8,12 +8,12 @@ import (
 
 // A host is a locked thread in worker 0's place, which runs tasks for one caller at a time.
 type host struct {
-	crew         *Crew
-	posted, done *bell
-	busy         atomic.Bool
-	task         func(*Thread) error
-	err          error
-	thread       atomic.Pointer[Thread]
+	crew          *Crew
+	posted, done  *bell
+	busy, crowded atomic.Bool
+	task          func(*Thread) error
+	err           error
+	thread        atomic.Pointer[Thread]
 }
 
 func newHost(c *Crew) *host {
@@ -29,7 +29,7 @@ func (h *host) serve(t *Thread) {
 		if h.busy.Load() {
 			h.perform(t)
 		} else {
-			h.posted.await(called, h.crew.patience(forTask))
+			h.posted.await(called, h.patience(forTask))
 		}
 	}
 }
@@ -42,20 +42,29 @@ func (h *host) perform(t *Thread) {
 	h.err = h.task(t)
 }
 
-func (h *host) run(task func(*Thread) error) error {
+// run hands task to the host, and waits. Neither side spins if the task fills every CPU with threads of its own.
+func (h *host) run(task func(*Thread) error, crowded bool) error {
 	h.task = task
+	h.crowded.Store(crowded)
 	h.busy.Store(true)
 	h.posted.ring()
 	idle := func() bool { return !h.busy.Load() }
 	for !idle() {
-		h.done.await(idle, h.crew.patience(forHost))
+		h.done.await(idle, h.patience(forHost))
 	}
 	h.task = nil
 	return h.err
 }
 
-// MaxSteps is how many queues' steps a bound crew runs at once.
-const MaxSteps = 8
+func (h *host) patience(waiting reason) patience {
+	if h.crowded.Load() {
+		return patience{}
+	}
+	return h.crew.patience(waiting)
+}
+
+// maxSteps is how many queues' steps a bound crew runs at once.
+const maxSteps = 8
 
 // hosts are a crew's hosts. Steps may block, so they never use the lead.
 type hosts struct {
@@ -74,7 +83,7 @@ func (hs *hosts) init(c *Crew) {
 	hs.crew = c
 	if c.bound {
 		hs.lead = newHost(c)
-		hs.stepSlots = make(chan struct{}, MaxSteps)
+		hs.stepSlots = make(chan struct{}, maxSteps)
 	}
 }
 
@@ -114,7 +123,7 @@ func (hs *hosts) giveBack(i int) {
 func (hs *hosts) borrow(task func(*Thread) error) error {
 	i, h := hs.take(countMask)
 	defer hs.giveBack(i)
-	return h.run(task)
+	return h.run(task, false)
 }
 
 func (hs *hosts) isFirstSpare(t *Thread) bool {
@@ -134,7 +143,7 @@ func (c *Crew) Step(step func() error) (err error) {
 	if c.hosts.callingC.Load() {
 		if i, h := c.hosts.take(1); h != nil {
 			defer c.hosts.giveBack(i)
-			return h.run(task)
+			return h.run(task, false)
 		}
 	}
 	defer Catch(&err)

@@ -31,7 +31,7 @@ func (c *Crew) Lend(task func(*Thread) error) error {
 		c.hosts.lead = newHost(c)
 		c.hosts.callingC.Store(true)
 	}
-	return c.hosts.lead.run(task)
+	return c.hosts.lead.run(task, int64(c.Threads()) >= procs.Load())
 }
 
 // borrowInBody serves a body of another crew, which must not wait for this

@@ -10,25 +10,25 @@ var avx2Arithmetic = arithmetic{
 		1: {One: gemmF32_1x16_avx2, Wide: gemmF32_1x64_avx2, WidePanels: 4},
 		2: {One: gemmF32_2x16_avx2, Wide: gemmF32_2x32_avx2, WidePanels: 2},
 		3: {One: gemmF32_3x16_avx2, Wide: gemmF32_3x32_avx2, WidePanels: 2},
-		4: {One: gemmF32_4x16_avx2, Wide: gemmF32_4x16_avx2, WidePanels: 1},
-		5: {One: gemmF32_5x16_avx2, Wide: gemmF32_5x16_avx2, WidePanels: 1},
-		6: {One: gemmF32_6x16_avx2, Wide: gemmF32_6x16_avx2, WidePanels: 1},
+		4: {One: gemmF32_4x16_avx2, Sparse: gemmF32_4x16_avx2_sparse, Sparseness: 4},
+		5: {One: gemmF32_5x16_avx2, Sparse: gemmF32_5x16_avx2_sparse, Sparseness: 4},
+		6: {One: gemmF32_6x16_avx2, Sparse: gemmF32_6x16_avx2_sparse, Sparseness: 4},
 	},
 	tilesBF16: Tiles{
 		1: {One: gemmBF16_1x16_avx2, Wide: gemmBF16_1x64_avx2, WidePanels: 4},
 		2: {One: gemmBF16_2x16_avx2, Wide: gemmBF16_2x32_avx2, WidePanels: 2},
 		3: {One: gemmBF16_3x16_avx2, Wide: gemmBF16_3x32_avx2, WidePanels: 2},
-		4: {One: gemmBF16_4x16_avx2, Wide: gemmBF16_4x16_avx2, WidePanels: 1},
-		5: {One: gemmBF16_5x16_avx2, Wide: gemmBF16_5x16_avx2, WidePanels: 1},
-		6: {One: gemmBF16_6x16_avx2, Wide: gemmBF16_6x16_avx2, WidePanels: 1},
+		4: {One: gemmBF16_4x16_avx2, Sparse: gemmBF16_4x16_avx2_sparse, Sparseness: 4},
+		5: {One: gemmBF16_5x16_avx2, Sparse: gemmBF16_5x16_avx2_sparse, Sparseness: 4},
+		6: {One: gemmBF16_6x16_avx2, Sparse: gemmBF16_6x16_avx2_sparse, Sparseness: 4},
 	},
 	tilesF16: Tiles{
 		1: {One: gemmF16_1x16_avx2, Wide: gemmF16_1x64_avx2, WidePanels: 4},
 		2: {One: gemmF16_2x16_avx2, Wide: gemmF16_2x32_avx2, WidePanels: 2},
 		3: {One: gemmF16_3x16_avx2, Wide: gemmF16_3x32_avx2, WidePanels: 2},
-		4: {One: gemmF16_4x16_avx2, Wide: gemmF16_4x16_avx2, WidePanels: 1},
-		5: {One: gemmF16_5x16_avx2, Wide: gemmF16_5x16_avx2, WidePanels: 1},
-		6: {One: gemmF16_6x16_avx2, Wide: gemmF16_6x16_avx2, WidePanels: 1},
+		4: {One: gemmF16_4x16_avx2, Sparse: gemmF16_4x16_avx2_sparse, Sparseness: 4},
+		5: {One: gemmF16_5x16_avx2, Sparse: gemmF16_5x16_avx2_sparse, Sparseness: 4},
+		6: {One: gemmF16_6x16_avx2, Sparse: gemmF16_6x16_avx2_sparse, Sparseness: 4},
 	},
 	finish: finishers{
 		None:     finishNone_avx2,
@@ -72,10 +72,19 @@ func gemmF32_3x32_avx2(a *Tile)
 func gemmF32_4x16_avx2(a *Tile)
 
 //go:noescape
+func gemmF32_4x16_avx2_sparse(a *Tile)
+
+//go:noescape
 func gemmF32_5x16_avx2(a *Tile)
 
 //go:noescape
+func gemmF32_5x16_avx2_sparse(a *Tile)
+
+//go:noescape
 func gemmF32_6x16_avx2(a *Tile)
+
+//go:noescape
+func gemmF32_6x16_avx2_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x16_avx2(a *Tile)
@@ -99,10 +108,19 @@ func gemmBF16_3x32_avx2(a *Tile)
 func gemmBF16_4x16_avx2(a *Tile)
 
 //go:noescape
+func gemmBF16_4x16_avx2_sparse(a *Tile)
+
+//go:noescape
 func gemmBF16_5x16_avx2(a *Tile)
 
 //go:noescape
+func gemmBF16_5x16_avx2_sparse(a *Tile)
+
+//go:noescape
 func gemmBF16_6x16_avx2(a *Tile)
+
+//go:noescape
+func gemmBF16_6x16_avx2_sparse(a *Tile)
 
 //go:noescape
 func gemmF16_1x16_avx2(a *Tile)
@@ -126,10 +144,19 @@ func gemmF16_3x32_avx2(a *Tile)
 func gemmF16_4x16_avx2(a *Tile)
 
 //go:noescape
+func gemmF16_4x16_avx2_sparse(a *Tile)
+
+//go:noescape
 func gemmF16_5x16_avx2(a *Tile)
 
 //go:noescape
+func gemmF16_5x16_avx2_sparse(a *Tile)
+
+//go:noescape
 func gemmF16_6x16_avx2(a *Tile)
+
+//go:noescape
+func gemmF16_6x16_avx2_sparse(a *Tile)
 
 //go:noescape
 func finishNone_avx2(a *Finish)

@@ -9,34 +9,34 @@ var avx512Arithmetic = arithmetic{
 	tilesF32: Tiles{
 		1: {One: gemmF32_1x64_avx512, Wide: gemmF32_1x256_avx512, WidePanels: 4},
 		2: {One: gemmF32_2x64_avx512, Wide: gemmF32_2x128_avx512, WidePanels: 2},
-		3: {One: gemmF32_3x64_avx512, Wide: gemmF32_3x64_avx512, WidePanels: 1},
-		4: {One: gemmF32_4x64_avx512, Wide: gemmF32_4x64_avx512, WidePanels: 1},
-		5: {One: gemmF32_5x64_avx512, Wide: gemmF32_5x64_avx512, WidePanels: 1},
-		6: {One: gemmF32_6x64_avx512, Wide: gemmF32_6x64_avx512, WidePanels: 1},
+		3: {One: gemmF32_3x64_avx512},
+		4: {One: gemmF32_4x64_avx512, Sparse: gemmF32_4x64_avx512_sparse, Sparseness: 4},
+		5: {One: gemmF32_5x64_avx512, Sparse: gemmF32_5x64_avx512_sparse, Sparseness: 4},
+		6: {One: gemmF32_6x64_avx512, Sparse: gemmF32_6x64_avx512_sparse, Sparseness: 4},
 	},
 	tilesBF16: Tiles{
 		1: {One: gemmBF16_1x64_avx512, Wide: gemmBF16_1x256_avx512, WidePanels: 4},
 		2: {One: gemmBF16_2x64_avx512, Wide: gemmBF16_2x128_avx512, WidePanels: 2},
-		3: {One: gemmBF16_3x64_avx512, Wide: gemmBF16_3x64_avx512, WidePanels: 1},
-		4: {One: gemmBF16_4x64_avx512, Wide: gemmBF16_4x64_avx512, WidePanels: 1},
-		5: {One: gemmBF16_5x64_avx512, Wide: gemmBF16_5x64_avx512, WidePanels: 1},
-		6: {One: gemmBF16_6x64_avx512, Wide: gemmBF16_6x64_avx512, WidePanels: 1},
+		3: {One: gemmBF16_3x64_avx512},
+		4: {One: gemmBF16_4x64_avx512, Sparse: gemmBF16_4x64_avx512_sparse, Sparseness: 4},
+		5: {One: gemmBF16_5x64_avx512, Sparse: gemmBF16_5x64_avx512_sparse, Sparseness: 4},
+		6: {One: gemmBF16_6x64_avx512, Sparse: gemmBF16_6x64_avx512_sparse, Sparseness: 4},
 	},
 	tilesF16: Tiles{
 		1: {One: gemmF16_1x64_avx512, Wide: gemmF16_1x256_avx512, WidePanels: 4},
 		2: {One: gemmF16_2x64_avx512, Wide: gemmF16_2x128_avx512, WidePanels: 2},
-		3: {One: gemmF16_3x64_avx512, Wide: gemmF16_3x64_avx512, WidePanels: 1},
-		4: {One: gemmF16_4x64_avx512, Wide: gemmF16_4x64_avx512, WidePanels: 1},
-		5: {One: gemmF16_5x64_avx512, Wide: gemmF16_5x64_avx512, WidePanels: 1},
-		6: {One: gemmF16_6x64_avx512, Wide: gemmF16_6x64_avx512, WidePanels: 1},
+		3: {One: gemmF16_3x64_avx512},
+		4: {One: gemmF16_4x64_avx512, Sparse: gemmF16_4x64_avx512_sparse, Sparseness: 4},
+		5: {One: gemmF16_5x64_avx512, Sparse: gemmF16_5x64_avx512_sparse, Sparseness: 4},
+		6: {One: gemmF16_6x64_avx512, Sparse: gemmF16_6x64_avx512_sparse, Sparseness: 4},
 	},
 	tilesDot: Tiles{
 		1: {One: gemmDot_1x64_avx512, Wide: gemmDot_1x256_avx512, WidePanels: 4},
 		2: {One: gemmDot_2x64_avx512, Wide: gemmDot_2x128_avx512, WidePanels: 2},
-		3: {One: gemmDot_3x64_avx512, Wide: gemmDot_3x64_avx512, WidePanels: 1},
-		4: {One: gemmDot_4x64_avx512, Wide: gemmDot_4x64_avx512, WidePanels: 1},
-		5: {One: gemmDot_5x64_avx512, Wide: gemmDot_5x64_avx512, WidePanels: 1},
-		6: {One: gemmDot_6x64_avx512, Wide: gemmDot_6x64_avx512, WidePanels: 1},
+		3: {One: gemmDot_3x64_avx512},
+		4: {One: gemmDot_4x64_avx512, Sparse: gemmDot_4x64_avx512_sparse, Sparseness: 4},
+		5: {One: gemmDot_5x64_avx512, Sparse: gemmDot_5x64_avx512_sparse, Sparseness: 4},
+		6: {One: gemmDot_6x64_avx512, Sparse: gemmDot_6x64_avx512_sparse, Sparseness: 4},
 	},
 	finish: finishers{
 		None:     finishNone_avx512,
@@ -68,10 +68,19 @@ func gemmF32_3x64_avx512(a *Tile)
 func gemmF32_4x64_avx512(a *Tile)
 
 //go:noescape
+func gemmF32_4x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmF32_5x64_avx512(a *Tile)
 
 //go:noescape
+func gemmF32_5x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmF32_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x64_avx512(a *Tile)
@@ -92,10 +101,19 @@ func gemmBF16_3x64_avx512(a *Tile)
 func gemmBF16_4x64_avx512(a *Tile)
 
 //go:noescape
+func gemmBF16_4x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmBF16_5x64_avx512(a *Tile)
 
 //go:noescape
+func gemmBF16_5x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmBF16_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF16_1x64_avx512(a *Tile)
@@ -116,10 +134,19 @@ func gemmF16_3x64_avx512(a *Tile)
 func gemmF16_4x64_avx512(a *Tile)
 
 //go:noescape
+func gemmF16_4x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmF16_5x64_avx512(a *Tile)
 
 //go:noescape
+func gemmF16_5x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmF16_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmDot_1x64_avx512(a *Tile)
@@ -140,10 +167,19 @@ func gemmDot_3x64_avx512(a *Tile)
 func gemmDot_4x64_avx512(a *Tile)
 
 //go:noescape
+func gemmDot_4x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmDot_5x64_avx512(a *Tile)
 
 //go:noescape
+func gemmDot_5x64_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmDot_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func finishNone_avx512(a *Finish)

@@ -38,11 +38,17 @@ type Tile struct {
 	widening run
 }
 
-// Tiles lists tile routines by their number of rows.
+// Tiles lists tile routines by their number of rows. Only One is always there.
 type Tiles [MaxRows + 1]struct {
-	One        func(*Tile) // reads one panel
+	One func(*Tile) // reads one panel
+
 	Wide       func(*Tile) // reads WidePanels panels
 	WidePanels int
+
+	// Sparse is One with a prefetch for every Sparseness lines. Its fewer
+	// instructions gain 2 to 5% when another thread shares the core.
+	Sparse     func(*Tile)
+	Sparseness int
 }
 
 // Activation is applied to each output. Its values are those of linear.Activation.

@@ -42,8 +42,7 @@ var portableMovers = movers{
 // portableTiles returns the tiles for weights that widen converts, or for float32 if it is nil.
 func portableTiles(widen func(*run)) (tiles Tiles) {
 	for rows := 1; rows <= MaxRows; rows++ {
-		tile := func(t *Tile) { portableTile(t, rows, widen) }
-		tiles[rows].One, tiles[rows].Wide, tiles[rows].WidePanels = tile, tile, 1
+		tiles[rows].One = func(t *Tile) { portableTile(t, rows, widen) }
 	}
 	return tiles
 }

@@ -25,7 +25,7 @@ func (n neon) tile(t tile) { neonTile{n, t}.write() }
 func (t neonTile) sum(row, column int) int { return firstSum + row*t.across() + column }
 
 func (t neonTile) write() {
-	n := t.n
+	n, unroll := t.n, t.unroll()
 	n.enter()
 	t.pointers(firstRow, t.rows, "Tile_X", "Tile_XStride")
 	t.pointers(firstPanel, t.panels, "Tile_W", "Tile_PanelStride")
@@ -91,7 +91,7 @@ func (t neonTile) eachSum(field string, move neonAccess) {
 
 // prefetch issues step k's share of the turn's prefetches.
 func (t neonTile) prefetch(k int) {
-	lines := t.prefetches()
+	lines, unroll := t.prefetches(), t.unroll()
 	for line := k * lines / unroll; line < (k+1)*lines/unroll; line++ {
 		if t.panels == 1 {
 			t.n.prefetch(2, aheadCursor, 0)

@@ -6,7 +6,11 @@ import (
 
 const (
 	maxRows = 6 // the tallest tile
-	unroll  = 4 // steps of k in one turn of a tile's loop
+
+	// A sparse tile prefetches once for every sparseness lines that it reads. It
+	// serves where so many tiles share the job, and those have minSparseRows or more.
+	sparseness    = 4
+	minSparseRows = 4
 )
 
 // A target is the shape of one instruction set's tiles.
@@ -18,6 +22,8 @@ type target struct {
 	// widePanels is how many panels a low tile reads at once, by its rows. One
 	// panel would give it too few independent sums to hide the FMA's latency.
 	widePanels map[int]int
+	// sparseUnroll is the unroll of the sparse tiles, or 0 if there are none.
+	sparseUnroll int
 }
 
 func (t target) panelWidth() int { return t.lanes * t.vectors }
@@ -40,10 +46,23 @@ type tile struct {
 	target
 	weights      weights
 	rows, panels int
+	sparse       bool
+}
+
+// unroll returns the steps of k in one turn of the loop.
+func (t tile) unroll() int {
+	if t.sparse {
+		return t.sparseUnroll
+	}
+	return 4
 }
 
 func (t tile) routineName() string {
-	return fmt.Sprintf("gemm%s_%dx%d_%s", t.weights.name, t.rows, t.panels*t.panelWidth(), t.name)
+	name := fmt.Sprintf("gemm%s_%dx%d_%s", t.weights.name, t.rows, t.panels*t.panelWidth(), t.name)
+	if t.sparse {
+		name += "_sparse"
+	}
+	return name
 }
 
 // across returns the number of registers in one row of sums.
@@ -53,13 +72,17 @@ func (t tile) across() int { return t.panels * t.vectors }
 func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }
 
 // prefetches returns how many lines of each panel a turn of the loop prefetches:
-// as many as it reads. One row of x leaves the hardware's prefetcher nothing to
-// hide behind, and there any more requests cost 10% of the bandwidth on Zen 3.
+// as many as it reads, as a rule. For one row of x the hardware's prefetcher
+// does best alone: on Zen 3, more requests cost 10% of the bandwidth.
 func (t tile) prefetches() int {
 	if t.rows == 1 && t.panels > 1 {
 		return 0
 	}
-	return unroll * t.stepBytes() / 64
+	lines := t.unroll() * t.stepBytes() / 64
+	if t.sparse {
+		return lines / sparseness
+	}
+	return lines
 }
 
 // streamDistance is how many bytes ahead a wide tile prefetches in each of its panels.
@@ -75,18 +98,20 @@ func writeArithmetic(f *file, isa arithmetic, on target, kinds ...weights) {
 	for _, kind := range kinds {
 		f.table("tiles%s: Tiles{", kind.name)
 		for rows := 1; rows <= maxRows; rows++ {
-			write := func(panels int) string {
-				t := tile{on, kind, rows, panels}
+			write := func(panels int, sparse bool) string {
+				t := tile{on, kind, rows, panels, sparse}
 				f.routine(t.routineName(), "Tile")
 				isa.tile(t)
 				return t.routineName()
 			}
-			one, panels := write(1), max(1, on.widePanels[rows])
-			wide := one
-			if panels > 1 {
-				wide = write(panels)
+			entry := "One: " + write(1, false)
+			if panels := on.widePanels[rows]; panels > 1 {
+				entry += fmt.Sprintf(", Wide: %s, WidePanels: %d", write(panels, false), panels)
 			}
-			f.table("%d: {One: %s, Wide: %s, WidePanels: %d},", rows, one, wide, panels)
+			if on.sparseUnroll > 0 && rows >= minSparseRows {
+				entry += fmt.Sprintf(", Sparse: %s, Sparseness: %d", write(1, true), sparseness)
+			}
+			f.table("%d: {%s},", rows, entry)
 		}
 		f.table("},")
 	}

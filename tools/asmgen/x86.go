@@ -13,11 +13,11 @@ type x86 struct {
 }
 
 func avx2(f *file) x86 {
-	return x86{f, target{"avx2", 8, 2, map[int]int{1: 4, 2: 2, 3: 2}}, 16}
+	return x86{f, target{"avx2", 8, 2, map[int]int{1: 4, 2: 2, 3: 2}, 8}, 16}
 }
 
 func avx512(f *file) x86 {
-	return x86{f, target{"avx512", 16, 4, map[int]int{1: 4, 2: 2}}, 32}
+	return x86{f, target{"avx512", 16, 4, map[int]int{1: 4, 2: 2}, 4}, 32}
 }
 
 func (x x86) is512() bool { return x.lanes == 16 }

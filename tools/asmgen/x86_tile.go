@@ -24,7 +24,7 @@ func (t x86Tile) operand(n int) int { return t.rows*t.across() + n }
 func (t x86Tile) highHalves() int { return t.x.registers - 1 }
 
 func (t x86Tile) write() {
-	x := t.x
+	x, unroll := t.x, t.unroll()
 	x.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "Steps", "CX")
 	if t.rows > 3 {
 		x.ins("LEAQ (R8)(R8*2), R9")
@@ -86,7 +86,7 @@ func (t x86Tile) eachSum(field, move string) {
 
 // prefetch issues step k's share of the turn's prefetches.
 func (t x86Tile) prefetch(k int) {
-	lines := t.prefetches()
+	lines, unroll := t.prefetches(), t.unroll()
 	for line := k * lines / unroll; line < (k+1)*lines/unroll; line++ {
 		if t.panels > 1 {
 			for panel := range t.panels {
