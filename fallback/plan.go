@@ -43,11 +43,11 @@ func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
 		p.stretch, p.group, p.panelCut.unit = streamDepth, panels, max(1, g.Tiles[rows].WidePanels)
 	} else {
 		bytes := groupBytes
-		if rows <= lowRows {
+		if p.stretch = stretchDepth; rows <= lowRows {
 			bytes = lowGroupBytes
+			p.stretch = min(p.stretch, bytes/g.PanelOffset(kernel.DepthUnit)*kernel.DepthUnit)
 		}
-		p.stretch = stretchDepth
-		p.group = max(1, bytes/g.PanelOffset(max(1, min(depth, stretchDepth))))
+		p.group = max(1, bytes/g.PanelOffset(max(1, min(depth, p.stretch))))
 		p.panelCut.unit = min(p.group, 4)
 	}
 

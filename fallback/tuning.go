@@ -12,6 +12,7 @@ const (
 	// groupBytes of weights stay in the L2 cache beside the next group, which is
 	// being prefetched, and x. A larger group reads x from L3 less often, but up
 	// to lowRows memory is the limit, and a smaller one keeps its stream steady.
+	// There, wide panels shorten their stretch to fit.
 	groupBytes    = 128 << 10
 	lowGroupBytes = 64 << 10
 	lowRows       = 32

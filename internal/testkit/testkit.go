@@ -57,24 +57,21 @@ func Pool(t testing.TB, opts pool.Options) *pool.Pool {
 	return p
 }
 
-// NeedProc skips a test that reads Linux's /proc.
-func NeedProc(t testing.TB) {
+// Threads returns the number of threads in the process.
+func Threads(t testing.TB) int { return procValue(t, "self/status", "Threads:") }
+
+// ResidentBytes returns the process's resident memory.
+func ResidentBytes(t testing.TB) int { return procValue(t, "self/status", "VmRSS:") << 10 }
+
+// AvailableBytes returns the memory that the system can still give.
+func AvailableBytes(t testing.TB) int { return procValue(t, "meminfo", "MemAvailable:") << 10 }
+
+func procValue(t testing.TB, file, key string) int {
 	t.Helper()
 	if runtime.GOOS != "linux" {
 		t.Skip("this needs Linux's /proc")
 	}
-}
-
-// Threads returns the number of threads in the process.
-func Threads(t testing.TB) int { return status(t, "Threads:") }
-
-// ResidentBytes returns the process's resident memory.
-func ResidentBytes(t testing.TB) int { return status(t, "VmRSS:") << 10 }
-
-func status(t testing.TB, key string) int {
-	t.Helper()
-	NeedProc(t)
-	content, err := os.ReadFile("/proc/self/status")
+	content, err := os.ReadFile("/proc/" + file)
 	require.NoError(t, err)
 	_, rest, found := strings.Cut(string(content), key)
 	require.True(t, found, key)

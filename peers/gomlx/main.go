@@ -105,6 +105,8 @@ func (p *peer) time(calls int) time.Duration {
 
 func main() {
 	check(os.Chdir(os.Getenv("PACKMUL_PEER_DIR")))
+	replies := os.Stdout
+	os.Stdout = nil // the library prints its settings there
 	p := &peer{backend: must(gobackend.New("parallelism=" + os.Getenv("OMP_NUM_THREADS")))}
 	for lines := bufio.NewScanner(os.Stdin); lines.Scan(); {
 		var count int
@@ -117,6 +119,6 @@ func main() {
 			must(fmt.Sscanf(lines.Text(), "time %d", &count))
 			took = p.time(count)
 		}
-		fmt.Println(took.Seconds())
+		fmt.Fprintln(replies, took.Seconds())
 	}
 }
