@@ -78,7 +78,7 @@ test-arm:
 		GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu $$cpu" -run 'MNIST|OnceUpon' ./cmd/packmul ./examples/llama; \
 	done
 
-PEER_FLAGS ?= -shapes 768x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 3 -plot out/peers.svg
+PEER_FLAGS ?= -shapes 768x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 5 -plot out/peers.svg
 
 bench-peers: $(ONEDNN_PREFIX)/env
 	mkdir -p out && . $< && peers/run.sh $(CACHE) $(PEER_FLAGS)

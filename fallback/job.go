@@ -28,7 +28,7 @@ var jobs = sync.Pool{New: func() any {
 func (l *layer) Forward(call backend.Call) (err error) {
 	j, _ := jobs.Get().(*job)
 	j.layer, j.Call = l, call
-	if l.gemm.CanRead(&j.X) || j.X.Empty() {
+	if j.X.Empty() || l.gemm.CanRead(&j.X) && !j.rowsCollide() {
 		err = j.compute()
 	} else {
 		err = j.convertAndCompute()
@@ -37,6 +37,11 @@ func (l *layer) Forward(call backend.Call) (err error) {
 	jobs.Put(j)
 	runtime.KeepAlive(l) // its store owns the weights
 	return err
+}
+
+// rowsCollide reports whether x is worth copying, just to spread its rows over the cache's sets.
+func (j *job) rowsCollide() bool {
+	return j.X.Rows() > lowRows && j.X.RowBytes()%collidingBytes == 0 && j.Y.Cols() >= copyOutputs
 }
 
 func (j *job) compute() error {
@@ -48,15 +53,15 @@ func (j *job) compute() error {
 // is free for that, each task converts its own part, which is slower but waits for nobody.
 func (j *job) convertAndCompute() error {
 	y, x := j.Y, j.X
-	most := convertedBytes / (x.Cols()*j.gemm.Input.Size() + mem.CacheLine + 2)
+	most := convertedBytes / (j.gemm.InputWidth(x.Cols())*j.gemm.Input.Size() + mem.CacheLine)
+	if most == 0 {
+		return j.compute()
+	}
 	buffer := tryTakeInputBuffer()
 	if buffer == nil {
 		return j.compute()
 	}
 	defer buffer.mu.Unlock()
-	if most == 0 {
-		return j.compute()
-	}
 	defer func() { j.converted = view.Matrix{} }()
 	for row, batch := 0, ceilDiv(x.Rows(), ceilDiv(x.Rows(), most)); row < x.Rows(); row += batch {
 		end := min(row+batch, x.Rows())

@@ -39,6 +39,11 @@ const (
 	// tasksPerThread is enough that the wait for the last task is under 2% of a call.
 	tasksPerThread = 32
 
+	// Rows of x that are a multiple of collidingBytes apart share their cache sets.
+	// Copying them apart gains 2 to 3%, once copyOutputs outputs share its cost.
+	collidingBytes = 4096
+	copyOutputs    = 2048
+
 	// convertedBytes bounds one call's converted x. A taller x goes in batches.
 	convertedBytes = 16 << 20
 	// A converting task takes at least so many values, and rows that fill a cache line of a transposed x.
