@@ -73,6 +73,9 @@ func BenchmarkCliffs(b *testing.B) {
 			}
 			steps := make([][]float64, len(calls)-2)
 			for b.Loop() {
+				for range 5 {
+					calls[1]() // the last round's large calls have emptied the caches
+				}
 				var last time.Duration
 				for m := 1; m < len(calls); m++ {
 					calls[m]()

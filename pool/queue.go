@@ -27,6 +27,7 @@ func (p *Pool) NewQueue() *Queue { return &Queue{pool: p} }
 
 // Async queues step and returns. It waits only while the queue holds 1024
 // steps. If it returns an error, ctx's or [ErrClosed], step was not queued.
+// A step that adds to its own queue when that is full waits until ctx ends.
 //
 // Once a step has failed or panicked, the rest are skipped until Synchronize reports it.
 func (q *Queue) Async(ctx context.Context, step func() error) error {

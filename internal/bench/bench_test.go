@@ -78,12 +78,18 @@ func FuzzReadReport(f *testing.F) {
 // BenchmarkServingMix passes a server's mix of batches through a Llama-3.1-8B
 // block: one prompt of 128 tokens for every eight steps of decoding.
 func BenchmarkServingMix(b *testing.B) {
+	for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16} {
+		b.Run(dtype.String(), func(b *testing.B) { servingMix(b, dtype) })
+	}
+}
+
+func servingMix(b *testing.B, dtype tensor.DType) {
 	mix := []int{128, 1, 2, 4, 4, 8, 8, 16, 16}
 	opts := linear.Options{Backend: linear.Fallback, Pool: pool.Default()}
 	var once, everyCall []engine
 	var shapes []Layer
 	for _, layer := range Presets["llama-3.1-8b"] {
-		w := Generate(tensor.BFloat16, layer.N, layer.K, 1)
+		w := Generate(dtype, layer.N, layer.K, 1)
 		packed, err := loadPackmul(w, opts)
 		require.NoError(b, err)
 		repacked, err := loadRepacking(w, opts)
@@ -103,4 +109,16 @@ func BenchmarkServingMix(b *testing.B) {
 		}
 	}
 	b.ReportMetric(testkit.TimeRatio(b, serve(everyCall), serve(once)), "×-packing-once")
+}
+
+// BenchmarkHalfWidthWeights compares the types at M = 1 in turn, which packmul bench does one after the other.
+func BenchmarkHalfWidthWeights(b *testing.B) {
+	x, y := Generate(tensor.Float32, 1, 4096, 2), tensor.New(tensor.Float32, 1, 14336)
+	forward := func(dtype tensor.DType) func() {
+		p, err := loadPackmul(Generate(dtype, 14336, 4096, 1), linear.Options{Backend: linear.Fallback})
+		require.NoError(b, err)
+		b.Cleanup(p.close)
+		return func() { require.NoError(b, p.prepare(y, x)) }
+	}
+	b.ReportMetric(testkit.TimeRatio(b, forward(tensor.Float32), forward(tensor.BFloat16)), "×-float32")
 }

@@ -34,25 +34,30 @@ func (h *host) serve(t *Thread) {
 	}
 }
 
+// perform writes to h only at the end, since the caller is spinning on its cache line.
 func (h *host) perform(t *Thread) {
-	defer h.done.ring()
-	defer h.busy.Store(false)
-	defer Catch(&h.err)
-	h.err = ErrGoexit // unless the task returns or panics
-	h.err = h.task(t)
+	err := ErrGoexit // unless the task returns or panics
+	defer func() {
+		h.task, h.err = nil, err
+		h.busy.Store(false)
+		h.done.ring()
+	}()
+	defer Catch(&err)
+	err = h.task(t)
 }
 
 // run hands task to the host, and waits. Neither side spins if the task fills every CPU with threads of its own.
 func (h *host) run(task func(*Thread) error, crowded bool) error {
 	h.task = task
-	h.crowded.Store(crowded)
+	if h.crowded.Load() != crowded {
+		h.crowded.Store(crowded)
+	}
 	h.busy.Store(true)
 	h.posted.ring()
 	idle := func() bool { return !h.busy.Load() }
 	for !idle() {
 		h.done.await(idle, h.patience(forHost))
 	}
-	h.task = nil
 	return h.err
 }
 

@@ -104,6 +104,15 @@ func (t x86Tile) prefetch(k int) {
 // step adds the products of one k. The side with fewer values stays in
 // registers while the other passes through one.
 func (t x86Tile) step(k int) {
+	if t.rows == 1 && t.weights == weightsF32 {
+		// Each weight is used once, so the FMA loads it: half the instructions.
+		t.broadcast(t.operand(0), 0, k)
+		for column := range t.across() {
+			weights := t.weightsAt(column, k*t.stepBytes(), t.x.vectorBytes())
+			t.x.ins("VFMADD231PS %s, %s, %s", weights, t.x.v(t.operand(0)), t.x.v(t.sum(0, column)))
+		}
+		return
+	}
 	if t.rows < t.across() && t.panels > 1 {
 		for row := range t.rows {
 			t.broadcast(t.operand(row), row, k)
@@ -142,16 +151,19 @@ func (t x86Tile) multiply(sum, w, value int) {
 	}
 }
 
+// weightsAt addresses a column's weights, which take size bytes, in the step at the given offset.
+func (t x86Tile) weightsAt(column, offset, size int) string {
+	return nth(column/t.vectors, offset+column%t.vectors*size, "BX", "R10", "R11")
+}
+
 func (t x86Tile) loadWeights(d, column, k int) {
 	x := t.x
-	panel, vector := column/t.vectors, column%t.vectors
-	at := func(offset int) string { return nth(panel, offset, "BX", "R10", "R11") }
 	switch t.weights {
 	case weightsF16:
-		x.ins("VCVTPH2PS %s, %s", at(k*t.stepBytes()+vector*x.vectorBytes()/2), x.v(d))
+		x.ins("VCVTPH2PS %s, %s", t.weightsAt(column, k*t.stepBytes(), x.vectorBytes()/2), x.v(d))
 	case weightsBF16:
 		// Each 32-bit lane holds an even k in its low half and the next k in its high half.
-		pairs := at((k&^1)*t.stepBytes() + vector*x.vectorBytes())
+		pairs := t.weightsAt(column, (k&^1)*t.stepBytes(), x.vectorBytes())
 		if t.spareForMask() && k%2 == 1 {
 			x.ins("%s %s, %s, %s", x.and(), pairs, x.v(t.highHalves()), x.v(d))
 			return
@@ -162,7 +174,7 @@ func (t x86Tile) loadWeights(d, column, k int) {
 		}
 		x.shiftLeft(d, d, 16)
 	default:
-		x.ins("VMOVUPS %s, %s", at(k*t.stepBytes()+vector*x.vectorBytes()), x.v(d))
+		x.ins("VMOVUPS %s, %s", t.weightsAt(column, k*t.stepBytes(), x.vectorBytes()), x.v(d))
 	}
 }
 

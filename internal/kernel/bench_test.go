@@ -1,0 +1,50 @@
+package kernel
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/view"
+)
+
+// BenchmarkTallestTile runs one tile on cached data, in turn with FMAs alone.
+// The spread of the ratio shows how much of the core other tenants take.
+func BenchmarkTallestTile(b *testing.B) {
+	isa := Native()
+	if !isa.CanProbe() {
+		b.Skip("there is no assembly to measure")
+	}
+	const depth, calls = 1024, 100
+	memory, rowBytes := mem.Aligned(1<<20), 4*isa.panelWidth
+	for i := 3; i < len(memory); i += 4 {
+		memory[i] = 0x3c // small numbers, on pages that are really there
+	}
+	w, x, sums := mem.Start(memory), mem.Start(memory[1<<19:]), mem.Start(memory[3<<18:])
+	args := &Tile{
+		X: x, XStride: 4*depth + mem.CacheLine, W: w, Steps: depth,
+		Start: w, Out: sums, OutStride: rowBytes, Ahead: w.Addr(),
+	}
+	routines := isa.Gemm(view.Float32, false).Tiles[MaxRows]
+	tile := routines.One
+	if routines.Sparse != nil {
+		tile = routines.Sparse
+	}
+
+	var shares []float64
+	for b.Loop() {
+		start := time.Now()
+		for range calls {
+			tile(args)
+		}
+		rate := 2 * calls * depth * MaxRows * float64(isa.panelWidth) / float64(time.Since(start))
+		start = time.Now()
+		flops := isa.Multiply()
+		shares = append(shares, 100*rate/(float64(flops)/float64(time.Since(start))))
+	}
+	slices.Sort(shares)
+	b.ReportMetric(shares[len(shares)/10], "%-of-peak-p10")
+	b.ReportMetric(shares[len(shares)/2], "%-of-peak-median")
+	b.ReportMetric(shares[len(shares)*9/10], "%-of-peak-p90")
+}
