@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/cgo"
@@ -38,25 +39,30 @@ func BenchmarkBridgeOverhead(b *testing.B) {
 	l, _ := made.(*layer)
 
 	for _, m := range []int{1, 64} {
-		b.Run(fmt.Sprint("M=", m), func(b *testing.B) {
-			call := backend.Call{Y: ones(m), X: ones(m), Crew: workers}
+		call := backend.Call{Y: ones(m), X: ones(m), Crew: workers}
+		measure := func(b *testing.B, within func(step func() error) error) {
 			var ratios []float64
 			for b.Loop() {
-				through := testkit.Time(func() {
-					for range calls {
-						require.NoError(b, l.Forward(call))
-					}
-				})
-				ratios = append(ratios, float64(through)/float64(timeAlone(b, l, call, calls)))
+				require.NoError(b, within(func() (err error) {
+					through := testkit.Time(func() {
+						for i := 0; i < calls && err == nil; i++ {
+							err = l.Forward(call)
+						}
+					})
+					ratios = append(ratios, float64(through)/float64(timeAlone(b, l, call, calls)))
+					return err
+				}))
 			}
 			slices.Sort(ratios)
 			b.ReportMetric(100*(ratios[len(ratios)/2]-1), "%-added")
-		})
+		}
+		b.Run(fmt.Sprint("M=", m), func(b *testing.B) { measure(b, func(step func() error) error { return step() }) })
+		b.Run(fmt.Sprint("M=", m, "-in-a-step"), func(b *testing.B) { measure(b, workers.Step) })
 	}
 }
 
 func timeAlone(b *testing.B, l *layer, call backend.Call, calls int) (took time.Duration) {
-	require.NoError(b, call.Crew.Lend(func(t *crew.Thread) error {
+	assert.NoError(b, call.Crew.Lend(func(t *crew.Thread) error {
 		s, shape := seatOf(t), l.shape
 		shape.M = call.X.Rows()
 		matmul, err := s.matmul(shape)
