@@ -162,7 +162,11 @@ func (f *loadgenFlags) run(in *invocation) error {
 	if f.search {
 		result, err = f.searchPeak(in, s, settings)
 	} else {
-		fmt.Fprintf(in.stderr, "running %v\n", settings.Scenario)
+		if settings.Scenario == loadgen.Server {
+			fmt.Fprintf(in.stderr, "running Server at %g QPS\n", settings.TargetQPS)
+		} else {
+			fmt.Fprintf(in.stderr, "running %v\n", settings.Scenario)
+		}
 		result, err = s.run(in.ctx, settings)
 	}
 	if result != nil {
