@@ -26,14 +26,21 @@ for module in . tools peers/gomlx; do
 	(cd $module && go mod tidy -diff && golangci-lint run)
 done
 
-for target in {linux,darwin,windows}/{amd64,arm64} linux/386; do
-	CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go vet ./...
-	CGO_ENABLED=0 GOOS=${target%/*} GOARCH=${target#*/} go build -o /dev/null ./cmd/packmul
-done
-for tags in purego noacl acl,noacl; do
-	for arch in amd64 arm64; do
-		CGO_ENABLED=0 GOARCH=$arch go vet -tags $tags ./...
+# Compiling the dependencies for each system is most of the time here. So other
+# systems skip optimisation, and the tags are vetted where they make a difference.
+export CGO_ENABLED=0
+for arch in amd64 arm64; do
+	GOARCH=$arch go vet ./...
+	GOARCH=$arch go build ./...
+	for tags in purego noacl acl,noacl; do
+		GOARCH=$arch go vet -tags $tags ./acl ./cgo ./onednn ./linear ./internal/kernel
 	done
+done
+for target in {darwin,windows}/{amd64,arm64}; do
+	GOOS=${target%/*} GOARCH=${target#*/} go build -gcflags='all=-N -l' ./...
+done
+for target in darwin/arm64 windows/amd64; do
+	GOOS=${target%/*} GOARCH=${target#*/} go vet -gcflags='all=-N -l' ./...
 done
 for env in "$@"; do
 	# shellcheck disable=SC1090 # written by the build scripts
