@@ -260,8 +260,9 @@ main() {
 		acl_root=$prefix/src/acl
 		step compile-acl compile_acl
 	fi
-	if ((with_acl)); then step install-acl install_acl; fi
 	step compile-onednn compile_onednn
+	# Only now, or oneDNN would find this copy of the headers, which has no version to check.
+	if ((with_acl)); then step install-acl install_acl; fi
 	write_env
 	say "done. To use it: . $prefix/env && go build -tags acl"
 }
