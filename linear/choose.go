@@ -71,5 +71,5 @@ func describe(isa *kernel.ISA) string {
 	case isa.IsPortable():
 		return "the fallback runs on gonum, as this CPU lacks AVX2, FMA or F16C"
 	}
-	return "the fallback's best kernels for this CPU are " + isa.Name
+	return "the fallback runs its own assembly kernels, the best that this CPU and these options allow"
 }
