@@ -13,7 +13,10 @@ shellcheck scripts/*.sh peers/*.sh .ci/run
 actionlint .github/workflows/*.yml
 
 generated=$(mktemp -d)
-trap 'rm -rf "$generated"' EXIT
+# A shared cache replays findings from other checkouts, whose nolint comments may be gone.
+GOLANGCI_LINT_CACHE=$(mktemp -d)
+export GOLANGCI_LINT_CACHE
+trap 'rm -rf "$generated" "$GOLANGCI_LINT_CACHE"' EXIT
 go run -C tools ./asmgen -out "$generated"
 for file in "$generated"/*; do
 	cmp "$file" "internal/kernel/${file##*/}" || {
