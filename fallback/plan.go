@@ -48,7 +48,7 @@ func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
 			p.stretch = min(p.stretch, bytes/g.PanelOffset(kernel.DepthUnit)*kernel.DepthUnit)
 		}
 		p.group = max(1, bytes/g.PanelOffset(max(1, min(depth, p.stretch))))
-		p.panelCut.unit = min(p.group, 4)
+		p.panelCut.unit = min(p.group, unitPanels)
 	}
 
 	cols := int64(panels) * int64(g.PanelWidth())
@@ -60,14 +60,14 @@ func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
 
 	// Columns are cut first, since that reads no weight twice.
 	rowParts := max(p.rowCut.parts, rows/splitRows)
-	if ceilDiv(panels, p.panelCut.unit)*rowParts < min(wanted, 4*threads) {
+	if ceilDiv(panels, p.panelCut.unit)*rowParts < min(wanted, wholeUnitTasks*threads) {
 		p.panelCut.unit = 1
 	}
 	p.panelCut.parts = min(ceilDiv(panels, p.panelCut.unit), max(forSums+1, ceilDiv(wanted, p.rowCut.parts)))
 	if p.panelCut.parts*rowParts < threads {
 		rowParts = ceilDiv(rows, kernel.MaxRows) // better than idle cores
 	}
-	p.rowCut.parts = max(p.rowCut.parts, min(rowParts, ceilDiv(min(wanted, 8*threads), p.panelCut.parts)))
+	p.rowCut.parts = max(p.rowCut.parts, min(rowParts, ceilDiv(min(wanted, rowCutTasks*threads), p.panelCut.parts)))
 }
 
 // wantedTasks returns how many tasks the work deserves: fewer than the threads, or a multiple of them.

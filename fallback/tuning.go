@@ -38,6 +38,12 @@ const (
 	taskWork = 700_000
 	// tasksPerThread is enough that the wait for the last task is under 2% of a call.
 	tasksPerThread = 32
+	// Columns are cut in units of a group, up to unitPanels, so that a tile's x serves
+	// several panels. That gives way if it leaves under wholeUnitTasks for each thread.
+	unitPanels     = 4
+	wholeUnitTasks = 4
+	// Cutting rows reads the weights again, so it stops at rowCutTasks for each thread.
+	rowCutTasks = 8
 
 	// Rows of x that are a multiple of collidingBytes apart share their cache sets.
 	// Copying them apart gains 2 to 3%, once copyOutputs outputs share its cost.

@@ -217,16 +217,16 @@ func (r *runner) sample(c *contestant) error {
 
 // settle waits until c's idle threads stop spinning, which would slow the next engine.
 func (c *contestant) settle() {
+	pause := 20 * time.Millisecond // libgomp spins 300,000 times
 	switch c.engine.(type) {
 	case *external:
-		time.Sleep(250 * time.Millisecond) // Intel's OpenMP spins for 200 ms
+		pause = 250 * time.Millisecond // Intel's OpenMP spins for 200 ms
 	case *gonumPeer, *repacking:
-		time.Sleep(time.Millisecond)
-	default:
-		if c.info != nil && c.info.Backend == linear.Fallback {
-			time.Sleep(time.Millisecond)
-		} else {
-			time.Sleep(20 * time.Millisecond) // libgomp spins 300,000 times
+		pause = time.Millisecond
+	case *packmul:
+		if c.info.Backend == linear.Fallback {
+			pause = time.Millisecond
 		}
 	}
+	time.Sleep(pause)
 }
