@@ -11,18 +11,21 @@ var noBias [256]float32
 
 // A task computes one block of y on one thread. Its loops, from the outside in:
 //
-//	depth    a stretch of k; sums wait in scratch between stretches
-//	group    a few panels, whose weights for that stretch stay in the L2 cache
+//	span     some panels, whose sums wait in scratch between stretches
+//	stretch  some values of k
+//	group    a few panels, whose weights for that stretch stay in cache
 //	tile     up to six rows of x, which stay in the L1 cache
 //	panel    one call of the kernel
 type task struct {
 	*job
 	*scratch
 	block
-	tiles  int
-	k0, k1 int
-	x      rowsAt // the block's rows from k0 on, as the kernel reads them
-	sums   rowsAt
+	tiles        []tile
+	span0, span1 int // panels
+	k0, k1       int
+	x            rowsAt // the block's rows from k0 on, as the kernel reads them
+	sums         rowsAt
+	widened      rowsAt // one for each panel of a group
 }
 
 // rowsAt is rows that are so many bytes apart.
@@ -38,21 +41,29 @@ func (j *job) runTask(index, worker int) {
 	defer s.release()
 	var t task
 	t.job, t.scratch, t.block = j, s, j.block(index)
-	t.tiles = ceilDiv(t.rows, kernel.MaxRows)
-	t.workspace.Tile.PanelStride = t.panelBytes
+	t.tiles = t.cutTiles(s.tileMemory[:0], t.rows)
+	t.workspace.Tile.PanelStride, t.workspace.Tile.StreamStride = t.panelBytes, t.streamBytes
 
 	// A spare cache line keeps the rows of sums out of each other's cache sets.
-	t.sums.stride = 4*(t.panel1-t.panel0)*t.gemm.PanelWidth() + mem.CacheLine
+	depth, panelSums := t.X.Cols(), 4*t.gemm.PanelWidth()
+	t.sums.stride = min(t.span, t.panel1-t.panel0)*panelSums + mem.CacheLine
 	t.sums.first = t.sumsMemory.Room(t.rows * t.sums.stride)
+	if t.crowds(t.rows) && t.gemm.Widens() {
+		t.widened.stride = min(t.stretch, depth) * panelSums
+		t.widened.first = t.widenedMemory.Room(min(t.group, t.panel1-t.panel0) * t.widened.stride)
+	}
 
-	for depth := t.X.Cols(); ; t.k0 = t.k1 {
-		t.k1 = min(t.k0+t.stretch, depth)
-		t.stageX()
-		for first := t.panel0; first < t.panel1; first += t.group {
-			t.runGroup(first, min(first+t.group, t.panel1))
-		}
-		if t.k1 == depth {
-			return
+	for t.span0 = t.panel0; t.span0 < t.panel1; t.span0 = t.span1 {
+		t.span1 = min(t.span0+t.span, t.panel1)
+		for t.k0 = 0; ; t.k0 = t.k1 {
+			t.k1 = min(t.k0+t.stretch, depth)
+			t.stageX()
+			for first := t.span0; first < t.span1; first += t.group {
+				t.runGroup(first, min(first+t.group, t.span1))
+			}
+			if t.k1 == depth {
+				break
+			}
 		}
 	}
 }
@@ -63,7 +74,7 @@ func (t *task) stageX() {
 	switch {
 	case t.k0 == t.k1:
 		t.x = rowsAt{}
-	case g.CanRead(&t.X):
+	case !t.problem.stagesX:
 		t.x = rowsAt{t.X.Ptr(t.row0, t.k0), t.X.RowBytes()}
 	default:
 		staged := inputIn(&t.xMemory, g, t.rows, t.k1-t.k0)
@@ -76,8 +87,8 @@ func (t *task) stageX() {
 // runGroup passes every tile over the panels [first, end).
 func (t *task) runGroup(first, end int) {
 	g, args := t.gemm, &t.workspace.Tile
-	width, offset := g.PanelWidth(), g.PanelOffset(t.k0)
-	ahead, share := t.prefetchPlan(first, end)
+	width, offset, length := g.PanelWidth(), g.PanelOffset(t.k0), g.PanelOffset(t.k1-t.k0)
+	nextGroup := t.distanceAhead(first, end)
 	// With nothing left to do to them, the last sums go straight to y.
 	done := t.k1 == t.X.Cols()
 	directEnd := first
@@ -85,57 +96,48 @@ func (t *task) runGroup(first, end int) {
 		directEnd = max(first, min(end, t.Y.Cols()/width))
 	}
 
-	// Rows are shared out evenly: 7 is 4 + 3, never 6 + 1.
-	for tile, row := 0, 0; tile < t.tiles; tile, ahead = tile+1, ahead+share {
-		rows := ceilDiv(t.rows-row, t.tiles-tile)
-		routines := &g.Tiles[rows]
-		one, linesPerPrefetch := routines.One, 1
-		if routines.Sparse != nil && t.tiles >= routines.Sparseness {
-			one, linesPerPrefetch = routines.Sparse, routines.Sparseness
-		}
-		args.X, args.AheadStep = t.x.at(row, 0), ceilDiv(linesPerPrefetch*mem.CacheLine, t.tiles)
+	for i := range t.tiles {
+		tile := &t.tiles[i]
+		ahead := nextGroup + tile.share.offset(length)
+		args.X, args.AheadStep = t.x.at(tile.row, 0), tile.share.step
 		for panel := first; panel < end; {
-			routine, next := one, panel+1
-			if wide := panel + routines.WidePanels; t.tiles == 1 && wide > next && wide <= end && (wide <= directEnd || panel >= directEnd) {
-				routine, next = routines.Wide, wide
+			routine, next := tile.one, panel+1
+			if wide := panel + tile.widePanels; wide > next && wide <= end && (wide <= directEnd || panel >= directEnd) {
+				routine, next = tile.wide, wide
 			}
-			args.W = t.weights.Add(panel*t.panelBytes + offset)
+			args.W, args.Widened = t.weights.Add(panel*t.panelBytes+offset), t.widened.at(panel-first, 0)
 			args.Ahead = args.W.Addr() + uintptr(ahead)
-			args.Out, args.OutStride = t.sums.at(row, 4*(panel-t.panel0)*width), t.sums.stride
+			args.Out, args.OutStride = t.sums.at(tile.row, 4*(panel-t.span0)*width), t.sums.stride
 			args.Start, args.StartStride = args.Out, args.OutStride
 			if t.k0 == 0 {
 				args.Start, args.StartStride = t.biasAt(panel*width), 0
 			}
 			if panel < directEnd {
-				args.Out, args.OutStride = t.Y.Ptr(t.row0+row, panel*width), t.Y.RowBytes()
+				args.Out, args.OutStride = t.Y.Ptr(t.row0+tile.row, panel*width), t.Y.RowBytes()
 			}
 			preemptibly(routine, args)
 			panel = next
 		}
 		if done && directEnd < end {
-			t.finish(row, row+rows, directEnd, end)
+			t.finish(tile.row, tile.row+tile.rows, directEnd, end)
 		}
-		row += rows
 	}
 }
 
-// prefetchPlan returns how far beyond its own weights the first tile prefetches,
-// and how much further each later one does. The first tile over a group would
-// wait on memory while the later ones left it idle, so each fetches its share of
-// the group that comes next.
-func (t *task) prefetchPlan(first, end int) (ahead, share int) {
-	if t.tiles == 1 {
-		return streamAhead, 0
+// distanceAhead returns how far beyond the group [first, end) the weights to prefetch lie.
+func (t *task) distanceAhead(first, end int) int {
+	if len(t.tiles) == 1 {
+		return streamAhead
 	}
 	nextPanel, nextK := end, t.k0
 	switch {
-	case end < t.panel1:
+	case end < t.span1:
 	case t.k1 < t.X.Cols():
-		nextPanel, nextK = t.panel0, t.k1
-	default: // a worker's next task is usually the one beside this
+		nextPanel, nextK = t.span0, t.k1
+	default: // the next span, or the worker's next task, which is usually the one beside this
 		nextK = 0
 	}
-	return (nextPanel-first)*t.panelBytes + t.gemm.PanelOffset(nextK-t.k0), t.gemm.PanelOffset(t.k1-t.k0) / t.tiles
+	return (nextPanel-first)*t.panelBytes + t.gemm.PanelOffset(nextK-t.k0)
 }
 
 func (t *task) biasAt(col int) mem.Ptr {
@@ -149,7 +151,7 @@ func (t *task) biasAt(col int) mem.Ptr {
 func (t *task) finish(row0, row1, panel0, panel1 int) {
 	width := t.gemm.PanelWidth()
 	y := t.Y.Slice(t.row0+row0, t.row0+row1, panel0*width, min(panel1*width, t.Y.Cols()))
-	sums := view.Dense(view.Float32, y.Rows(), y.Cols(), t.sums.stride/4, t.sums.at(row0, 4*(panel0-t.panel0)*width))
+	sums := view.Dense(view.Float32, y.Rows(), y.Cols(), t.sums.stride/4, t.sums.at(row0, 4*(panel0-t.span0)*width))
 	t.gemm.Finish(t.workspace, &y, &sums, t.activation, t.Accumulate)
 }
 

@@ -14,32 +14,42 @@ import (
 )
 
 // A layer's weights are cut into panels of adjacent outputs, which lie end to
-// end. That one format serves every call.
+// end in each of the kernel's streams. That one format serves every call.
 type layer struct {
-	gemm       *kernel.Gemm
-	store      packed.Store
-	weights    mem.Ptr
-	panels     int
-	panelBytes int
-	bias       []float32 // padded to whole panels, or nil
-	activation kernel.Activation
+	gemm        *kernel.Gemm
+	store       packed.Store
+	weights     mem.Ptr
+	panels      int
+	panelBytes  int // in one stream
+	streamBytes int
+	bias        []float32 // padded to whole panels, or nil
+	activation  kernel.Activation
 }
+
+func newLayer(gemm *kernel.Gemm, out, in int) *layer {
+	l := &layer{gemm: gemm, panels: ceilDiv(out, gemm.PanelWidth())}
+	l.panelBytes, l.streamBytes = gemm.Strides(l.panels, in)
+	return l
+}
+
+func (l *layer) bytes() int { return l.gemm.Streams() * l.streamBytes }
 
 // New packs a layer for the fallback's kernels.
 func New(spec backend.Spec) (backend.Layer, error) {
-	gemm := spec.ISA.Gemm(spec.Weight.DType(), spec.BF16Math)
+	gemm := spec.ISA.Gemm(spec.Weight.DType(), spec.Weight.Rows(), spec.BF16Math)
 	out, in, width := spec.Weight.Rows(), spec.Weight.Cols(), gemm.PanelWidth()
-	if (float64(out)+float64(width))*(float64(in)+8)*float64(gemm.Weights.Size()) > view.MaxBytes {
+	if (float64(out)+float64(width))*(float64(in)+16)*float64(gemm.Weights.Size()) > view.MaxBytes {
 		return nil, fmt.Errorf("%w: %d×%d weights are past the limit of %d bytes",
 			backend.ErrUnsupported, out, in, view.MaxBytes)
 	}
-	l := &layer{gemm: gemm, panels: ceilDiv(out, width), panelBytes: gemm.PanelBytes(in), activation: spec.Activation}
+	l := newLayer(gemm, out, in)
+	l.activation = spec.Activation
 	if len(spec.Bias) > 0 {
 		l.bias = make([]float32, l.panels*width)
 		copy(l.bias, spec.Bias)
 	}
 	var err error
-	l.store, err = prepack.New(packed.Format{ID: gemm.Name, Bytes: l.panels * l.panelBytes}, func(w *packed.Weights) error {
+	l.store, err = prepack.New(packed.Format{ID: gemm.Name, Bytes: l.bytes()}, func(w *packed.Weights) error {
 		l.weights = w.Data
 		return l.Overwrite(spec)
 	})
@@ -54,13 +64,13 @@ func (l *layer) Overwrite(spec backend.Spec) error {
 		return spec.Crew.Compute(0, nil) // nothing to pack, but a closed pool is an error all the same
 	}
 	weight, width := spec.Weight, l.gemm.PanelWidth()
-	perTask := ceilDiv(packTaskBytes, l.panelBytes)
+	perTask := ceilDiv(packTaskBytes, l.panelBytes*l.gemm.Streams())
 	return spec.Crew.Compute(ceilDiv(l.panels, perTask), func(task, worker int) {
 		s := takeScratch(worker)
 		defer s.release()
 		for p := task * perTask; p < min((task+1)*perTask, l.panels); p++ {
 			rows := weight.Slice(p*width, min((p+1)*width, weight.Rows()), 0, weight.Cols())
-			l.gemm.PackPanel(s.workspace, l.weights.Add(p*l.panelBytes), rows)
+			l.gemm.PackPanel(s.workspace, l.weights.Add(p*l.panelBytes), l.streamBytes, rows)
 		}
 	})
 }

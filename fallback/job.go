@@ -14,6 +14,7 @@ import (
 type job struct {
 	*layer
 	backend.Call
+	problem problem
 	plan
 	converted                view.Matrix
 	computeBody, convertBody func(task, worker int)
@@ -41,11 +42,12 @@ func (l *layer) Forward(call backend.Call) (err error) {
 
 // rowsCollide reports whether x is worth copying, just to spread its rows over the cache's sets.
 func (j *job) rowsCollide() bool {
-	return j.X.Rows() > lowRows && j.X.RowBytes()%collidingBytes == 0 && j.Y.Cols() >= copyOutputs
+	return j.X.Rows() > copyRows && j.X.RowBytes()%collidingBytes == 0 && j.Y.Cols() >= copyOutputs
 }
 
 func (j *job) compute() error {
-	j.choose(j.gemm, j.Y.Rows(), j.panels, j.X.Cols(), j.Crew.Threads())
+	j.problem = problem{rows: j.Y.Rows(), depth: j.X.Cols(), threads: j.Crew.Threads(), stagesX: !j.gemm.CanRead(&j.X)}
+	j.choose(j.layer, j.problem)
 	return j.Crew.Compute(j.tasks(), j.computeBody)
 }
 

@@ -7,6 +7,7 @@ import "github.com/packmul/packmul/internal/kernel"
 type plan struct {
 	rowCut, panelCut cut
 	stretch          int // values of k in one kernel call
+	span             int // panels that go through all of k before the next ones
 	group            int // panels that one tile passes over before the next tile
 }
 
@@ -16,7 +17,7 @@ type cut struct{ total, unit, parts int }
 func (c cut) bounds(part int) (first, end int) {
 	units := ceilDiv(c.total, c.unit)
 	each, extra := units/c.parts, units%c.parts
-	at := func(part int) int { return min(c.total, (part*each+min(part, extra))*c.unit) }
+	at := func(part int) int { return min(c.total, (part*each+part*extra/c.parts)*c.unit) }
 	return at(part), at(part + 1)
 }
 
@@ -36,25 +37,59 @@ func (p *plan) block(task int) (b block) {
 	return b
 }
 
-func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
-	p.rowCut = cut{total: rows, unit: kernel.MaxRows, parts: ceilDiv(rows, blockRows)}
-	p.panelCut = cut{total: panels, parts: 1}
-	if rows <= kernel.MaxRows {
-		p.stretch, p.group, p.panelCut.unit = streamDepth, panels, max(1, g.Tiles[rows].WidePanels)
-	} else {
-		bytes := groupBytes
-		if p.stretch = stretchDepth; rows <= lowRows {
-			bytes = lowGroupBytes
-			p.stretch = min(p.stretch, bytes/g.PanelOffset(kernel.DepthUnit)*kernel.DepthUnit)
-		}
-		p.group = max(1, bytes/g.PanelOffset(max(1, min(depth, p.stretch))))
-		p.panelCut.unit = min(p.group, unitPanels)
-	}
+// A problem is what a plan depends on, beside the layer.
+type problem struct {
+	rows, depth, threads int
+	stagesX              bool // each task copies its part of x, once for each span
+}
 
-	cols := int64(panels) * int64(g.PanelWidth())
-	wanted := wantedTasks(float64(rows+weightRows)*float64(cols)*float64(depth+outputDepth), threads)
-	forSums := int(4 * int64(min(rows, blockRows)) * cols / sumsBytes)
-	if wanted == 1 && forSums == 0 {
+func (p *plan) choose(l *layer, c problem) {
+	p.chooseLoops(l, c)
+	p.chooseTasks(l, c)
+}
+
+// chooseLoops sets how a task goes through its block, and the unit in which columns are cut.
+func (p *plan) chooseLoops(l *layer, c problem) {
+	g := l.gemm
+	p.panelCut = cut{total: l.panels, parts: 1}
+	p.span = sumsBytes / (4 * min(c.rows, blockRows) * g.PanelWidth())
+	depthBytes := g.PanelOffset(g.Streams())
+	switch {
+	case c.rows <= kernel.MaxRows:
+		p.stretch, p.group, p.panelCut.unit = streamDepth, l.panels, max(1, l.loneTile(c.rows).widePanels)
+		return
+	case l.waitsOnMemory(c.rows) && !c.stagesX:
+		p.stretch = evenStretch(c.depth, shortStretchBytes/depthBytes, g.DepthUnit())
+		p.group = max(1, shortStretchBytes/(depthBytes*p.stretch))
+		p.span = p.group
+	default:
+		if l.crowds(c.rows) {
+			depthBytes = g.PanelWidth() * g.Input.Size()
+		}
+		p.stretch = evenStretch(c.depth, stretchDepth, g.DepthUnit())
+		p.group = max(1, groupBytes/(depthBytes*p.stretch))
+	}
+	p.panelCut.unit = min(p.group, unitPanels)
+}
+
+// waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
+func (l *layer) waitsOnMemory(rows int) bool {
+	g := l.gemm
+	return rows*g.Input.Size()*4 <= memoryRowsPerFourLanes*g.Lanes()*g.Weights.Size()
+}
+
+// evenStretch cuts depth into stretches of about equal length, so that each can prefetch the next.
+func evenStretch(depth, most, unit int) int {
+	units := max(1, ceilDiv(depth, unit))
+	return ceilDiv(units, ceilDiv(units, max(1, most/unit))) * unit
+}
+
+func (p *plan) chooseTasks(l *layer, c problem) {
+	rows, panels, threads := c.rows, l.panels, c.threads
+	p.rowCut = cut{total: rows, unit: kernel.MaxRows, parts: ceilDiv(rows, blockRows)}
+	cols := float64(panels) * float64(l.gemm.PanelWidth())
+	wanted := wantedTasks(float64(rows+weightRows)*cols*float64(c.depth+outputDepth), threads)
+	if wanted == 1 {
 		return
 	}
 
@@ -63,7 +98,7 @@ func (p *plan) choose(g *kernel.Gemm, rows, panels, depth, threads int) {
 	if ceilDiv(panels, p.panelCut.unit)*rowParts < min(wanted, wholeUnitTasks*threads) {
 		p.panelCut.unit = 1
 	}
-	p.panelCut.parts = min(ceilDiv(panels, p.panelCut.unit), max(forSums+1, ceilDiv(wanted, p.rowCut.parts)))
+	p.panelCut.parts = min(ceilDiv(panels, p.panelCut.unit), ceilDiv(wanted, p.rowCut.parts))
 	if p.panelCut.parts*rowParts < threads {
 		rowParts = ceilDiv(rows, kernel.MaxRows) // better than idle cores
 	}

@@ -11,8 +11,13 @@ import (
 	"github.com/packmul/packmul/internal/view"
 )
 
+// shapeOf returns a layer without weights, which is enough for planning.
+func shapeOf(isa *kernel.ISA, dtype view.DType, n, k int) *layer {
+	return newLayer(isa.Gemm(dtype, n, false), n, k)
+}
+
 func planFor(isa *kernel.ISA, m, n, k, threads int) (p plan) {
-	p.choose(isa.Gemm(view.Float32, false), m, ceilDiv(n, isa.PanelWidth()), k, threads)
+	p.choose(shapeOf(isa, view.Float32, n, k), problem{rows: m, depth: k, threads: threads})
 	return p
 }
 
@@ -22,12 +27,16 @@ func TestPlanCoversYOnceInBoundedBlocks(t *testing.T) {
 	for _, isa := range kernel.Available() {
 		for range 300 {
 			m, n, k, threads := size(2000), size(20000), size(20000), size(200)
-			p, panels := planFor(isa, m, n, k, threads), ceilDiv(n, isa.PanelWidth())
+			l := shapeOf(isa, view.DType(random.IntN(3)), n, k)
+			var p plan
+			p.choose(l, problem{rows: m, depth: k, threads: threads, stagesX: random.IntN(2) == 0})
+			require.True(t, p.span > 0 && p.group > 0 && p.stretch > 0 && p.stretch%l.gemm.DepthUnit() == 0, "%+v", p)
+			panels := l.panels
 			covered := make([]byte, m*panels)
 			for task := range p.tasks() {
 				b := p.block(task)
 				require.True(t, b.rows > 0 && b.rows <= blockRows && b.panel0 < b.panel1, "%+v of %+v", b, p)
-				require.LessOrEqual(t, 4*b.rows*(b.panel1-b.panel0)*isa.PanelWidth(), 2*sumsBytes)
+				require.LessOrEqual(t, 4*b.rows*p.span*l.gemm.PanelWidth(), sumsBytes)
 				for row := b.row0; row < b.row0+b.rows; row++ {
 					for panel := b.panel0; panel < b.panel1; panel++ {
 						covered[row*panels+panel]++
@@ -81,6 +90,18 @@ func TestSimulatedSplitFillsManyCoresAndSurvivesASlowOne(t *testing.T) {
 				t.Logf("%s, %d cores, M×N×K = %v: %d tasks, %.2f used, %.2f with a slow core", isa.Name, cores, c, p.tasks(), even, uneven)
 				require.GreaterOrEqual(t, even, 0.85)
 				require.GreaterOrEqual(t, uneven, 0.75)
+			}
+		}
+	}
+}
+
+// A worker that gets more than its share has some stolen, and with it the weights in its L2 cache.
+func TestEveryRunOfPartsGetsItsShare(t *testing.T) {
+	for total := 1; total <= 50; total++ {
+		for parts := 1; parts <= total; parts++ {
+			for part := range parts {
+				_, end := cut{total: total, unit: 1, parts: parts}.bounds(part)
+				require.Equal(t, (part+1)*total/parts, end)
 			}
 		}
 	}

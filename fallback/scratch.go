@@ -11,10 +11,11 @@ import (
 
 // scratch is the memory of one running task.
 type scratch struct {
-	mu                  sync.Mutex
-	workspace           *kernel.Workspace
-	xMemory, sumsMemory mem.Buffer
-	_                   [128]byte // keeps neighbours in different cache lines
+	mu                                 sync.Mutex
+	workspace                          *kernel.Workspace
+	xMemory, sumsMemory, widenedMemory mem.Buffer
+	tileMemory                         [blockRows / kernel.MaxRows]tile
+	_                                  [128]byte // keeps neighbours in different cache lines
 }
 
 // scratches bounds scratch memory, however many goroutines call. A task waits

@@ -10,13 +10,22 @@ const (
 	streamDepth = 4096
 
 	// groupBytes of weights stay in the L2 cache beside the next group, which is
-	// being prefetched, and x. A larger group reads x from L3 less often, but up
-	// to lowRows memory is the limit, and a smaller one keeps its stream steady.
-	// There, wide panels shorten their stretch to fit.
-	groupBytes    = 128 << 10
-	lowGroupBytes = 64 << 10
-	lowRows       = 32
+	// being prefetched, and x. A larger group reads x from L3 less often.
+	groupBytes = 128 << 10
 
+	// Memory is the limit up to so many rows for each four lanes of a register, in
+	// float32: 10 rows with AVX2 and 20 with AVX-512. Until then, a stretch has only
+	// shortStretchBytes of weights. They stay in the L1 cache, and the streams never pause.
+	memoryRowsPerFourLanes = 5
+	shortStretchBytes      = 16 << 10
+
+	// crowdTiles is the fewest tiles that make a crowd: one for each stream. It is
+	// also where widening once starts to pay for storing the result.
+	crowdTiles = 8
+
+	// A layer of up to cachedBytes may stay in the L2 caches between calls. There a
+	// single tile is bound by the FMA's latency, and on a larger layer by memory.
+	cachedBytes = 4 << 20
 	// streamAhead is how many bytes ahead a single tile prefetches its own panel: about one memory latency.
 	streamAhead = 1024
 
@@ -49,6 +58,7 @@ const (
 	// Copying them apart gains 2 to 3%, once copyOutputs outputs share its cost.
 	collidingBytes = 4096
 	copyOutputs    = 2048
+	copyRows       = 32
 
 	// convertedBytes bounds one call's converted x. A taller x goes in batches.
 	convertedBytes = 16 << 20

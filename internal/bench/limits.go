@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/packmul/packmul/internal/kernel"
@@ -34,9 +35,9 @@ func (l *Limits) Close() {
 	}
 }
 
-// Measure returns the pool's float32 GFLOPS and its GB/s from memory, over about 50 ms.
+// Measure returns the pool's float32 GFLOPS and its GB/s from memory, over about 60 ms.
 func (l *Limits) Measure(p *pool.Pool) (gflops, gbps float64, err error) {
-	const piece, passes = 1 << 20, 3
+	const piece, passes = 4 << 20, 2
 	bursts, flops := 200*p.Options().Threads, l.isa.Multiply()
 	start := time.Now()
 	if err := p.For(bursts, func(_, _ int) { l.isa.Multiply() }); err != nil {
@@ -45,11 +46,16 @@ func (l *Limits) Measure(p *pool.Pool) (gflops, gbps float64, err error) {
 	gflops = float64(bursts) * float64(flops) / float64(time.Since(start))
 
 	pieces := len(l.memory) / piece
-	start = time.Now()
-	for range passes {
-		if err := p.For(pieces, func(i, _ int) { l.isa.Read(l.memory[i*piece:][:piece]) }); err != nil {
-			return 0, 0, err
+	for _, reader := range l.isa.Readers() {
+		var bytes atomic.Int64
+		read := func(i, _ int) { bytes.Add(int64(reader.Read(l.memory[i*piece:][:piece]))) }
+		start = time.Now()
+		for range passes {
+			if err := p.For(pieces, read); err != nil {
+				return 0, 0, err
+			}
 		}
+		gbps = max(gbps, float64(bytes.Load())/float64(time.Since(start)))
 	}
-	return gflops, passes * float64(pieces) * piece / float64(time.Since(start)), nil
+	return gflops, gbps, nil
 }

@@ -54,8 +54,18 @@ func TestEveryBlockEdge(t *testing.T) {
 			for _, k := range scaled([]int{1023, 1024, 1025, 2047, 2049, 4095, 4096, 4097, 8195, 33001}, []int{2049, 4097}) {
 				s.checkExact(t, dtype, 67, k, scaled([]int{1, 2, 3, 6, 7, 33, 70}, []int{1, 3, 13}), linear.Options{})
 			}
+			s.checkExact(t, dtype, 130, scaled(1100, 300), scaled([]int{10, 11, 20, 21, 42, 43, 49}, []int{10, 43}), linear.Options{})
 			s.checkExact(t, dtype, 35, scaled(2100, 30), []int{257, 258, 259, 517, 1100}, linear.Options{})
 			s.checkExact(t, dtype, scaled(40000, 5000), 3, []int{1, 7, 40}, linear.Options{})
+		}
+	})
+}
+
+// A layer that is too large for the caches gives a few rows to other routines.
+func TestFewRowsOnALargeLayer(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, s subject) {
+		for _, dtype := range dtypes[:scaled(len(dtypes), 2)] {
+			s.checkExact(t, dtype, 500, 4321, upTo(6), linear.Options{})
 		}
 	})
 }

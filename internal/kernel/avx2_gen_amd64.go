@@ -5,30 +5,36 @@
 package kernel
 
 var avx2Arithmetic = arithmetic{
-	panelWidth: 16,
-	tilesF32: Tiles{
-		1: {One: gemmF32_1x16_avx2, Wide: gemmF32_1x64_avx2, WidePanels: 4},
-		2: {One: gemmF32_2x16_avx2, Wide: gemmF32_2x32_avx2, WidePanels: 2},
-		3: {One: gemmF32_3x16_avx2, Wide: gemmF32_3x32_avx2, WidePanels: 2},
-		4: {One: gemmF32_4x16_avx2, Sparse: gemmF32_4x16_avx2_sparse, Sparseness: 4},
-		5: {One: gemmF32_5x16_avx2, Sparse: gemmF32_5x16_avx2_sparse, Sparseness: 4},
-		6: {One: gemmF32_6x16_avx2, Sparse: gemmF32_6x16_avx2_sparse, Sparseness: 4},
-	},
-	tilesBF16: Tiles{
-		1: {One: gemmBF16_1x16_avx2, Wide: gemmBF16_1x64_avx2, WidePanels: 4},
-		2: {One: gemmBF16_2x16_avx2, Wide: gemmBF16_2x32_avx2, WidePanels: 2},
-		3: {One: gemmBF16_3x16_avx2, Wide: gemmBF16_3x32_avx2, WidePanels: 2},
-		4: {One: gemmBF16_4x16_avx2, Sparse: gemmBF16_4x16_avx2_sparse, Sparseness: 4},
-		5: {One: gemmBF16_5x16_avx2, Sparse: gemmBF16_5x16_avx2_sparse, Sparseness: 4},
-		6: {One: gemmBF16_6x16_avx2, Sparse: gemmBF16_6x16_avx2_sparse, Sparseness: 4},
-	},
-	tilesF16: Tiles{
-		1: {One: gemmF16_1x16_avx2, Wide: gemmF16_1x64_avx2, WidePanels: 4},
-		2: {One: gemmF16_2x16_avx2, Wide: gemmF16_2x32_avx2, WidePanels: 2},
-		3: {One: gemmF16_3x16_avx2, Wide: gemmF16_3x32_avx2, WidePanels: 2},
-		4: {One: gemmF16_4x16_avx2, Sparse: gemmF16_4x16_avx2_sparse, Sparseness: 4},
-		5: {One: gemmF16_5x16_avx2, Sparse: gemmF16_5x16_avx2_sparse, Sparseness: 4},
-		6: {One: gemmF16_6x16_avx2, Sparse: gemmF16_6x16_avx2_sparse, Sparseness: 4},
+	lanes:   8,
+	streams: 8,
+	widths: []tileSet{
+		{
+			panelWidth: 16,
+			tilesF32: Tiles{
+				1: {One: gemmF32_1x16_avx2, Wide: gemmF32_1x16x4_avx2, WidePanels: 4, Streaming: gemmF32_1x16_avx2},
+				2: {One: gemmF32_2x16_avx2, Wide: gemmF32_2x16x2_avx2, WidePanels: 2, Streaming: gemmF32_2x16_avx2},
+				3: {One: gemmF32_3x16_avx2, Wide: gemmF32_3x16x2_avx2, WidePanels: 2, Streaming: gemmF32_3x16_avx2},
+				4: {One: gemmF32_4x16_avx2, Streaming: gemmF32_4x16_avx2},
+				5: {One: gemmF32_5x16_avx2, Streaming: gemmF32_5x16_avx2, Leader: gemmF32_5x16_avx2_following, Follower: gemmF32_5x16_avx2_following},
+				6: {One: gemmF32_6x16_avx2, Streaming: gemmF32_6x16_avx2, Leader: gemmF32_6x16_avx2_following, Follower: gemmF32_6x16_avx2_following},
+			},
+			tilesBF16: Tiles{
+				1: {One: gemmBF16_1x16_avx2, Wide: gemmBF16_1x16x4_avx2, WidePanels: 4, Streaming: gemmBF16_1x16_avx2},
+				2: {One: gemmBF16_2x16_avx2, Wide: gemmBF16_2x16x2_avx2, WidePanels: 2, Streaming: gemmBF16_2x16_avx2},
+				3: {One: gemmBF16_3x16_avx2, Wide: gemmBF16_3x16x2_avx2, WidePanels: 2, Streaming: gemmBF16_3x16_avx2},
+				4: {One: gemmBF16_4x16_avx2, Streaming: gemmBF16_4x16_avx2},
+				5: {One: gemmBF16_5x16_avx2, Streaming: gemmBF16_5x16_avx2, Leader: gemmBF16_5x16_avx2_leading, Follower: gemmWidened_5x16_avx2_following},
+				6: {One: gemmBF16_6x16_avx2, Streaming: gemmBF16_6x16_avx2, Leader: gemmBF16_6x16_avx2_leading, Follower: gemmWidened_6x16_avx2_following},
+			},
+			tilesF16: Tiles{
+				1: {One: gemmF16_1x16_avx2, Wide: gemmF16_1x16x4_avx2, WidePanels: 4, Streaming: gemmF16_1x16_avx2},
+				2: {One: gemmF16_2x16_avx2, Wide: gemmF16_2x16x2_avx2, WidePanels: 2, Streaming: gemmF16_2x16_avx2},
+				3: {One: gemmF16_3x16_avx2, Wide: gemmF16_3x16x2_avx2, WidePanels: 2, Streaming: gemmF16_3x16_avx2},
+				4: {One: gemmF16_4x16_avx2, Streaming: gemmF16_4x16_avx2},
+				5: {One: gemmF16_5x16_avx2, Streaming: gemmF16_5x16_avx2, Leader: gemmF16_5x16_avx2_leading, Follower: gemmWidened_5x16_avx2_following},
+				6: {One: gemmF16_6x16_avx2, Streaming: gemmF16_6x16_avx2, Leader: gemmF16_6x16_avx2_leading, Follower: gemmWidened_6x16_avx2_following},
+			},
+		},
 	},
 	finish: finishers{
 		None:     finishNone_avx2,
@@ -48,115 +54,117 @@ var avx2Movers = movers{
 	narrowF16:       narrowF16_avx2,
 }
 
-var avx2Probes = probes{multiply: multiplyOnly_avx2, flopsPerTurn: 192, read: readOnly_avx2, streams: 4}
+var avx2Multiplier = multiplier{routine: multiplyOnly_avx2, flopsPerTurn: 192}
+
+var avx2Readers = []Reader{
+	{routine: readOnly4_avx2, streams: 4},
+	{routine: readOnly16_avx2, streams: 16},
+}
 
 //go:noescape
 func gemmF32_1x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_1x64_avx2(a *Tile)
+func gemmF32_1x16x4_avx2(a *Tile)
 
 //go:noescape
 func gemmF32_2x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_2x32_avx2(a *Tile)
+func gemmF32_2x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmF32_3x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_3x32_avx2(a *Tile)
+func gemmF32_3x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmF32_4x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_4x16_avx2_sparse(a *Tile)
-
-//go:noescape
 func gemmF32_5x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_5x16_avx2_sparse(a *Tile)
+func gemmF32_5x16_avx2_following(a *Tile)
 
 //go:noescape
 func gemmF32_6x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_6x16_avx2_sparse(a *Tile)
+func gemmF32_6x16_avx2_following(a *Tile)
 
 //go:noescape
 func gemmBF16_1x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_1x64_avx2(a *Tile)
+func gemmBF16_1x16x4_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16_2x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_2x32_avx2(a *Tile)
+func gemmBF16_2x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16_3x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_3x32_avx2(a *Tile)
+func gemmBF16_3x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16_4x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_4x16_avx2_sparse(a *Tile)
-
-//go:noescape
 func gemmBF16_5x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_5x16_avx2_sparse(a *Tile)
+func gemmBF16_5x16_avx2_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_5x16_avx2_following(a *Tile)
 
 //go:noescape
 func gemmBF16_6x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_6x16_avx2_sparse(a *Tile)
+func gemmBF16_6x16_avx2_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_6x16_avx2_following(a *Tile)
 
 //go:noescape
 func gemmF16_1x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_1x64_avx2(a *Tile)
+func gemmF16_1x16x4_avx2(a *Tile)
 
 //go:noescape
 func gemmF16_2x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_2x32_avx2(a *Tile)
+func gemmF16_2x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmF16_3x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_3x32_avx2(a *Tile)
+func gemmF16_3x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmF16_4x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_4x16_avx2_sparse(a *Tile)
-
-//go:noescape
 func gemmF16_5x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_5x16_avx2_sparse(a *Tile)
+func gemmF16_5x16_avx2_leading(a *Tile)
 
 //go:noescape
 func gemmF16_6x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_6x16_avx2_sparse(a *Tile)
+func gemmF16_6x16_avx2_leading(a *Tile)
 
 //go:noescape
 func finishNone_avx2(a *Finish)
@@ -195,4 +203,7 @@ func narrowF16_avx2(a *run)
 func multiplyOnly_avx2(a *run)
 
 //go:noescape
-func readOnly_avx2(a *run)
+func readOnly4_avx2(a *run)
+
+//go:noescape
+func readOnly16_avx2(a *run)

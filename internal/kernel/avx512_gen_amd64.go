@@ -5,38 +5,149 @@
 package kernel
 
 var avx512Arithmetic = arithmetic{
-	panelWidth: 64,
-	tilesF32: Tiles{
-		1: {One: gemmF32_1x64_avx512, Wide: gemmF32_1x256_avx512, WidePanels: 4},
-		2: {One: gemmF32_2x64_avx512, Wide: gemmF32_2x128_avx512, WidePanels: 2},
-		3: {One: gemmF32_3x64_avx512},
-		4: {One: gemmF32_4x64_avx512, Sparse: gemmF32_4x64_avx512_sparse, Sparseness: 4},
-		5: {One: gemmF32_5x64_avx512, Sparse: gemmF32_5x64_avx512_sparse, Sparseness: 4},
-		6: {One: gemmF32_6x64_avx512, Sparse: gemmF32_6x64_avx512_sparse, Sparseness: 4},
-	},
-	tilesBF16: Tiles{
-		1: {One: gemmBF16_1x64_avx512, Wide: gemmBF16_1x256_avx512, WidePanels: 4},
-		2: {One: gemmBF16_2x64_avx512, Wide: gemmBF16_2x128_avx512, WidePanels: 2},
-		3: {One: gemmBF16_3x64_avx512},
-		4: {One: gemmBF16_4x64_avx512, Sparse: gemmBF16_4x64_avx512_sparse, Sparseness: 4},
-		5: {One: gemmBF16_5x64_avx512, Sparse: gemmBF16_5x64_avx512_sparse, Sparseness: 4},
-		6: {One: gemmBF16_6x64_avx512, Sparse: gemmBF16_6x64_avx512_sparse, Sparseness: 4},
-	},
-	tilesF16: Tiles{
-		1: {One: gemmF16_1x64_avx512, Wide: gemmF16_1x256_avx512, WidePanels: 4},
-		2: {One: gemmF16_2x64_avx512, Wide: gemmF16_2x128_avx512, WidePanels: 2},
-		3: {One: gemmF16_3x64_avx512},
-		4: {One: gemmF16_4x64_avx512, Sparse: gemmF16_4x64_avx512_sparse, Sparseness: 4},
-		5: {One: gemmF16_5x64_avx512, Sparse: gemmF16_5x64_avx512_sparse, Sparseness: 4},
-		6: {One: gemmF16_6x64_avx512, Sparse: gemmF16_6x64_avx512_sparse, Sparseness: 4},
-	},
-	tilesDot: Tiles{
-		1: {One: gemmDot_1x64_avx512, Wide: gemmDot_1x256_avx512, WidePanels: 4},
-		2: {One: gemmDot_2x64_avx512, Wide: gemmDot_2x128_avx512, WidePanels: 2},
-		3: {One: gemmDot_3x64_avx512},
-		4: {One: gemmDot_4x64_avx512, Sparse: gemmDot_4x64_avx512_sparse, Sparseness: 4},
-		5: {One: gemmDot_5x64_avx512, Sparse: gemmDot_5x64_avx512_sparse, Sparseness: 4},
-		6: {One: gemmDot_6x64_avx512, Sparse: gemmDot_6x64_avx512_sparse, Sparseness: 4},
+	lanes:   16,
+	streams: 8,
+	widths: []tileSet{
+		{
+			panelWidth: 64,
+			tilesF32: Tiles{
+				1: {One: gemmF32_1x64_avx512, Wide: gemmF32_1x64x2_avx512, WidePanels: 2, Streaming: gemmF32_1x64_avx512_streaming},
+				2: {One: gemmF32_2x64_avx512, Streaming: gemmF32_2x64_avx512_streaming},
+				3: {One: gemmF32_3x64_avx512, Streaming: gemmF32_3x64_avx512_streaming},
+				4: {One: gemmF32_4x64_avx512, Streaming: gemmF32_4x64_avx512_streaming},
+				5: {One: gemmF32_5x64_avx512, Streaming: gemmF32_5x64_avx512_streaming, Leader: gemmF32_5x64_avx512_following, Follower: gemmF32_5x64_avx512_following},
+				6: {One: gemmF32_6x64_avx512, Streaming: gemmF32_6x64_avx512_streaming, Leader: gemmF32_6x64_avx512_following, Follower: gemmF32_6x64_avx512_following},
+			},
+			tilesBF16: Tiles{
+				1: {One: gemmBF16_1x64_avx512, Wide: gemmBF16_1x64x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x64_avx512_streaming},
+				2: {One: gemmBF16_2x64_avx512, Streaming: gemmBF16_2x64_avx512_streaming},
+				3: {One: gemmBF16_3x64_avx512, Streaming: gemmBF16_3x64_avx512_streaming},
+				4: {One: gemmBF16_4x64_avx512, Streaming: gemmBF16_4x64_avx512_streaming},
+				5: {One: gemmBF16_5x64_avx512, Streaming: gemmBF16_5x64_avx512_streaming, Leader: gemmBF16_5x64_avx512_leading, Follower: gemmWidened_5x64_avx512_following},
+				6: {One: gemmBF16_6x64_avx512, Streaming: gemmBF16_6x64_avx512_streaming, Leader: gemmBF16_6x64_avx512_leading, Follower: gemmWidened_6x64_avx512_following},
+			},
+			tilesF16: Tiles{
+				1: {One: gemmF16_1x64_avx512, Wide: gemmF16_1x64x2_avx512, WidePanels: 2, Streaming: gemmF16_1x64_avx512_streaming},
+				2: {One: gemmF16_2x64_avx512, Streaming: gemmF16_2x64_avx512_streaming},
+				3: {One: gemmF16_3x64_avx512, Streaming: gemmF16_3x64_avx512_streaming},
+				4: {One: gemmF16_4x64_avx512, Streaming: gemmF16_4x64_avx512_streaming},
+				5: {One: gemmF16_5x64_avx512, Streaming: gemmF16_5x64_avx512_streaming, Leader: gemmF16_5x64_avx512_leading, Follower: gemmWidened_5x64_avx512_following},
+				6: {One: gemmF16_6x64_avx512, Streaming: gemmF16_6x64_avx512_streaming, Leader: gemmF16_6x64_avx512_leading, Follower: gemmWidened_6x64_avx512_following},
+			},
+			tilesDot: Tiles{
+				1: {One: gemmDot_1x64_avx512, Wide: gemmDot_1x64x2_avx512, WidePanels: 2, Streaming: gemmDot_1x64_avx512_streaming},
+				2: {One: gemmDot_2x64_avx512, Streaming: gemmDot_2x64_avx512_streaming},
+				3: {One: gemmDot_3x64_avx512, Streaming: gemmDot_3x64_avx512_streaming},
+				4: {One: gemmDot_4x64_avx512, Streaming: gemmDot_4x64_avx512_streaming},
+				5: {One: gemmDot_5x64_avx512, Streaming: gemmDot_5x64_avx512_streaming, Leader: gemmDot_5x64_avx512_following, Follower: gemmDot_5x64_avx512_following},
+				6: {One: gemmDot_6x64_avx512, Streaming: gemmDot_6x64_avx512_streaming, Leader: gemmDot_6x64_avx512_following, Follower: gemmDot_6x64_avx512_following},
+			},
+		},
+		{
+			panelWidth: 48,
+			tilesF32: Tiles{
+				1: {One: gemmF32_1x48_avx512, Wide: gemmF32_1x48x2_avx512, WidePanels: 2, Streaming: gemmF32_1x48_avx512},
+				2: {One: gemmF32_2x48_avx512, Streaming: gemmF32_2x48_avx512},
+				3: {One: gemmF32_3x48_avx512, Streaming: gemmF32_3x48_avx512},
+				4: {One: gemmF32_4x48_avx512, Streaming: gemmF32_4x48_avx512},
+				5: {One: gemmF32_5x48_avx512, Streaming: gemmF32_5x48_avx512, Leader: gemmF32_5x48_avx512_following, Follower: gemmF32_5x48_avx512_following},
+				6: {One: gemmF32_6x48_avx512, Streaming: gemmF32_6x48_avx512, Leader: gemmF32_6x48_avx512_following, Follower: gemmF32_6x48_avx512_following},
+			},
+			tilesBF16: Tiles{
+				1: {One: gemmBF16_1x48_avx512, Wide: gemmBF16_1x48x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x48_avx512},
+				2: {One: gemmBF16_2x48_avx512, Streaming: gemmBF16_2x48_avx512},
+				3: {One: gemmBF16_3x48_avx512, Streaming: gemmBF16_3x48_avx512},
+				4: {One: gemmBF16_4x48_avx512, Streaming: gemmBF16_4x48_avx512},
+				5: {One: gemmBF16_5x48_avx512, Streaming: gemmBF16_5x48_avx512, Leader: gemmBF16_5x48_avx512_leading, Follower: gemmWidened_5x48_avx512_following},
+				6: {One: gemmBF16_6x48_avx512, Streaming: gemmBF16_6x48_avx512, Leader: gemmBF16_6x48_avx512_leading, Follower: gemmWidened_6x48_avx512_following},
+			},
+			tilesF16: Tiles{
+				1: {One: gemmF16_1x48_avx512, Wide: gemmF16_1x48x2_avx512, WidePanels: 2, Streaming: gemmF16_1x48_avx512},
+				2: {One: gemmF16_2x48_avx512, Streaming: gemmF16_2x48_avx512},
+				3: {One: gemmF16_3x48_avx512, Streaming: gemmF16_3x48_avx512},
+				4: {One: gemmF16_4x48_avx512, Streaming: gemmF16_4x48_avx512},
+				5: {One: gemmF16_5x48_avx512, Streaming: gemmF16_5x48_avx512, Leader: gemmF16_5x48_avx512_leading, Follower: gemmWidened_5x48_avx512_following},
+				6: {One: gemmF16_6x48_avx512, Streaming: gemmF16_6x48_avx512, Leader: gemmF16_6x48_avx512_leading, Follower: gemmWidened_6x48_avx512_following},
+			},
+			tilesDot: Tiles{
+				1: {One: gemmDot_1x48_avx512, Wide: gemmDot_1x48x2_avx512, WidePanels: 2, Streaming: gemmDot_1x48_avx512},
+				2: {One: gemmDot_2x48_avx512, Streaming: gemmDot_2x48_avx512},
+				3: {One: gemmDot_3x48_avx512, Streaming: gemmDot_3x48_avx512},
+				4: {One: gemmDot_4x48_avx512, Streaming: gemmDot_4x48_avx512},
+				5: {One: gemmDot_5x48_avx512, Streaming: gemmDot_5x48_avx512, Leader: gemmDot_5x48_avx512_following, Follower: gemmDot_5x48_avx512_following},
+				6: {One: gemmDot_6x48_avx512, Streaming: gemmDot_6x48_avx512, Leader: gemmDot_6x48_avx512_following, Follower: gemmDot_6x48_avx512_following},
+			},
+		},
+		{
+			panelWidth: 32,
+			tilesF32: Tiles{
+				1: {One: gemmF32_1x32_avx512, Wide: gemmF32_1x32x2_avx512, WidePanels: 2, Streaming: gemmF32_1x32_avx512},
+				2: {One: gemmF32_2x32_avx512, Streaming: gemmF32_2x32_avx512},
+				3: {One: gemmF32_3x32_avx512, Streaming: gemmF32_3x32_avx512},
+				4: {One: gemmF32_4x32_avx512, Streaming: gemmF32_4x32_avx512},
+				5: {One: gemmF32_5x32_avx512, Streaming: gemmF32_5x32_avx512, Leader: gemmF32_5x32_avx512_following, Follower: gemmF32_5x32_avx512_following},
+				6: {One: gemmF32_6x32_avx512, Streaming: gemmF32_6x32_avx512, Leader: gemmF32_6x32_avx512_following, Follower: gemmF32_6x32_avx512_following},
+			},
+			tilesBF16: Tiles{
+				1: {One: gemmBF16_1x32_avx512, Wide: gemmBF16_1x32x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x32_avx512},
+				2: {One: gemmBF16_2x32_avx512, Streaming: gemmBF16_2x32_avx512},
+				3: {One: gemmBF16_3x32_avx512, Streaming: gemmBF16_3x32_avx512},
+				4: {One: gemmBF16_4x32_avx512, Streaming: gemmBF16_4x32_avx512},
+				5: {One: gemmBF16_5x32_avx512, Streaming: gemmBF16_5x32_avx512, Leader: gemmBF16_5x32_avx512_leading, Follower: gemmWidened_5x32_avx512_following},
+				6: {One: gemmBF16_6x32_avx512, Streaming: gemmBF16_6x32_avx512, Leader: gemmBF16_6x32_avx512_leading, Follower: gemmWidened_6x32_avx512_following},
+			},
+			tilesF16: Tiles{
+				1: {One: gemmF16_1x32_avx512, Wide: gemmF16_1x32x2_avx512, WidePanels: 2, Streaming: gemmF16_1x32_avx512},
+				2: {One: gemmF16_2x32_avx512, Streaming: gemmF16_2x32_avx512},
+				3: {One: gemmF16_3x32_avx512, Streaming: gemmF16_3x32_avx512},
+				4: {One: gemmF16_4x32_avx512, Streaming: gemmF16_4x32_avx512},
+				5: {One: gemmF16_5x32_avx512, Streaming: gemmF16_5x32_avx512, Leader: gemmF16_5x32_avx512_leading, Follower: gemmWidened_5x32_avx512_following},
+				6: {One: gemmF16_6x32_avx512, Streaming: gemmF16_6x32_avx512, Leader: gemmF16_6x32_avx512_leading, Follower: gemmWidened_6x32_avx512_following},
+			},
+			tilesDot: Tiles{
+				1: {One: gemmDot_1x32_avx512, Wide: gemmDot_1x32x2_avx512, WidePanels: 2, Streaming: gemmDot_1x32_avx512},
+				2: {One: gemmDot_2x32_avx512, Streaming: gemmDot_2x32_avx512},
+				3: {One: gemmDot_3x32_avx512, Streaming: gemmDot_3x32_avx512},
+				4: {One: gemmDot_4x32_avx512, Streaming: gemmDot_4x32_avx512},
+				5: {One: gemmDot_5x32_avx512, Streaming: gemmDot_5x32_avx512, Leader: gemmDot_5x32_avx512_following, Follower: gemmDot_5x32_avx512_following},
+				6: {One: gemmDot_6x32_avx512, Streaming: gemmDot_6x32_avx512, Leader: gemmDot_6x32_avx512_following, Follower: gemmDot_6x32_avx512_following},
+			},
+		},
+		{
+			panelWidth: 16,
+			tilesF32: Tiles{
+				1: {One: gemmF32_1x16_avx512, Wide: gemmF32_1x16x2_avx512, WidePanels: 2, Streaming: gemmF32_1x16_avx512},
+				2: {One: gemmF32_2x16_avx512, Streaming: gemmF32_2x16_avx512},
+				3: {One: gemmF32_3x16_avx512, Streaming: gemmF32_3x16_avx512},
+				4: {One: gemmF32_4x16_avx512, Streaming: gemmF32_4x16_avx512},
+				5: {One: gemmF32_5x16_avx512, Streaming: gemmF32_5x16_avx512, Leader: gemmF32_5x16_avx512_following, Follower: gemmF32_5x16_avx512_following},
+				6: {One: gemmF32_6x16_avx512, Streaming: gemmF32_6x16_avx512, Leader: gemmF32_6x16_avx512_following, Follower: gemmF32_6x16_avx512_following},
+			},
+			tilesBF16: Tiles{
+				1: {One: gemmBF16_1x16_avx512, Wide: gemmBF16_1x16x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x16_avx512},
+				2: {One: gemmBF16_2x16_avx512, Streaming: gemmBF16_2x16_avx512},
+				3: {One: gemmBF16_3x16_avx512, Streaming: gemmBF16_3x16_avx512},
+				4: {One: gemmBF16_4x16_avx512, Streaming: gemmBF16_4x16_avx512},
+				5: {One: gemmBF16_5x16_avx512, Streaming: gemmBF16_5x16_avx512, Leader: gemmBF16_5x16_avx512_leading, Follower: gemmWidened_5x16_avx512_following},
+				6: {One: gemmBF16_6x16_avx512, Streaming: gemmBF16_6x16_avx512, Leader: gemmBF16_6x16_avx512_leading, Follower: gemmWidened_6x16_avx512_following},
+			},
+			tilesF16: Tiles{
+				1: {One: gemmF16_1x16_avx512, Wide: gemmF16_1x16x2_avx512, WidePanels: 2, Streaming: gemmF16_1x16_avx512},
+				2: {One: gemmF16_2x16_avx512, Streaming: gemmF16_2x16_avx512},
+				3: {One: gemmF16_3x16_avx512, Streaming: gemmF16_3x16_avx512},
+				4: {One: gemmF16_4x16_avx512, Streaming: gemmF16_4x16_avx512},
+				5: {One: gemmF16_5x16_avx512, Streaming: gemmF16_5x16_avx512, Leader: gemmF16_5x16_avx512_leading, Follower: gemmWidened_5x16_avx512_following},
+				6: {One: gemmF16_6x16_avx512, Streaming: gemmF16_6x16_avx512, Leader: gemmF16_6x16_avx512_leading, Follower: gemmWidened_6x16_avx512_following},
+			},
+			tilesDot: Tiles{
+				1: {One: gemmDot_1x16_avx512, Wide: gemmDot_1x16x2_avx512, WidePanels: 2, Streaming: gemmDot_1x16_avx512},
+				2: {One: gemmDot_2x16_avx512, Streaming: gemmDot_2x16_avx512},
+				3: {One: gemmDot_3x16_avx512, Streaming: gemmDot_3x16_avx512},
+				4: {One: gemmDot_4x16_avx512, Streaming: gemmDot_4x16_avx512},
+				5: {One: gemmDot_5x16_avx512, Streaming: gemmDot_5x16_avx512, Leader: gemmDot_5x16_avx512_following, Follower: gemmDot_5x16_avx512_following},
+				6: {One: gemmDot_6x16_avx512, Streaming: gemmDot_6x16_avx512, Leader: gemmDot_6x16_avx512_following, Follower: gemmDot_6x16_avx512_following},
+			},
+		},
 	},
 	finish: finishers{
 		None:     finishNone_avx512,
@@ -47,139 +158,535 @@ var avx512Arithmetic = arithmetic{
 	},
 }
 
-var avx512Probes = probes{multiply: multiplyOnly_avx512, flopsPerTurn: 768, read: readOnly_avx512, streams: 4}
+var avx512Multiplier = multiplier{routine: multiplyOnly_avx512, flopsPerTurn: 768}
 
 //go:noescape
 func gemmF32_1x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_1x256_avx512(a *Tile)
+func gemmF32_1x64x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF32_2x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_2x128_avx512(a *Tile)
+func gemmF32_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF32_3x64_avx512(a *Tile)
 
 //go:noescape
+func gemmF32_3x64_avx512_streaming(a *Tile)
+
+//go:noescape
 func gemmF32_4x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_4x64_avx512_sparse(a *Tile)
+func gemmF32_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF32_5x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_5x64_avx512_sparse(a *Tile)
+func gemmF32_5x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF32_5x64_avx512_following(a *Tile)
 
 //go:noescape
 func gemmF32_6x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_6x64_avx512_sparse(a *Tile)
+func gemmF32_6x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF32_6x64_avx512_following(a *Tile)
 
 //go:noescape
 func gemmBF16_1x64_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_1x256_avx512(a *Tile)
+func gemmBF16_1x64x2_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmBF16_2x64_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_2x128_avx512(a *Tile)
+func gemmBF16_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmBF16_3x64_avx512(a *Tile)
 
 //go:noescape
+func gemmBF16_3x64_avx512_streaming(a *Tile)
+
+//go:noescape
 func gemmBF16_4x64_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_4x64_avx512_sparse(a *Tile)
+func gemmBF16_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmBF16_5x64_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_5x64_avx512_sparse(a *Tile)
+func gemmBF16_5x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16_5x64_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_5x64_avx512_following(a *Tile)
 
 //go:noescape
 func gemmBF16_6x64_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_6x64_avx512_sparse(a *Tile)
+func gemmBF16_6x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16_6x64_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_6x64_avx512_following(a *Tile)
 
 //go:noescape
 func gemmF16_1x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_1x256_avx512(a *Tile)
+func gemmF16_1x64x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF16_2x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_2x128_avx512(a *Tile)
+func gemmF16_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF16_3x64_avx512(a *Tile)
 
 //go:noescape
+func gemmF16_3x64_avx512_streaming(a *Tile)
+
+//go:noescape
 func gemmF16_4x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_4x64_avx512_sparse(a *Tile)
+func gemmF16_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF16_5x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_5x64_avx512_sparse(a *Tile)
+func gemmF16_5x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF16_5x64_avx512_leading(a *Tile)
 
 //go:noescape
 func gemmF16_6x64_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_6x64_avx512_sparse(a *Tile)
+func gemmF16_6x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF16_6x64_avx512_leading(a *Tile)
 
 //go:noescape
 func gemmDot_1x64_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_1x256_avx512(a *Tile)
+func gemmDot_1x64x2_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmDot_2x64_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_2x128_avx512(a *Tile)
+func gemmDot_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmDot_3x64_avx512(a *Tile)
 
 //go:noescape
+func gemmDot_3x64_avx512_streaming(a *Tile)
+
+//go:noescape
 func gemmDot_4x64_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_4x64_avx512_sparse(a *Tile)
+func gemmDot_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmDot_5x64_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_5x64_avx512_sparse(a *Tile)
+func gemmDot_5x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDot_5x64_avx512_following(a *Tile)
 
 //go:noescape
 func gemmDot_6x64_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_6x64_avx512_sparse(a *Tile)
+func gemmDot_6x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDot_6x64_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF32_1x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_1x48x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_2x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_3x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x48_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF32_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_6x48_avx512_following(a *Tile)
+
+//go:noescape
+func gemmBF16_1x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_1x48x2_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_2x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_3x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x48_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_5x48_avx512_following(a *Tile)
+
+//go:noescape
+func gemmBF16_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x48_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_6x48_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF16_1x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_1x48x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_2x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_3x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x48_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmF16_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_6x48_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmDot_1x48_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_1x48x2_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_2x48_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_3x48_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_5x48_avx512_following(a *Tile)
+
+//go:noescape
+func gemmDot_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_6x48_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF32_1x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_1x32x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_2x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_3x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x32_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF32_6x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_6x32_avx512_following(a *Tile)
+
+//go:noescape
+func gemmBF16_1x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_1x32x2_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_2x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_3x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x32_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_5x32_avx512_following(a *Tile)
+
+//go:noescape
+func gemmBF16_6x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x32_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_6x32_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF16_1x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_1x32x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_2x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_3x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x32_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmF16_6x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_6x32_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmDot_1x32_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_1x32x2_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_2x32_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_3x32_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_5x32_avx512_following(a *Tile)
+
+//go:noescape
+func gemmDot_6x32_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_6x32_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF32_1x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_1x16x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_2x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_3x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_4x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x16_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF32_6x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_6x16_avx512_following(a *Tile)
+
+//go:noescape
+func gemmBF16_1x16_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_1x16x2_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_2x16_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_3x16_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_4x16_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x16_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x16_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_5x16_avx512_following(a *Tile)
+
+//go:noescape
+func gemmBF16_6x16_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x16_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_6x16_avx512_following(a *Tile)
+
+//go:noescape
+func gemmF16_1x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_1x16x2_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_2x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_3x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_4x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x16_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmF16_6x16_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_6x16_avx512_leading(a *Tile)
+
+//go:noescape
+func gemmDot_1x16_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_1x16x2_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_2x16_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_3x16_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_4x16_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_5x16_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_5x16_avx512_following(a *Tile)
+
+//go:noescape
+func gemmDot_6x16_avx512(a *Tile)
+
+//go:noescape
+func gemmDot_6x16_avx512_following(a *Tile)
 
 //go:noescape
 func finishNone_avx512(a *Finish)
@@ -198,6 +705,3 @@ func finishSiLU_avx512(a *Finish)
 
 //go:noescape
 func multiplyOnly_avx512(a *run)
-
-//go:noescape
-func readOnly_avx512(a *run)

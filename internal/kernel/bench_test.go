@@ -17,20 +17,18 @@ func BenchmarkTallestTile(b *testing.B) {
 		b.Skip("there is no assembly to measure")
 	}
 	const depth, calls = 1024, 100
-	memory, rowBytes := mem.Aligned(1<<20), 4*isa.panelWidth
+	g := isa.Gemm(view.Float32, 4096, false)
+	memory := mem.Aligned(1 << 20)
 	for i := 3; i < len(memory); i += 4 {
 		memory[i] = 0x3c // small numbers, on pages that are really there
 	}
 	w, x, sums := mem.Start(memory), mem.Start(memory[1<<19:]), mem.Start(memory[3<<18:])
 	args := &Tile{
 		X: x, XStride: 4*depth + mem.CacheLine, W: w, Steps: depth,
-		Start: w, Out: sums, OutStride: rowBytes, Ahead: w.Addr(),
+		Start: w, Out: sums, OutStride: 4 * g.panelWidth, Ahead: w.Addr(),
 	}
-	routines := isa.Gemm(view.Float32, false).Tiles[MaxRows]
-	tile := routines.One
-	if routines.Sparse != nil {
-		tile = routines.Sparse
-	}
+	_, args.StreamStride = g.Strides(1, depth)
+	tile := g.Tiles[MaxRows].Follower
 
 	var shares []float64
 	for b.Loop() {
@@ -38,7 +36,7 @@ func BenchmarkTallestTile(b *testing.B) {
 		for range calls {
 			tile(args)
 		}
-		rate := 2 * calls * depth * MaxRows * float64(isa.panelWidth) / float64(time.Since(start))
+		rate := 2 * calls * depth * MaxRows * float64(g.panelWidth) / float64(time.Since(start))
 		start = time.Now()
 		flops := isa.Multiply()
 		shares = append(shares, 100*rate/(float64(flops)/float64(time.Since(start))))

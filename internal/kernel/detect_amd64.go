@@ -11,12 +11,16 @@ func detect() []*ISA {
 	if !cpuid.CPU.Supports(cpuid.AVX2, cpuid.FMA3, cpuid.F16C) {
 		return nil
 	}
-	found := []*ISA{{Name: "avx2", arithmetic: &avx2Arithmetic, movers: &avx2Movers, probes: &avx2Probes}}
-	if !cpuid.CPU.Supports(cpuid.AVX512F) {
-		return found
+	avx2 := ISA{
+		Name: "avx2", arithmetic: &avx2Arithmetic, movers: &avx2Movers, multiplier: &avx2Multiplier, readers: avx2Readers,
+		LoneRowPrefetches: cpuid.CPU.VendorID != cpuid.AMD, // Ice Lake gains 3 to 8%, and Zen 3 loses 10%
 	}
-	avx512 := &ISA{Name: "avx512", arithmetic: &avx512Arithmetic, movers: &avx2Movers, probes: &avx512Probes}
-	found = append(found, avx512)
+	if !cpuid.CPU.Supports(cpuid.AVX512F) {
+		return []*ISA{&avx2}
+	}
+	avx512 := avx2
+	avx512.Name, avx512.arithmetic, avx512.multiplier = "avx512", &avx512Arithmetic, &avx512Multiplier
+	found := []*ISA{&avx2, &avx512}
 	if cpuid.CPU.Supports(cpuid.AVX512BF16) {
 		found = append(found, avx512.withDot("avx512bf16"))
 	}

@@ -9,7 +9,7 @@ const Assembly = true
 
 func detect() []*ISA {
 	// A full tile has no register left for the mask that widens pairs, so bfloat16 is packed as halves.
-	neon := &ISA{Name: "neon", arithmetic: &neonArithmetic, movers: &neonMovers, probes: &neonProbes, bf16Layout: halves}
+	neon := &ISA{Name: "neon", arithmetic: &neonArithmetic, movers: &neonMovers, multiplier: &neonMultiplier, readers: neonReaders, bf16Layout: halves}
 	if armcpu.Detect().BF16 {
 		return []*ISA{neon, neon.withDot("neonbf16")}
 	}

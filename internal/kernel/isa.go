@@ -14,9 +14,13 @@ type ISA struct {
 	Name string
 	*arithmetic
 	*movers
-	probes     *probes
+	multiplier *multiplier
+	readers    []Reader
 	bf16Layout layout
 	withoutDot *ISA // set if this one adds a bfloat16 dot product to another
+
+	// LoneRowPrefetches is whether a tile of one row gains by prefetching its own weights.
+	LoneRowPrefetches bool
 }
 
 // withDot returns the instruction set that adds the bfloat16 dot product to isa.
@@ -26,8 +30,11 @@ func (isa *ISA) withDot(name string) *ISA {
 	return &extended
 }
 
-// PanelWidth returns the number of outputs in a panel of weights.
-func (isa *ISA) PanelWidth() int { return isa.panelWidth }
+// Lanes returns the number of float32 values in a register.
+func (isa *ISA) Lanes() int { return isa.lanes }
+
+// Streams returns the number of runs of memory that the weights are dealt among.
+func (isa *ISA) Streams() int { return isa.streams }
 
 // IsPortable reports whether isa is the one without assembly.
 func (isa *ISA) IsPortable() bool { return isa == portable }

@@ -4,10 +4,7 @@ package kernel
 
 //go:generate go run -C ../../tools ./asmgen -out ../internal/kernel
 
-import (
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/view"
-)
+import "github.com/packmul/packmul/internal/mem"
 
 // MaxRows is the height of the tallest tile.
 const MaxRows = 6
@@ -18,38 +15,48 @@ const MaxRows = 6
 //
 // for a few rows and the full width of its panels. Strides are in bytes.
 type Tile struct {
-	X           mem.Ptr
-	XStride     int
-	W           mem.Ptr
-	PanelStride int
-	Steps       int // values of k, or pairs of them for a dot-product kernel
-	Start       mem.Ptr
-	StartStride int
-	Out         mem.Ptr
-	OutStride   int
+	X            mem.Ptr
+	XStride      int
+	W            mem.Ptr // in the first stream
+	PanelStride  int
+	StreamStride int
+	Steps        int // values of k, or pairs of them for a dot-product kernel
+	Start        mem.Ptr
+	StartStride  int
+	Out          mem.Ptr
+	OutStride    int
 
-	// For each cache line of W that it reads, a one-panel routine prefetches
-	// Ahead and moves it on by AheadStep. Ahead need not be a valid address.
+	// A one-panel routine prefetches from Ahead, which need not be a valid address. It
+	// moves that on by AheadStep for each cache line that it moves along a stream of W.
 	Ahead     uintptr
 	AheadStep int
 
+	// Widened is where a Leader leaves 16-bit weights as float32, one step after another.
+	Widened mem.Ptr
+
 	// For the portable kernel, which widens weights in memory.
-	widened  *[portableBlock]float32
+	floats   *[portableBlock]float32
 	widening run
 }
 
-// Tiles lists tile routines by their number of rows. Only One is always there.
-type Tiles [MaxRows + 1]struct {
-	One func(*Tile) // reads one panel
+// Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there.
+type Routines struct {
+	One func(*Tile) // reads one panel, and prefetches in every stream
 
 	Wide       func(*Tile) // reads WidePanels panels
 	WidePanels int
 
-	// Sparse is One with a prefetch for every Sparseness lines. Its fewer
-	// instructions gain 2 to 5% when another thread shares the core.
-	Sparse     func(*Tile)
-	Sparseness int
+	// Streaming is One, tuned for a single tile whose weights come from memory.
+	Streaming func(*Tile)
+
+	// Leader is the first of a crowd of tiles over the same weights, and Follower
+	// each of the others. They prefetch in one stream only, which takes fewer
+	// instructions. Widening takes turns with the FMAs, so the leader does it for all.
+	Leader, Follower func(*Tile)
 }
+
+// Tiles lists the routines by their number of rows.
+type Tiles [MaxRows + 1]Routines
 
 // Activation is applied to each output. Its values are those of linear.Activation.
 type Activation uint8
@@ -81,9 +88,15 @@ type finishers [SiLU + 1]func(*Finish)
 
 // arithmetic is one instruction set's computing routines.
 type arithmetic struct {
+	lanes, streams int
+	widths         []tileSet // widest first
+	finish         finishers
+}
+
+// tileSet is the tiles for one width of panel.
+type tileSet struct {
 	panelWidth                              int
 	tilesF32, tilesBF16, tilesF16, tilesDot Tiles
-	finish                                  finishers
 }
 
 // A Workspace holds the routines' arguments. They are called through function
@@ -101,7 +114,7 @@ type Workspace struct {
 // NewWorkspace returns a Workspace that is ready for use.
 func NewWorkspace() *Workspace {
 	w := new(Workspace)
-	w.Tile.widened = &w.floats
+	w.Tile.floats = &w.floats
 	return w
 }
 
@@ -110,38 +123,4 @@ func (w *Workspace) Release() {
 	var none mem.Ptr
 	w.Tile.X, w.Tile.W, w.Tile.Start, w.Tile.Out, w.Tile.widening.src = none, none, none, none, none
 	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst, w.strip.src, w.strip.dst = none, none, none, none, none, none
-}
-
-// Gemm is the kernel for one instruction set and one type of weights.
-type Gemm struct {
-	*ISA
-	Tiles   *Tiles
-	Weights view.DType // as packed
-	Input   view.DType // the type in which tiles read x
-	layout  layout
-}
-
-// DepthUnit divides every offset along k at which a tile may start.
-const DepthUnit = portableBlock
-
-// Gemm returns the kernel for weights of the given type. With bf16Math, it
-// rounds them to bfloat16 if this instruction set can multiply those.
-func (isa *ISA) Gemm(weights view.DType, bf16Math bool) *Gemm {
-	g := &Gemm{ISA: isa, Tiles: &isa.tilesF32, Weights: weights, Input: view.Float32, layout: words}
-	switch {
-	case bf16Math && isa.withoutDot != nil:
-		g.Tiles, g.Weights, g.Input = &isa.tilesDot, view.BFloat16, view.BFloat16
-		return g
-	case weights == view.BFloat16:
-		g.Tiles, g.layout = &isa.tilesBF16, isa.bf16Layout
-	case weights == view.Float16:
-		g.Tiles, g.layout = &isa.tilesF16, halves
-	}
-	if isa.withoutDot != nil {
-		g.ISA = isa.withoutDot
-	}
-	if isa == portable {
-		g.layout = rowBlocks
-	}
-	return g
 }

@@ -5,38 +5,44 @@
 package kernel
 
 var neonArithmetic = arithmetic{
-	panelWidth: 16,
-	tilesF32: Tiles{
-		1: {One: gemmF32_1x16_neon, Wide: gemmF32_1x64_neon, WidePanels: 4},
-		2: {One: gemmF32_2x16_neon, Wide: gemmF32_2x32_neon, WidePanels: 2},
-		3: {One: gemmF32_3x16_neon, Wide: gemmF32_3x32_neon, WidePanels: 2},
-		4: {One: gemmF32_4x16_neon},
-		5: {One: gemmF32_5x16_neon},
-		6: {One: gemmF32_6x16_neon},
-	},
-	tilesBF16: Tiles{
-		1: {One: gemmBF16_1x16_neon, Wide: gemmBF16_1x64_neon, WidePanels: 4},
-		2: {One: gemmBF16_2x16_neon, Wide: gemmBF16_2x32_neon, WidePanels: 2},
-		3: {One: gemmBF16_3x16_neon, Wide: gemmBF16_3x32_neon, WidePanels: 2},
-		4: {One: gemmBF16_4x16_neon},
-		5: {One: gemmBF16_5x16_neon},
-		6: {One: gemmBF16_6x16_neon},
-	},
-	tilesF16: Tiles{
-		1: {One: gemmF16_1x16_neon, Wide: gemmF16_1x64_neon, WidePanels: 4},
-		2: {One: gemmF16_2x16_neon, Wide: gemmF16_2x32_neon, WidePanels: 2},
-		3: {One: gemmF16_3x16_neon, Wide: gemmF16_3x32_neon, WidePanels: 2},
-		4: {One: gemmF16_4x16_neon},
-		5: {One: gemmF16_5x16_neon},
-		6: {One: gemmF16_6x16_neon},
-	},
-	tilesDot: Tiles{
-		1: {One: gemmDot_1x16_neon, Wide: gemmDot_1x64_neon, WidePanels: 4},
-		2: {One: gemmDot_2x16_neon, Wide: gemmDot_2x32_neon, WidePanels: 2},
-		3: {One: gemmDot_3x16_neon, Wide: gemmDot_3x32_neon, WidePanels: 2},
-		4: {One: gemmDot_4x16_neon},
-		5: {One: gemmDot_5x16_neon},
-		6: {One: gemmDot_6x16_neon},
+	lanes:   4,
+	streams: 1,
+	widths: []tileSet{
+		{
+			panelWidth: 16,
+			tilesF32: Tiles{
+				1: {One: gemmF32_1x16_neon, Wide: gemmF32_1x16x4_neon, WidePanels: 4},
+				2: {One: gemmF32_2x16_neon, Wide: gemmF32_2x16x2_neon, WidePanels: 2},
+				3: {One: gemmF32_3x16_neon, Wide: gemmF32_3x16x2_neon, WidePanels: 2},
+				4: {One: gemmF32_4x16_neon},
+				5: {One: gemmF32_5x16_neon, Leader: gemmF32_5x16_neon, Follower: gemmF32_5x16_neon},
+				6: {One: gemmF32_6x16_neon, Leader: gemmF32_6x16_neon, Follower: gemmF32_6x16_neon},
+			},
+			tilesBF16: Tiles{
+				1: {One: gemmBF16_1x16_neon, Wide: gemmBF16_1x16x4_neon, WidePanels: 4},
+				2: {One: gemmBF16_2x16_neon, Wide: gemmBF16_2x16x2_neon, WidePanels: 2},
+				3: {One: gemmBF16_3x16_neon, Wide: gemmBF16_3x16x2_neon, WidePanels: 2},
+				4: {One: gemmBF16_4x16_neon},
+				5: {One: gemmBF16_5x16_neon, Leader: gemmBF16_5x16_neon_leading, Follower: gemmWidened_5x16_neon},
+				6: {One: gemmBF16_6x16_neon, Leader: gemmBF16_6x16_neon_leading, Follower: gemmWidened_6x16_neon},
+			},
+			tilesF16: Tiles{
+				1: {One: gemmF16_1x16_neon, Wide: gemmF16_1x16x4_neon, WidePanels: 4},
+				2: {One: gemmF16_2x16_neon, Wide: gemmF16_2x16x2_neon, WidePanels: 2},
+				3: {One: gemmF16_3x16_neon, Wide: gemmF16_3x16x2_neon, WidePanels: 2},
+				4: {One: gemmF16_4x16_neon},
+				5: {One: gemmF16_5x16_neon, Leader: gemmF16_5x16_neon_leading, Follower: gemmWidened_5x16_neon},
+				6: {One: gemmF16_6x16_neon, Leader: gemmF16_6x16_neon_leading, Follower: gemmWidened_6x16_neon},
+			},
+			tilesDot: Tiles{
+				1: {One: gemmDot_1x16_neon, Wide: gemmDot_1x16x4_neon, WidePanels: 4},
+				2: {One: gemmDot_2x16_neon, Wide: gemmDot_2x16x2_neon, WidePanels: 2},
+				3: {One: gemmDot_3x16_neon, Wide: gemmDot_3x16x2_neon, WidePanels: 2},
+				4: {One: gemmDot_4x16_neon},
+				5: {One: gemmDot_5x16_neon, Leader: gemmDot_5x16_neon, Follower: gemmDot_5x16_neon},
+				6: {One: gemmDot_6x16_neon, Leader: gemmDot_6x16_neon, Follower: gemmDot_6x16_neon},
+			},
+		},
 	},
 	finish: finishers{
 		None:     finishNone_neon,
@@ -56,25 +62,30 @@ var neonMovers = movers{
 	narrowF16:       narrowF16_neon,
 }
 
-var neonProbes = probes{multiply: multiplyOnly_neon, flopsPerTurn: 192, read: readOnly_neon, streams: 4}
+var neonMultiplier = multiplier{routine: multiplyOnly_neon, flopsPerTurn: 192}
+
+var neonReaders = []Reader{
+	{routine: readOnly4_neon, streams: 4},
+	{routine: readOnly8_neon, streams: 8},
+}
 
 //go:noescape
 func gemmF32_1x16_neon(a *Tile)
 
 //go:noescape
-func gemmF32_1x64_neon(a *Tile)
+func gemmF32_1x16x4_neon(a *Tile)
 
 //go:noescape
 func gemmF32_2x16_neon(a *Tile)
 
 //go:noescape
-func gemmF32_2x32_neon(a *Tile)
+func gemmF32_2x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmF32_3x16_neon(a *Tile)
 
 //go:noescape
-func gemmF32_3x32_neon(a *Tile)
+func gemmF32_3x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmF32_4x16_neon(a *Tile)
@@ -89,19 +100,19 @@ func gemmF32_6x16_neon(a *Tile)
 func gemmBF16_1x16_neon(a *Tile)
 
 //go:noescape
-func gemmBF16_1x64_neon(a *Tile)
+func gemmBF16_1x16x4_neon(a *Tile)
 
 //go:noescape
 func gemmBF16_2x16_neon(a *Tile)
 
 //go:noescape
-func gemmBF16_2x32_neon(a *Tile)
+func gemmBF16_2x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmBF16_3x16_neon(a *Tile)
 
 //go:noescape
-func gemmBF16_3x32_neon(a *Tile)
+func gemmBF16_3x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmBF16_4x16_neon(a *Tile)
@@ -110,25 +121,37 @@ func gemmBF16_4x16_neon(a *Tile)
 func gemmBF16_5x16_neon(a *Tile)
 
 //go:noescape
+func gemmBF16_5x16_neon_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_5x16_neon(a *Tile)
+
+//go:noescape
 func gemmBF16_6x16_neon(a *Tile)
+
+//go:noescape
+func gemmBF16_6x16_neon_leading(a *Tile)
+
+//go:noescape
+func gemmWidened_6x16_neon(a *Tile)
 
 //go:noescape
 func gemmF16_1x16_neon(a *Tile)
 
 //go:noescape
-func gemmF16_1x64_neon(a *Tile)
+func gemmF16_1x16x4_neon(a *Tile)
 
 //go:noescape
 func gemmF16_2x16_neon(a *Tile)
 
 //go:noescape
-func gemmF16_2x32_neon(a *Tile)
+func gemmF16_2x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmF16_3x16_neon(a *Tile)
 
 //go:noescape
-func gemmF16_3x32_neon(a *Tile)
+func gemmF16_3x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmF16_4x16_neon(a *Tile)
@@ -137,25 +160,31 @@ func gemmF16_4x16_neon(a *Tile)
 func gemmF16_5x16_neon(a *Tile)
 
 //go:noescape
+func gemmF16_5x16_neon_leading(a *Tile)
+
+//go:noescape
 func gemmF16_6x16_neon(a *Tile)
+
+//go:noescape
+func gemmF16_6x16_neon_leading(a *Tile)
 
 //go:noescape
 func gemmDot_1x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_1x64_neon(a *Tile)
+func gemmDot_1x16x4_neon(a *Tile)
 
 //go:noescape
 func gemmDot_2x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_2x32_neon(a *Tile)
+func gemmDot_2x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmDot_3x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_3x32_neon(a *Tile)
+func gemmDot_3x16x2_neon(a *Tile)
 
 //go:noescape
 func gemmDot_4x16_neon(a *Tile)
@@ -203,4 +232,7 @@ func narrowF16_neon(a *run)
 func multiplyOnly_neon(a *run)
 
 //go:noescape
-func readOnly_neon(a *run)
+func readOnly4_neon(a *run)
+
+//go:noescape
+func readOnly8_neon(a *run)

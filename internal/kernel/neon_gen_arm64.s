@@ -113,8 +113,8 @@ store:
 	WORD $0x3d800dcb // str q11, [x14, #48]
 	RET
 
-// func gemmF32_1x64_neon(a *Tile)
-TEXT ·gemmF32_1x64_neon(SB), NOSPLIT, $0-8
+// func gemmF32_1x16x4_neon(a *Tile)
+TEXT ·gemmF32_1x16x4_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -563,8 +563,8 @@ store:
 	WORD $0x3d800dcf // str q15, [x14, #48]
 	RET
 
-// func gemmF32_2x32_neon(a *Tile)
-TEXT ·gemmF32_2x32_neon(SB), NOSPLIT, $0-8
+// func gemmF32_2x16x2_neon(a *Tile)
+TEXT ·gemmF32_2x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -1013,8 +1013,8 @@ store:
 	WORD $0x3d800dd3 // str q19, [x14, #48]
 	RET
 
-// func gemmF32_3x32_neon(a *Tile)
-TEXT ·gemmF32_3x32_neon(SB), NOSPLIT, $0-8
+// func gemmF32_3x16x2_neon(a *Tile)
+TEXT ·gemmF32_3x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -2317,8 +2317,8 @@ store:
 	WORD $0x3d800dcb // str q11, [x14, #48]
 	RET
 
-// func gemmBF16_1x64_neon(a *Tile)
-TEXT ·gemmBF16_1x64_neon(SB), NOSPLIT, $0-8
+// func gemmBF16_1x16x4_neon(a *Tile)
+TEXT ·gemmBF16_1x16x4_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -2833,8 +2833,8 @@ store:
 	WORD $0x3d800dcf // str q15, [x14, #48]
 	RET
 
-// func gemmBF16_2x32_neon(a *Tile)
-TEXT ·gemmBF16_2x32_neon(SB), NOSPLIT, $0-8
+// func gemmBF16_2x16x2_neon(a *Tile)
+TEXT ·gemmBF16_2x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -3317,8 +3317,8 @@ store:
 	WORD $0x3d800dd3 // str q19, [x14, #48]
 	RET
 
-// func gemmBF16_3x32_neon(a *Tile)
-TEXT ·gemmBF16_3x32_neon(SB), NOSPLIT, $0-8
+// func gemmBF16_3x16x2_neon(a *Tile)
+TEXT ·gemmBF16_3x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -4219,6 +4219,612 @@ store:
 	WORD $0x3d800ddb // str q27, [x14, #48]
 	RET
 
+// func gemmBF16_5x16_neon_leading(a *Tile)
+TEXT ·gemmBF16_5x16_neon_leading(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0xbd4004a4 // ldr s4, [x5, #4]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0xbd4008a4 // ldr s4, [x5, #8]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	RET
+
+// func gemmWidened_5x16_neon(a *Tile)
+TEXT ·gemmWidened_5x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x3dc039c6 // ldr q6, [x14, #224]
+	WORD $0x3dc03dc7 // ldr q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0xbd4004a4 // ldr s4, [x5, #4]
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0xbd4008a4 // ldr s4, [x5, #8]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	RET
+
 // func gemmBF16_6x16_neon(a *Tile)
 TEXT ·gemmBF16_6x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -4557,6 +5163,700 @@ store:
 	WORD $0x3d800ddf // str q31, [x14, #48]
 	RET
 
+// func gemmBF16_6x16_neon_leading(a *Tile)
+TEXT ·gemmBF16_6x16_neon_leading(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	WORD $0x8b0f00a6 // add x6, x5, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001dc // ldr q28, [x14, #0]
+	WORD $0x3dc005dd // ldr q29, [x14, #16]
+	WORD $0x3dc009de // ldr q30, [x14, #32]
+	WORD $0x3dc00ddf // ldr q31, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc000c5 // ldr q5, [x6, #0]
+	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510dc // fmla v28.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510fd // fmla v29.4s, v7.4s, v5.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510de // fmla v30.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510ff // fmla v31.4s, v7.4s, v5.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518dc // fmla v28.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518fd // fmla v29.4s, v7.4s, v5.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518de // fmla v30.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518ff // fmla v31.4s, v7.4s, v5.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518dc // fmla v28.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518fd // fmla v29.4s, v7.4s, v5.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518de // fmla v30.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518ff // fmla v31.4s, v7.4s, v5.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0xbd4004a4 // ldr s4, [x5, #4]
+	WORD $0xbd4004c5 // ldr s5, [x6, #4]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0xbd4008a4 // ldr s4, [x5, #8]
+	WORD $0xbd4008c5 // ldr s5, [x6, #8]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001dc // str q28, [x14, #0]
+	WORD $0x3d8005dd // str q29, [x14, #16]
+	WORD $0x3d8009de // str q30, [x14, #32]
+	WORD $0x3d800ddf // str q31, [x14, #48]
+	RET
+
+// func gemmWidened_6x16_neon(a *Tile)
+TEXT ·gemmWidened_6x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	WORD $0x8b0f00a6 // add x6, x5, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001dc // ldr q28, [x14, #0]
+	WORD $0x3dc005dd // ldr q29, [x14, #16]
+	WORD $0x3dc009de // ldr q30, [x14, #32]
+	WORD $0x3dc00ddf // ldr q31, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc000c5 // ldr q5, [x6, #0]
+	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510dc // fmla v28.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510fd // fmla v29.4s, v7.4s, v5.s[1]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510de // fmla v30.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510ff // fmla v31.4s, v7.4s, v5.s[1]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518dc // fmla v28.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518fd // fmla v29.4s, v7.4s, v5.s[2]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518de // fmla v30.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518ff // fmla v31.4s, v7.4s, v5.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518dc // fmla v28.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518fd // fmla v29.4s, v7.4s, v5.s[3]
+	WORD $0x3dc039c6 // ldr q6, [x14, #224]
+	WORD $0x3dc03dc7 // ldr q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518de // fmla v30.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518ff // fmla v31.4s, v7.4s, v5.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0xbd4004a4 // ldr s4, [x5, #4]
+	WORD $0xbd4004c5 // ldr s5, [x6, #4]
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0xbd4008a4 // ldr s4, [x5, #8]
+	WORD $0xbd4008c5 // ldr s5, [x6, #8]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001dc // str q28, [x14, #0]
+	WORD $0x3d8005dd // str q29, [x14, #16]
+	WORD $0x3d8009de // str q30, [x14, #32]
+	WORD $0x3d800ddf // str q31, [x14, #48]
+	RET
+
 // func gemmF16_1x16_neon(a *Tile)
 TEXT ·gemmF16_1x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -4675,8 +5975,8 @@ store:
 	WORD $0x3d800dcb // str q11, [x14, #48]
 	RET
 
-// func gemmF16_1x64_neon(a *Tile)
-TEXT ·gemmF16_1x64_neon(SB), NOSPLIT, $0-8
+// func gemmF16_1x16x4_neon(a *Tile)
+TEXT ·gemmF16_1x16x4_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -5191,8 +6491,8 @@ store:
 	WORD $0x3d800dcf // str q15, [x14, #48]
 	RET
 
-// func gemmF16_2x32_neon(a *Tile)
-TEXT ·gemmF16_2x32_neon(SB), NOSPLIT, $0-8
+// func gemmF16_2x16x2_neon(a *Tile)
+TEXT ·gemmF16_2x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -5675,8 +6975,8 @@ store:
 	WORD $0x3d800dd3 // str q19, [x14, #48]
 	RET
 
-// func gemmF16_3x32_neon(a *Tile)
-TEXT ·gemmF16_3x32_neon(SB), NOSPLIT, $0-8
+// func gemmF16_3x16x2_neon(a *Tile)
+TEXT ·gemmF16_3x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -6577,6 +7877,330 @@ store:
 	WORD $0x3d800ddb // str q27, [x14, #48]
 	RET
 
+// func gemmF16_5x16_neon_leading(a *Tile)
+TEXT ·gemmF16_5x16_neon_leading(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0xbd4004a4 // ldr s4, [x5, #4]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0xbd4008a4 // ldr s4, [x5, #8]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	RET
+
 // func gemmF16_6x16_neon(a *Tile)
 TEXT ·gemmF16_6x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -6915,6 +8539,374 @@ store:
 	WORD $0x3d800ddf // str q31, [x14, #48]
 	RET
 
+// func gemmF16_6x16_neon_leading(a *Tile)
+TEXT ·gemmF16_6x16_neon_leading(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	WORD $0x8b0f00a6 // add x6, x5, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001dc // ldr q28, [x14, #0]
+	WORD $0x3dc005dd // ldr q29, [x14, #16]
+	WORD $0x3dc009de // ldr q30, [x14, #32]
+	WORD $0x3dc00ddf // ldr q31, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc000c5 // ldr q5, [x6, #0]
+	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510dc // fmla v28.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510fd // fmla v29.4s, v7.4s, v5.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510de // fmla v30.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510ff // fmla v31.4s, v7.4s, v5.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518dc // fmla v28.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518fd // fmla v29.4s, v7.4s, v5.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518de // fmla v30.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518ff // fmla v31.4s, v7.4s, v5.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518dc // fmla v28.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518fd // fmla v29.4s, v7.4s, v5.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518de // fmla v30.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518ff // fmla v31.4s, v7.4s, v5.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0xbd4004a4 // ldr s4, [x5, #4]
+	WORD $0xbd4004c5 // ldr s5, [x6, #4]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0xbd4008a4 // ldr s4, [x5, #8]
+	WORD $0xbd4008c5 // ldr s5, [x6, #8]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001dc // str q28, [x14, #0]
+	WORD $0x3d8005dd // str q29, [x14, #16]
+	WORD $0x3d8009de // str q30, [x14, #32]
+	WORD $0x3d800ddf // str q31, [x14, #48]
+	RET
+
 // func gemmDot_1x16_neon(a *Tile)
 TEXT ·gemmDot_1x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -7023,8 +9015,8 @@ store:
 	WORD $0x3d800dcb // str q11, [x14, #48]
 	RET
 
-// func gemmDot_1x64_neon(a *Tile)
-TEXT ·gemmDot_1x64_neon(SB), NOSPLIT, $0-8
+// func gemmDot_1x16x4_neon(a *Tile)
+TEXT ·gemmDot_1x16x4_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -7473,8 +9465,8 @@ store:
 	WORD $0x3d800dcf // str q15, [x14, #48]
 	RET
 
-// func gemmDot_2x32_neon(a *Tile)
-TEXT ·gemmDot_2x32_neon(SB), NOSPLIT, $0-8
+// func gemmDot_2x16x2_neon(a *Tile)
+TEXT ·gemmDot_2x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -7923,8 +9915,8 @@ store:
 	WORD $0x3d800dd3 // str q19, [x14, #48]
 	RET
 
-// func gemmDot_3x32_neon(a *Tile)
-TEXT ·gemmDot_3x32_neon(SB), NOSPLIT, $0-8
+// func gemmDot_3x16x2_neon(a *Tile)
+TEXT ·gemmDot_3x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -9895,8 +11887,8 @@ loop:
 	BGT loop
 	RET
 
-// func readOnly_neon(a *run)
-TEXT ·readOnly_neon(SB), NOSPLIT, $0-8
+// func readOnly4_neon(a *run)
+TEXT ·readOnly4_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD run_count(R0), R1
 	MOVD run_src(R0), R2
@@ -9924,6 +11916,71 @@ loop:
 	WORD $0x3dc008a2 // ldr q2, [x5, #32]
 	WORD $0x3dc00ca3 // ldr q3, [x5, #48]
 	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0xf1010021 // subs x1, x1, #64
+	BGT loop
+	RET
+
+// func readOnly8_neon(a *run)
+TEXT ·readOnly8_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD run_count(R0), R1
+	MOVD run_src(R0), R2
+	WORD $0x8b010043 // add x3, x2, x1
+	WORD $0x8b010064 // add x4, x3, x1
+	WORD $0x8b010085 // add x5, x4, x1
+	WORD $0x8b0100a6 // add x6, x5, x1
+	WORD $0x8b0100c7 // add x7, x6, x1
+	WORD $0x8b0100e8 // add x8, x7, x1
+	WORD $0x8b010109 // add x9, x8, x1
+loop:
+	WORD $0xf9810040 // prfm pldl1keep, [x2, #512]
+	WORD $0x3dc00040 // ldr q0, [x2, #0]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00842 // ldr q2, [x2, #32]
+	WORD $0x3dc00c43 // ldr q3, [x2, #48]
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0xf9810060 // prfm pldl1keep, [x3, #512]
+	WORD $0x3dc00060 // ldr q0, [x3, #0]
+	WORD $0x3dc00461 // ldr q1, [x3, #16]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00c63 // ldr q3, [x3, #48]
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0xf9810080 // prfm pldl1keep, [x4, #512]
+	WORD $0x3dc00080 // ldr q0, [x4, #0]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x3dc00882 // ldr q2, [x4, #32]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
+	WORD $0x91010084 // add x4, x4, #64
+	WORD $0xf98100a0 // prfm pldl1keep, [x5, #512]
+	WORD $0x3dc000a0 // ldr q0, [x5, #0]
+	WORD $0x3dc004a1 // ldr q1, [x5, #16]
+	WORD $0x3dc008a2 // ldr q2, [x5, #32]
+	WORD $0x3dc00ca3 // ldr q3, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0xf98100c0 // prfm pldl1keep, [x6, #512]
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	WORD $0x3dc004c1 // ldr q1, [x6, #16]
+	WORD $0x3dc008c2 // ldr q2, [x6, #32]
+	WORD $0x3dc00cc3 // ldr q3, [x6, #48]
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0xf98100e0 // prfm pldl1keep, [x7, #512]
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x3dc004e1 // ldr q1, [x7, #16]
+	WORD $0x3dc008e2 // ldr q2, [x7, #32]
+	WORD $0x3dc00ce3 // ldr q3, [x7, #48]
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0xf9810100 // prfm pldl1keep, [x8, #512]
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x3dc00501 // ldr q1, [x8, #16]
+	WORD $0x3dc00902 // ldr q2, [x8, #32]
+	WORD $0x3dc00d03 // ldr q3, [x8, #48]
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf9810120 // prfm pldl1keep, [x9, #512]
+	WORD $0x3dc00120 // ldr q0, [x9, #0]
+	WORD $0x3dc00521 // ldr q1, [x9, #16]
+	WORD $0x3dc00922 // ldr q2, [x9, #32]
+	WORD $0x3dc00d23 // ldr q3, [x9, #48]
+	WORD $0x91010129 // add x9, x9, #64
 	WORD $0xf1010021 // subs x1, x1, #64
 	BGT loop
 	RET

@@ -5,7 +5,8 @@ import (
 	"github.com/packmul/packmul/internal/view"
 )
 
-// A layout is the order of the values in a panel.
+// A layout is the order of the values in a panel. With several streams, the
+// first word of each output goes to the first stream, the second to the next, and so on round.
 type layout uint8
 
 const (
@@ -18,41 +19,57 @@ const (
 	rowBlocks
 )
 
-// strip is the argument of a transposition of stripRows rows. words is a
-// positive multiple of 4, and dstStride the bytes between words of one row.
+// strip is the argument of a transposition of stripRows rows. words is a positive
+// multiple of 8, and dstStride the bytes between a row's words in one stream.
 type strip struct {
-	src       mem.Ptr
-	srcStride int
-	dst       mem.Ptr
-	dstStride int
-	words     int
+	src          mem.Ptr
+	srcStride    int
+	dst          mem.Ptr
+	dstStride    int
+	streamStride int
+	words        int
 }
 
 const (
 	stripRows      = 8
-	stripUnitBytes = 16
+	stripUnitBytes = 32
 	// packBlockBytes of each row are packed before the next strip, so that the
 	// panel's lines are still in cache when that strip completes them.
 	packBlockBytes = 1024
 )
 
-// PanelBytes returns the size of a panel whose rows have the given length.
-func (g *Gemm) PanelBytes(depth int) int {
-	bytes := roundUp(depth*g.Weights.Size(), stripUnitBytes) * g.panelWidth
-	// Panels that are read at once must not share their cache sets.
-	if bytes > 0 && bytes%4096 == 0 {
-		bytes += mem.CacheLine
+// Addresses that are a multiple of these apart share their sets in the L1 cache, and in most L2 caches.
+const (
+	l1WayBytes = 4 << 10
+	l2WayBytes = 64 << 10
+)
+
+// Strides returns the bytes between panels and between streams. Each stream
+// holds its part of every panel, end to end. What is read at once must not
+// share cache sets, so both are padded where that costs little.
+func (g *Gemm) Strides(panels, depth int) (panel, stream int) {
+	panel = roundUp(depth*g.Weights.Size(), stripUnitBytes) * g.panelWidth / g.streams
+	if panel > 0 && panel%l1WayBytes == 0 {
+		panel += mem.CacheLine
 	}
-	return bytes
+	stream = panels * panel
+	most := stream + stream/32
+	for _, way := range []int{l2WayBytes, l1WayBytes} {
+		unit := way / g.streams
+		if oddUnits := roundUp(stream+unit, 2*unit) - unit; g.streams > 1 && oddUnits <= most {
+			stream = oddUnits
+		}
+	}
+	return panel, stream
 }
 
-// PanelOffset returns where k, a multiple of DepthUnit, starts in a panel.
-func (g *Gemm) PanelOffset(k int) int { return k * g.Weights.Size() * g.panelWidth }
+// PanelOffset returns where k, a multiple of DepthUnit, starts in each stream of a panel.
+func (g *Gemm) PanelOffset(k int) int { return k * g.depthBytes }
 
 func roundUp(n, unit int) int { return (n + unit - 1) / unit * unit }
 
 // PackPanel writes up to PanelWidth rows of weights into the zeroed panel at dst.
-func (g *Gemm) PackPanel(w *Workspace, dst mem.Ptr, weights view.Matrix) {
+func (g *Gemm) PackPanel(w *Workspace, dst mem.Ptr, streamStride int, weights view.Matrix) {
 	rows, depth, size := weights.Rows(), weights.Cols(), g.Weights.Size()
 	if g.layout == rowBlocks {
 		for k := 0; k < depth; k += portableBlock {
@@ -68,15 +85,15 @@ func (g *Gemm) PackPanel(w *Workspace, dst mem.Ptr, weights view.Matrix) {
 	for k, block := 0, packBlockBytes/size; k < depth; k += block {
 		for row := 0; row < rows; row += stripRows {
 			src := weights.Slice(row, min(row+stripRows, rows), k, min(k+block, depth))
-			g.packStrip(w, dst.Add(g.PanelOffset(k)+row*columnBytes), &src)
+			g.packStrip(w, dst.Add(g.PanelOffset(k)+row*columnBytes), streamStride, &src)
 		}
 	}
 }
 
-func (g *Gemm) packStrip(w *Workspace, dst mem.Ptr, src *view.Matrix) {
+func (g *Gemm) packStrip(w *Workspace, dst mem.Ptr, streamStride int, src *view.Matrix) {
 	bytes := src.Cols() * g.Weights.Size()
 	padded := roundUp(bytes, stripUnitBytes)
-	w.strip = strip{src: src.Ptr(0, 0), srcStride: src.RowBytes(), dst: dst, dstStride: 4 * g.panelWidth, words: padded / 4}
+	w.strip = strip{src: src.Ptr(0, 0), srcStride: src.RowBytes(), dst: dst, dstStride: 4 * g.panelWidth, streamStride: streamStride, words: padded / 4}
 	if ragged := src.Rows() < stripRows || padded != bytes; ragged || !src.HasDenseRows(g.Weights) {
 		if ragged {
 			clear(w.staging[:stripRows*padded])

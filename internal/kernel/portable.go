@@ -19,10 +19,14 @@ const (
 var portable = &ISA{
 	Name: "portable",
 	arithmetic: &arithmetic{
-		panelWidth: portableWidth,
-		tilesF32:   portableTiles(nil),
-		tilesBF16:  portableTiles(portableMovers.widenBF16),
-		tilesF16:   portableTiles(portableMovers.widenF16),
+		lanes:   1,
+		streams: 1,
+		widths: []tileSet{{
+			panelWidth: portableWidth,
+			tilesF32:   portableTiles(nil),
+			tilesBF16:  portableTiles(portableMovers.widenBF16),
+			tilesF16:   portableTiles(portableMovers.widenF16),
+		}},
 		finish: finishers{
 			None:     portableFinish(func(x float64) float64 { return x }),
 			ReLU:     portableFinish(func(x float64) float64 { return max(x, 0) }),
@@ -55,7 +59,7 @@ func portableTile(t *Tile, rows int, widen func(*run)) {
 	for k := 0; k < t.Steps; k += portableBlock {
 		depth := min(portableBlock, t.Steps-k)
 		for col := range portableWidth {
-			weights, first := t.widened[:depth], k*portableWidth+col*depth
+			weights, first := t.floats[:depth], k*portableWidth+col*depth
 			if widen == nil {
 				weights = mem.Slice[float32](t.W.Add(4*first), depth)
 			} else {

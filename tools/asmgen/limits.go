@@ -6,7 +6,7 @@ import "fmt"
 
 type limiter interface {
 	multiplyOnly()
-	readOnly()
+	readOnly(r reading)
 }
 
 // peakChains is more independent sums than the FMA pipes can have in flight.
@@ -17,17 +17,34 @@ func peakChains(t target) int {
 	return 24
 }
 
-// A probe reads this many streams at once, and a cache line of each in one turn.
-const readStreams = 4
+// A reading is one way to read memory: a cache line of each stream in one turn.
+type reading struct {
+	streams int
+	ahead   int // bytes to prefetch ahead, or 0
+}
 
-func writeLimits(f *file, isa limiter, on target) {
-	multiply, read := fmt.Sprint("multiplyOnly_", on.name), fmt.Sprint("readOnly_", on.name)
-	f.routine(multiply, "run")
+// CPUs differ in which way is fastest: Zen 3 loses by prefetching, and Ice Lake gains by it and by more streams.
+var (
+	x86Readings  = []reading{{4, 0}, {16, 1024}}
+	neonReadings = []reading{{4, 0}, {8, 512}}
+)
+
+func writeMultiplyLimit(f *file, isa limiter, on target) {
+	name := fmt.Sprint("multiplyOnly_", on.name)
+	f.routine(name, "run")
 	isa.multiplyOnly()
-	f.routine(read, "run")
-	isa.readOnly()
-	f.table("\nvar %sProbes = probes{multiply: %s, flopsPerTurn: %d, read: %s, streams: %d}",
-		on.name, multiply, 2*on.lanes*peakChains(on), read, readStreams)
+	f.table("\nvar %sMultiplier = multiplier{routine: %s, flopsPerTurn: %d}", on.name, name, 2*on.lanes*peakChains(on))
+}
+
+func writeReadLimits(f *file, isa limiter, on target, readings []reading) {
+	f.table("\nvar %sReaders = []Reader{", on.name)
+	for _, r := range readings {
+		name := fmt.Sprintf("readOnly%d_%s", r.streams, on.name)
+		f.routine(name, "run")
+		isa.readOnly(r)
+		f.table("{routine: %s, streams: %d},", name, r.streams)
+	}
+	f.table("}")
 }
 
 func (x x86) multiplyOnly() {
@@ -46,17 +63,21 @@ func (x x86) multiplyOnly() {
 }
 
 // readOnly reads count bytes from each of the streams, which lie end to end.
-func (x x86) readOnly() {
+func (x x86) readOnly(r reading) {
 	x.arguments("run", "src", "SI", "count", "CX", "count", "R8")
-	x.ins("LEAQ (R8)(R8*2), R9")
 	x.label("loop")
-	for stream := range readStreams {
-		for offset := 0; offset < 64; offset += x.vectorBytes() {
-			x.ins("VMOVUPS %s, %s", nth(stream, offset, "SI", "R8", "R9"), x.v(stream))
+	x.ins("MOVQ SI, AX")
+	for range r.streams {
+		if r.ahead > 0 {
+			x.ins("PREFETCHT0 %d(AX)", r.ahead)
 		}
+		for offset := 0; offset < cacheLine; offset += x.vectorBytes() {
+			x.ins("VMOVUPS %d(AX), %s", offset, x.v(0))
+		}
+		x.ins("ADDQ R8, AX")
 	}
-	x.ins("ADDQ $64, SI")
-	x.ins("SUBQ $64, CX")
+	x.ins("ADDQ $%d, SI", cacheLine)
+	x.ins("SUBQ $%d, CX", cacheLine)
 	x.ins("JGT loop")
 	x.leave()
 }
@@ -78,22 +99,25 @@ func (n neon) multiplyOnly() {
 	n.ins("RET")
 }
 
-func (n neon) readOnly() {
+func (n neon) readOnly(r reading) {
 	const bytesLeft, firstStream = 1, 2
 	n.enter()
 	n.field(bytesLeft, "run_count")
 	n.field(firstStream, "run_src")
-	for r := firstStream + 1; r < firstStream+readStreams; r++ {
-		n.add(r, r-1, bytesLeft)
+	for stream := firstStream + 1; stream < firstStream+r.streams; stream++ {
+		n.add(stream, stream-1, bytesLeft)
 	}
 	n.label("loop")
-	for r := firstStream; r < firstStream+readStreams; r++ {
-		for v := range 4 {
-			n.access(loadQ, v, r, 16*v)
+	for stream := firstStream; stream < firstStream+r.streams; stream++ {
+		if r.ahead > 0 {
+			n.prefetch(1, stream, r.ahead)
 		}
-		n.advance(r, 64)
+		for v := range 4 {
+			n.access(loadQ, v, stream, 16*v)
+		}
+		n.advance(stream, cacheLine)
 	}
-	n.countDown(bytesLeft, 64)
+	n.countDown(bytesLeft, cacheLine)
 	n.ins("BGT loop")
 	n.ins("RET")
 }

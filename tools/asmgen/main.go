@@ -40,18 +40,20 @@ func generate() map[string][]byte {
 		x := avx2(f)
 		writeArithmetic(f, x, x.target, weightsF32, weightsBF16, weightsF16)
 		writeMovers(f, x, x.target)
-		writeLimits(f, x, x.target)
+		writeMultiplyLimit(f, x, x.target)
+		writeReadLimits(f, x, x.target, x86Readings)
 	})
 	add("avx512", "amd64", func(f *file) {
 		x := avx512(f)
 		writeArithmetic(f, x, x.target, weightsF32, weightsBF16, weightsF16, weightsDot)
-		writeLimits(f, x, x.target)
+		writeMultiplyLimit(f, x, x.target)
 	})
 	add("neon", "arm64", func(f *file) {
 		n := newNEON(f)
 		writeArithmetic(f, n, n.target, weightsF32, weightsBF16, weightsF16, weightsDot)
 		writeMovers(f, n, n.target)
-		writeLimits(f, n, n.target)
+		writeMultiplyLimit(f, n, n.target)
+		writeReadLimits(f, n, n.target, neonReadings)
 	})
 	return files
 }

@@ -11,7 +11,7 @@ type neon struct {
 }
 
 func newNEON(f *file) neon {
-	return neon{f, target{"neon", 4, 4, map[int]int{1: 4, 2: 2, 3: 2}, 0}}
+	return neon{f, target{"neon", 4, 1, []int{4}, map[int]int{1: 4, 2: 2, 3: 2}}}
 }
 
 func (n neon) word(encoding int, format string, args ...any) {

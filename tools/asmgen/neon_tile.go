@@ -16,7 +16,11 @@ const (
 	aheadStep   = 13
 	sumsRow     = 14
 	anyStride   = 15
+	widened     = sumsRow // between loading and storing the sums
 )
+
+// unroll is the steps of k in one turn of the loop.
+const unroll = 4
 
 const weightsLow, weightsHigh, firstSum = 6, 7, 8
 
@@ -25,7 +29,7 @@ func (n neon) tile(t tile) { neonTile{n, t}.write() }
 func (t neonTile) sum(row, column int) int { return firstSum + row*t.across() + column }
 
 func (t neonTile) write() {
-	n, unroll := t.n, t.unroll()
+	n := t.n
 	n.enter()
 	t.pointers(firstRow, t.rows, "Tile_X", "Tile_XStride")
 	t.pointers(firstPanel, t.panels, "Tile_W", "Tile_PanelStride")
@@ -33,6 +37,9 @@ func (t neonTile) write() {
 	n.field(aheadCursor, "Tile_Ahead")
 	n.field(aheadStep, "Tile_AheadStep")
 	t.eachSum("Tile_Start", loadQ)
+	if t.usesWidened() {
+		n.field(widened, "Tile_Widened")
+	}
 
 	n.countDown(stepsLeft, unroll)
 	n.ins("BLT tail")
@@ -48,6 +55,9 @@ func (t neonTile) write() {
 	}
 	for panel := range t.panels {
 		n.advance(firstPanel+panel, unroll*t.stepBytes())
+	}
+	if t.usesWidened() {
+		n.advance(widened, t.widenedOffset(0, unroll))
 	}
 	n.countDown(stepsLeft, unroll)
 	n.ins("BGE loop")
@@ -89,9 +99,16 @@ func (t neonTile) eachSum(field string, move neonAccess) {
 	}
 }
 
-// prefetch issues step k's share of the turn's prefetches.
+// neonWideAhead is how many bytes ahead a wide tile prefetches in each of its panels.
+const neonWideAhead = 512
+
+// prefetch issues step k's share of the turn's prefetches: as many lines as it reads.
+// One row leaves that to the hardware.
 func (t neonTile) prefetch(k int) {
-	lines, unroll := t.prefetches(), t.unroll()
+	if t.rows == 1 && t.panels > 1 {
+		return
+	}
+	lines := unroll * t.stepBytes() / cacheLine
 	for line := k * lines / unroll; line < (k+1)*lines/unroll; line++ {
 		if t.panels == 1 {
 			t.n.prefetch(2, aheadCursor, 0)
@@ -99,7 +116,7 @@ func (t neonTile) prefetch(k int) {
 			continue
 		}
 		for panel := range t.panels {
-			t.n.prefetch(1, firstPanel+panel, streamDistance+64*line)
+			t.n.prefetch(1, firstPanel+panel, neonWideAhead+cacheLine*line)
 		}
 	}
 }
@@ -113,12 +130,18 @@ func (t neonTile) step(k, lane int) {
 	for column := 0; column < t.across(); column += 2 {
 		panel := firstPanel + column/t.vectors
 		offset := k*t.stepBytes() + column%t.vectors*t.lanes*t.weights.size
-		if t.weights.size == 2 {
+		switch {
+		case t.weights == weightsWidened:
+			t.accessWidened(loadQ, column, k)
+		case t.weights.size == 2:
 			t.n.access(loadQ, weightsHigh, panel, offset)
 			t.n.widenHalves(t.weights, weightsLow, weightsHigh)
-		} else {
+		default:
 			t.n.access(loadQ, weightsLow, panel, offset)
 			t.n.access(loadQ, weightsHigh, panel, offset+16)
+		}
+		if t.role == leading {
+			t.accessWidened(storeQ, column, k)
 		}
 		for i, w := range []int{weightsLow, weightsHigh} {
 			for row := range t.rows {
@@ -126,4 +149,10 @@ func (t neonTile) step(k, lane int) {
 			}
 		}
 	}
+}
+
+// accessWidened moves the weights of two columns from or to the leader's copy.
+func (t neonTile) accessWidened(move neonAccess, column, k int) {
+	t.n.access(move, weightsLow, widened, t.widenedOffset(column, k))
+	t.n.access(move, weightsHigh, widened, t.widenedOffset(column+1, k))
 }

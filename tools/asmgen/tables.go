@@ -1,92 +1,9 @@
 package main
 
-import (
-	"fmt"
-)
+import "fmt"
 
-const (
-	maxRows = 6 // the tallest tile
-
-	// A sparse tile prefetches once for every sparseness lines that it reads. It
-	// serves where so many tiles share the job, and those have minSparseRows or more.
-	sparseness    = 4
-	minSparseRows = 4
-)
-
-// A target is the shape of one instruction set's tiles.
-type target struct {
-	name    string
-	lanes   int // float32 values in a register
-	vectors int // registers across one panel
-
-	// widePanels is how many panels a low tile reads at once, by its rows. One
-	// panel would give it too few independent sums to hide the FMA's latency.
-	widePanels map[int]int
-	// sparseUnroll is the unroll of the sparse tiles, or 0 if there are none.
-	sparseUnroll int
-}
-
-func (t target) panelWidth() int { return t.lanes * t.vectors }
-
-// weights is how a tile reads its panel.
-type weights struct {
-	name string
-	size int // bytes that one step of k reads for each column
-}
-
-var (
-	weightsF32  = weights{"F32", 4}
-	weightsBF16 = weights{"BF16", 2}
-	weightsF16  = weights{"F16", 2}
-	weightsDot  = weights{"Dot", 4} // one step is two bfloat16 values of k, in W and in x
-)
-
-// A tile is one GEMM routine.
-type tile struct {
-	target
-	weights      weights
-	rows, panels int
-	sparse       bool
-}
-
-// unroll returns the steps of k in one turn of the loop.
-func (t tile) unroll() int {
-	if t.sparse {
-		return t.sparseUnroll
-	}
-	return 4
-}
-
-func (t tile) routineName() string {
-	name := fmt.Sprintf("gemm%s_%dx%d_%s", t.weights.name, t.rows, t.panels*t.panelWidth(), t.name)
-	if t.sparse {
-		name += "_sparse"
-	}
-	return name
-}
-
-// across returns the number of registers in one row of sums.
-func (t tile) across() int { return t.panels * t.vectors }
-
-// stepBytes returns how far one step of k moves along a panel.
-func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }
-
-// prefetches returns how many lines of each panel a turn of the loop prefetches:
-// as many as it reads, as a rule. For one row of x the hardware's prefetcher
-// does best alone: on Zen 3, more requests cost 10% of the bandwidth.
-func (t tile) prefetches() int {
-	if t.rows == 1 && t.panels > 1 {
-		return 0
-	}
-	lines := t.unroll() * t.stepBytes() / 64
-	if t.sparse {
-		return lines / sparseness
-	}
-	return lines
-}
-
-// streamDistance is how many bytes ahead a wide tile prefetches in each of its panels.
-const streamDistance = 512
+// minCrowdRows is the lowest tile in a crowd: rows are shared out evenly.
+const minCrowdRows = maxRows - 1
 
 type arithmetic interface {
 	tile(t tile)
@@ -94,27 +11,29 @@ type arithmetic interface {
 }
 
 func writeArithmetic(f *file, isa arithmetic, on target, kinds ...weights) {
-	f.table("var %sArithmetic = arithmetic{\npanelWidth: %d,", on.name, on.panelWidth())
-	for _, kind := range kinds {
-		f.table("tiles%s: Tiles{", kind.name)
-		for rows := 1; rows <= maxRows; rows++ {
-			write := func(panels int, sparse bool) string {
-				t := tile{on, kind, rows, panels, sparse}
-				f.routine(t.routineName(), "Tile")
-				isa.tile(t)
-				return t.routineName()
+	written := map[string]bool{}
+	write := func(t tile) string {
+		name := t.routineName()
+		if !written[name] {
+			written[name] = true
+			f.routine(name, "Tile")
+			isa.tile(t)
+		}
+		return name
+	}
+	f.table("var %sArithmetic = arithmetic{\nlanes: %d,\nstreams: %d,\nwidths: []tileSet{", on.name, on.lanes, on.streams)
+	for _, vectors := range on.widths {
+		f.table("{\npanelWidth: %d,", on.lanes*vectors)
+		for _, kind := range kinds {
+			f.table("tiles%s: Tiles{", kind.name)
+			for rows := 1; rows <= maxRows; rows++ {
+				f.table("%d: {%s},", rows, routines(tile{on, kind, rows, 1, vectors, plain}, write))
 			}
-			entry := "One: " + write(1, false)
-			if panels := on.widePanels[rows]; panels > 1 {
-				entry += fmt.Sprintf(", Wide: %s, WidePanels: %d", write(panels, false), panels)
-			}
-			if on.sparseUnroll > 0 && rows >= minSparseRows {
-				entry += fmt.Sprintf(", Sparse: %s, Sparseness: %d", write(1, true), sparseness)
-			}
-			f.table("%d: {%s},", rows, entry)
+			f.table("},")
 		}
 		f.table("},")
 	}
+	f.table("},")
 	f.table("finish: finishers{")
 	for _, a := range activations {
 		name := fmt.Sprintf("finish%s_%s", a.name, on.name)
@@ -123,6 +42,37 @@ func writeArithmetic(f *file, isa arithmetic, on target, kinds ...weights) {
 		f.table("%s: %s,", a.name, name)
 	}
 	f.table("},\n}\n")
+}
+
+// routines writes a plain tile and its variants, and returns the fields of their kernel.Routines.
+func routines(t tile, write func(tile) string) string {
+	as := func(role role, kind weights) string {
+		variant := t
+		variant.role, variant.weights = role, kind
+		return write(variant)
+	}
+	fields := "One: " + write(t)
+	if wide := t; t.widePanels[t.rows] > 1 {
+		wide.panels = t.widePanels[t.rows]
+		fields += fmt.Sprintf(", Wide: %s, WidePanels: %d", write(wide), wide.panels)
+	}
+	streamingRole, followingRole := plain, plain
+	if t.streams > 1 {
+		followingRole = following
+		// A plain tile prefetches all of a one-line panel already, and narrowed panels are for small layers.
+		if 4*t.panelWidth() > cacheLine && t.vectors == t.widths[0] {
+			streamingRole = streaming
+		}
+		fields += ", Streaming: " + as(streamingRole, t.weights)
+	}
+	switch {
+	case t.rows < minCrowdRows:
+	case t.weights.size == 2:
+		fields += fmt.Sprintf(", Leader: %s, Follower: %s", as(leading, t.weights), as(followingRole, weightsWidened))
+	default:
+		fields += fmt.Sprintf(", Leader: %s, Follower: %[1]s", as(followingRole, t.weights))
+	}
+	return fields
 }
 
 type mover interface {

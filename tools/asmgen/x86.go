@@ -12,12 +12,16 @@ type x86 struct {
 	registers int
 }
 
+// x86Streams is how many streams the weights are dealt among. The hardware
+// prefetches each on its own: on Ice Lake, eight read 1.4 times as fast as one.
+const x86Streams = 8
+
 func avx2(f *file) x86 {
-	return x86{f, target{"avx2", 8, 2, map[int]int{1: 4, 2: 2, 3: 2}, 8}, 16}
+	return x86{f, target{"avx2", 8, x86Streams, []int{2}, map[int]int{1: 4, 2: 2, 3: 2}}, 16}
 }
 
 func avx512(f *file) x86 {
-	return x86{f, target{"avx512", 16, 4, map[int]int{1: 4, 2: 2}, 4}, 32}
+	return x86{f, target{"avx512", 16, x86Streams, []int{4, 3, 2, 1}, map[int]int{1: 2}}, 32}
 }
 
 func (x x86) is512() bool { return x.lanes == 16 }

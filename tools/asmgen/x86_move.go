@@ -2,13 +2,14 @@ package main
 
 // The routines here move and convert data. Memory bounds them, so AVX-512 uses these AVX2 ones too.
 
-// transpose turns 8 rows of 32-bit words into columns, four words at a time.
+// transpose turns 8 rows of 32-bit words into columns, and deals those among the streams.
 // With splitPairs, a word's two halves go to two rows of 16-bit values.
 //
-//	SI, R10  rows 0 and 4     R8, R9   one and three source strides
-//	DX       the destination  R11      its stride, and R12 half of that
+//	SI, R10  rows 0 and 4                R8, R9  one and three source strides
+//	DX       the first stream's cursor   R11     its stride, and R12 half of that
+//	AX       the next stream's cursor    R13     the stride between streams
 func (x x86) transpose(splitPairs bool) {
-	x.arguments("strip", "src", "SI", "srcStride", "R8", "dst", "DX", "dstStride", "R11", "words", "CX")
+	x.arguments("strip", "src", "SI", "srcStride", "R8", "dst", "DX", "dstStride", "R11", "streamStride", "R13", "words", "CX")
 	x.ins("LEAQ (R8)(R8*2), R9")
 	x.ins("LEAQ (SI)(R8*4), R10")
 	if splitPairs {
@@ -17,9 +18,26 @@ func (x x86) transpose(splitPairs bool) {
 		x.ins("VBROADCASTI128 evenThenOdd<>(SB), Y8")
 	}
 	x.label("loop")
+	x.ins("MOVQ DX, AX")
+	for word := 0; word < x.streams; word += 4 {
+		x.transposeFour(4*word, splitPairs)
+	}
+	x.ins("ADDQ R11, DX")
+	x.ins("ADDQ $%d, SI", 4*x.streams)
+	x.ins("ADDQ $%d, R10", 4*x.streams)
+	x.ins("SUBQ $%d, CX", x.streams)
+	x.ins("JGT loop")
+	x.leave()
+	if splitPairs {
+		x.data("evenThenOdd", []uint64{0x0d0c090805040100, 0x0f0e0b0a07060302})
+	}
+}
+
+// transposeFour moves the four words at an offset in each row.
+func (x x86) transposeFour(offset int, splitPairs bool) {
 	for row := range 4 {
-		x.ins("VMOVUPS %s, X%d", nth(row, 0, "SI", "R8", "R9"), row)
-		x.ins("VINSERTF128 $1, %s, Y%d, Y%[2]d", nth(row, 0, "R10", "R8", "R9"), row)
+		x.ins("VMOVUPS %s, X%d", nth(row, offset, "SI", "R8", "R9"), row)
+		x.ins("VINSERTF128 $1, %s, Y%d, Y%[2]d", nth(row, offset, "R10", "R8", "R9"), row)
 	}
 	x.ins("VUNPCKLPS Y1, Y0, Y4")
 	x.ins("VUNPCKHPS Y1, Y0, Y5")
@@ -30,20 +48,12 @@ func (x x86) transpose(splitPairs bool) {
 		if splitPairs {
 			x.ins("VPSHUFB Y8, Y0, Y0")
 			x.ins("VPERMQ $0xd8, Y0, Y0")
-			x.ins("VMOVUPS X0, (DX)")
-			x.ins("VEXTRACTI128 $1, Y0, (DX)(R12*1)")
+			x.ins("VMOVUPS X0, (AX)")
+			x.ins("VEXTRACTI128 $1, Y0, (AX)(R12*1)")
 		} else {
-			x.ins("VMOVUPS Y0, (DX)")
+			x.ins("VMOVUPS Y0, (AX)")
 		}
-		x.ins("ADDQ R11, DX")
-	}
-	x.ins("ADDQ $16, SI")
-	x.ins("ADDQ $16, R10")
-	x.ins("SUBQ $4, CX")
-	x.ins("JGT loop")
-	x.leave()
-	if splitPairs {
-		x.data("evenThenOdd", []uint64{0x0d0c090805040100, 0x0f0e0b0a07060302})
+		x.ins("ADDQ R13, AX")
 	}
 }
 

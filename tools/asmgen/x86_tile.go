@@ -1,19 +1,30 @@
 package main
 
+import "fmt"
+
 // x86Tile writes one GEMM routine. Its general registers:
 //
-//	SI, R9    rows 0 and 3 of x        R8        x's row stride
-//	BX        the first panel          R10, R11  one and three panel strides
-//	DX        the prefetch cursor      R12, R13  one and three of its steps
-//	CX        steps of k left          AX, R14   a row of sums, and its stride
+//	SI, R9           rows 0 and 3 of x    R8          x's row stride
+//	BX, DX, AX, R14  the panels           R10 to R13  1, 3, 5 and 7 stream strides
+//	CX               steps of k left
 //
-// The sums take the lowest vector registers, then come the operands.
+// With one panel, DX is the prefetch cursor, R14 its step, and AX where widened
+// weights go. The sums take the lowest vector registers, then come the operands.
 type x86Tile struct {
 	x x86
 	tile
 }
 
-func (x x86) tile(t tile) { x86Tile{x, t}.write() }
+var panelRegisters = [...]string{"BX", "DX", "AX", "R14"}
+
+func (x x86) tile(t tile) {
+	// One row needs little arithmetic, and Ice Lake reads memory 4 to 9% faster with 256-bit registers.
+	if t.role == streaming && t.rows == 1 && t.weights != weightsDot {
+		narrow := avx2(x.file)
+		x, t.lanes, t.vectors = narrow, narrow.lanes, t.panelWidth()/narrow.lanes
+	}
+	x86Tile{x, t}.write()
+}
 
 func (t x86Tile) sum(row, column int) int { return row*t.across() + column }
 
@@ -23,51 +34,93 @@ func (t x86Tile) operand(n int) int { return t.rows*t.across() + n }
 // highHalves is the register with the mask that widens the second bfloat16 of a pair.
 func (t x86Tile) highHalves() int { return t.x.registers - 1 }
 
+// A turn of the loop reads one word of each output from each stream.
+func (t x86Tile) turnSteps() int { return t.streams * t.stepsPerWord() }
+
+func (t x86Tile) stepsPerWord() int { return 4 / t.weights.size }
+
+// turnBytes returns how far a turn moves along each stream.
+func (t x86Tile) turnBytes() int { return 4 * t.panelWidth() }
+
 func (t x86Tile) write() {
-	x, unroll := t.x, t.unroll()
-	x.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "Steps", "CX")
+	x, steps := t.x, t.turnSteps()
+	x.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "StreamStride", "R10", "Steps", "CX")
+	t.eachSum("Start", "VMOVUPS %[2]d(AX), %[1]s")
+	t.prepare()
+
+	x.ins("SUBQ $%d, CX", steps)
+	x.ins("JLT tail")
+	x.ins("PCALIGN $32")
+	x.label("loop")
+	for k := range steps {
+		if k%t.stepsPerWord() == 0 {
+			t.prefetch(k / t.stepsPerWord())
+		}
+		t.step(k)
+	}
+	t.advance(steps, fmt.Sprint("$", t.turnBytes()))
+	if t.panels == 1 {
+		x.ins("ADDQ R14, DX")
+	}
+	x.ins("SUBQ $%d, CX", steps)
+	x.ins("JGE loop")
+
+	// The last words come one from each stream in turn.
+	x.label("tail")
+	x.ins("ADDQ $%d, CX", steps)
+	x.label("word")
+	for k := range t.stepsPerWord() {
+		x.ins("DECQ CX")
+		x.ins("JLT store")
+		t.step(k)
+	}
+	t.advance(t.stepsPerWord(), "R10")
+	x.ins("JMP word")
+
+	x.label("store")
+	t.eachSum("Out", "VMOVUPS %[1]s, %[2]d(AX)")
+	x.leave()
+}
+
+// prepare fills the registers that derive from the arguments.
+func (t x86Tile) prepare() {
+	x := t.x
 	if t.rows > 3 {
 		x.ins("LEAQ (R8)(R8*2), R9")
 		x.ins("ADDQ SI, R9")
 	}
-	if t.panels > 1 {
-		x.ins("MOVQ Tile_PanelStride(DI), R10")
-		x.ins("LEAQ (R10)(R10*2), R11")
-	} else {
+	x.ins("LEAQ (R10)(R10*2), R11")
+	x.ins("LEAQ (R10)(R10*4), R12")
+	x.ins("LEAQ (R10)(R11*2), R13")
+	for panel := 1; panel < t.panels; panel++ {
+		x.ins("MOVQ Tile_PanelStride(DI), %s", panelRegisters[panel])
+		x.ins("ADDQ %s, %s", panelRegisters[panel-1], panelRegisters[panel])
+	}
+	if t.panels == 1 {
 		x.ins("MOVQ Tile_Ahead(DI), DX")
-		x.ins("MOVQ Tile_AheadStep(DI), R12")
-		x.ins("LEAQ (R12)(R12*2), R13")
+		x.ins("IMUL3Q $%d, Tile_AheadStep(DI), R14", t.turnBytes()/cacheLine)
+	}
+	if t.usesWidened() {
+		x.ins("MOVQ Tile_Widened(DI), AX")
 	}
 	if t.weights == weightsBF16 {
 		x.constant(t.highHalves(), 0xffff0000)
 	}
-	t.eachSum("Start", "VMOVUPS %[2]d(AX), %[1]s")
+}
 
-	x.ins("SUBQ $%d, CX", unroll)
-	x.ins("JLT tail")
-	x.ins("PCALIGN $32")
-	x.label("loop")
-	for k := range unroll {
-		t.prefetch(k)
-		t.step(k)
+// advance moves x on by so many steps, and the panels by an operand's bytes.
+func (t x86Tile) advance(steps int, panelBytes string) {
+	x := t.x
+	for _, panel := range panelRegisters[:t.panels] {
+		x.ins("ADDQ %s, %s", panelBytes, panel)
 	}
-	x.ins("ADDQ $%d, BX", unroll*t.stepBytes())
-	x.ins("ADDQ $%d, SI", unroll*4)
+	x.ins("ADDQ $%d, SI", 4*steps)
 	if t.rows > 3 {
-		x.ins("ADDQ $%d, R9", unroll*4)
+		x.ins("ADDQ $%d, R9", 4*steps)
 	}
-	x.ins("SUBQ $%d, CX", unroll)
-	x.ins("JGE loop")
-
-	x.label("tail")
-	for k := range unroll - 1 {
-		x.ins("CMPQ CX, $%d", k-unroll)
-		x.ins("JEQ store")
-		t.step(k)
+	if t.usesWidened() {
+		x.ins("ADDQ $%d, AX", t.widenedOffset(0, steps))
 	}
-	x.label("store")
-	t.eachSum("Out", "VMOVUPS %[1]s, %[2]d(AX)")
-	x.leave()
 }
 
 // eachSum moves every sum from or to the rows that the named field points to.
@@ -84,21 +137,36 @@ func (t x86Tile) eachSum(field, move string) {
 	}
 }
 
-// prefetch issues step k's share of the turn's prefetches.
-func (t x86Tile) prefetch(k int) {
-	lines, unroll := t.prefetches(), t.unroll()
-	for line := k * lines / unroll; line < (k+1)*lines/unroll; line++ {
-		if t.panels > 1 {
-			for panel := range t.panels {
-				t.x.ins("PREFETCHT0 %s", nth(panel, streamDistance+64*line, "BX", "R10", "R11"))
-			}
-			continue
+// x86WideAhead is how many bytes ahead a wide tile prefetches in each stream of each panel.
+const x86WideAhead = 256
+
+// prefetch issues the prefetches that go with the nth word of a turn.
+func (t x86Tile) prefetch(word int) {
+	lines := t.turnBytes() / cacheLine
+	switch {
+	case t.role == leading || t.role == following:
+		for line := word * lines / t.streams; line < (word+1)*lines/t.streams; line++ {
+			t.x.ins("PREFETCHT1 %d(DX)", line*cacheLine)
 		}
-		t.x.ins("PREFETCHT1 %s", nth(line%4, 0, "DX", "R12", "R13"))
-		if line%4 == 3 || line == lines-1 {
-			t.x.ins("LEAQ (DX)(R12*%d), DX", line%4+1)
+	case t.panels == 1:
+		if t.role == plain {
+			lines = (lines + 1) / 2 // enough for a share, and cheaper when the weights are in cache
+		}
+		// A line of each stream in turn reads 5% faster than a stream's lines together.
+		for i := word * lines; i < (word+1)*lines; i++ {
+			t.x.ins("PREFETCHT0 %s", inStream(i%t.streams, i/t.streams*cacheLine, "DX"))
+		}
+	case t.rows > 1:
+		for _, panel := range panelRegisters[:t.panels] {
+			t.x.ins("PREFETCHT0 %s", inStream(word, x86WideAhead, panel))
 		}
 	}
+}
+
+// inStream addresses base + offset, moved on to one of the eight streams.
+func inStream(stream, offset int, base string) string {
+	index := [...]string{"", "(R10*1)", "(R10*2)", "(R11*1)", "(R10*4)", "(R12*1)", "(R11*2)", "(R13*1)"}[stream]
+	return fmt.Sprintf("%d(%s)%s", offset, base, index)
 }
 
 // step adds the products of one k. The side with fewer values stays in
@@ -108,12 +176,12 @@ func (t x86Tile) step(k int) {
 		// Each weight is used once, so the FMA loads it: half the instructions.
 		t.broadcast(t.operand(0), 0, k)
 		for column := range t.across() {
-			weights := t.weightsAt(column, k*t.stepBytes(), t.x.vectorBytes())
+			weights := t.weightsAt(column, k, 0, t.x.vectorBytes())
 			t.x.ins("VFMADD231PS %s, %s, %s", weights, t.x.v(t.operand(0)), t.x.v(t.sum(0, column)))
 		}
 		return
 	}
-	if t.rows < t.across() && t.panels > 1 {
+	if t.panels > 1 || t.rows == 1 {
 		for row := range t.rows {
 			t.broadcast(t.operand(row), row, k)
 		}
@@ -136,6 +204,9 @@ func (t x86Tile) step(k int) {
 			t.multiply(t.sum(row, column), t.operand(column), value)
 		}
 	}
+	for column := 0; t.role == leading && column < t.across(); column++ {
+		t.x.ins("VMOVUPS %s, %d(AX)", t.x.v(t.operand(column)), t.widenedOffset(column, k))
+	}
 }
 
 func (t x86Tile) broadcast(d, row, k int) {
@@ -151,19 +222,21 @@ func (t x86Tile) multiply(sum, w, value int) {
 	}
 }
 
-// weightsAt addresses a column's weights, which take size bytes, in the step at the given offset.
-func (t x86Tile) weightsAt(column, offset, size int) string {
-	return nth(column/t.vectors, offset+column%t.vectors*size, "BX", "R10", "R11")
+// weightsAt addresses a column's weights, which take size bytes, at an offset in step k's stream.
+func (t x86Tile) weightsAt(column, k, offset, size int) string {
+	return inStream(k/t.stepsPerWord(), offset+column%t.vectors*size, panelRegisters[column/t.vectors])
 }
 
 func (t x86Tile) loadWeights(d, column, k int) {
 	x := t.x
 	switch t.weights {
+	case weightsWidened:
+		x.ins("VMOVUPS %d(AX), %s", t.widenedOffset(column, k), x.v(d))
 	case weightsF16:
-		x.ins("VCVTPH2PS %s, %s", t.weightsAt(column, k*t.stepBytes(), x.vectorBytes()/2), x.v(d))
+		x.ins("VCVTPH2PS %s, %s", t.weightsAt(column, k, k%2*t.stepBytes(), x.vectorBytes()/2), x.v(d))
 	case weightsBF16:
 		// Each 32-bit lane holds an even k in its low half and the next k in its high half.
-		pairs := t.weightsAt(column, (k&^1)*t.stepBytes(), x.vectorBytes())
+		pairs := t.weightsAt(column, k, 0, x.vectorBytes())
 		if t.spareForMask() && k%2 == 1 {
 			x.ins("%s %s, %s, %s", x.and(), pairs, x.v(t.highHalves()), x.v(d))
 			return
@@ -174,7 +247,7 @@ func (t x86Tile) loadWeights(d, column, k int) {
 		}
 		x.shiftLeft(d, d, 16)
 	default:
-		x.ins("VMOVUPS %s, %s", t.weightsAt(column, k*t.stepBytes(), x.vectorBytes()), x.v(d))
+		x.ins("VMOVUPS %s, %s", t.weightsAt(column, k, 0, x.vectorBytes()), x.v(d))
 	}
 }
 

@@ -1,0 +1,40 @@
+package fallback
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/view"
+)
+
+func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
+	const lines = 128 // of a panel's stretch, in each stream
+	for _, isa := range kernel.Available() {
+		l := shapeOf(isa, view.BFloat16, 4096, 4096)
+		for rows := kernel.MaxRows + 1; rows <= blockRows; rows++ {
+			nextRow, fetched := 0, map[int]bool{}
+			for _, tile := range l.cutTiles(nil, rows) {
+				require.NotNil(t, tile.one)
+				require.Equal(t, nextRow, tile.row)
+				nextRow += tile.rows
+				for line := range lines + 1 {
+					fetched[(tile.share.offset(lines*mem.CacheLine)+line*tile.share.step)/mem.CacheLine] = true
+				}
+			}
+			require.Equal(t, rows, nextRow)
+
+			streams := 1 // each tile does the same in all of them
+			if l.crowds(rows) {
+				streams = l.gemm.Streams()
+			}
+			for i := range streams * lines {
+				if !fetched[i/lines*l.streamBytes/mem.CacheLine+i%lines] {
+					require.Failf(t, "a line is left out", "%s, %d rows: stream %d, line %d", isa.Name, rows, i/lines, i%lines)
+				}
+			}
+		}
+	}
+}
