@@ -70,7 +70,7 @@ func (j *job) runTask(index, worker int) {
 
 // stageX sets t.x. The kernels read x where it lies, unless its type or strides are not theirs.
 func (t *task) stageX() {
-	g, args := t.gemm, &t.workspace.Tile
+	g := t.gemm
 	switch {
 	case t.k0 == t.k1:
 		t.x = rowsAt{}
@@ -81,13 +81,13 @@ func (t *task) stageX() {
 		g.CopyInput(t.workspace, staged, t.X.Slice(t.row0, t.row0+t.rows, t.k0, t.k1))
 		t.x = rowsAt{staged.Ptr(0, 0), staged.RowBytes()}
 	}
-	args.Steps, args.XStride = g.Steps(t.k1-t.k0), t.x.stride
+	t.workspace.Tile.Steps = g.Steps(t.k1 - t.k0)
 }
 
 // runGroup passes every tile over the panels [first, end).
 func (t *task) runGroup(first, end int) {
 	g, args := t.gemm, &t.workspace.Tile
-	width, offset, length := g.PanelWidth(), g.PanelOffset(t.k0), g.PanelOffset(t.k1-t.k0)
+	width, length, fullEnd := g.PanelWidth(), g.PanelOffset(t.k1-t.k0), min(end, t.fullPanels)
 	nextGroup := t.distanceAhead(first, end)
 	// With nothing left to do to them, the last sums go straight to y.
 	done := t.k1 == t.X.Cols()
@@ -99,27 +99,29 @@ func (t *task) runGroup(first, end int) {
 	for i := range t.tiles {
 		tile := &t.tiles[i]
 		ahead := nextGroup + tile.share.offset(length)
-		args.X, args.AheadStep = t.x.at(tile.row, 0), tile.share.step
+		args.X, args.XStride, args.AheadStep = t.x.at(tile.row, 0), tile.pitch*t.x.stride, tile.share.step
 		for panel := first; panel < end; {
-			routine, next := tile.one, panel+1
-			if wide := panel + tile.widePanels; wide > next && wide <= end && (wide <= directEnd || panel >= directEnd) {
+			routine, next, offset := tile.one, panel+1, g.PanelOffset(t.k0)
+			if wide := panel + tile.widePanels; wide > next && wide <= fullEnd && (wide <= directEnd || panel >= directEnd) {
 				routine, next = tile.wide, wide
+			} else if panel == fullEnd {
+				routine, offset = tile.edge, t.edge.PanelOffset(t.k0)
 			}
 			args.W, args.Widened = t.weights.Add(panel*t.panelBytes+offset), t.widened.at(panel-first, 0)
 			args.Ahead = args.W.Addr() + uintptr(ahead)
-			args.Out, args.OutStride = t.sums.at(tile.row, 4*(panel-t.span0)*width), t.sums.stride
+			args.Out, args.OutStride = t.sums.at(tile.row, 4*(panel-t.span0)*width), tile.pitch*t.sums.stride
 			args.Start, args.StartStride = args.Out, args.OutStride
 			if t.k0 == 0 {
 				args.Start, args.StartStride = t.biasAt(panel*width), 0
 			}
 			if panel < directEnd {
-				args.Out, args.OutStride = t.Y.Ptr(t.row0+tile.row, panel*width), t.Y.RowBytes()
+				args.Out, args.OutStride = t.Y.Ptr(t.row0+tile.row, panel*width), tile.pitch*t.Y.RowBytes()
 			}
 			preemptibly(routine, args)
 			panel = next
 		}
 		if done && directEnd < end {
-			t.finish(tile.row, tile.row+tile.rows, directEnd, end)
+			t.finish(tile, directEnd, end)
 		}
 	}
 }
@@ -134,8 +136,10 @@ func (t *task) distanceAhead(first, end int) int {
 	case end < t.span1:
 	case t.k1 < t.X.Cols():
 		nextPanel, nextK = t.span0, t.k1
-	default: // the next span, or the worker's next task, which is usually the one beside this
-		nextK = 0
+	default: // the next span, or the worker's next task, which is usually the one beside or below this
+		if nextK = 0; end == t.panels {
+			nextPanel = 0
+		}
 	}
 	return (nextPanel-first)*t.panelBytes + t.gemm.PanelOffset(nextK-t.k0)
 }
@@ -148,10 +152,14 @@ func (t *task) biasAt(col int) mem.Ptr {
 }
 
 // finish is the last step for a tile's sums, while they are still in the L1 cache.
-func (t *task) finish(row0, row1, panel0, panel1 int) {
-	width := t.gemm.PanelWidth()
-	y := t.Y.Slice(t.row0+row0, t.row0+row1, panel0*width, min(panel1*width, t.Y.Cols()))
-	sums := view.Dense(view.Float32, y.Rows(), y.Cols(), t.sums.stride/4, t.sums.at(row0, 4*(panel0-t.span0)*width))
+func (t *task) finish(tile *tile, panel0, panel1 int) {
+	width, row0 := t.gemm.PanelWidth(), t.row0+tile.row
+	y := t.Y.Slice(row0, row0+(tile.rows-1)*tile.pitch+1, panel0*width, min(panel1*width, t.Y.Cols()))
+	if tile.pitch > 1 {
+		y = y.EveryNthRow(tile.pitch)
+	}
+	first := t.sums.at(tile.row, 4*(panel0-t.span0)*width)
+	sums := view.Dense(view.Float32, y.Rows(), y.Cols(), tile.pitch*t.sums.stride/4, first)
 	t.gemm.Finish(t.workspace, &y, &sums, t.activation, t.Accumulate)
 }
 

@@ -17,32 +17,48 @@ import (
 // end in each of the kernel's streams. That one format serves every call.
 type layer struct {
 	gemm        *kernel.Gemm
+	edge        *kernel.Gemm // for the last panel, which may be narrower
 	store       packed.Store
 	weights     mem.Ptr
 	panels      int
+	fullPanels  int // those that gemm reads
 	panelBytes  int // in one stream
 	streamBytes int
 	bias        []float32 // padded to whole panels, or nil
 	activation  kernel.Activation
 }
 
-func newLayer(gemm *kernel.Gemm, out, in int) *layer {
-	l := &layer{gemm: gemm, panels: ceilDiv(out, gemm.PanelWidth())}
-	l.panelBytes, l.streamBytes = gemm.Strides(l.panels, in)
+// newLayer lays out a layer, without its weights.
+func newLayer(isa *kernel.ISA, dtype view.DType, out, in int, bf16Math bool) *layer {
+	gemm := isa.Gemm(dtype, out, bf16Math)
+	width := gemm.PanelWidth()
+	l := &layer{gemm: gemm, edge: isa.Gemm(dtype, (out-1)%width+1, bf16Math), panels: ceilDiv(out, width)}
+	l.fullPanels, l.panelBytes = l.panels, gemm.PanelBytes(in)
+	bytes := l.panels * l.panelBytes
+	if l.edge.PanelWidth() < width {
+		l.fullPanels--
+		bytes += l.edge.PanelBytes(in) - l.panelBytes
+	}
+	l.streamBytes = gemm.StreamStride(bytes)
 	return l
 }
 
 func (l *layer) bytes() int { return l.gemm.Streams() * l.streamBytes }
 
+// isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.
+func (l *layer) isThin() bool {
+	return l.panels*l.gemm.PanelWidth() <= thinOutputs && l.bytes() <= cachedBytes
+}
+
 // New packs a layer for the fallback's kernels.
 func New(spec backend.Spec) (backend.Layer, error) {
-	gemm := spec.ISA.Gemm(spec.Weight.DType(), spec.Weight.Rows(), spec.BF16Math)
-	out, in, width := spec.Weight.Rows(), spec.Weight.Cols(), gemm.PanelWidth()
+	out, in := spec.Weight.Rows(), spec.Weight.Cols()
+	l := newLayer(spec.ISA, spec.Weight.DType(), out, in, spec.BF16Math)
+	gemm, width := l.gemm, l.gemm.PanelWidth()
 	if (float64(out)+float64(width))*(float64(in)+16)*float64(gemm.Weights.Size()) > view.MaxBytes {
 		return nil, fmt.Errorf("%w: %d×%d weights are past the limit of %d bytes",
 			backend.ErrUnsupported, out, in, view.MaxBytes)
 	}
-	l := newLayer(gemm, out, in)
 	l.activation = spec.Activation
 	if len(spec.Bias) > 0 {
 		l.bias = make([]float32, l.panels*width)
@@ -70,7 +86,11 @@ func (l *layer) Overwrite(spec backend.Spec) error {
 		defer s.release()
 		for p := task * perTask; p < min((task+1)*perTask, l.panels); p++ {
 			rows := weight.Slice(p*width, min((p+1)*width, weight.Rows()), 0, weight.Cols())
-			l.gemm.PackPanel(s.workspace, l.weights.Add(p*l.panelBytes), l.streamBytes, rows)
+			gemm := l.gemm
+			if p == l.fullPanels {
+				gemm = l.edge
+			}
+			gemm.PackPanel(s.workspace, l.weights.Add(p*l.panelBytes), l.streamBytes, rows)
 		}
 	})
 }

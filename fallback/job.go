@@ -47,7 +47,7 @@ func (j *job) rowsCollide() bool {
 
 func (j *job) compute() error {
 	j.problem = problem{rows: j.Y.Rows(), depth: j.X.Cols(), threads: j.Crew.Threads(), stagesX: !j.gemm.CanRead(&j.X)}
-	j.choose(j.layer, j.problem)
+	j.choose(j.layer, &j.problem)
 	return j.Crew.Compute(j.tasks(), j.computeBody)
 }
 

@@ -6,8 +6,8 @@ import "github.com/packmul/packmul/internal/kernel"
 // shared between tasks, so each output stays one chain of sums.
 type plan struct {
 	rowCut, panelCut cut
-	stretch          int // values of k in one kernel call
 	span             int // panels that go through all of k before the next ones
+	stretch          int // values of k in one kernel call
 	group            int // panels that one tile passes over before the next tile
 }
 
@@ -43,39 +43,47 @@ type problem struct {
 	stagesX              bool // each task copies its part of x, once for each span
 }
 
-func (p *plan) choose(l *layer, c problem) {
+func (p *plan) choose(l *layer, c *problem) {
+	p.rowCut = cut{total: c.rows, unit: kernel.MaxRows, parts: ceilDiv(c.rows, blockRows)}
+	p.panelCut = cut{total: l.panels, unit: 1, parts: 1}
 	p.chooseLoops(l, c)
-	p.chooseTasks(l, c)
+
+	cols := float64(l.panels) * float64(l.gemm.PanelWidth())
+	wanted := wantedTasks(float64(c.rows+weightRows)*cols*float64(c.depth+outputDepth), c.threads)
+	switch {
+	case wanted == 1:
+	case l.isThin() && c.rows >= min(wanted, c.threads)*thinRows:
+		p.cutRows(wanted, c.threads)
+	default:
+		p.cutColumnsFirst(l, wanted, c.threads)
+	}
 }
 
-// chooseLoops sets how a task goes through its block, and the unit in which columns are cut.
-func (p *plan) chooseLoops(l *layer, c problem) {
+// chooseLoops sets how a task goes through its block.
+func (p *plan) chooseLoops(l *layer, c *problem) {
 	g := l.gemm
-	p.panelCut = cut{total: l.panels, parts: 1}
 	p.span = sumsBytes / (4 * min(c.rows, blockRows) * g.PanelWidth())
-	depthBytes := g.PanelOffset(g.Streams())
+	depthBytes := g.PanelWidth() * g.Weights.Size()
 	switch {
 	case c.rows <= kernel.MaxRows:
-		p.stretch, p.group, p.panelCut.unit = streamDepth, l.panels, max(1, l.loneTile(c.rows).widePanels)
-		return
+		p.stretch, p.group = streamDepth, p.span
 	case l.waitsOnMemory(c.rows) && !c.stagesX:
 		p.stretch = evenStretch(c.depth, shortStretchBytes/depthBytes, g.DepthUnit())
 		p.group = max(1, shortStretchBytes/(depthBytes*p.stretch))
 		p.span = p.group
 	default:
-		if l.crowds(c.rows) {
+		if l.crowds(c.rows) { // it reads the leader's copy
 			depthBytes = g.PanelWidth() * g.Input.Size()
 		}
 		p.stretch = evenStretch(c.depth, stretchDepth, g.DepthUnit())
 		p.group = max(1, groupBytes/(depthBytes*p.stretch))
 	}
-	p.panelCut.unit = min(p.group, unitPanels)
 }
 
 // waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
 func (l *layer) waitsOnMemory(rows int) bool {
 	g := l.gemm
-	return rows*g.Input.Size()*4 <= memoryRowsPerFourLanes*g.Lanes()*g.Weights.Size()
+	return rows <= memoryRows*g.Lanes()*g.Weights.Size()/(4*g.Input.Size())
 }
 
 // evenStretch cuts depth into stretches of about equal length, so that each can prefetch the next.
@@ -84,19 +92,24 @@ func evenStretch(depth, most, unit int) int {
 	return ceilDiv(units, ceilDiv(units, max(1, most/unit))) * unit
 }
 
-func (p *plan) chooseTasks(l *layer, c problem) {
-	rows, panels, threads := c.rows, l.panels, c.threads
-	p.rowCut = cut{total: rows, unit: kernel.MaxRows, parts: ceilDiv(rows, blockRows)}
-	cols := float64(panels) * float64(l.gemm.PanelWidth())
-	wanted := wantedTasks(float64(rows+weightRows)*cols*float64(c.depth+outputDepth), threads)
-	if wanted == 1 {
-		return
+// cutRows gives each thread the same number of tasks. Low ones are cut evenly, rather than in whole tiles.
+func (p *plan) cutRows(wanted, threads int) {
+	busy, most := min(wanted, threads), p.rowCut.total/splitRows
+	each := max(1, min(most, wanted, rowCutTasks*threads)/busy)
+	if p.rowCut.parts = max(p.rowCut.parts, each*busy); p.rowCut.parts > most {
+		p.rowCut.unit = 1
 	}
+}
 
-	// Columns are cut first, since that reads no weight twice.
-	rowParts := max(p.rowCut.parts, rows/splitRows)
-	if ceilDiv(panels, p.panelCut.unit)*rowParts < min(wanted, wholeUnitTasks*threads) {
-		p.panelCut.unit = 1
+// cutColumnsFirst cuts rows only as far as it must, since that reads weights twice.
+func (p *plan) cutColumnsFirst(l *layer, wanted, threads int) {
+	rows, panels := p.rowCut.total, p.panelCut.total
+	unit, rowParts := min(p.group, unitPanels), max(p.rowCut.parts, rows/splitRows)
+	if rows <= kernel.MaxRows {
+		unit = max(1, l.loneTile(rows).widePanels)
+	}
+	if ceilDiv(panels, unit)*rowParts >= min(wanted, wholeUnitTasks*threads) {
+		p.panelCut.unit = unit
 	}
 	p.panelCut.parts = min(ceilDiv(panels, p.panelCut.unit), ceilDiv(wanted, p.rowCut.parts))
 	if p.panelCut.parts*rowParts < threads {

@@ -13,11 +13,11 @@ import (
 
 // shapeOf returns a layer without weights, which is enough for planning.
 func shapeOf(isa *kernel.ISA, dtype view.DType, n, k int) *layer {
-	return newLayer(isa.Gemm(dtype, n, false), n, k)
+	return newLayer(isa, dtype, n, k, false)
 }
 
 func planFor(isa *kernel.ISA, m, n, k, threads int) (p plan) {
-	p.choose(shapeOf(isa, view.Float32, n, k), problem{rows: m, depth: k, threads: threads})
+	p.choose(shapeOf(isa, view.Float32, n, k), &problem{rows: m, depth: k, threads: threads})
 	return p
 }
 
@@ -29,7 +29,7 @@ func TestPlanCoversYOnceInBoundedBlocks(t *testing.T) {
 			m, n, k, threads := size(2000), size(20000), size(20000), size(200)
 			l := shapeOf(isa, view.DType(random.IntN(3)), n, k)
 			var p plan
-			p.choose(l, problem{rows: m, depth: k, threads: threads, stagesX: random.IntN(2) == 0})
+			p.choose(l, &problem{rows: m, depth: k, threads: threads, stagesX: random.IntN(2) == 0})
 			require.True(t, p.span > 0 && p.group > 0 && p.stretch > 0 && p.stretch%l.gemm.DepthUnit() == 0, "%+v", p)
 			panels := l.panels
 			covered := make([]byte, m*panels)

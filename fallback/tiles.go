@@ -7,10 +7,10 @@ import (
 
 // A tile is a few rows of a block, and the routines that compute them.
 type tile struct {
-	row, rows  int
-	one, wide  func(*kernel.Tile)
-	widePanels int // 0 if wide is not to be used
-	share      share
+	row, rows, pitch int                // its rows are row, row + pitch and so on
+	one, edge, wide  func(*kernel.Tile) // for a panel, the narrower last one, and widePanels at once
+	widePanels       int                // 0 if wide is not to be used
+	share            share
 }
 
 // A share is the part of the next group's weights that one tile prefetches. The
@@ -41,35 +41,39 @@ func (l *layer) cutTiles(tiles []tile, rows int) []tile {
 	if rows <= kernel.MaxRows {
 		return append(tiles, l.loneTile(rows))
 	}
-	count, crowd, streams := ceilDiv(rows, kernel.MaxRows), l.crowds(rows), l.gemm.Streams()
+	count, streams := ceilDiv(rows, kernel.MaxRows), l.gemm.Streams()
+	crowd, thin := l.crowds(rows), l.isThin()
 	for i, row := 0, 0; i < count; i++ {
-		t := tile{row: row, rows: ceilDiv(rows-row, count-i)}
-		if routines := &l.gemm.Tiles[t.rows]; crowd {
+		t := tile{row: row, rows: ceilDiv(rows-row, count-i), pitch: 1}
+		if thin { // each row of x then leads on to one of the next tile's, which the hardware prefetches
+			t.row, t.pitch = i, count
+		}
+		full, edge := &l.gemm.Tiles[t.rows], &l.edge.Tiles[t.rows]
+		switch {
+		case !crowd:
+			t.one, t.edge, t.share = full.One, edge.One, shareOf(i, count)
+		case i == 0:
+			t.one, t.edge, t.share = full.Leader, edge.Leader, shareOf(0, ceilDiv(count, streams))
+		default:
 			stream := i % streams
-			t.one, t.share = routines.Follower, shareOf(i/streams, ceilDiv(count-stream, streams))
+			t.one, t.edge, t.share = full.Follower, edge.Follower, shareOf(i/streams, ceilDiv(count-stream, streams))
 			t.share.stream = stream * l.streamBytes
-		} else {
-			t.one, t.share = routines.One, shareOf(i, count)
 		}
 		tiles, row = append(tiles, t), row+t.rows
-	}
-	if crowd {
-		tiles[0].one = l.gemm.Tiles[tiles[0].rows].Leader
 	}
 	return tiles
 }
 
 // loneTile returns the tile for a block that has no other.
 func (l *layer) loneTile(rows int) tile {
-	routines := &l.gemm.Tiles[rows]
-	t := tile{rows: rows, one: routines.One, share: share{step: mem.CacheLine}}
-	if routines.Streaming != nil && l.bytes() > cachedBytes {
-		t.one = routines.Streaming
-		if rows == 1 && !l.gemm.LoneRowPrefetches {
-			t.share.step = 0
-		}
-	} else {
-		t.wide, t.widePanels = routines.Wide, routines.WidePanels
+	full := &l.gemm.Tiles[rows]
+	t := tile{rows: rows, pitch: 1, one: full.One, edge: l.edge.Tiles[rows].One, share: share{step: mem.CacheLine}}
+	if full.Streaming == nil || l.bytes() <= cachedBytes {
+		t.wide, t.widePanels = full.Wide, full.WidePanels
+		return t
+	}
+	if t.one = full.Streaming; rows == 1 && !l.gemm.LoneRowPrefetches {
+		t.share.step = 0
 	}
 	return t
 }

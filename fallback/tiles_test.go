@@ -1,6 +1,7 @@
 package fallback
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -13,18 +14,19 @@ import (
 func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 	const lines = 128 // of a panel's stretch, in each stream
 	for _, isa := range kernel.Available() {
-		l := shapeOf(isa, view.BFloat16, 4096, 4096)
 		for rows := kernel.MaxRows + 1; rows <= blockRows; rows++ {
-			nextRow, fetched := 0, map[int]bool{}
+			l := shapeOf(isa, view.BFloat16, []int{4096, 100}[rows%2], 4096)
+			covered, fetched := make([]int, rows), map[int]bool{}
 			for _, tile := range l.cutTiles(nil, rows) {
 				require.NotNil(t, tile.one)
-				require.Equal(t, nextRow, tile.row)
-				nextRow += tile.rows
+				for i := range tile.rows {
+					covered[tile.row+i*tile.pitch]++
+				}
 				for line := range lines + 1 {
 					fetched[(tile.share.offset(lines*mem.CacheLine)+line*tile.share.step)/mem.CacheLine] = true
 				}
 			}
-			require.Equal(t, rows, nextRow)
+			require.Equal(t, slices.Repeat([]int{1}, rows), covered)
 
 			streams := 1 // each tile does the same in all of them
 			if l.crowds(rows) {

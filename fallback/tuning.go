@@ -2,31 +2,31 @@ package fallback
 
 // Every tuning number of the driver. None of them changes a result.
 const (
-	// stretchDepth is the k of one kernel call. Six rows of it fill most of a
+	// stretchDepth is the most k of one kernel call. Six rows of it fill most of a
 	// 32 KiB L1 cache; half as much pays 3% more for loading and storing sums.
 	stretchDepth = 1024
 	// streamDepth replaces it when there is a single tile, which reuses nothing.
-	// The widest tile then reads 4 MiB at most, so a call stays near 250 µs.
+	// The widest tile then reads 2 MiB at most, so a call stays near 150 µs.
 	streamDepth = 4096
 
 	// groupBytes of weights stay in the L2 cache beside the next group, which is
 	// being prefetched, and x. A larger group reads x from L3 less often.
 	groupBytes = 128 << 10
 
-	// Memory is the limit up to so many rows for each four lanes of a register, in
-	// float32: 10 rows with AVX2 and 20 with AVX-512. Until then, a stretch has only
-	// shortStretchBytes of weights. They stay in the L1 cache, and the streams never pause.
-	memoryRowsPerFourLanes = 5
-	shortStretchBytes      = 16 << 10
+	// Memory is the limit up to memoryRows rows for each four lanes of a register: in float32,
+	// 10 rows with AVX2 and 20 with AVX-512. Until then a stretch has only shortStretchBytes
+	// of weights. Those stay in the L1 cache and the streams never pause, which gains 10 to 25%.
+	memoryRows        = 5
+	shortStretchBytes = 16 << 10
 
 	// crowdTiles is the fewest tiles that make a crowd: one for each stream. It is
-	// also where widening once starts to pay for storing the result.
+	// also where widening the weights once starts to pay for storing them.
 	crowdTiles = 8
 
-	// A layer of up to cachedBytes may stay in the L2 caches between calls. There a
-	// single tile is bound by the FMA's latency, and on a larger layer by memory.
+	// A layer of up to cachedBytes may stay in the L2 caches between calls. There the
+	// FMA's latency bounds a single tile, and on a larger layer memory does.
 	cachedBytes = 4 << 20
-	// streamAhead is how many bytes ahead a single tile prefetches its own panel: about one memory latency.
+	// streamAhead is how many bytes ahead a single tile prefetches in each stream: about one memory latency.
 	streamAhead = 1024
 
 	// blockRows is the most rows that share one pass over the weights. By then
@@ -34,7 +34,7 @@ const (
 	blockRows = 264
 	// splitRows is the fewest rows worth another pass over the weights, just to make more tasks.
 	splitRows = 24
-	// sumsBytes bounds a task's sums, and with them scratch memory.
+	// sumsBytes bounds a span's sums, and with them scratch memory.
 	sumsBytes = 512 << 10
 
 	// Work is counted in multiply-adds. Reading the weights costs as much as weightRows more rows.
@@ -54,11 +54,16 @@ const (
 	// Cutting rows reads the weights again, so it stops at rowCutTasks for each thread.
 	rowCutTasks = 8
 
-	// Rows of x that are a multiple of collidingBytes apart share their cache sets.
-	// Copying them apart gains 2 to 3%, once copyOutputs outputs share its cost.
+	// A cached layer of up to thinOutputs has so few panels that they share out unevenly.
+	// It is cut by rows alone, if each thread gets thinRows, which gains up to 25%.
+	thinOutputs = 256
+	thinRows    = 4
+
+	// Rows of x that are a multiple of collidingBytes apart share their cache sets. Copying them apart
+	// gains 2 to 3% on Zen 3 and costs Ice Lake 1%, with over copyRows rows and copyOutputs outputs.
 	collidingBytes = 4096
-	copyOutputs    = 2048
 	copyRows       = 32
+	copyOutputs    = 2048
 
 	// convertedBytes bounds one call's converted x. A taller x goes in batches.
 	convertedBytes = 16 << 20

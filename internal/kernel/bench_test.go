@@ -27,7 +27,7 @@ func BenchmarkTallestTile(b *testing.B) {
 		X: x, XStride: 4*depth + mem.CacheLine, W: w, Steps: depth,
 		Start: w, Out: sums, OutStride: 4 * g.panelWidth, Ahead: w.Addr(),
 	}
-	_, args.StreamStride = g.Strides(1, depth)
+	args.StreamStride = g.StreamStride(g.PanelBytes(depth))
 	tile := g.Tiles[MaxRows].Follower
 
 	var shares []float64

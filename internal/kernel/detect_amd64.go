@@ -2,7 +2,11 @@
 
 package kernel
 
-import "github.com/klauspost/cpuid/v2"
+import (
+	"slices"
+
+	"github.com/klauspost/cpuid/v2"
+)
 
 // Assembly reports whether this build has assembly kernels.
 const Assembly = true
@@ -18,11 +22,14 @@ func detect() []*ISA {
 	if !cpuid.CPU.Supports(cpuid.AVX512F) {
 		return []*ISA{&avx2}
 	}
+	// AVX2's tiles serve the narrowest panel. Six 512-bit sums are too few to hide the FMA's latency.
+	withNarrowest := avx512Arithmetic
+	withNarrowest.widths = slices.Concat(avx512Arithmetic.widths, avx2Arithmetic.widths)
 	avx512 := avx2
-	avx512.Name, avx512.arithmetic, avx512.multiplier = "avx512", &avx512Arithmetic, &avx512Multiplier
+	avx512.Name, avx512.arithmetic, avx512.multiplier = "avx512", &withNarrowest, &avx512Multiplier
 	found := []*ISA{&avx2, &avx512}
 	if cpuid.CPU.Supports(cpuid.AVX512BF16) {
-		found = append(found, avx512.withDot("avx512bf16"))
+		found = append(found, avx512.withDot("avx512bf16", &avx512Arithmetic))
 	}
 	return found
 }

@@ -11,7 +11,7 @@ func detect() []*ISA {
 	// A full tile has no register left for the mask that widens pairs, so bfloat16 is packed as halves.
 	neon := &ISA{Name: "neon", arithmetic: &neonArithmetic, movers: &neonMovers, multiplier: &neonMultiplier, readers: neonReaders, bf16Layout: halves}
 	if armcpu.Detect().BF16 {
-		return []*ISA{neon, neon.withDot("neonbf16")}
+		return []*ISA{neon, neon.withDot("neonbf16", &neonArithmetic)}
 	}
 	return []*ISA{neon}
 }

@@ -1,10 +1,6 @@
 package kernel
 
-import (
-	"math"
-
-	"github.com/packmul/packmul/internal/view"
-)
+import "github.com/packmul/packmul/internal/view"
 
 // Gemm is the kernel for one instruction set, one type of weights and one width of panel.
 type Gemm struct {
@@ -17,43 +13,32 @@ type Gemm struct {
 	depthBytes int // of one panel in one stream, for each k
 }
 
-// Gemm returns the kernel for a layer with so many outputs. With bf16Math, it
-// rounds the weights to bfloat16 if this instruction set can multiply those.
+// Gemm returns the kernel whose panel holds so many outputs with the least to spare, or else the
+// widest. With bf16Math, it rounds the weights to bfloat16 if this instruction set can multiply those.
 func (isa *ISA) Gemm(weights view.DType, outputs int, bf16Math bool) *Gemm {
-	set := isa.tilesFor(outputs)
+	if isa.withoutDot != nil && !bf16Math {
+		isa = isa.withoutDot
+	}
+	set := &isa.widths[0]
+	for i := range isa.widths {
+		if isa.widths[i].panelWidth >= outputs {
+			set = &isa.widths[i]
+		}
+	}
 	g := &Gemm{ISA: isa, Tiles: &set.tilesF32, Weights: weights, Input: view.Float32, layout: words, panelWidth: set.panelWidth}
 	switch {
-	case bf16Math && isa.withoutDot != nil:
+	case isa.withoutDot != nil:
 		g.Tiles, g.Weights, g.Input = &set.tilesDot, view.BFloat16, view.BFloat16
 	case weights == view.BFloat16:
 		g.Tiles, g.layout = &set.tilesBF16, isa.bf16Layout
 	case weights == view.Float16:
 		g.Tiles, g.layout = &set.tilesF16, halves
 	}
-	if isa.withoutDot != nil && g.Input == view.Float32 {
-		g.ISA = isa.withoutDot
-	}
 	if isa == portable {
 		g.layout = rowBlocks
 	}
 	g.depthBytes = g.Weights.Size() * g.panelWidth / g.streams
 	return g
-}
-
-// tilesFor returns the width of panel that wastes least on so many outputs.
-func (a *arithmetic) tilesFor(outputs int) *tileSet {
-	// Each panel reads x again, which takes about as long as so many more outputs.
-	const rereading = 8
-	cost := func(set *tileSet) float64 {
-		return math.Ceil(float64(outputs)/float64(set.panelWidth)) * float64(set.panelWidth+rereading)
-	}
-	best := &a.widths[0]
-	for i := range a.widths {
-		if set := &a.widths[i]; cost(set) < cost(best) {
-			best = set
-		}
-	}
-	return best
 }
 
 // PanelWidth returns the number of outputs in a panel of weights.

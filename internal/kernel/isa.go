@@ -24,9 +24,9 @@ type ISA struct {
 }
 
 // withDot returns the instruction set that adds the bfloat16 dot product to isa.
-func (isa *ISA) withDot(name string) *ISA {
+func (isa *ISA) withDot(name string, dot *arithmetic) *ISA {
 	extended := *isa
-	extended.Name, extended.withoutDot = name, isa
+	extended.Name, extended.arithmetic, extended.withoutDot = name, dot, isa
 	return &extended
 }
 

@@ -44,23 +44,26 @@ const (
 	l2WayBytes = 64 << 10
 )
 
-// Strides returns the bytes between panels and between streams. Each stream
-// holds its part of every panel, end to end. What is read at once must not
-// share cache sets, so both are padded where that costs little.
-func (g *Gemm) Strides(panels, depth int) (panel, stream int) {
-	panel = roundUp(depth*g.Weights.Size(), stripUnitBytes) * g.panelWidth / g.streams
-	if panel > 0 && panel%l1WayBytes == 0 {
-		panel += mem.CacheLine
+// PanelBytes returns the room for a panel in each stream. What is read at once
+// must not share its cache sets, so this and StreamStride add a little padding.
+func (g *Gemm) PanelBytes(depth int) int {
+	bytes := roundUp(depth*g.Weights.Size(), stripUnitBytes) * g.panelWidth / g.streams
+	if bytes > 0 && bytes%l1WayBytes == 0 {
+		bytes += mem.CacheLine
 	}
-	stream = panels * panel
-	most := stream + stream/32
+	return bytes
+}
+
+// StreamStride returns how far apart streams of so many bytes lie.
+func (isa *ISA) StreamStride(bytes int) int {
+	most := bytes + bytes/32
 	for _, way := range []int{l2WayBytes, l1WayBytes} {
-		unit := way / g.streams
-		if oddUnits := roundUp(stream+unit, 2*unit) - unit; g.streams > 1 && oddUnits <= most {
-			stream = oddUnits
+		unit := way / isa.streams
+		if oddUnits := roundUp(bytes+unit, 2*unit) - unit; isa.streams > 1 && oddUnits <= most {
+			bytes = oddUnits
 		}
 	}
-	return panel, stream
+	return bytes
 }
 
 // PanelOffset returns where k, a multiple of DepthUnit, starts in each stream of a panel.

@@ -54,7 +54,7 @@ func newTileCase(g *Gemm, depth int) *tileCase {
 
 	c := &tileCase{args: space.Tile, out: view.New(view.Float32, MaxRows, cols), exact: view.New(view.Float32, MaxRows, cols)}
 	a := &c.args
-	a.PanelStride, a.StreamStride = g.Strides(panels, depth)
+	a.PanelStride, a.StreamStride = g.PanelBytes(depth), g.StreamStride(panels*g.PanelBytes(depth))
 	a.W, a.Widened = mem.Start(mem.Aligned(g.streams*a.StreamStride)), mem.Start(mem.Aligned(4*g.panelWidth*depth))
 	a.X, a.XStride, a.Steps = input.Ptr(0, 0), input.RowBytes(), g.Steps(depth)
 	a.Start, a.StartStride, a.Out, a.OutStride = start.Ptr(0, 0), start.RowBytes(), c.out.Ptr(0, 0), c.out.RowBytes()
@@ -109,26 +109,9 @@ func TestEveryRoutineAtEveryDepth(t *testing.T) {
 	})
 }
 
-func TestPaddingStaysWithinTheDesignsBound(t *testing.T) {
-	random := rand.New(rand.NewPCG(1, 1))
-	for _, isa := range Available() {
-		for range 20000 {
-			n, k := 1+random.IntN(1<<random.IntN(12)), 1+random.IntN(1<<random.IntN(14))
-			if random.IntN(2) == 0 {
-				n, k = roundUp(n, 64), roundUp(k, 64)
-			}
-			g := isa.Gemm(view.DType(random.IntN(3)), n, false)
-			panels := roundUp(n, g.panelWidth) / g.panelWidth
-			panel, stream := g.Strides(panels, k)
-			bound := 1.05 * float64(roundUp(n, 64)*roundUp(k, 64)*g.Weights.Size())
-			require.True(t, stream >= panels*panel && float64(g.streams*stream) <= bound, "%s, %d×%d %v", isa.Name, n, k, g.Weights)
-		}
-	}
-}
-
-func TestThinLayersGetTheNarrowestPanelThatHoldsThem(t *testing.T) {
-	widths := arithmetic{widths: []tileSet{{panelWidth: 64}, {panelWidth: 48}, {panelWidth: 32}, {panelWidth: 16}}}
-	for outputs, want := range map[int]int{0: 64, 10: 16, 17: 32, 33: 48, 49: 64, 80: 48, 128: 64, 1000: 64, 1025: 64} {
-		require.Equal(t, want, widths.tilesFor(outputs).panelWidth, "%d outputs", outputs)
+func TestFewOutputsGetTheNarrowestPanelThatHoldsThem(t *testing.T) {
+	isa := &ISA{arithmetic: &arithmetic{streams: 1, widths: []tileSet{{panelWidth: 64}, {panelWidth: 32}, {panelWidth: 16}}}}
+	for outputs, want := range map[int]int{0: 16, 16: 16, 17: 32, 33: 64, 65: 64} {
+		require.Equal(t, want, isa.Gemm(view.Float32, outputs, false).PanelWidth(), "%d outputs", outputs)
 	}
 }

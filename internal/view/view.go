@@ -195,3 +195,9 @@ func (m Matrix) Slice(i0, i1, j0, j1 int) Matrix {
 	}
 	return m
 }
+
+// EveryNthRow returns the view of rows 0, n, 2n and so on.
+func (m Matrix) EveryNthRow(n int) Matrix {
+	m.rows, m.rowStride = (m.rows+n-1)/n, m.rowStride*n
+	return m
+}

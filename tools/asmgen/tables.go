@@ -59,7 +59,7 @@ func routines(t tile, write func(tile) string) string {
 	streamingRole, followingRole := plain, plain
 	if t.streams > 1 {
 		followingRole = following
-		// A plain tile prefetches all of a one-line panel already, and narrowed panels are for small layers.
+		// A plain tile prefetches all of a one-line panel already, and a layer has only one narrow panel.
 		if 4*t.panelWidth() > cacheLine && t.vectors == t.widths[0] {
 			streamingRole = streaming
 		}

@@ -21,7 +21,7 @@ func avx2(f *file) x86 {
 }
 
 func avx512(f *file) x86 {
-	return x86{f, target{"avx512", 16, x86Streams, []int{4, 3, 2, 1}, map[int]int{1: 2}}, 32}
+	return x86{f, target{"avx512", 16, x86Streams, []int{4, 3, 2}, map[int]int{1: 2}}, 32}
 }
 
 func (x x86) is512() bool { return x.lanes == 16 }
