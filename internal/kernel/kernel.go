@@ -108,7 +108,7 @@ type Workspace struct {
 	run     run
 	strip   strip
 	floats  [portableBlock]float32
-	staging [stripRows * packBlockBytes]byte
+	staging [8 << 10]byte // holds a strip of a block, or a piece of y
 }
 
 // NewWorkspace returns a Workspace that is ready for use.

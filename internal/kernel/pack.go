@@ -28,6 +28,7 @@ type strip struct {
 	dstStride    int
 	streamStride int
 	words        int
+	ahead        uintptr // where to prefetch as many bytes as are written, in each stream
 }
 
 const (
@@ -35,7 +36,7 @@ const (
 	stripUnitBytes = 32
 	// packBlockBytes of each row are packed before the next strip, so that the
 	// panel's lines are still in cache when that strip completes them.
-	packBlockBytes = 1024
+	packBlockBytes = 512
 )
 
 // Addresses that are a multiple of these apart share their sets in the L1 cache, and in most L2 caches.
@@ -88,15 +89,19 @@ func (g *Gemm) PackPanel(w *Workspace, dst mem.Ptr, streamStride int, weights vi
 	for k, block := 0, packBlockBytes/size; k < depth; k += block {
 		for row := 0; row < rows; row += stripRows {
 			src := weights.Slice(row, min(row+stripRows, rows), k, min(k+block, depth))
-			g.packStrip(w, dst.Add(g.PanelOffset(k)+row*columnBytes), streamStride, &src)
+			// A strip's stores are too far apart for the hardware to prefetch, so each fetches its share of the next block.
+			ahead := dst.Addr() + uintptr(g.PanelOffset(k+block)+g.PanelOffset(block)*row/g.panelWidth)
+			w.strip = strip{dst: dst.Add(g.PanelOffset(k) + row*columnBytes), dstStride: 4 * g.panelWidth, streamStride: streamStride, ahead: ahead}
+			g.packStrip(w, &src)
 		}
 	}
 }
 
-func (g *Gemm) packStrip(w *Workspace, dst mem.Ptr, streamStride int, src *view.Matrix) {
+// packStrip transposes src to the place that w.strip names.
+func (g *Gemm) packStrip(w *Workspace, src *view.Matrix) {
 	bytes := src.Cols() * g.Weights.Size()
 	padded := roundUp(bytes, stripUnitBytes)
-	w.strip = strip{src: src.Ptr(0, 0), srcStride: src.RowBytes(), dst: dst, dstStride: 4 * g.panelWidth, streamStride: streamStride, words: padded / 4}
+	w.strip.src, w.strip.srcStride, w.strip.words = src.Ptr(0, 0), src.RowBytes(), padded/4
 	if ragged := src.Rows() < stripRows || padded != bytes; ragged || !src.HasDenseRows(g.Weights) {
 		if ragged {
 			clear(w.staging[:stripRows*padded])

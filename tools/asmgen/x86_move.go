@@ -8,8 +8,10 @@ package main
 //	SI, R10  rows 0 and 4                R8, R9  one and three source strides
 //	DX       the first stream's cursor   R11     its stride, and R12 half of that
 //	AX       the next stream's cursor    R13     the stride between streams
+//	BX, R14  the same two for prefetching
 func (x x86) transpose(splitPairs bool) {
 	x.arguments("strip", "src", "SI", "srcStride", "R8", "dst", "DX", "dstStride", "R11", "streamStride", "R13", "words", "CX")
+	x.ins("MOVQ strip_ahead(DI), BX")
 	x.ins("LEAQ (R8)(R8*2), R9")
 	x.ins("LEAQ (SI)(R8*4), R10")
 	if splitPairs {
@@ -18,11 +20,20 @@ func (x x86) transpose(splitPairs bool) {
 		x.ins("VBROADCASTI128 evenThenOdd<>(SB), Y8")
 	}
 	x.label("loop")
+	// The next strip's rows are too short for the hardware to prefetch.
+	for _, rows := range []string{"SI", "R10"} {
+		x.ins("LEAQ (%s)(R8*8), AX", rows)
+		for row := range 4 {
+			x.ins("PREFETCHT1 %s", nth(row, 0, "AX", "R8", "R9"))
+		}
+	}
 	x.ins("MOVQ DX, AX")
+	x.ins("MOVQ BX, R14")
 	for word := 0; word < x.streams; word += 4 {
 		x.transposeFour(4*word, splitPairs)
 	}
 	x.ins("ADDQ R11, DX")
+	x.ins("ADDQ $%d, BX", x.vectorBytes())
 	x.ins("ADDQ $%d, SI", 4*x.streams)
 	x.ins("ADDQ $%d, R10", 4*x.streams)
 	x.ins("SUBQ $%d, CX", x.streams)
@@ -53,7 +64,9 @@ func (x x86) transposeFour(offset int, splitPairs bool) {
 		} else {
 			x.ins("VMOVUPS Y0, (AX)")
 		}
+		x.ins("PREFETCHT0 (R14)")
 		x.ins("ADDQ R13, AX")
+		x.ins("ADDQ R13, R14")
 	}
 }
 
