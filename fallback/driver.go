@@ -48,7 +48,7 @@ func (j *job) runTask(index, worker int) {
 	depth, panelSums := t.X.Cols(), 4*t.gemm.PanelWidth()
 	t.sums.stride = min(t.span, t.panel1-t.panel0)*panelSums + mem.CacheLine
 	t.sums.first = t.sumsMemory.Room(t.rows * t.sums.stride)
-	if t.crowds(t.rows) && t.gemm.Widens() {
+	if t.widens(t.rows) {
 		t.widened.stride = min(t.stretch, depth) * panelSums
 		t.widened.first = t.widenedMemory.Room(min(t.group, t.panel1-t.panel0) * t.widened.stride)
 	}

@@ -72,8 +72,8 @@ func (p *plan) chooseLoops(l *layer, c *problem) {
 		p.group = max(1, shortStretchBytes/(depthBytes*p.stretch))
 		p.span = p.group
 	default:
-		if l.crowds(c.rows) { // it reads the leader's copy
-			depthBytes = g.PanelWidth() * g.Input.Size()
+		if l.widens(c.rows) {
+			depthBytes *= 2
 		}
 		p.stretch = evenStretch(c.depth, stretchDepth, g.DepthUnit())
 		p.group = max(1, groupBytes/(depthBytes*p.stretch))
@@ -83,7 +83,7 @@ func (p *plan) chooseLoops(l *layer, c *problem) {
 // waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
 func (l *layer) waitsOnMemory(rows int) bool {
 	g := l.gemm
-	return rows <= memoryRows*g.Lanes()*g.Weights.Size()/(4*g.Input.Size())
+	return rows <= memoryRows*g.Lanes()*g.Weights.Size()/(8*g.Input.Size())
 }
 
 // evenStretch cuts depth into stretches of about equal length, so that each can prefetch the next.
@@ -107,6 +107,9 @@ func (p *plan) cutColumnsFirst(l *layer, wanted, threads int) {
 	unit, rowParts := min(p.group, unitPanels), max(p.rowCut.parts, rows/splitRows)
 	if rows <= kernel.MaxRows {
 		unit = max(1, l.loneTile(rows).widePanels)
+	}
+	if wideningParts := max(p.rowCut.parts, rows/wideningSplitRows); l.widens(rows) && panels*wideningParts >= wholeUnitTasks*threads {
+		rowParts = wideningParts
 	}
 	if ceilDiv(panels, unit)*rowParts >= min(wanted, wholeUnitTasks*threads) {
 		p.panelCut.unit = unit

@@ -3,6 +3,7 @@ package fallback
 import (
 	"github.com/packmul/packmul/internal/kernel"
 	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/view"
 )
 
 // A tile is a few rows of a block, and the routines that compute them.
@@ -31,9 +32,18 @@ func shareOf(place, sharers int) share {
 // offset returns where the share starts, if a panel's stretch has so many bytes in each stream.
 func (s share) offset(length int) int { return s.stream + s.start*length/shareUnits }
 
-// crowds reports whether so many rows make a crowd of tiles, which a leader heads.
-func (l *layer) crowds(rows int) bool {
-	return rows > (crowdTiles-1)*kernel.MaxRows && l.gemm.Tiles[kernel.MaxRows].Leader != nil
+// widens reports whether the first tile of so many rows widens the weights for the others.
+func (l *layer) widens(rows int) bool {
+	g, tiles := l.gemm, widenTiles
+	if g.Weights == view.BFloat16 && g.Lanes() == 16 {
+		tiles = widenTilesBF16x16
+	}
+	return rows > (tiles-1)*kernel.MaxRows && g.Tiles[kernel.MaxRows].Widening != nil
+}
+
+// sparse reports whether so many rows have a tile to prefetch for each stream.
+func (l *layer) sparse(rows int) bool {
+	return rows > (l.gemm.Streams()-1)*kernel.MaxRows && l.gemm.Tiles[kernel.MaxRows].Sparse != nil
 }
 
 // cutTiles appends the tiles for so many rows, which are shared out evenly: 7 is 4 + 3, never 6 + 1.
@@ -42,22 +52,24 @@ func (l *layer) cutTiles(tiles []tile, rows int) []tile {
 		return append(tiles, l.loneTile(rows))
 	}
 	count, streams := ceilDiv(rows, kernel.MaxRows), l.gemm.Streams()
-	crowd, thin := l.crowds(rows), l.isThin()
+	widens, sparse, thin := l.widens(rows), l.sparse(rows), l.isThin()
 	for i, row := 0, 0; i < count; i++ {
-		t := tile{row: row, rows: ceilDiv(rows-row, count-i), pitch: 1}
+		t := tile{row: row, rows: ceilDiv(rows-row, count-i), pitch: 1, share: shareOf(i, count)}
 		if thin { // each row of x then leads on to one of the next tile's, which the hardware prefetches
 			t.row, t.pitch = i, count
 		}
 		full, edge := &l.gemm.Tiles[t.rows], &l.edge.Tiles[t.rows]
 		switch {
-		case !crowd:
-			t.one, t.edge, t.share = full.One, edge.One, shareOf(i, count)
-		case i == 0:
-			t.one, t.edge, t.share = full.Leader, edge.Leader, shareOf(0, ceilDiv(count, streams))
-		default:
+		case widens && i == 0:
+			t.one, t.edge = full.Widening, edge.Widening
+		case widens:
+			t.one, t.edge = full.Widened, edge.Widened
+		case sparse:
 			stream := i % streams
-			t.one, t.edge, t.share = full.Follower, edge.Follower, shareOf(i/streams, ceilDiv(count-stream, streams))
+			t.one, t.edge, t.share = full.Sparse, edge.Sparse, shareOf(i/streams, ceilDiv(count-stream, streams))
 			t.share.stream = stream * l.streamBytes
+		default:
+			t.one, t.edge = full.One, edge.One
 		}
 		tiles, row = append(tiles, t), row+t.rows
 	}

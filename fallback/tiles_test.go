@@ -15,7 +15,7 @@ func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 	const lines = 128 // of a panel's stretch, in each stream
 	for _, isa := range kernel.Available() {
 		for rows := kernel.MaxRows + 1; rows <= blockRows; rows++ {
-			l := shapeOf(isa, view.BFloat16, []int{4096, 100}[rows%2], 4096)
+			l := shapeOf(isa, view.DType(rows%3), []int{4096, 100}[rows%2], 4096)
 			covered, fetched := make([]int, rows), map[int]bool{}
 			for _, tile := range l.cutTiles(nil, rows) {
 				require.NotNil(t, tile.one)
@@ -29,7 +29,7 @@ func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 			require.Equal(t, slices.Repeat([]int{1}, rows), covered)
 
 			streams := 1 // each tile does the same in all of them
-			if l.crowds(rows) {
+			if l.sparse(rows) {
 				streams = l.gemm.Streams()
 			}
 			for i := range streams * lines {

@@ -13,15 +13,16 @@ const (
 	// being prefetched, and x. A larger group reads x from L3 less often.
 	groupBytes = 128 << 10
 
-	// Memory is the limit up to memoryRows rows for each four lanes of a register: in float32,
-	// 10 rows with AVX2 and 20 with AVX-512. Until then a stretch has only shortStretchBytes
+	// Memory is the limit up to memoryRows rows for each eight lanes of a register: in float32,
+	// 9 rows with AVX2 and 18 with AVX-512. Until then a stretch has only shortStretchBytes
 	// of weights. Those stay in the L1 cache and the streams never pause, which gains 10 to 25%.
-	memoryRows        = 5
+	memoryRows        = 9
 	shortStretchBytes = 16 << 10
 
-	// crowdTiles is the fewest tiles that make a crowd: one for each stream. It is
-	// also where widening the weights once starts to pay for storing them.
-	crowdTiles = 8
+	// Widening 16-bit weights once pays for storing them from widenTiles tiles on. With 16 lanes there is
+	// twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more tiles.
+	widenTiles        = 3
+	widenTilesBF16x16 = 6
 
 	// A layer of up to cachedBytes may stay in the L2 caches between calls. There the
 	// FMA's latency bounds a single tile, and on a larger layer memory does.
@@ -34,6 +35,8 @@ const (
 	blockRows = 264
 	// splitRows is the fewest rows worth another pass over the weights, just to make more tasks.
 	splitRows = 24
+	// Widening them again takes more, unless the threads would be short of tasks.
+	wideningSplitRows = 96
 	// sumsBytes bounds a span's sums, and with them scratch memory.
 	sumsBytes = 512 << 10
 
@@ -56,7 +59,7 @@ const (
 
 	// A cached layer of up to thinOutputs has so few panels that they share out unevenly.
 	// It is cut by rows alone, if each thread gets thinRows, which gains up to 25%.
-	thinOutputs = 256
+	thinOutputs = 128
 	thinRows    = 4
 
 	// Rows of x that are a multiple of collidingBytes apart share their cache sets. Copying them apart

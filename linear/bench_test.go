@@ -21,7 +21,11 @@ import (
 )
 
 func newLayer(tb testing.TB, n, k int, opts linear.Options) *linear.Layer {
-	layer, err := linear.New(bench.Generate(tensor.Float32, n, k, 1), make([]float32, n), &opts)
+	return layerOf(tb, bench.Generate(tensor.Float32, n, k, 1), opts)
+}
+
+func layerOf(tb testing.TB, weight tensor.Matrix, opts linear.Options) *linear.Layer {
+	layer, err := linear.New(weight, make([]float32, weight.Rows()), &opts)
 	require.NoError(tb, err)
 	tb.Cleanup(func() { require.NoError(tb, layer.Close()) })
 	return layer
@@ -66,34 +70,40 @@ func BenchmarkThreadScaling(b *testing.B) {
 // BenchmarkCliffs reports the largest fall in time from one M to the next.
 func BenchmarkCliffs(b *testing.B) {
 	for _, shape := range [][2]int{{768, 768}, {1023, 491}, {4096, 4096}} {
-		b.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(b *testing.B) {
-			layer, calls := newLayer(b, shape[0], shape[1], linear.Options{}), make([]func(), 131)
-			for m := 1; m < len(calls); m++ {
-				calls[m] = caller(b, layer, m, linear.Call{})
-			}
-			steps := make([][]float64, len(calls)-2)
-			for b.Loop() {
-				for range 5 {
-					calls[1]() // the last round's large calls have emptied the caches
-				}
-				var last time.Duration
-				for m := 1; m < len(calls); m++ {
-					calls[m]()
-					took := testkit.Time(calls[m])
-					if m > 1 {
-						steps[m-2] = append(steps[m-2], float64(took)/float64(last))
-					}
-					last = took
-				}
-			}
-			var falls []float64
-			for _, ratios := range steps {
-				falls = append(falls, 100*(1-bench.Median(ratios)))
-			}
-			b.ReportMetric(slices.Max(falls), "%-worst-fall")
-			b.ReportMetric(float64(2+slices.Index(falls, slices.Max(falls))), "at-M")
-		})
+		for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16, tensor.Float16} {
+			b.Run(fmt.Sprintf("%dx%d/%v", shape[0], shape[1], dtype), func(b *testing.B) {
+				reportWorstFall(b, layerOf(b, bench.Generate(dtype, shape[0], shape[1], 1), linear.Options{}))
+			})
+		}
 	}
+}
+
+func reportWorstFall(b *testing.B, layer *linear.Layer) {
+	calls := make([]func(), 131)
+	for m := 1; m < len(calls); m++ {
+		calls[m] = caller(b, layer, m, linear.Call{})
+	}
+	steps := make([][]float64, len(calls)-2)
+	for b.Loop() {
+		for range 5 {
+			calls[1]() // the last round's large calls have emptied the caches
+		}
+		var last time.Duration
+		for m := 1; m < len(calls); m++ {
+			calls[m]()
+			took := testkit.Time(calls[m])
+			if m > 1 {
+				steps[m-2] = append(steps[m-2], float64(took)/float64(last))
+			}
+			last = took
+		}
+	}
+	var falls []float64
+	for _, ratios := range steps {
+		falls = append(falls, 100*(1-bench.Median(ratios)))
+	}
+	b.ReportMetric(slices.Max(falls), "%-worst-fall")
+	b.ReportMetric(float64(2+slices.Index(falls, slices.Max(falls))), "at-M")
 }
 
 // BenchmarkCrowding compares many callers with the best case: one caller on a pool of one thread for each core.

@@ -15,24 +15,24 @@ var avx2Arithmetic = arithmetic{
 				2: {One: gemmF32_2x16_avx2, Wide: gemmF32_2x16x2_avx2, WidePanels: 2, Streaming: gemmF32_2x16_avx2},
 				3: {One: gemmF32_3x16_avx2, Wide: gemmF32_3x16x2_avx2, WidePanels: 2, Streaming: gemmF32_3x16_avx2},
 				4: {One: gemmF32_4x16_avx2, Streaming: gemmF32_4x16_avx2},
-				5: {One: gemmF32_5x16_avx2, Streaming: gemmF32_5x16_avx2, Leader: gemmF32_5x16_avx2_following, Follower: gemmF32_5x16_avx2_following},
-				6: {One: gemmF32_6x16_avx2, Streaming: gemmF32_6x16_avx2, Leader: gemmF32_6x16_avx2_following, Follower: gemmF32_6x16_avx2_following},
+				5: {One: gemmF32_5x16_avx2, Streaming: gemmF32_5x16_avx2, Sparse: gemmF32_5x16_avx2_sparse},
+				6: {One: gemmF32_6x16_avx2, Streaming: gemmF32_6x16_avx2, Sparse: gemmF32_6x16_avx2_sparse},
 			},
 			tilesBF16: Tiles{
 				1: {One: gemmBF16_1x16_avx2, Wide: gemmBF16_1x16x4_avx2, WidePanels: 4, Streaming: gemmBF16_1x16_avx2},
 				2: {One: gemmBF16_2x16_avx2, Wide: gemmBF16_2x16x2_avx2, WidePanels: 2, Streaming: gemmBF16_2x16_avx2},
 				3: {One: gemmBF16_3x16_avx2, Wide: gemmBF16_3x16x2_avx2, WidePanels: 2, Streaming: gemmBF16_3x16_avx2},
-				4: {One: gemmBF16_4x16_avx2, Streaming: gemmBF16_4x16_avx2},
-				5: {One: gemmBF16_5x16_avx2, Streaming: gemmBF16_5x16_avx2, Leader: gemmBF16_5x16_avx2_leading, Follower: gemmWidened_5x16_avx2_following},
-				6: {One: gemmBF16_6x16_avx2, Streaming: gemmBF16_6x16_avx2, Leader: gemmBF16_6x16_avx2_leading, Follower: gemmWidened_6x16_avx2_following},
+				4: {One: gemmBF16_4x16_avx2, Streaming: gemmBF16_4x16_avx2, Widening: gemmBF16_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
+				5: {One: gemmBF16_5x16_avx2, Streaming: gemmBF16_5x16_avx2, Widening: gemmBF16_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
+				6: {One: gemmBF16_6x16_avx2, Streaming: gemmBF16_6x16_avx2, Widening: gemmBF16_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
 			},
 			tilesF16: Tiles{
 				1: {One: gemmF16_1x16_avx2, Wide: gemmF16_1x16x4_avx2, WidePanels: 4, Streaming: gemmF16_1x16_avx2},
 				2: {One: gemmF16_2x16_avx2, Wide: gemmF16_2x16x2_avx2, WidePanels: 2, Streaming: gemmF16_2x16_avx2},
 				3: {One: gemmF16_3x16_avx2, Wide: gemmF16_3x16x2_avx2, WidePanels: 2, Streaming: gemmF16_3x16_avx2},
-				4: {One: gemmF16_4x16_avx2, Streaming: gemmF16_4x16_avx2},
-				5: {One: gemmF16_5x16_avx2, Streaming: gemmF16_5x16_avx2, Leader: gemmF16_5x16_avx2_leading, Follower: gemmWidened_5x16_avx2_following},
-				6: {One: gemmF16_6x16_avx2, Streaming: gemmF16_6x16_avx2, Leader: gemmF16_6x16_avx2_leading, Follower: gemmWidened_6x16_avx2_following},
+				4: {One: gemmF16_4x16_avx2, Streaming: gemmF16_4x16_avx2, Widening: gemmF16_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
+				5: {One: gemmF16_5x16_avx2, Streaming: gemmF16_5x16_avx2, Widening: gemmF16_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
+				6: {One: gemmF16_6x16_avx2, Streaming: gemmF16_6x16_avx2, Widening: gemmF16_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
 			},
 		},
 	},
@@ -86,13 +86,13 @@ func gemmF32_4x16_avx2(a *Tile)
 func gemmF32_5x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_5x16_avx2_following(a *Tile)
+func gemmF32_5x16_avx2_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_6x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF32_6x16_avx2_following(a *Tile)
+func gemmF32_6x16_avx2_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x16_avx2(a *Tile)
@@ -116,22 +116,28 @@ func gemmBF16_3x16x2_avx2(a *Tile)
 func gemmBF16_4x16_avx2(a *Tile)
 
 //go:noescape
+func gemmBF16_4x16_avx2_widening(a *Tile)
+
+//go:noescape
+func gemmWidened_4x16_avx2(a *Tile)
+
+//go:noescape
 func gemmBF16_5x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_5x16_avx2_leading(a *Tile)
+func gemmBF16_5x16_avx2_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_5x16_avx2_following(a *Tile)
+func gemmWidened_5x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16_6x16_avx2(a *Tile)
 
 //go:noescape
-func gemmBF16_6x16_avx2_leading(a *Tile)
+func gemmBF16_6x16_avx2_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_6x16_avx2_following(a *Tile)
+func gemmWidened_6x16_avx2(a *Tile)
 
 //go:noescape
 func gemmF16_1x16_avx2(a *Tile)
@@ -155,16 +161,19 @@ func gemmF16_3x16x2_avx2(a *Tile)
 func gemmF16_4x16_avx2(a *Tile)
 
 //go:noescape
+func gemmF16_4x16_avx2_widening(a *Tile)
+
+//go:noescape
 func gemmF16_5x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_5x16_avx2_leading(a *Tile)
+func gemmF16_5x16_avx2_widening(a *Tile)
 
 //go:noescape
 func gemmF16_6x16_avx2(a *Tile)
 
 //go:noescape
-func gemmF16_6x16_avx2_leading(a *Tile)
+func gemmF16_6x16_avx2_widening(a *Tile)
 
 //go:noescape
 func finishNone_avx2(a *Finish)

@@ -15,32 +15,32 @@ var avx512Arithmetic = arithmetic{
 				2: {One: gemmF32_2x64_avx512, Streaming: gemmF32_2x64_avx512_streaming},
 				3: {One: gemmF32_3x64_avx512, Streaming: gemmF32_3x64_avx512_streaming},
 				4: {One: gemmF32_4x64_avx512, Streaming: gemmF32_4x64_avx512_streaming},
-				5: {One: gemmF32_5x64_avx512, Streaming: gemmF32_5x64_avx512_streaming, Leader: gemmF32_5x64_avx512_following, Follower: gemmF32_5x64_avx512_following},
-				6: {One: gemmF32_6x64_avx512, Streaming: gemmF32_6x64_avx512_streaming, Leader: gemmF32_6x64_avx512_following, Follower: gemmF32_6x64_avx512_following},
+				5: {One: gemmF32_5x64_avx512, Streaming: gemmF32_5x64_avx512_streaming, Sparse: gemmF32_5x64_avx512_sparse},
+				6: {One: gemmF32_6x64_avx512, Streaming: gemmF32_6x64_avx512_streaming, Sparse: gemmF32_6x64_avx512_sparse},
 			},
 			tilesBF16: Tiles{
 				1: {One: gemmBF16_1x64_avx512, Wide: gemmBF16_1x64x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x64_avx512_streaming},
 				2: {One: gemmBF16_2x64_avx512, Streaming: gemmBF16_2x64_avx512_streaming},
 				3: {One: gemmBF16_3x64_avx512, Streaming: gemmBF16_3x64_avx512_streaming},
-				4: {One: gemmBF16_4x64_avx512, Streaming: gemmBF16_4x64_avx512_streaming},
-				5: {One: gemmBF16_5x64_avx512, Streaming: gemmBF16_5x64_avx512_streaming, Leader: gemmBF16_5x64_avx512_leading, Follower: gemmWidened_5x64_avx512_following},
-				6: {One: gemmBF16_6x64_avx512, Streaming: gemmBF16_6x64_avx512_streaming, Leader: gemmBF16_6x64_avx512_leading, Follower: gemmWidened_6x64_avx512_following},
+				4: {One: gemmBF16_4x64_avx512, Streaming: gemmBF16_4x64_avx512_streaming, Widening: gemmBF16_4x64_avx512_widening, Widened: gemmWidened_4x64_avx512},
+				5: {One: gemmBF16_5x64_avx512, Streaming: gemmBF16_5x64_avx512_streaming, Widening: gemmBF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+				6: {One: gemmBF16_6x64_avx512, Streaming: gemmBF16_6x64_avx512_streaming, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
 			},
 			tilesF16: Tiles{
 				1: {One: gemmF16_1x64_avx512, Wide: gemmF16_1x64x2_avx512, WidePanels: 2, Streaming: gemmF16_1x64_avx512_streaming},
 				2: {One: gemmF16_2x64_avx512, Streaming: gemmF16_2x64_avx512_streaming},
 				3: {One: gemmF16_3x64_avx512, Streaming: gemmF16_3x64_avx512_streaming},
-				4: {One: gemmF16_4x64_avx512, Streaming: gemmF16_4x64_avx512_streaming},
-				5: {One: gemmF16_5x64_avx512, Streaming: gemmF16_5x64_avx512_streaming, Leader: gemmF16_5x64_avx512_leading, Follower: gemmWidened_5x64_avx512_following},
-				6: {One: gemmF16_6x64_avx512, Streaming: gemmF16_6x64_avx512_streaming, Leader: gemmF16_6x64_avx512_leading, Follower: gemmWidened_6x64_avx512_following},
+				4: {One: gemmF16_4x64_avx512, Streaming: gemmF16_4x64_avx512_streaming, Widening: gemmF16_4x64_avx512_widening, Widened: gemmWidened_4x64_avx512},
+				5: {One: gemmF16_5x64_avx512, Streaming: gemmF16_5x64_avx512_streaming, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+				6: {One: gemmF16_6x64_avx512, Streaming: gemmF16_6x64_avx512_streaming, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
 			},
 			tilesDot: Tiles{
 				1: {One: gemmDot_1x64_avx512, Wide: gemmDot_1x64x2_avx512, WidePanels: 2, Streaming: gemmDot_1x64_avx512_streaming},
 				2: {One: gemmDot_2x64_avx512, Streaming: gemmDot_2x64_avx512_streaming},
 				3: {One: gemmDot_3x64_avx512, Streaming: gemmDot_3x64_avx512_streaming},
 				4: {One: gemmDot_4x64_avx512, Streaming: gemmDot_4x64_avx512_streaming},
-				5: {One: gemmDot_5x64_avx512, Streaming: gemmDot_5x64_avx512_streaming, Leader: gemmDot_5x64_avx512_following, Follower: gemmDot_5x64_avx512_following},
-				6: {One: gemmDot_6x64_avx512, Streaming: gemmDot_6x64_avx512_streaming, Leader: gemmDot_6x64_avx512_following, Follower: gemmDot_6x64_avx512_following},
+				5: {One: gemmDot_5x64_avx512, Streaming: gemmDot_5x64_avx512_streaming, Sparse: gemmDot_5x64_avx512_sparse},
+				6: {One: gemmDot_6x64_avx512, Streaming: gemmDot_6x64_avx512_streaming, Sparse: gemmDot_6x64_avx512_sparse},
 			},
 		},
 		{
@@ -50,32 +50,32 @@ var avx512Arithmetic = arithmetic{
 				2: {One: gemmF32_2x48_avx512, Streaming: gemmF32_2x48_avx512},
 				3: {One: gemmF32_3x48_avx512, Streaming: gemmF32_3x48_avx512},
 				4: {One: gemmF32_4x48_avx512, Streaming: gemmF32_4x48_avx512},
-				5: {One: gemmF32_5x48_avx512, Streaming: gemmF32_5x48_avx512, Leader: gemmF32_5x48_avx512_following, Follower: gemmF32_5x48_avx512_following},
-				6: {One: gemmF32_6x48_avx512, Streaming: gemmF32_6x48_avx512, Leader: gemmF32_6x48_avx512_following, Follower: gemmF32_6x48_avx512_following},
+				5: {One: gemmF32_5x48_avx512, Streaming: gemmF32_5x48_avx512, Sparse: gemmF32_5x48_avx512_sparse},
+				6: {One: gemmF32_6x48_avx512, Streaming: gemmF32_6x48_avx512, Sparse: gemmF32_6x48_avx512_sparse},
 			},
 			tilesBF16: Tiles{
 				1: {One: gemmBF16_1x48_avx512, Wide: gemmBF16_1x48x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x48_avx512},
 				2: {One: gemmBF16_2x48_avx512, Streaming: gemmBF16_2x48_avx512},
 				3: {One: gemmBF16_3x48_avx512, Streaming: gemmBF16_3x48_avx512},
-				4: {One: gemmBF16_4x48_avx512, Streaming: gemmBF16_4x48_avx512},
-				5: {One: gemmBF16_5x48_avx512, Streaming: gemmBF16_5x48_avx512, Leader: gemmBF16_5x48_avx512_leading, Follower: gemmWidened_5x48_avx512_following},
-				6: {One: gemmBF16_6x48_avx512, Streaming: gemmBF16_6x48_avx512, Leader: gemmBF16_6x48_avx512_leading, Follower: gemmWidened_6x48_avx512_following},
+				4: {One: gemmBF16_4x48_avx512, Streaming: gemmBF16_4x48_avx512, Widening: gemmBF16_4x48_avx512_widening, Widened: gemmWidened_4x48_avx512},
+				5: {One: gemmBF16_5x48_avx512, Streaming: gemmBF16_5x48_avx512, Widening: gemmBF16_5x48_avx512_widening, Widened: gemmWidened_5x48_avx512},
+				6: {One: gemmBF16_6x48_avx512, Streaming: gemmBF16_6x48_avx512, Widening: gemmBF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
 			},
 			tilesF16: Tiles{
 				1: {One: gemmF16_1x48_avx512, Wide: gemmF16_1x48x2_avx512, WidePanels: 2, Streaming: gemmF16_1x48_avx512},
 				2: {One: gemmF16_2x48_avx512, Streaming: gemmF16_2x48_avx512},
 				3: {One: gemmF16_3x48_avx512, Streaming: gemmF16_3x48_avx512},
-				4: {One: gemmF16_4x48_avx512, Streaming: gemmF16_4x48_avx512},
-				5: {One: gemmF16_5x48_avx512, Streaming: gemmF16_5x48_avx512, Leader: gemmF16_5x48_avx512_leading, Follower: gemmWidened_5x48_avx512_following},
-				6: {One: gemmF16_6x48_avx512, Streaming: gemmF16_6x48_avx512, Leader: gemmF16_6x48_avx512_leading, Follower: gemmWidened_6x48_avx512_following},
+				4: {One: gemmF16_4x48_avx512, Streaming: gemmF16_4x48_avx512, Widening: gemmF16_4x48_avx512_widening, Widened: gemmWidened_4x48_avx512},
+				5: {One: gemmF16_5x48_avx512, Streaming: gemmF16_5x48_avx512, Widening: gemmF16_5x48_avx512_widening, Widened: gemmWidened_5x48_avx512},
+				6: {One: gemmF16_6x48_avx512, Streaming: gemmF16_6x48_avx512, Widening: gemmF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
 			},
 			tilesDot: Tiles{
 				1: {One: gemmDot_1x48_avx512, Wide: gemmDot_1x48x2_avx512, WidePanels: 2, Streaming: gemmDot_1x48_avx512},
 				2: {One: gemmDot_2x48_avx512, Streaming: gemmDot_2x48_avx512},
 				3: {One: gemmDot_3x48_avx512, Streaming: gemmDot_3x48_avx512},
 				4: {One: gemmDot_4x48_avx512, Streaming: gemmDot_4x48_avx512},
-				5: {One: gemmDot_5x48_avx512, Streaming: gemmDot_5x48_avx512, Leader: gemmDot_5x48_avx512_following, Follower: gemmDot_5x48_avx512_following},
-				6: {One: gemmDot_6x48_avx512, Streaming: gemmDot_6x48_avx512, Leader: gemmDot_6x48_avx512_following, Follower: gemmDot_6x48_avx512_following},
+				5: {One: gemmDot_5x48_avx512, Streaming: gemmDot_5x48_avx512, Sparse: gemmDot_5x48_avx512_sparse},
+				6: {One: gemmDot_6x48_avx512, Streaming: gemmDot_6x48_avx512, Sparse: gemmDot_6x48_avx512_sparse},
 			},
 		},
 		{
@@ -85,32 +85,32 @@ var avx512Arithmetic = arithmetic{
 				2: {One: gemmF32_2x32_avx512, Streaming: gemmF32_2x32_avx512},
 				3: {One: gemmF32_3x32_avx512, Streaming: gemmF32_3x32_avx512},
 				4: {One: gemmF32_4x32_avx512, Streaming: gemmF32_4x32_avx512},
-				5: {One: gemmF32_5x32_avx512, Streaming: gemmF32_5x32_avx512, Leader: gemmF32_5x32_avx512_following, Follower: gemmF32_5x32_avx512_following},
-				6: {One: gemmF32_6x32_avx512, Streaming: gemmF32_6x32_avx512, Leader: gemmF32_6x32_avx512_following, Follower: gemmF32_6x32_avx512_following},
+				5: {One: gemmF32_5x32_avx512, Streaming: gemmF32_5x32_avx512, Sparse: gemmF32_5x32_avx512_sparse},
+				6: {One: gemmF32_6x32_avx512, Streaming: gemmF32_6x32_avx512, Sparse: gemmF32_6x32_avx512_sparse},
 			},
 			tilesBF16: Tiles{
 				1: {One: gemmBF16_1x32_avx512, Wide: gemmBF16_1x32x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x32_avx512},
 				2: {One: gemmBF16_2x32_avx512, Streaming: gemmBF16_2x32_avx512},
 				3: {One: gemmBF16_3x32_avx512, Streaming: gemmBF16_3x32_avx512},
-				4: {One: gemmBF16_4x32_avx512, Streaming: gemmBF16_4x32_avx512},
-				5: {One: gemmBF16_5x32_avx512, Streaming: gemmBF16_5x32_avx512, Leader: gemmBF16_5x32_avx512_leading, Follower: gemmWidened_5x32_avx512_following},
-				6: {One: gemmBF16_6x32_avx512, Streaming: gemmBF16_6x32_avx512, Leader: gemmBF16_6x32_avx512_leading, Follower: gemmWidened_6x32_avx512_following},
+				4: {One: gemmBF16_4x32_avx512, Streaming: gemmBF16_4x32_avx512, Widening: gemmBF16_4x32_avx512_widening, Widened: gemmWidened_4x32_avx512},
+				5: {One: gemmBF16_5x32_avx512, Streaming: gemmBF16_5x32_avx512, Widening: gemmBF16_5x32_avx512_widening, Widened: gemmWidened_5x32_avx512},
+				6: {One: gemmBF16_6x32_avx512, Streaming: gemmBF16_6x32_avx512, Widening: gemmBF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
 			},
 			tilesF16: Tiles{
 				1: {One: gemmF16_1x32_avx512, Wide: gemmF16_1x32x2_avx512, WidePanels: 2, Streaming: gemmF16_1x32_avx512},
 				2: {One: gemmF16_2x32_avx512, Streaming: gemmF16_2x32_avx512},
 				3: {One: gemmF16_3x32_avx512, Streaming: gemmF16_3x32_avx512},
-				4: {One: gemmF16_4x32_avx512, Streaming: gemmF16_4x32_avx512},
-				5: {One: gemmF16_5x32_avx512, Streaming: gemmF16_5x32_avx512, Leader: gemmF16_5x32_avx512_leading, Follower: gemmWidened_5x32_avx512_following},
-				6: {One: gemmF16_6x32_avx512, Streaming: gemmF16_6x32_avx512, Leader: gemmF16_6x32_avx512_leading, Follower: gemmWidened_6x32_avx512_following},
+				4: {One: gemmF16_4x32_avx512, Streaming: gemmF16_4x32_avx512, Widening: gemmF16_4x32_avx512_widening, Widened: gemmWidened_4x32_avx512},
+				5: {One: gemmF16_5x32_avx512, Streaming: gemmF16_5x32_avx512, Widening: gemmF16_5x32_avx512_widening, Widened: gemmWidened_5x32_avx512},
+				6: {One: gemmF16_6x32_avx512, Streaming: gemmF16_6x32_avx512, Widening: gemmF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
 			},
 			tilesDot: Tiles{
 				1: {One: gemmDot_1x32_avx512, Wide: gemmDot_1x32x2_avx512, WidePanels: 2, Streaming: gemmDot_1x32_avx512},
 				2: {One: gemmDot_2x32_avx512, Streaming: gemmDot_2x32_avx512},
 				3: {One: gemmDot_3x32_avx512, Streaming: gemmDot_3x32_avx512},
 				4: {One: gemmDot_4x32_avx512, Streaming: gemmDot_4x32_avx512},
-				5: {One: gemmDot_5x32_avx512, Streaming: gemmDot_5x32_avx512, Leader: gemmDot_5x32_avx512_following, Follower: gemmDot_5x32_avx512_following},
-				6: {One: gemmDot_6x32_avx512, Streaming: gemmDot_6x32_avx512, Leader: gemmDot_6x32_avx512_following, Follower: gemmDot_6x32_avx512_following},
+				5: {One: gemmDot_5x32_avx512, Streaming: gemmDot_5x32_avx512, Sparse: gemmDot_5x32_avx512_sparse},
+				6: {One: gemmDot_6x32_avx512, Streaming: gemmDot_6x32_avx512, Sparse: gemmDot_6x32_avx512_sparse},
 			},
 		},
 	},
@@ -159,7 +159,7 @@ func gemmF32_5x64_avx512(a *Tile)
 func gemmF32_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF32_5x64_avx512_following(a *Tile)
+func gemmF32_5x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_6x64_avx512(a *Tile)
@@ -168,7 +168,7 @@ func gemmF32_6x64_avx512(a *Tile)
 func gemmF32_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF32_6x64_avx512_following(a *Tile)
+func gemmF32_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x64_avx512(a *Tile)
@@ -198,16 +198,22 @@ func gemmBF16_4x64_avx512(a *Tile)
 func gemmBF16_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmBF16_4x64_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmWidened_4x64_avx512(a *Tile)
+
+//go:noescape
 func gemmBF16_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16_5x64_avx512_leading(a *Tile)
+func gemmBF16_5x64_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_5x64_avx512_following(a *Tile)
+func gemmWidened_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_6x64_avx512(a *Tile)
@@ -216,10 +222,10 @@ func gemmBF16_6x64_avx512(a *Tile)
 func gemmBF16_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16_6x64_avx512_leading(a *Tile)
+func gemmBF16_6x64_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_6x64_avx512_following(a *Tile)
+func gemmWidened_6x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_1x64_avx512(a *Tile)
@@ -249,13 +255,16 @@ func gemmF16_4x64_avx512(a *Tile)
 func gemmF16_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmF16_4x64_avx512_widening(a *Tile)
+
+//go:noescape
 func gemmF16_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF16_5x64_avx512_leading(a *Tile)
+func gemmF16_5x64_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmF16_6x64_avx512(a *Tile)
@@ -264,7 +273,7 @@ func gemmF16_6x64_avx512(a *Tile)
 func gemmF16_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF16_6x64_avx512_leading(a *Tile)
+func gemmF16_6x64_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmDot_1x64_avx512(a *Tile)
@@ -300,7 +309,7 @@ func gemmDot_5x64_avx512(a *Tile)
 func gemmDot_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDot_5x64_avx512_following(a *Tile)
+func gemmDot_5x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmDot_6x64_avx512(a *Tile)
@@ -309,7 +318,7 @@ func gemmDot_6x64_avx512(a *Tile)
 func gemmDot_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDot_6x64_avx512_following(a *Tile)
+func gemmDot_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_1x48_avx512(a *Tile)
@@ -330,13 +339,13 @@ func gemmF32_4x48_avx512(a *Tile)
 func gemmF32_5x48_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_5x48_avx512_following(a *Tile)
+func gemmF32_5x48_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_6x48_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_6x48_avx512_following(a *Tile)
+func gemmF32_6x48_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x48_avx512(a *Tile)
@@ -354,22 +363,28 @@ func gemmBF16_3x48_avx512(a *Tile)
 func gemmBF16_4x48_avx512(a *Tile)
 
 //go:noescape
+func gemmBF16_4x48_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmWidened_4x48_avx512(a *Tile)
+
+//go:noescape
 func gemmBF16_5x48_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_5x48_avx512_leading(a *Tile)
+func gemmBF16_5x48_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_5x48_avx512_following(a *Tile)
+func gemmWidened_5x48_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_6x48_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_6x48_avx512_leading(a *Tile)
+func gemmBF16_6x48_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_6x48_avx512_following(a *Tile)
+func gemmWidened_6x48_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_1x48_avx512(a *Tile)
@@ -387,16 +402,19 @@ func gemmF16_3x48_avx512(a *Tile)
 func gemmF16_4x48_avx512(a *Tile)
 
 //go:noescape
+func gemmF16_4x48_avx512_widening(a *Tile)
+
+//go:noescape
 func gemmF16_5x48_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_5x48_avx512_leading(a *Tile)
+func gemmF16_5x48_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmF16_6x48_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_6x48_avx512_leading(a *Tile)
+func gemmF16_6x48_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmDot_1x48_avx512(a *Tile)
@@ -417,13 +435,13 @@ func gemmDot_4x48_avx512(a *Tile)
 func gemmDot_5x48_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_5x48_avx512_following(a *Tile)
+func gemmDot_5x48_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmDot_6x48_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_6x48_avx512_following(a *Tile)
+func gemmDot_6x48_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_1x32_avx512(a *Tile)
@@ -444,13 +462,13 @@ func gemmF32_4x32_avx512(a *Tile)
 func gemmF32_5x32_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_5x32_avx512_following(a *Tile)
+func gemmF32_5x32_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_6x32_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_6x32_avx512_following(a *Tile)
+func gemmF32_6x32_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x32_avx512(a *Tile)
@@ -468,22 +486,28 @@ func gemmBF16_3x32_avx512(a *Tile)
 func gemmBF16_4x32_avx512(a *Tile)
 
 //go:noescape
+func gemmBF16_4x32_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmWidened_4x32_avx512(a *Tile)
+
+//go:noescape
 func gemmBF16_5x32_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_5x32_avx512_leading(a *Tile)
+func gemmBF16_5x32_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_5x32_avx512_following(a *Tile)
+func gemmWidened_5x32_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_6x32_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_6x32_avx512_leading(a *Tile)
+func gemmBF16_6x32_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmWidened_6x32_avx512_following(a *Tile)
+func gemmWidened_6x32_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_1x32_avx512(a *Tile)
@@ -501,16 +525,19 @@ func gemmF16_3x32_avx512(a *Tile)
 func gemmF16_4x32_avx512(a *Tile)
 
 //go:noescape
+func gemmF16_4x32_avx512_widening(a *Tile)
+
+//go:noescape
 func gemmF16_5x32_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_5x32_avx512_leading(a *Tile)
+func gemmF16_5x32_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmF16_6x32_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_6x32_avx512_leading(a *Tile)
+func gemmF16_6x32_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmDot_1x32_avx512(a *Tile)
@@ -531,13 +558,13 @@ func gemmDot_4x32_avx512(a *Tile)
 func gemmDot_5x32_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_5x32_avx512_following(a *Tile)
+func gemmDot_5x32_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmDot_6x32_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_6x32_avx512_following(a *Tile)
+func gemmDot_6x32_avx512_sparse(a *Tile)
 
 //go:noescape
 func finishNone_avx512(a *Finish)

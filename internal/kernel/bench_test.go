@@ -28,7 +28,10 @@ func BenchmarkTallestTile(b *testing.B) {
 		Start: w, Out: sums, OutStride: 4 * g.panelWidth, Ahead: w.Addr(),
 	}
 	args.StreamStride = g.StreamStride(g.PanelBytes(depth))
-	tile := g.Tiles[MaxRows].Follower
+	tile := g.Tiles[MaxRows].One
+	if sparse := g.Tiles[MaxRows].Sparse; sparse != nil {
+		tile = sparse
+	}
 
 	var shares []float64
 	for b.Loop() {

@@ -44,9 +44,6 @@ func (isa *ISA) Gemm(weights view.DType, outputs int, bf16Math bool) *Gemm {
 // PanelWidth returns the number of outputs in a panel of weights.
 func (g *Gemm) PanelWidth() int { return g.panelWidth }
 
-// Widens reports whether a Leader writes Tile.Widened.
-func (g *Gemm) Widens() bool { return g.Weights != g.Input }
-
 // DepthUnit divides every offset along k at which a tile may start.
 func (g *Gemm) DepthUnit() int {
 	if g.layout == rowBlocks {

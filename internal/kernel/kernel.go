@@ -31,7 +31,7 @@ type Tile struct {
 	Ahead     uintptr
 	AheadStep int
 
-	// Widened is where a Leader leaves 16-bit weights as float32, one step after another.
+	// Widened holds 16-bit weights as float32, one step after another.
 	Widened mem.Ptr
 
 	// For the portable kernel, which widens weights in memory.
@@ -49,10 +49,13 @@ type Routines struct {
 	// Streaming is One, tuned for a single tile whose weights come from memory.
 	Streaming func(*Tile)
 
-	// Leader is the first of a crowd of tiles over the same weights, and Follower
-	// each of the others. They prefetch in one stream only, which takes fewer
-	// instructions. Widening takes turns with the FMAs, so the leader does it for all.
-	Leader, Follower func(*Tile)
+	// Sparse is One with prefetches in one stream only, for when there is a tile for each.
+	// Its fewer instructions gain 2 to 5% when another thread shares the core.
+	Sparse func(*Tile)
+
+	// Widening 16-bit weights takes turns with the FMAs, so the first of several tiles can
+	// do it for all. Widening is One and fills Tile.Widened, and Widened reads that in place of W.
+	Widening, Widened func(*Tile)
 }
 
 // Tiles lists the routines by their number of rows.

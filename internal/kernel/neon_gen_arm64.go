@@ -15,32 +15,32 @@ var neonArithmetic = arithmetic{
 				2: {One: gemmF32_2x16_neon, Wide: gemmF32_2x16x2_neon, WidePanels: 2},
 				3: {One: gemmF32_3x16_neon, Wide: gemmF32_3x16x2_neon, WidePanels: 2},
 				4: {One: gemmF32_4x16_neon},
-				5: {One: gemmF32_5x16_neon, Leader: gemmF32_5x16_neon, Follower: gemmF32_5x16_neon},
-				6: {One: gemmF32_6x16_neon, Leader: gemmF32_6x16_neon, Follower: gemmF32_6x16_neon},
+				5: {One: gemmF32_5x16_neon},
+				6: {One: gemmF32_6x16_neon},
 			},
 			tilesBF16: Tiles{
 				1: {One: gemmBF16_1x16_neon, Wide: gemmBF16_1x16x4_neon, WidePanels: 4},
 				2: {One: gemmBF16_2x16_neon, Wide: gemmBF16_2x16x2_neon, WidePanels: 2},
 				3: {One: gemmBF16_3x16_neon, Wide: gemmBF16_3x16x2_neon, WidePanels: 2},
-				4: {One: gemmBF16_4x16_neon},
-				5: {One: gemmBF16_5x16_neon, Leader: gemmBF16_5x16_neon_leading, Follower: gemmWidened_5x16_neon},
-				6: {One: gemmBF16_6x16_neon, Leader: gemmBF16_6x16_neon_leading, Follower: gemmWidened_6x16_neon},
+				4: {One: gemmBF16_4x16_neon, Widening: gemmBF16_4x16_neon_widening, Widened: gemmWidened_4x16_neon},
+				5: {One: gemmBF16_5x16_neon, Widening: gemmBF16_5x16_neon_widening, Widened: gemmWidened_5x16_neon},
+				6: {One: gemmBF16_6x16_neon, Widening: gemmBF16_6x16_neon_widening, Widened: gemmWidened_6x16_neon},
 			},
 			tilesF16: Tiles{
 				1: {One: gemmF16_1x16_neon, Wide: gemmF16_1x16x4_neon, WidePanels: 4},
 				2: {One: gemmF16_2x16_neon, Wide: gemmF16_2x16x2_neon, WidePanels: 2},
 				3: {One: gemmF16_3x16_neon, Wide: gemmF16_3x16x2_neon, WidePanels: 2},
-				4: {One: gemmF16_4x16_neon},
-				5: {One: gemmF16_5x16_neon, Leader: gemmF16_5x16_neon_leading, Follower: gemmWidened_5x16_neon},
-				6: {One: gemmF16_6x16_neon, Leader: gemmF16_6x16_neon_leading, Follower: gemmWidened_6x16_neon},
+				4: {One: gemmF16_4x16_neon, Widening: gemmF16_4x16_neon_widening, Widened: gemmWidened_4x16_neon},
+				5: {One: gemmF16_5x16_neon, Widening: gemmF16_5x16_neon_widening, Widened: gemmWidened_5x16_neon},
+				6: {One: gemmF16_6x16_neon, Widening: gemmF16_6x16_neon_widening, Widened: gemmWidened_6x16_neon},
 			},
 			tilesDot: Tiles{
 				1: {One: gemmDot_1x16_neon, Wide: gemmDot_1x16x4_neon, WidePanels: 4},
 				2: {One: gemmDot_2x16_neon, Wide: gemmDot_2x16x2_neon, WidePanels: 2},
 				3: {One: gemmDot_3x16_neon, Wide: gemmDot_3x16x2_neon, WidePanels: 2},
 				4: {One: gemmDot_4x16_neon},
-				5: {One: gemmDot_5x16_neon, Leader: gemmDot_5x16_neon, Follower: gemmDot_5x16_neon},
-				6: {One: gemmDot_6x16_neon, Leader: gemmDot_6x16_neon, Follower: gemmDot_6x16_neon},
+				5: {One: gemmDot_5x16_neon},
+				6: {One: gemmDot_6x16_neon},
 			},
 		},
 	},
@@ -118,10 +118,16 @@ func gemmBF16_3x16x2_neon(a *Tile)
 func gemmBF16_4x16_neon(a *Tile)
 
 //go:noescape
+func gemmBF16_4x16_neon_widening(a *Tile)
+
+//go:noescape
+func gemmWidened_4x16_neon(a *Tile)
+
+//go:noescape
 func gemmBF16_5x16_neon(a *Tile)
 
 //go:noescape
-func gemmBF16_5x16_neon_leading(a *Tile)
+func gemmBF16_5x16_neon_widening(a *Tile)
 
 //go:noescape
 func gemmWidened_5x16_neon(a *Tile)
@@ -130,7 +136,7 @@ func gemmWidened_5x16_neon(a *Tile)
 func gemmBF16_6x16_neon(a *Tile)
 
 //go:noescape
-func gemmBF16_6x16_neon_leading(a *Tile)
+func gemmBF16_6x16_neon_widening(a *Tile)
 
 //go:noescape
 func gemmWidened_6x16_neon(a *Tile)
@@ -157,16 +163,19 @@ func gemmF16_3x16x2_neon(a *Tile)
 func gemmF16_4x16_neon(a *Tile)
 
 //go:noescape
+func gemmF16_4x16_neon_widening(a *Tile)
+
+//go:noescape
 func gemmF16_5x16_neon(a *Tile)
 
 //go:noescape
-func gemmF16_5x16_neon_leading(a *Tile)
+func gemmF16_5x16_neon_widening(a *Tile)
 
 //go:noescape
 func gemmF16_6x16_neon(a *Tile)
 
 //go:noescape
-func gemmF16_6x16_neon_leading(a *Tile)
+func gemmF16_6x16_neon_widening(a *Tile)
 
 //go:noescape
 func gemmDot_1x16_neon(a *Tile)

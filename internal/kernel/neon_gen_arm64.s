@@ -3925,6 +3925,524 @@ store:
 	WORD $0x3d800dd7 // str q23, [x14, #48]
 	RET
 
+// func gemmBF16_4x16_neon_widening(a *Tile)
+TEXT ·gemmBF16_4x16_neon_widening(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	RET
+
+// func gemmWidened_4x16_neon(a *Tile)
+TEXT ·gemmWidened_4x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x3dc039c6 // ldr q6, [x14, #224]
+	WORD $0x3dc03dc7 // ldr q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	RET
+
 // func gemmBF16_5x16_neon(a *Tile)
 TEXT ·gemmBF16_5x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -4219,8 +4737,8 @@ store:
 	WORD $0x3d800ddb // str q27, [x14, #48]
 	RET
 
-// func gemmBF16_5x16_neon_leading(a *Tile)
-TEXT ·gemmBF16_5x16_neon_leading(SB), NOSPLIT, $0-8
+// func gemmBF16_5x16_neon_widening(a *Tile)
+TEXT ·gemmBF16_5x16_neon_widening(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -5163,8 +5681,8 @@ store:
 	WORD $0x3d800ddf // str q31, [x14, #48]
 	RET
 
-// func gemmBF16_6x16_neon_leading(a *Tile)
-TEXT ·gemmBF16_6x16_neon_leading(SB), NOSPLIT, $0-8
+// func gemmBF16_6x16_neon_widening(a *Tile)
+TEXT ·gemmBF16_6x16_neon_widening(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -7583,6 +8101,286 @@ store:
 	WORD $0x3d800dd7 // str q23, [x14, #48]
 	RET
 
+// func gemmF16_4x16_neon_widening(a *Tile)
+TEXT ·gemmF16_4x16_neon_widening(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0xbd400483 // ldr s3, [x4, #4]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0xbd400883 // ldr s3, [x4, #8]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	RET
+
 // func gemmF16_5x16_neon(a *Tile)
 TEXT ·gemmF16_5x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -7877,8 +8675,8 @@ store:
 	WORD $0x3d800ddb // str q27, [x14, #48]
 	RET
 
-// func gemmF16_5x16_neon_leading(a *Tile)
-TEXT ·gemmF16_5x16_neon_leading(SB), NOSPLIT, $0-8
+// func gemmF16_5x16_neon_widening(a *Tile)
+TEXT ·gemmF16_5x16_neon_widening(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -8539,8 +9337,8 @@ store:
 	WORD $0x3d800ddf // str q31, [x14, #48]
 	RET
 
-// func gemmF16_6x16_neon_leading(a *Tile)
-TEXT ·gemmF16_6x16_neon_leading(SB), NOSPLIT, $0-8
+// func gemmF16_6x16_neon_widening(a *Tile)
+TEXT ·gemmF16_6x16_neon_widening(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15

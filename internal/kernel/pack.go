@@ -39,7 +39,8 @@ const (
 	packBlockBytes = 512
 )
 
-// Addresses that are a multiple of these apart share their sets in the L1 cache, and in most L2 caches.
+// Addresses that are a multiple of these apart share their sets: in the L1
+// cache, and in most L2 caches and first-level TLBs.
 const (
 	l1WayBytes = 4 << 10
 	l2WayBytes = 64 << 10
@@ -55,16 +56,20 @@ func (g *Gemm) PanelBytes(depth int) int {
 	return bytes
 }
 
-// StreamStride returns how far apart streams of so many bytes lie.
+// StreamStride returns how far apart streams of so many bytes lie: an odd number of
+// eighths of an L1 way, and as far from a multiple of half an L2 way as 3% more bytes allow.
 func (isa *ISA) StreamStride(bytes int) int {
-	most := bytes + bytes/32
-	for _, way := range []int{l2WayBytes, l1WayBytes} {
-		unit := way / isa.streams
-		if oddUnits := roundUp(bytes+unit, 2*unit) - unit; isa.streams > 1 && oddUnits <= most {
-			bytes = oddUnits
+	if isa.streams == 1 {
+		return bytes
+	}
+	const unit, period, enough = l1WayBytes / 8, l2WayBytes / 2, l2WayBytes / 8
+	stride, furthest := bytes, 0
+	for s := roundUp(bytes+unit, 2*unit) - unit; s <= bytes+bytes/32 && furthest < enough; s += 2 * unit {
+		if distance := min(s%period, period-s%period); distance > furthest {
+			stride, furthest = s, distance
 		}
 	}
-	return bytes
+	return stride
 }
 
 // PanelOffset returns where k, a multiple of DepthUnit, starts in each stream of a panel.

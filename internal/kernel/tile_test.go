@@ -101,9 +101,10 @@ func TestEveryRoutineAtEveryDepth(t *testing.T) {
 				check("One", routines.One, 1)
 				check("Wide", routines.Wide, routines.WidePanels)
 				check("Streaming", routines.Streaming, 1)
+				check("Sparse", routines.Sparse, 1)
 				clear(mem.Slice[byte](c.args.Widened, 4*g.panelWidth*depth))
-				check("Leader", routines.Leader, 1)
-				check("Follower", routines.Follower, 1)
+				check("Widening", routines.Widening, 1)
+				check("Widened", routines.Widened, 1)
 			}
 		}
 	})

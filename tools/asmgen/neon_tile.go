@@ -140,7 +140,7 @@ func (t neonTile) step(k, lane int) {
 			t.n.access(loadQ, weightsLow, panel, offset)
 			t.n.access(loadQ, weightsHigh, panel, offset+16)
 		}
-		if t.role == leading {
+		if t.role == widening {
 			t.accessWidened(storeQ, column, k)
 		}
 		for i, w := range []int{weightsLow, weightsHigh} {
@@ -151,7 +151,7 @@ func (t neonTile) step(k, lane int) {
 	}
 }
 
-// accessWidened moves the weights of two columns from or to the leader's copy.
+// accessWidened moves the weights of two columns from or to the widened copy.
 func (t neonTile) accessWidened(move neonAccess, column, k int) {
 	t.n.access(move, weightsLow, widened, t.widenedOffset(column, k))
 	t.n.access(move, weightsHigh, widened, t.widenedOffset(column+1, k))

@@ -2,8 +2,11 @@ package main
 
 import "fmt"
 
-// minCrowdRows is the lowest tile in a crowd: rows are shared out evenly.
-const minCrowdRows = maxRows - 1
+// Rows are shared out evenly, so a tile that serves only beside others is never lower than these.
+const (
+	minWideningRows = 4
+	minSparseRows   = 5
+)
 
 type arithmetic interface {
 	tile(t tile)
@@ -56,21 +59,18 @@ func routines(t tile, write func(tile) string) string {
 		wide.panels = t.widePanels[t.rows]
 		fields += fmt.Sprintf(", Wide: %s, WidePanels: %d", write(wide), wide.panels)
 	}
-	streamingRole, followingRole := plain, plain
-	if t.streams > 1 {
-		followingRole = following
-		// A plain tile prefetches all of a one-line panel already, and a layer has only one narrow panel.
-		if 4*t.panelWidth() > cacheLine && t.vectors == t.widths[0] {
-			streamingRole = streaming
-		}
-		fields += ", Streaming: " + as(streamingRole, t.weights)
+	switch {
+	case t.streams == 1:
+	case 4*t.panelWidth() > cacheLine && t.vectors == t.widths[0]:
+		fields += ", Streaming: " + as(streaming, t.weights)
+	default: // the plain tile prefetches all of a one-line panel, and a layer has only one narrow panel
+		fields += ", Streaming: " + write(t)
 	}
 	switch {
-	case t.rows < minCrowdRows:
-	case t.weights.size == 2:
-		fields += fmt.Sprintf(", Leader: %s, Follower: %s", as(leading, t.weights), as(followingRole, weightsWidened))
-	default:
-		fields += fmt.Sprintf(", Leader: %s, Follower: %[1]s", as(followingRole, t.weights))
+	case t.weights.size == 2 && t.rows >= minWideningRows:
+		fields += fmt.Sprintf(", Widening: %s, Widened: %s", as(widening, t.weights), as(plain, weightsWidened))
+	case t.streams > 1 && t.rows >= minSparseRows:
+		fields += ", Sparse: " + as(sparse, t.weights)
 	}
 	return fields
 }

@@ -34,7 +34,7 @@ var (
 	weightsF16  = weights{"F16", 2}
 	weightsDot  = weights{"Dot", 4} // one step is two bfloat16 values of k, in W and in x
 
-	// weightsWidened is either 16-bit type, for a tile that reads a leader's float32 copy.
+	// weightsWidened is either 16-bit type, for a tile that reads a widening tile's float32 copy.
 	weightsWidened = weights{"Widened", 2}
 )
 
@@ -44,8 +44,8 @@ type role string
 const (
 	plain     role = ""
 	streaming role = "_streaming"
-	leading   role = "_leading"
-	following role = "_following"
+	sparse    role = "_sparse"
+	widening  role = "_widening"
 )
 
 // A tile is one GEMM routine.
@@ -73,8 +73,8 @@ func (t tile) across() int { return t.panels * t.vectors }
 // stepBytes returns how much of a panel one step of k takes.
 func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }
 
-// widenedOffset returns where a column's float32 weights for step k of a turn lie in the leader's copy.
+// widenedOffset returns where a column's float32 weights for step k of a turn lie in the widened copy.
 func (t tile) widenedOffset(column, k int) int { return 4 * (k*t.panelWidth() + column*t.lanes) }
 
 // usesWidened reports whether t writes or reads that copy.
-func (t tile) usesWidened() bool { return t.role == leading || t.weights == weightsWidened }
+func (t tile) usesWidened() bool { return t.role == widening || t.weights == weightsWidened }

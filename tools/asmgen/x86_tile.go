@@ -144,12 +144,12 @@ const x86WideAhead = 256
 func (t x86Tile) prefetch(word int) {
 	lines := t.turnBytes() / cacheLine
 	switch {
-	case t.role == leading || t.role == following:
+	case t.role == sparse:
 		for line := word * lines / t.streams; line < (word+1)*lines/t.streams; line++ {
 			t.x.ins("PREFETCHT1 %d(DX)", line*cacheLine)
 		}
 	case t.panels == 1:
-		if t.role == plain {
+		if t.role != streaming {
 			lines = (lines + 1) / 2 // enough for a share, and cheaper when the weights are in cache
 		}
 		// A line of each stream in turn reads 5% faster than a stream's lines together.
@@ -204,7 +204,7 @@ func (t x86Tile) step(k int) {
 			t.multiply(t.sum(row, column), t.operand(column), value)
 		}
 	}
-	for column := 0; t.role == leading && column < t.across(); column++ {
+	for column := 0; t.role == widening && column < t.across(); column++ {
 		t.x.ins("VMOVUPS %s, %d(AX)", t.x.v(t.operand(column)), t.widenedOffset(column, k))
 	}
 }
