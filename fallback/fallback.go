@@ -53,12 +53,13 @@ func (l *layer) isThin() bool {
 // New packs a layer for the fallback's kernels.
 func New(spec backend.Spec) (backend.Layer, error) {
 	out, in := spec.Weight.Rows(), spec.Weight.Cols()
-	l := newLayer(spec.ISA, spec.Weight.DType(), out, in, spec.BF16Math)
-	gemm, width := l.gemm, l.gemm.PanelWidth()
+	gemm := spec.ISA.Gemm(spec.Weight.DType(), out, spec.BF16Math)
+	width := gemm.PanelWidth()
 	if (float64(out)+float64(width))*(float64(in)+16)*float64(gemm.Weights.Size()) > view.MaxBytes {
 		return nil, fmt.Errorf("%w: %d×%d weights are past the limit of %d bytes",
 			backend.ErrUnsupported, out, in, view.MaxBytes)
 	}
+	l := newLayer(spec.ISA, spec.Weight.DType(), out, in, spec.BF16Math)
 	l.activation = spec.Activation
 	if len(spec.Bias) > 0 {
 		l.bias = make([]float32, l.panels*width)

@@ -53,16 +53,16 @@ func TestPlanCoversYOnceInBoundedBlocks(t *testing.T) {
 // A task costs its area: this models the split, and knows nothing of caches.
 func simulate(p plan, speeds []float64) float64 {
 	workers := len(speeds)
-	runs := cut{total: p.tasks(), unit: 1, parts: workers}
+	runStart := func(w int) int { return w*(p.tasks()/workers) + min(w, p.tasks()%workers) }
 	next, clock := make([]int, workers), make([]float64, workers)
 	for w := range next {
-		next[w], _ = runs.bounds(w)
+		next[w] = runStart(w)
 	}
 	var work, power float64
 	for range p.tasks() {
 		worker := slices.Index(clock, slices.Min(clock))
 		for victim := worker; ; victim = (victim + 1) % workers {
-			if _, end := runs.bounds(victim); next[victim] < end {
+			if next[victim] < runStart(victim+1) {
 				b := p.block(next[victim])
 				cost := float64(b.rows * (b.panel1 - b.panel0))
 				next[victim], work, clock[worker] = next[victim]+1, work+cost, clock[worker]+cost/speeds[worker]

@@ -6,7 +6,7 @@ const (
 	// 32 KiB L1 cache; half as much pays 3% more for loading and storing sums.
 	stretchDepth = 1024
 	// streamDepth replaces it when there is a single tile, which reuses nothing.
-	// The widest tile then reads 2 MiB at most, so a call stays near 150 µs.
+	// A call then reads 1 MiB from memory at most, or 2 MiB from cache, in about 100 µs.
 	streamDepth = 4096
 
 	// groupBytes of weights stay in the L2 cache beside the next group, which is

@@ -18,7 +18,7 @@ share() {
 
 echo '| tile | Neoverse N1 | Neoverse V2 |'
 echo '| --- | ---: | ---: |'
-for tile in F32_6x16 F32_5x16 F32_4x16 BF16_6x16 F16_6x16; do
+for tile in F32_6x16 F32_5x16 F32_4x16 BF16_6x16 F16_6x16 Widened_6x16; do
 	n1=$(share "gemm${tile}_neon" neoverse-n1 2)
 	v2=$(share "gemm${tile}_neon" neoverse-v2 4)
 	echo "| gemm${tile}_neon | $n1 | $v2 |"

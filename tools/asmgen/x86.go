@@ -91,8 +91,8 @@ func (x x86) leave() {
 	x.ins("RET")
 }
 
-// nth addresses base + n·stride + offset for n up to 3. triple holds 3·stride.
-func nth(n, offset int, base, stride, triple string) string {
-	index := [...]string{"", "(" + stride + "*1)", "(" + stride + "*2)", "(" + triple + "*1)"}[n]
+// inRow addresses base + offset, moved on by up to three rows. R8 holds their stride, and R9 thrice that.
+func inRow(row, offset int, base string) string {
+	index := [...]string{"", "(R8*1)", "(R8*2)", "(R9*1)"}[row]
 	return fmt.Sprintf("%d(%s)%s", offset, base, index)
 }

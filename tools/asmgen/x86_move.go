@@ -24,7 +24,7 @@ func (x x86) transpose(splitPairs bool) {
 	for _, rows := range []string{"SI", "R10"} {
 		x.ins("LEAQ (%s)(R8*8), AX", rows)
 		for row := range 4 {
-			x.ins("PREFETCHT1 %s", nth(row, 0, "AX", "R8", "R9"))
+			x.ins("PREFETCHT1 %s", inRow(row, 0, "AX"))
 		}
 	}
 	x.ins("MOVQ DX, AX")
@@ -47,8 +47,8 @@ func (x x86) transpose(splitPairs bool) {
 // transposeFour moves the four words at an offset in each row.
 func (x x86) transposeFour(offset int, splitPairs bool) {
 	for row := range 4 {
-		x.ins("VMOVUPS %s, X%d", nth(row, offset, "SI", "R8", "R9"), row)
-		x.ins("VINSERTF128 $1, %s, Y%d, Y%[2]d", nth(row, offset, "R10", "R8", "R9"), row)
+		x.ins("VMOVUPS %s, X%d", inRow(row, offset, "SI"), row)
+		x.ins("VINSERTF128 $1, %s, Y%d, Y%[2]d", inRow(row, offset, "R10"), row)
 	}
 	x.ins("VUNPCKLPS Y1, Y0, Y4")
 	x.ins("VUNPCKHPS Y1, Y0, Y5")

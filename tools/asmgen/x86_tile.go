@@ -211,7 +211,7 @@ func (t x86Tile) step(k int) {
 
 func (t x86Tile) broadcast(d, row, k int) {
 	base := [...]string{"SI", "R9"}[row/3]
-	t.x.ins("VBROADCASTSS %s, %s", nth(row%3, 4*k, base, "R8", ""), t.x.v(d))
+	t.x.ins("VBROADCASTSS %s, %s", inRow(row%3, 4*k, base), t.x.v(d))
 }
 
 func (t x86Tile) multiply(sum, w, value int) {
