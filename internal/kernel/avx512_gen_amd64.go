@@ -46,7 +46,7 @@ var avx512Arithmetic = arithmetic{
 		{
 			panelWidth: 48,
 			tilesF32: Tiles{
-				1: {One: gemmF32_1x48_avx512, Wide: gemmF32_1x48x2_avx512, WidePanels: 2, Streaming: gemmF32_1x48_avx512},
+				1: {One: gemmF32_1x48_avx512, Streaming: gemmF32_1x48_avx512},
 				2: {One: gemmF32_2x48_avx512, Streaming: gemmF32_2x48_avx512},
 				3: {One: gemmF32_3x48_avx512, Streaming: gemmF32_3x48_avx512},
 				4: {One: gemmF32_4x48_avx512, Streaming: gemmF32_4x48_avx512},
@@ -54,7 +54,7 @@ var avx512Arithmetic = arithmetic{
 				6: {One: gemmF32_6x48_avx512, Streaming: gemmF32_6x48_avx512, Sparse: gemmF32_6x48_avx512_sparse},
 			},
 			tilesBF16: Tiles{
-				1: {One: gemmBF16_1x48_avx512, Wide: gemmBF16_1x48x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x48_avx512},
+				1: {One: gemmBF16_1x48_avx512, Streaming: gemmBF16_1x48_avx512},
 				2: {One: gemmBF16_2x48_avx512, Streaming: gemmBF16_2x48_avx512},
 				3: {One: gemmBF16_3x48_avx512, Streaming: gemmBF16_3x48_avx512},
 				4: {One: gemmBF16_4x48_avx512, Streaming: gemmBF16_4x48_avx512, Widening: gemmBF16_4x48_avx512_widening, Widened: gemmWidened_4x48_avx512},
@@ -62,7 +62,7 @@ var avx512Arithmetic = arithmetic{
 				6: {One: gemmBF16_6x48_avx512, Streaming: gemmBF16_6x48_avx512, Widening: gemmBF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
 			},
 			tilesF16: Tiles{
-				1: {One: gemmF16_1x48_avx512, Wide: gemmF16_1x48x2_avx512, WidePanels: 2, Streaming: gemmF16_1x48_avx512},
+				1: {One: gemmF16_1x48_avx512, Streaming: gemmF16_1x48_avx512},
 				2: {One: gemmF16_2x48_avx512, Streaming: gemmF16_2x48_avx512},
 				3: {One: gemmF16_3x48_avx512, Streaming: gemmF16_3x48_avx512},
 				4: {One: gemmF16_4x48_avx512, Streaming: gemmF16_4x48_avx512, Widening: gemmF16_4x48_avx512_widening, Widened: gemmWidened_4x48_avx512},
@@ -70,7 +70,7 @@ var avx512Arithmetic = arithmetic{
 				6: {One: gemmF16_6x48_avx512, Streaming: gemmF16_6x48_avx512, Widening: gemmF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
 			},
 			tilesDot: Tiles{
-				1: {One: gemmDot_1x48_avx512, Wide: gemmDot_1x48x2_avx512, WidePanels: 2, Streaming: gemmDot_1x48_avx512},
+				1: {One: gemmDot_1x48_avx512, Streaming: gemmDot_1x48_avx512},
 				2: {One: gemmDot_2x48_avx512, Streaming: gemmDot_2x48_avx512},
 				3: {One: gemmDot_3x48_avx512, Streaming: gemmDot_3x48_avx512},
 				4: {One: gemmDot_4x48_avx512, Streaming: gemmDot_4x48_avx512},
@@ -81,7 +81,7 @@ var avx512Arithmetic = arithmetic{
 		{
 			panelWidth: 32,
 			tilesF32: Tiles{
-				1: {One: gemmF32_1x32_avx512, Wide: gemmF32_1x32x2_avx512, WidePanels: 2, Streaming: gemmF32_1x32_avx512},
+				1: {One: gemmF32_1x32_avx512, Streaming: gemmF32_1x32_avx512},
 				2: {One: gemmF32_2x32_avx512, Streaming: gemmF32_2x32_avx512},
 				3: {One: gemmF32_3x32_avx512, Streaming: gemmF32_3x32_avx512},
 				4: {One: gemmF32_4x32_avx512, Streaming: gemmF32_4x32_avx512},
@@ -89,7 +89,7 @@ var avx512Arithmetic = arithmetic{
 				6: {One: gemmF32_6x32_avx512, Streaming: gemmF32_6x32_avx512, Sparse: gemmF32_6x32_avx512_sparse},
 			},
 			tilesBF16: Tiles{
-				1: {One: gemmBF16_1x32_avx512, Wide: gemmBF16_1x32x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x32_avx512},
+				1: {One: gemmBF16_1x32_avx512, Streaming: gemmBF16_1x32_avx512},
 				2: {One: gemmBF16_2x32_avx512, Streaming: gemmBF16_2x32_avx512},
 				3: {One: gemmBF16_3x32_avx512, Streaming: gemmBF16_3x32_avx512},
 				4: {One: gemmBF16_4x32_avx512, Streaming: gemmBF16_4x32_avx512, Widening: gemmBF16_4x32_avx512_widening, Widened: gemmWidened_4x32_avx512},
@@ -97,7 +97,7 @@ var avx512Arithmetic = arithmetic{
 				6: {One: gemmBF16_6x32_avx512, Streaming: gemmBF16_6x32_avx512, Widening: gemmBF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
 			},
 			tilesF16: Tiles{
-				1: {One: gemmF16_1x32_avx512, Wide: gemmF16_1x32x2_avx512, WidePanels: 2, Streaming: gemmF16_1x32_avx512},
+				1: {One: gemmF16_1x32_avx512, Streaming: gemmF16_1x32_avx512},
 				2: {One: gemmF16_2x32_avx512, Streaming: gemmF16_2x32_avx512},
 				3: {One: gemmF16_3x32_avx512, Streaming: gemmF16_3x32_avx512},
 				4: {One: gemmF16_4x32_avx512, Streaming: gemmF16_4x32_avx512, Widening: gemmF16_4x32_avx512_widening, Widened: gemmWidened_4x32_avx512},
@@ -105,7 +105,7 @@ var avx512Arithmetic = arithmetic{
 				6: {One: gemmF16_6x32_avx512, Streaming: gemmF16_6x32_avx512, Widening: gemmF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
 			},
 			tilesDot: Tiles{
-				1: {One: gemmDot_1x32_avx512, Wide: gemmDot_1x32x2_avx512, WidePanels: 2, Streaming: gemmDot_1x32_avx512},
+				1: {One: gemmDot_1x32_avx512, Streaming: gemmDot_1x32_avx512},
 				2: {One: gemmDot_2x32_avx512, Streaming: gemmDot_2x32_avx512},
 				3: {One: gemmDot_3x32_avx512, Streaming: gemmDot_3x32_avx512},
 				4: {One: gemmDot_4x32_avx512, Streaming: gemmDot_4x32_avx512},
@@ -324,9 +324,6 @@ func gemmDot_6x64_avx512_sparse(a *Tile)
 func gemmF32_1x48_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_1x48x2_avx512(a *Tile)
-
-//go:noescape
 func gemmF32_2x48_avx512(a *Tile)
 
 //go:noescape
@@ -349,9 +346,6 @@ func gemmF32_6x48_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_1x48x2_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_2x48_avx512(a *Tile)
@@ -390,9 +384,6 @@ func gemmWidened_6x48_avx512(a *Tile)
 func gemmF16_1x48_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_1x48x2_avx512(a *Tile)
-
-//go:noescape
 func gemmF16_2x48_avx512(a *Tile)
 
 //go:noescape
@@ -420,9 +411,6 @@ func gemmF16_6x48_avx512_widening(a *Tile)
 func gemmDot_1x48_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_1x48x2_avx512(a *Tile)
-
-//go:noescape
 func gemmDot_2x48_avx512(a *Tile)
 
 //go:noescape
@@ -447,9 +435,6 @@ func gemmDot_6x48_avx512_sparse(a *Tile)
 func gemmF32_1x32_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_1x32x2_avx512(a *Tile)
-
-//go:noescape
 func gemmF32_2x32_avx512(a *Tile)
 
 //go:noescape
@@ -472,9 +457,6 @@ func gemmF32_6x32_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_1x32x2_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_2x32_avx512(a *Tile)
@@ -513,9 +495,6 @@ func gemmWidened_6x32_avx512(a *Tile)
 func gemmF16_1x32_avx512(a *Tile)
 
 //go:noescape
-func gemmF16_1x32x2_avx512(a *Tile)
-
-//go:noescape
 func gemmF16_2x32_avx512(a *Tile)
 
 //go:noescape
@@ -541,9 +520,6 @@ func gemmF16_6x32_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmDot_1x32_avx512(a *Tile)
-
-//go:noescape
-func gemmDot_1x32x2_avx512(a *Tile)
 
 //go:noescape
 func gemmDot_2x32_avx512(a *Tile)

@@ -55,15 +55,16 @@ func routines(t tile, write func(tile) string) string {
 		return write(variant)
 	}
 	fields := "One: " + write(t)
-	if wide := t; t.widePanels[t.rows] > 1 {
+	widest := t.vectors == t.widths[0] // a layer has one narrower panel at most
+	if wide := t; widest && t.widePanels[t.rows] > 1 {
 		wide.panels = t.widePanels[t.rows]
 		fields += fmt.Sprintf(", Wide: %s, WidePanels: %d", write(wide), wide.panels)
 	}
 	switch {
 	case t.streams == 1:
-	case 4*t.panelWidth() > cacheLine && t.vectors == t.widths[0]:
+	case widest && 4*t.panelWidth() > cacheLine:
 		fields += ", Streaming: " + as(streaming, t.weights)
-	default: // the plain tile prefetches all of a one-line panel, and a layer has only one narrow panel
+	default: // the plain tile prefetches all of a one-line panel
 		fields += ", Streaming: " + write(t)
 	}
 	switch {
