@@ -134,10 +134,17 @@ func TestLogitsMatchAPlainLlamaHoweverTokensAreBatched(t *testing.T) {
 	}
 }
 
-func TestExp(t *testing.T) {
-	for x := float32(-60); x <= 60; x += 0.013 {
-		require.InEpsilon(t, math.Exp(float64(x)), exp(x), 4e-7)
+func TestDecay(t *testing.T) {
+	for x := float32(0); x <= 63; x += 0.0013 {
+		require.InEpsilon(t, math.Exp(-float64(x)), decay(x), 3e-7)
 	}
+}
+
+func TestSoftmaxKeepsNaNAndSurvivesDistantScores(t *testing.T) {
+	scores := []float32{1e30, -1e30, float32(math.Inf(-1)), 1e30}
+	require.InDelta(t, 2, exponentiate(scores), 1e-20)
+	require.InDeltaSlice(t, []float32{1, 0, 0, 1}, scores, 1e-20)
+	require.True(t, math.IsNaN(float64(exponentiate([]float32{1, float32(math.NaN()), 2}))))
 }
 
 func smallVocabulary(t testing.TB) *vocabulary {

@@ -41,28 +41,30 @@ func exponentiate(scores []float32) (total float32) {
 		}
 	}
 	for i, v := range scores {
-		// Below this a weight is negligible, and its products would be slow subnormal numbers.
-		const least = -60
-		if v -= most; v < least {
-			v = least
+		// Past this a weight is negligible, and its products would be slow subnormal numbers.
+		const furthest = 60
+		if v = most - v; v > furthest {
+			v = furthest
 		}
-		weight := exp(v)
+		weight := decay(v)
 		scores[i], total = weight, total+weight
 	}
 	return total
 }
 
-// exp is several times faster than math.Exp, and within 4e-7 of it (relative) for |x| ≤ 60.
-// It splits x into n·ln 2 + r, and builds 2ⁿ from its bits.
-func exp(x float32) float32 {
-	const rounder = 3<<22 + 127 // adding it leaves n, plus the exponent's bias, in the low bits
-	const ln2High = 0.693359375 // few enough bits that n times it is exact
-	biased := x*math.Log2E + rounder
-	r := x - (biased-rounder)*ln2High - (biased-rounder)*(math.Ln2-ln2High)
-	return math.Float32frombits(math.Float32bits(biased)<<23) * expNearZero(r, r*r)
-}
+// decays holds e⁻ˣ for every 64th from 0 to 64.
+var decays = func() (table [64 * 64]float32) {
+	for i := range table {
+		table[i] = float32(math.Exp(-float64(i) / 64))
+	}
+	return table
+}()
 
-// expNearZero is Taylor's series, grouped so that its terms need not wait for each other.
-func expNearZero(r, r2 float32) float32 {
-	return 1 + r + r2*(1.0/2+r*(1.0/6)+r2*(1.0/24+r*(1.0/120)+r2*(1.0/720)))
+// decay returns e⁻ˣ for x from 0 to 63, within 3e-7 (relative) and several times faster than
+// math.Exp. It takes the table's nearest entry, and Taylor's series for the rest of the way.
+func decay(x float32) float32 {
+	const rounder = 3 << 16 // adding it leaves x in the low bits, in whole 64ths
+	rounded := x + rounder
+	rest := rounded - rounder - x
+	return decays[math.Float32bits(rounded)%uint32(len(decays))] * (1 + rest*(1+rest/2))
 }
