@@ -81,9 +81,10 @@ func (p *plan) chooseLoops(l *layer, c *problem) {
 }
 
 // waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
+// Several tiles on weights that need widening never do.
 func (l *layer) waitsOnMemory(rows int) bool {
 	g := l.gemm
-	return rows <= memoryRows*g.Lanes()*g.Weights.Size()/(8*g.Input.Size())
+	return g.Weights == g.Input && rows <= memoryRows*g.Lanes()/8
 }
 
 // evenStretch cuts depth into stretches of about equal length, so that each can prefetch the next.
@@ -114,7 +115,11 @@ func (p *plan) cutColumnsFirst(l *layer, wanted, threads int) {
 	if ceilDiv(panels, unit)*rowParts >= min(wanted, wholeUnitTasks*threads) {
 		p.panelCut.unit = unit
 	}
-	p.panelCut.parts = min(ceilDiv(panels, p.panelCut.unit), ceilDiv(wanted, p.rowCut.parts))
+	units := ceilDiv(panels, p.panelCut.unit)
+	p.panelCut.parts = min(units, ceilDiv(wanted, p.rowCut.parts))
+	if wanted > threads && units < 2*p.panelCut.parts {
+		p.panelCut.parts = units // or some tasks would be twice the others, and end late
+	}
 	if p.panelCut.parts*rowParts < threads {
 		rowParts = ceilDiv(rows, kernel.MaxRows) // better than idle cores
 	}

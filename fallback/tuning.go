@@ -13,9 +13,9 @@ const (
 	// being prefetched, and x. A larger group reads x from L3 less often.
 	groupBytes = 128 << 10
 
-	// Memory is the limit up to memoryRows rows for each eight lanes of a register: in float32,
-	// 9 rows with AVX2 and 18 with AVX-512. Until then a stretch has only shortStretchBytes
-	// of weights. Those stay in the L1 cache and the streams never pause, which gains 10 to 25%.
+	// Memory is the limit up to memoryRows rows for each eight lanes of a register: 9 rows with AVX2
+	// and 18 with AVX-512. Until then a stretch has only shortStretchBytes of weights. Those stay in the
+	// L1 cache and the streams never pause, which gains 10 to 25%, and costs up to 8% on a cached layer.
 	memoryRows        = 9
 	shortStretchBytes = 16 << 10
 
