@@ -33,7 +33,7 @@ func TestBadLayers(t *testing.T) {
 		"Activation(9)":   {w: w, opts: linear.Options{Activation: 9}, want: linear.ErrUnsupported},
 		"Backend(9)":      {w: w, opts: linear.Options{Backend: 9}, want: linear.ErrUnsupported},
 		"limit":           {w: tensor.Strided(math.MaxInt, math.MaxInt, 0, 0, []float32{1}), want: linear.ErrUnsupported},
-		"past the limit":  {w: tensor.Strided(1<<30, 1<<30, 0, 0, []float32{1}), want: linear.ErrUnsupported},
+		"limit of":        {w: tensor.Strided(1<<30, 1<<30, 0, 0, []float32{1}), want: linear.ErrUnsupported},
 		"pool: closed":    {w: w, opts: linear.Options{Pool: closed}, want: pool.ErrClosed},
 	} {
 		_, err := linear.New(c.w, c.bias, &c.opts)
