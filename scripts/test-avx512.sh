@@ -53,8 +53,8 @@ CONFIG
 	# Bochs draws on a terminal of its own, and stalls unless that is read.
 	sleep 2
 	cat "$(sed -n 's/^Bochs connected to screen "\(.*\)"/\1/p' "$work/output")" >/dev/null 2>&1 &
-	# The kernel panics when its first process ends.
-	until grep -q 'Kernel panic' "$work/console"; do
+	# The kernel panics when its first process ends. Its report is whole only at the last line.
+	until grep -q 'end Kernel panic' "$work/console"; do
 		if ! kill -0 "$emulator" 2>/dev/null; then
 			emulator=''
 			tail "$work/output" "$work/bochs.log" "$work/console"
