@@ -74,7 +74,7 @@ func (t *task) stageX() {
 	switch {
 	case t.k0 == t.k1:
 		t.x = rowsAt{}
-	case !t.problem.stagesX:
+	case !t.stagesX:
 		t.x = rowsAt{t.X.Ptr(t.row0, t.k0), t.X.RowBytes()}
 	default:
 		staged := inputIn(&t.xMemory, g, t.rows, t.k1-t.k0)

@@ -29,10 +29,9 @@ type layer struct {
 }
 
 // newLayer lays out a layer, without its weights.
-func newLayer(isa *kernel.ISA, dtype view.DType, out, in int, bf16Math bool) *layer {
-	gemm := isa.Gemm(dtype, out, bf16Math)
+func newLayer(gemm *kernel.Gemm, out, in int) *layer {
 	width := gemm.PanelWidth()
-	l := &layer{gemm: gemm, edge: isa.Gemm(dtype, (out-1)%width+1, bf16Math), panels: ceilDiv(out, width)}
+	l := &layer{gemm: gemm, edge: gemm.Narrowed((out-1)%width + 1), panels: ceilDiv(out, width)}
 	l.fullPanels, l.panelBytes = l.panels, gemm.PanelBytes(in)
 	bytes := l.panels * l.panelBytes
 	if l.edge.PanelWidth() < width {
@@ -59,7 +58,7 @@ func New(spec backend.Spec) (backend.Layer, error) {
 		return nil, fmt.Errorf("%w: %d×%d weights are past the limit of %d bytes",
 			backend.ErrUnsupported, out, in, view.MaxBytes)
 	}
-	l := newLayer(spec.ISA, spec.Weight.DType(), out, in, spec.BF16Math)
+	l := newLayer(gemm, out, in)
 	l.activation = spec.Activation
 	if len(spec.Bias) > 0 {
 		l.bias = make([]float32, l.panels*width)

@@ -19,7 +19,7 @@ func TestPackedSizeStaysWithinItsPromise(t *testing.T) {
 			if random.IntN(2) == 0 {
 				n, k = padded(n), padded(k)
 			}
-			l := newLayer(isa, view.DType(random.IntN(3)), n, k, random.IntN(2) == 0)
+			l := newLayer(isa.Gemm(view.DType(random.IntN(3)), n, random.IntN(2) == 0), n, k)
 			size := l.gemm.Weights.Size()
 			require.True(t, l.bytes() >= n*k*size && float64(l.bytes()) <= 1.05*float64(padded(n)*padded(k)*size),
 				"%s, %d×%d %v: %d bytes", isa.Name, n, k, l.gemm.Weights, l.bytes())

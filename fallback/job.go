@@ -14,8 +14,8 @@ import (
 type job struct {
 	*layer
 	backend.Call
-	problem problem
 	plan
+	stagesX                  bool
 	converted                view.Matrix
 	computeBody, convertBody func(task, worker int)
 }
@@ -46,8 +46,8 @@ func (j *job) rowsCollide() bool {
 }
 
 func (j *job) compute() error {
-	j.problem = problem{rows: j.Y.Rows(), depth: j.X.Cols(), threads: j.Crew.Threads(), stagesX: !j.gemm.CanRead(&j.X)}
-	j.choose(j.layer, &j.problem)
+	j.stagesX = !j.gemm.CanRead(&j.X)
+	j.choose(j.layer, &problem{rows: j.Y.Rows(), depth: j.X.Cols(), threads: j.Crew.Threads(), stagesX: j.stagesX})
 	return j.Crew.Compute(j.tasks(), j.computeBody)
 }
 

@@ -13,7 +13,7 @@ import (
 
 // shapeOf returns a layer without weights, which is enough for planning.
 func shapeOf(isa *kernel.ISA, dtype view.DType, n, k int) *layer {
-	return newLayer(isa, dtype, n, k, false)
+	return newLayer(isa.Gemm(dtype, n, false), n, k)
 }
 
 func planFor(isa *kernel.ISA, m, n, k, threads int) (p plan) {

@@ -41,6 +41,11 @@ func (isa *ISA) Gemm(weights view.DType, outputs int, bf16Math bool) *Gemm {
 	return g
 }
 
+// Narrowed returns the same kernel, with the panel that best holds so many outputs.
+func (g *Gemm) Narrowed(outputs int) *Gemm {
+	return g.Gemm(g.Weights, outputs, g.withoutDot != nil)
+}
+
 // PanelWidth returns the number of outputs in a panel of weights.
 func (g *Gemm) PanelWidth() int { return g.panelWidth }
 
