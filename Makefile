@@ -3,7 +3,10 @@ SHELL := bash
 .SHELLFLAGS := -euo pipefail -c
 
 CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/packmul
+# Any options of scripts/build-acl.sh, such as --source upstream or --jobs 4.
+ACL_FLAGS ?=
 ACL_PREFIX ?= $(CACHE)/acl
+ACL_ENV := $(shell scripts/build-acl.sh --prefix $(ACL_PREFIX) $(ACL_FLAGS) --print-prefix)/env
 # A folder with an env file, from scripts/conda-onednn.sh or scripts/build-acl.sh --no-acl.
 ONEDNN_PREFIX ?= $(CACHE)/onednn-conda
 GO_TEST ?= go test
@@ -16,7 +19,7 @@ CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 .PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm bench-peers compare
 
 ifeq ($(ACL),1)
-build: $(ACL_PREFIX)/env
+build: $(ACL_ENV)
 	. $< && go build -tags acl -o bin/packmul ./cmd/packmul
 else
 build:
@@ -27,7 +30,7 @@ test:
 	$(GO_TEST) ./...
 
 generate:
-	go generate ./internal/kernel
+	go generate ./internal/engine/kernel
 
 lint:
 	scripts/lint.sh
@@ -37,15 +40,15 @@ fuzz:
 		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
 	done
 
-acl: $(ACL_PREFIX)/env
+acl: $(ACL_ENV)
 
-$(ACL_PREFIX)/env:
-	scripts/build-acl.sh --prefix $(ACL_PREFIX)
+$(ACL_ENV):
+	scripts/build-acl.sh --prefix $(ACL_PREFIX) $(ACL_FLAGS)
 
 $(ONEDNN_PREFIX)/env:
 	scripts/conda-onednn.sh $(ONEDNN_PREFIX)
 
-BRIDGE_TESTS := ./onednn ./linear ./internal/conformance ./cmd/packmul ./examples/llama
+BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./examples/llama
 
 test-onednn: $(ONEDNN_PREFIX)/env
 	. $< && PACKMUL_BACKEND=onednn GOEXPERIMENT=cgocheck2 $(GO_TEST) -tags acl -race $(BRIDGE_TESTS)
@@ -53,11 +56,12 @@ test-onednn: $(ONEDNN_PREFIX)/env
 # Neoverse N1, V1 and V2, then an Armv8.0 core, on which the same binaries must fall back.
 ACL_CPUS ?= neoverse-n1 max,sve256=on max,sve128=on
 
-test-acl: $(ACL_PREFIX)/env
+test-acl: $(ACL_ENV)
 ifeq ($(CROSS),1)
 	. $< && for cpu in $(ACL_CPUS); do \
 		echo "qemu-aarch64 -cpu $$cpu"; \
-		PACKMUL_BACKEND=onednn $(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" ./onednn ./linear ./internal/conformance; \
+		PACKMUL_TEST_EMULATOR="qemu-aarch64 -cpu $$cpu" PACKMUL_BACKEND=onednn \
+			$(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" ./onednn ./linear ./internal/testing/conformance; \
 	done
 	. $< && for cpu in neoverse-n1 cortex-a72; do \
 		echo "qemu-aarch64 -cpu $$cpu"; \
@@ -72,7 +76,7 @@ test-arm:
 	for run in cortex-a72:neon neoverse-n1:neon max:neon max:neonbf16; do \
 		echo "qemu-aarch64 -cpu $${run%:*}, $${run#*:}"; \
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
-			./internal/conformance ./internal/kernel ./fallback ./linear; \
+			./internal/testing/conformance ./internal/engine/kernel ./fallback ./linear; \
 	done
 	for cpu in cortex-a72 neoverse-n1 max; do \
 		GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu $$cpu" -run 'MNIST|OnceUpon' ./cmd/packmul ./examples/llama; \

@@ -3,14 +3,18 @@
 package acl
 
 import (
-	"github.com/packmul/packmul/internal/armcpu"
+	"github.com/klauspost/cpuid/v2"
+
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/memory/view"
 )
 
 // Supported reports whether oneDNN is linked with ACL behind it, and this CPU can run it.
-func Supported() bool { return linked && armcpu.Detect().V82 }
+func Supported() bool {
+	// ACL is compiled for Armv8.2 with half-precision arithmetic.
+	return linked && cpuid.CPU.Supports(cpuid.ATOMICS, cpuid.ASIMDHP, cpuid.ASIMDRDM)
+}
 
 // Shapes serves package onednn. It lists the primitives to try for packing a
 // layer, best first, or says why the layer is for the fallback. With onlyACL,

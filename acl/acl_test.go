@@ -7,9 +7,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
 )
 
 func TestShapes(t *testing.T) {

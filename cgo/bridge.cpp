@@ -5,7 +5,6 @@
 #include <omp.h>
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
-#include <sched.h>
 
 #include <cstdio>
 #include <cstring>
@@ -14,6 +13,7 @@
 #include <string>
 
 #include "scheduler.h"
+#include "team.h"
 
 #if DNNL_CPU_THREADING_RUNTIME != DNNL_RUNTIME_OMP
 #error "packmul: this oneDNN is not built on OpenMP. scripts/build-acl.sh builds one that is"
@@ -77,24 +77,6 @@ struct matmul {
     stream queue;
     memory x, weights, y, scratch;
 };
-
-// form_team sizes the calling thread's OpenMP team, and pins its members. libgomp
-// ends members that a smaller team does not need, so each call checks them anew.
-void form_team(pm_team team, const int64_t *pins) {
-    omp_set_num_threads(team.threads);
-    if (team.pin_count == 0) return;
-#pragma omp parallel
-    {
-        static thread_local int64_t pinned_to = -1;
-        int64_t cpu = pins[omp_get_thread_num() % team.pin_count];
-        if (pinned_to != cpu) {
-            cpu_set_t sets[8192 / CPU_SETSIZE] = {};
-            CPU_SET_S(cpu, sizeof sets, sets);
-            sched_setaffinity(0, sizeof sets, sets); // if denied, the member stays on worker 0's CPU
-            pinned_to = cpu;
-        }
-    }
-}
 
 void start_with_bias(const matmul &mm, float *y, const float *bias, bool keep_y) {
     constexpr int64_t worth_a_team = 1 << 16;

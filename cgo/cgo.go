@@ -17,10 +17,10 @@ import (
 	"sync"
 	"unsafe"
 
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/packed"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
 )
 
 // HasACL reports whether ACL is linked. Reading it runs no C, which may need a newer CPU than this one.

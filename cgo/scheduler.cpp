@@ -33,7 +33,9 @@ class caller_scheduler final : public IScheduler {
 } // namespace
 
 std::string start_acl() {
-    Scheduler::set(std::make_shared<caller_scheduler>());
+    // When it profiles, oneDNN puts a wrapper in this one's place, which holds only a reference. So it is never freed.
+    static auto *owner = new std::shared_ptr<IScheduler>(std::make_shared<caller_scheduler>());
+    Scheduler::set(*owner);
     return build_information();
 }
 

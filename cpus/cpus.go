@@ -4,14 +4,15 @@ package cpus
 import (
 	"errors"
 	"fmt"
+	"math/bits"
 	"runtime"
 	"slices"
 	"strconv"
 	"strings"
 	"sync"
 
-	"github.com/packmul/packmul/internal/sched"
-	"github.com/packmul/packmul/internal/topology"
+	"github.com/packmul/packmul/internal/threads/sched"
+	"github.com/packmul/packmul/internal/threads/topology"
 )
 
 // ErrExhausted means that there are not enough unreserved cores for a pool.
@@ -20,12 +21,22 @@ var ErrExhausted = topology.ErrExhausted
 // Set is a set of CPU numbers, as the operating system counts them. It is a
 // value that == compares, and its zero value is empty.
 type Set struct {
-	ids string // ascending and separated by spaces
+	mask [sched.MaxCPUs / 64]uint64
+	// A number that no CPU can have must not turn into the empty set, which means any. The highest is kept.
+	stray    int
+	hasStray bool
 }
 
 // Of returns the set of the given CPUs. Whether they exist is checked where the set is used.
-func Of(ids ...int) Set {
-	return Set{strings.Trim(fmt.Sprint(slices.Compact(slices.Sorted(slices.Values(ids)))), "[]")}
+func Of(ids ...int) (s Set) {
+	for _, id := range ids {
+		if id >= 0 && id < sched.MaxCPUs {
+			s.mask[id/64] |= 1 << (id % 64)
+		} else if !s.hasStray || id > s.stray {
+			s.stray, s.hasStray = id, true
+		}
+	}
+	return s
 }
 
 // Parse reads a list such as "0-3,8", or a mask such as "0xF0" whose lowest bit
@@ -74,9 +85,14 @@ func Allowed() Set { return Of(topology.Allowed()...) }
 // List returns the CPUs in ascending order.
 func (s Set) List() []int {
 	var ids []int
-	for field := range strings.FieldsSeq(s.ids) {
-		id, _ := strconv.Atoi(field) // Of wrote it
-		ids = append(ids, id)
+	for i, word := range s.mask {
+		for ; word != 0; word &= word - 1 {
+			ids = append(ids, 64*i+bits.TrailingZeros64(word))
+		}
+	}
+	if s.hasStray {
+		ids = append(ids, s.stray)
+		slices.Sort(ids)
 	}
 	return ids
 }
@@ -92,7 +108,7 @@ func (s Set) String() string { return topology.FormatList(s.List()) }
 func PinThread(s Set) (restore func(), err error) {
 	ids := topology.Intersect(s.List(), topology.Allowed())
 	if len(ids) == 0 {
-		return nil, fmt.Errorf("cpus: none of the CPUs {%v} is among those allowed, %v", s, Allowed())
+		return nil, fmt.Errorf("cpus: none of the CPUs {%v} is among those allowed, %v; %s", s, Allowed(), topology.HowToAllow)
 	}
 	runtime.LockOSThread()
 	before, err := sched.Affinity(0)

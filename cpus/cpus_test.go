@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/cpus"
-	"github.com/packmul/packmul/internal/sched"
+	"github.com/packmul/packmul/internal/threads/sched"
 )
 
 func TestParse(t *testing.T) {

@@ -1,9 +1,9 @@
 package fallback
 
 import (
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
 )
 
 // noBias starts the sums of the widest tile.
@@ -118,6 +118,7 @@ func (t *task) runGroup(first, end int) {
 				args.Out, args.OutStride = t.Y.Ptr(t.row0+tile.row, panel*width), tile.pitch*t.Y.RowBytes()
 			}
 			preemptibly(routine, args)
+			t.courtesy.Spend(args.Steps * (tile.rows + weightRows) * (next - panel) * width)
 			panel = next
 		}
 		if done && directEnd < end {

@@ -6,10 +6,10 @@ import (
 	"fmt"
 
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/packed"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/prepack"
 )
 

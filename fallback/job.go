@@ -5,9 +5,10 @@ import (
 	"sync"
 
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
 )
 
 // A job is one call. Jobs are reused, bodies included, so that a call allocates nothing.
@@ -15,6 +16,7 @@ type job struct {
 	*layer
 	backend.Call
 	plan
+	threads                  crew.Call
 	stagesX                  bool
 	converted                view.Matrix
 	computeBody, convertBody func(task, worker int)
@@ -27,8 +29,13 @@ var jobs = sync.Pool{New: func() any {
 }}
 
 func (l *layer) Forward(call backend.Call) (err error) {
+	threads, err := call.Crew.Begin()
+	if err != nil {
+		return err
+	}
+	defer threads.End()
 	j, _ := jobs.Get().(*job)
-	j.layer, j.Call = l, call
+	j.layer, j.Call, j.threads = l, call, threads
 	if j.X.Empty() || l.gemm.CanRead(&j.X) && !j.rowsCollide() {
 		err = j.compute()
 	} else {
@@ -47,8 +54,8 @@ func (j *job) rowsCollide() bool {
 
 func (j *job) compute() error {
 	j.stagesX = !j.gemm.CanRead(&j.X)
-	j.choose(j.layer, &problem{rows: j.Y.Rows(), depth: j.X.Cols(), threads: j.Crew.Threads(), stagesX: j.stagesX})
-	return j.Crew.Compute(j.tasks(), j.computeBody)
+	j.choose(j.layer, &problem{rows: j.Y.Rows(), depth: j.X.Cols(), threads: j.threads.Threads(), stagesX: j.stagesX})
+	return j.threads.Compute(j.tasks(), j.computeBody)
 }
 
 // convertAndCompute converts x once for all the tasks that read it. If no buffer
@@ -68,7 +75,7 @@ func (j *job) convertAndCompute() error {
 	for row, batch := 0, ceilDiv(x.Rows(), ceilDiv(x.Rows(), most)); row < x.Rows(); row += batch {
 		end := min(row+batch, x.Rows())
 		j.X, j.converted = x.Slice(row, end, 0, x.Cols()), inputIn(&buffer.memory, j.gemm, end-row, x.Cols())
-		if err := j.Crew.Compute(ceilDiv(end-row, j.rowsToConvert()), j.convertBody); err != nil {
+		if err := j.threads.Compute(ceilDiv(end-row, j.rowsToConvert()), j.convertBody); err != nil {
 			return err
 		}
 		j.Y, j.X = y.Slice(row, end, 0, y.Cols()), j.converted

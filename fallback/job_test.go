@@ -6,9 +6,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/pool"
 )
 

@@ -1,6 +1,6 @@
 package fallback
 
-import "github.com/packmul/packmul/internal/kernel"
+import "github.com/packmul/packmul/internal/engine/kernel"
 
 // A plan cuts y into blocks of rows by panels, one for each task. K is never
 // shared between tasks, so each output stays one chain of sums.

@@ -7,8 +7,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/view"
 )
 
 // shapeOf returns a layer without weights, which is enough for planning.

@@ -5,13 +5,15 @@ import (
 	"runtime"
 	"sync"
 
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/threads/crew"
 )
 
 // scratch is the memory of one running task.
 type scratch struct {
 	mu                                 sync.Mutex
+	courtesy                           crew.Courtesy
 	workspace                          *kernel.Workspace
 	xMemory, sumsMemory, widenedMemory mem.Buffer
 	tileMemory                         [blockRows / kernel.MaxRows]tile

@@ -13,15 +13,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/bench"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/testing/measure"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
 func newLayer(tb testing.TB, n, k int, opts linear.Options) *linear.Layer {
-	return layerOf(tb, bench.Generate(tensor.Float32, n, k, 1), opts)
+	return layerOf(tb, measure.Generate(tensor.Float32, n, k, 1), opts)
 }
 
 func layerOf(tb testing.TB, weight tensor.Matrix, opts linear.Options) *linear.Layer {
@@ -33,7 +33,7 @@ func layerOf(tb testing.TB, weight tensor.Matrix, opts linear.Options) *linear.L
 
 // caller returns a function that calls the layer on m rows.
 func caller(b *testing.B, layer *linear.Layer, m int, call linear.Call) func() {
-	x, y := bench.Generate(tensor.Float32, m, layer.In(), 2), tensor.New(tensor.Float32, m, layer.Out())
+	x, y := measure.Generate(tensor.Float32, m, layer.In(), 2), tensor.New(tensor.Float32, m, layer.Out())
 	return func() {
 		if err := layer.ForwardWith(y, x, call); err != nil {
 			assert.NoError(b, err)
@@ -72,7 +72,7 @@ func BenchmarkCliffs(b *testing.B) {
 	for _, shape := range [][2]int{{768, 768}, {1023, 491}, {4096, 4096}} {
 		for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16, tensor.Float16} {
 			b.Run(fmt.Sprintf("%dx%d/%v", shape[0], shape[1], dtype), func(b *testing.B) {
-				reportWorstFall(b, layerOf(b, bench.Generate(dtype, shape[0], shape[1], 1), linear.Options{}))
+				reportWorstFall(b, layerOf(b, measure.Generate(dtype, shape[0], shape[1], 1), linear.Options{}))
 			})
 		}
 	}
@@ -100,7 +100,7 @@ func reportWorstFall(b *testing.B, layer *linear.Layer) {
 	}
 	var falls []float64
 	for _, ratios := range steps {
-		falls = append(falls, 100*(1-bench.Median(ratios)))
+		falls = append(falls, 100*(1-measure.Median(ratios)))
 	}
 	b.ReportMetric(slices.Max(falls), "%-worst-fall")
 	b.ReportMetric(float64(2+slices.Index(falls, slices.Max(falls))), "at-M")
@@ -152,14 +152,7 @@ func BenchmarkCrowding(b *testing.B) {
 func BenchmarkStopTheWorld(b *testing.B) {
 	for _, m := range []int{1, 512} {
 		b.Run(fmt.Sprint("M=", m), func(b *testing.B) {
-			forward := caller(b, newLayer(b, 4096, 14336, linear.Options{}), m, linear.Call{})
-			var stop atomic.Bool
-			var wg sync.WaitGroup
-			wg.Go(func() {
-				for !stop.Load() {
-					forward()
-				}
-			})
+			stop := keepCalling(caller(b, newLayer(b, 4096, 14336, linear.Options{}), m, linear.Call{}))
 			read := func() *metrics.Float64Histogram {
 				sample := []metrics.Sample{{Name: "/sched/pauses/stopping/other:seconds"}}
 				metrics.Read(sample)
@@ -171,16 +164,36 @@ func BenchmarkStopTheWorld(b *testing.B) {
 				runtime.ReadMemStats(new(runtime.MemStats))
 			}
 			after := read()
-			stop.Store(true)
-			wg.Wait()
+			stop()
 
 			var waits []float64
 			for i, count := range after.Counts {
 				waits = append(waits, slices.Repeat([]float64{1e6 * after.Buckets[i+1]}, int(count-before.Counts[i]))...)
 			}
-			b.ReportMetric(bench.Median(waits), "µs-median")
+			b.ReportMetric(measure.Median(waits), "µs-median")
 			b.ReportMetric(waits[len(waits)*99/100], "µs-p99")
 			b.ReportMetric(waits[len(waits)-1], "µs-max")
 		})
 	}
+}
+
+// BenchmarkBystander reports how late a sleeping goroutine wakes while calls fill every GOMAXPROCS slot.
+func BenchmarkBystander(b *testing.B) {
+	defer keepCalling(caller(b, newLayer(b, 4096, 4096, linear.Options{}), 256, linear.Call{}))()
+	var late []float64
+	for b.Loop() {
+		late = append(late, float64(testkit.Time(func() { time.Sleep(time.Millisecond) })-time.Millisecond)/1e3)
+	}
+	b.ReportMetric(measure.Median(late), "µs-late-median")
+}
+
+func keepCalling(forward func()) (stop func()) {
+	var stopped atomic.Bool
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		for !stopped.Load() {
+			forward()
+		}
+	})
+	return func() { stopped.Store(true); wg.Wait() }
 }

@@ -3,7 +3,7 @@ package linear
 import (
 	"fmt"
 
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/memory/view"
 )
 
 const transposeHint = "; if the weights are stored [in, out], pass weight.T()"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/kernel"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/onednn"
 )
 

@@ -17,10 +17,10 @@ import (
 	"fmt"
 
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/gate"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
+	"github.com/packmul/packmul/internal/threads/gate"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
@@ -37,6 +37,8 @@ var (
 	// ErrClosed means that the layer has been closed.
 	ErrClosed = errors.New("linear: layer is closed")
 )
+
+var errNotMade = errors.New("linear: this Layer was not made by linear.New; use linear.New")
 
 // Layer holds packed weights. It is safe for concurrent use.
 type Layer struct {
@@ -71,6 +73,9 @@ func New(weight tensor.Matrix, bias []float32, opts *Options) (*Layer, error) {
 		rowPool = pool.Default()
 	}
 	l := &Layer{in: w.Cols(), out: w.Rows(), rowCrew: crew.Of(rowPool), batchCrew: crew.Of(cmp.Or(opts.BatchPool, rowPool))}
+	if l.rowCrew == nil || l.batchCrew == nil {
+		return nil, crew.ErrNotMade
+	}
 	err = l.choose(opts.Backend, backend.Spec{
 		Weight: w, Bias: bias, Activation: kernel.Activation(opts.Activation), BF16Math: opts.BF16Math,
 		ISA: isa, Crew: l.batchCrew,
@@ -92,6 +97,9 @@ func (l *Layer) Forward(y, x tensor.Matrix) error { return l.forward(&y, &x, Cal
 func (l *Layer) ForwardWith(y, x tensor.Matrix, call Call) error { return l.forward(&y, &x, call) }
 
 func (l *Layer) forward(yMatrix, xMatrix *tensor.Matrix, call Call) error {
+	if !l.isMade() {
+		return errNotMade
+	}
 	if !l.calls.Enter() {
 		return ErrClosed
 	}
@@ -109,6 +117,8 @@ func (l *Layer) forward(yMatrix, xMatrix *tensor.Matrix, call Call) error {
 	return l.impl.Forward(backend.Call{Y: *y, X: *x, Crew: workers, Accumulate: call.Accumulate, SkipBias: call.SkipBias})
 }
 
+func (l *Layer) isMade() bool { return l != nil && l.impl != nil }
+
 // In returns the width of x.
 func (l *Layer) In() int { return l.in }
 
@@ -117,14 +127,20 @@ func (l *Layer) Out() int { return l.out }
 
 // Info says how the layer is computed, and why.
 func (l *Layer) Info() Info {
+	if !l.isMade() {
+		return Info{Reason: errNotMade.Error()}
+	}
 	state := l.impl.State()
-	return Info{Backend: l.backend, Kernel: state.Kernel, Reason: l.reason, PackedBytes: state.PackedBytes, Packs: state.Packs}
+	return Info{Backend: l.backend, Kernel: state.Kernel, Reason: l.reason + state.Note, PackedBytes: state.PackedBytes, Packs: state.Packs}
 }
 
 // Close waits for the calls in flight and frees the packed weights. Later calls
 // get [ErrClosed], and closing again does nothing. The pools stay open. A layer
 // that is dropped without Close is freed after a garbage collection.
 func (l *Layer) Close() error {
+	if !l.isMade() {
+		return errNotMade
+	}
 	l.calls.Close(l.impl.Close)
 	return nil
 }

@@ -4,19 +4,20 @@ import (
 	"math"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/acl"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
-// The promises about results are checked in internal/conformance.
+// The promises about results are checked in internal/testing/conformance.
 
 func TestBadLayers(t *testing.T) {
 	w, closed := tensor.New(tensor.Float32, 4, 6), testkit.Pool(t, pool.Options{})
@@ -104,5 +105,24 @@ func TestEachCallUsesItsPool(t *testing.T) {
 		for _, p := range all {
 			assert.Equal(t, p != c.want, p.Options().Paused, "work resumes its own pool, and no other")
 		}
+	}
+}
+
+func TestPoolThatClosesDuringACallLeavesItWholeOrUntouched(t *testing.T) {
+	if testing.Short() {
+		t.Skip("a call of several passes is too slow for -short")
+	}
+	const m, k = 20000, 1024
+	layer := layerOf(t, tensor.Strided(16, k, 0, 0, []float32{1}), linear.Options{})
+	x := tensor.Strided(m, k, 0, 0, []float32{1}).Convert(tensor.BFloat16)
+	for delay := range 8 {
+		p, y := testkit.Pool(t, pool.Options{}), tensor.New(tensor.Float32, m, 16)
+		time.AfterFunc(time.Duration(delay)*time.Millisecond, func() { assert.NoError(t, p.Close()) })
+		want := float32(k)
+		if err := layer.ForwardWith(y, x, linear.Call{Pool: p}); err != nil {
+			require.ErrorIs(t, err, pool.ErrClosed)
+			want = 0
+		}
+		require.Equal(t, [2]float32{want, want}, [2]float32{y.At(0, 0), y.At(m-1, 15)})
 	}
 }

@@ -70,7 +70,7 @@ type Call struct {
 // Info describes how a layer is computed.
 type Info struct {
 	Backend     Backend // never Auto
-	Kernel      string  // "avx512", or oneDNN's implementation name such as "gemm:acl"
+	Kernel      string  // "avx512", or oneDNN's implementation name such as "gemm:acl"; several are joined by " + "
 	Reason      string  // why this backend, in words that a user can act on
 	PackedBytes int64   // of every format that is held; 0 after Close
 	Packs       int     // 1, plus one for each repack

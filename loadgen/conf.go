@@ -12,7 +12,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/packmul/packmul/internal/text"
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/files/textfile"
 )
 
 const maxConfBytes = 1 << 20
@@ -21,14 +22,14 @@ const maxConfBytes = 1 << 20
 // to the settings' scenario and the named model. An exact match beats
 // *.Scenario, then model.*, then *.*, and of equals the last line wins.
 //
-// Every line is checked, and an error names the file and line and leaves s as
-// it was. The warnings name what was passed over, for showing to the user.
+// Any file that MLPerf's LoadGen accepts is accepted. An error names the file and
+// line, and leaves s as it was. The warnings name what was passed over, for showing to the user.
 func (s *Settings) ReadConf(path, model string) (warnings []string, err error) {
 	file, err := os.Open(path)
 	if err != nil {
 		return nil, fmt.Errorf("loadgen: %w", err)
 	}
-	content, err := text.ReadAll(file, maxConfBytes)
+	content, err := textfile.ReadAll(file, maxConfBytes)
 	if err = errors.Join(err, file.Close()); err != nil {
 		return nil, fmt.Errorf("loadgen: %s: %w", path, err)
 	}
@@ -39,24 +40,37 @@ var lineBreak = regexp.MustCompile(`\r\n|\r|\n`)
 
 func (s *Settings) applyConf(path, content, model string) (warnings []string, err error) {
 	var matching []confLine
+	models := map[string]bool{}
 	for i, written := range lineBreak.Split(content, -1) {
-		written, _, _ = strings.Cut(written, "#")
-		if written = strings.TrimSpace(strings.ReplaceAll(written, "\ufeff", "")); written == "" {
+		bare, _, _ := strings.Cut(written, "#")
+		if bare = strings.TrimSpace(strings.ReplaceAll(bare, "\ufeff", "")); bare == "" {
 			continue
 		}
-		line, err := parseConfLine(written)
+		line, err := parseConfLine(bare)
 		if err != nil {
-			return nil, fmt.Errorf("loadgen: %s:%d: %w", path, i+1, err)
+			var accepted bool
+			if line, accepted, err = parseAsLoadGen(written, err); !accepted {
+				return nil, fmt.Errorf("loadgen: %s:%d: %w", path, i+1, err)
+			}
+		}
+		if line.model != "*" {
+			models[strings.ToLower(line.model)] = true
 		}
 		switch {
 		case line.model != "*" && !strings.EqualFold(line.model, model), !line.anyScenario && line.scenario != s.Scenario:
+			continue
+		case err != nil:
+			warnings = append(warnings, fmt.Sprintf("%s:%d: the line is passed over: %v", path, i+1, err))
 		case line.apply == nil:
 			warnings = append(warnings, fmt.Sprintf("%s:%d: %s has no effect here", path, i+1, line.key))
 		default:
 			matching = append(matching, line)
 		}
 	}
-	if len(matching) == 0 {
+	if len(models) > 0 && !models[strings.ToLower(model)] {
+		nearest := text.Nearest(model, slices.Sorted(maps.Keys(models)))
+		warnings = append(warnings, fmt.Sprintf("%s names models, but not %s; the nearest is %.60q", path, text.Plain(model), nearest))
+	} else if len(matching) == 0 {
 		warnings = append(warnings, fmt.Sprintf("%s has no setting for %s.%v", path, text.Plain(model), s.Scenario))
 	}
 	slices.SortStableFunc(matching, func(a, b confLine) int { return a.rank() - b.rank() })
@@ -64,6 +78,32 @@ func (s *Settings) applyConf(path, content, model string) (warnings []string, er
 		line.apply(s)
 	}
 	return warnings, nil
+}
+
+// cNumber matches what C's strtoul or strtod reads to its end.
+var cNumber = regexp.MustCompile(`(?i)^[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|0x([\da-f]+\.?[\da-f]*|\.[\da-f]+)(p[+-]?\d+)?|inf(inity)?|nan(\(\w*\))?)$`)
+
+// parseAsLoadGen gives a line that failed a second reading. LoadGen takes any word as a key, then
+// perhaps "=" and any numbers, of which the last counts. An accepted line may still have an error.
+func parseAsLoadGen(written string, failure error) (line confLine, accepted bool, err error) {
+	words := strings.Fields(written)
+	if len(words) > 1 && words[1] == "#" {
+		words = words[:1]
+	}
+	if len(words) > 1 && words[1] != "=" {
+		return line, false, failure
+	}
+	value := ""
+	for _, value = range words[min(2, len(words)):] {
+		if !cNumber.MatchString(value) {
+			return line, false, failure
+		}
+	}
+	if n, err := strconv.ParseUint(strings.TrimPrefix(value, "+"), 0, 64); err == nil {
+		value = strconv.FormatUint(n, 10)
+	}
+	line, err = parseConfLine(words[0] + "=" + value)
+	return line, true, err
 }
 
 type confLine struct {
@@ -84,6 +124,7 @@ func (l confLine) rank() (rank int) {
 }
 
 func parseConfLine(written string) (line confLine, err error) {
+	line.model, line.anyScenario = "*", true // until the line says whom it concerns
 	name, value, hasValue := strings.Cut(written, "=")
 	// From the right, since a model's name may hold dots: llama3.1-8b.
 	parts := strings.Split(name, ".")
@@ -92,10 +133,11 @@ func parseConfLine(written string) (line confLine, err error) {
 	}
 	last := len(parts) - 1
 	line.model, line.key = strings.TrimSpace(strings.Join(parts[:last-1], ".")), strings.ToLower(strings.TrimSpace(parts[last]))
-	if line.anyScenario = strings.TrimSpace(parts[last-1]) == "*"; !line.anyScenario {
-		if err := line.scenario.UnmarshalText([]byte(strings.TrimSpace(parts[last-1]))); err != nil {
+	if scenario := strings.TrimSpace(parts[last-1]); scenario != "*" {
+		if err := line.scenario.UnmarshalText([]byte(scenario)); err != nil {
 			return line, err
 		}
+		line.anyScenario = false
 	}
 
 	parse := confKeys[line.key]
@@ -137,10 +179,10 @@ func orNone[T int | time.Duration](minimum T) T {
 
 var confKeys = map[string]keyParser{
 	"target_qps":                     key(number(1e-3, 1e9), func(s *Settings, v float64) { s.TargetQPS = v }),
-	"target_latency":                 key(milliseconds(time.Nanosecond), func(s *Settings, v time.Duration) { s.TargetLatency = v }),
+	"target_latency":                 key(milliseconds, func(s *Settings, v time.Duration) { s.TargetLatency = v }),
 	"target_latency_percentile":      key(percent, func(s *Settings, v float64) { s.Percentile = v }),
-	"min_duration":                   key(milliseconds(0), func(s *Settings, v time.Duration) { s.MinDuration = orNone(v) }),
-	"max_duration":                   key(milliseconds(0), func(s *Settings, v time.Duration) { s.MaxDuration = v }),
+	"min_duration":                   key(milliseconds, func(s *Settings, v time.Duration) { s.MinDuration = orNone(v) }),
+	"max_duration":                   key(milliseconds, func(s *Settings, v time.Duration) { s.MaxDuration = v }),
 	"min_query_count":                key(count(0, maxSamples), func(s *Settings, v int) { s.MinQueries = orNone(v) }),
 	"max_query_count":                key(count(0, maxSamples), func(s *Settings, v int) { s.MaxQueries = v }),
 	"samples_per_query":              key(count(1, maxSamples), func(s *Settings, v int) { s.SamplesPerQuery = v }),
@@ -172,21 +214,19 @@ func count(least, most int) func(string) (int, error) {
 }
 
 // milliseconds reads LoadGen's bare number, or a duration with its unit.
-func milliseconds(least time.Duration) func(string) (time.Duration, error) {
-	return func(s string) (time.Duration, error) {
-		d, err := time.ParseDuration(strings.Join(strings.Fields(s), ""))
+func milliseconds(s string) (time.Duration, error) {
+	d, err := time.ParseDuration(strings.Join(strings.Fields(s), ""))
+	if err != nil {
+		v, err := number(0, float64(longest.Milliseconds()))(s)
 		if err != nil {
-			v, err := number(0, float64(longest.Milliseconds()))(s)
-			if err != nil {
-				return 0, fmt.Errorf("%w (milliseconds), or a duration such as 10s", err)
-			}
-			d = time.Duration(math.Round(v * float64(time.Millisecond)))
+			return 0, fmt.Errorf("%w (milliseconds), or a duration such as 10s", err)
 		}
-		if d < least || d > longest {
-			return 0, fmt.Errorf("want a duration from %v to %v", least, longest)
-		}
-		return d, nil
+		d = time.Duration(math.Round(v * float64(time.Millisecond)))
 	}
+	if d < 0 || d > longest {
+		return 0, fmt.Errorf("want a duration from 0 to %v", longest)
+	}
+	return d, nil
 }
 
 func percent(s string) (float64, error) {

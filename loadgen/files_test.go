@@ -56,16 +56,42 @@ func TestConfAsPeopleTypeIt(t *testing.T) {
 
 func TestBadConfLineIsNamed(t *testing.T) {
 	for line, want := range map[string]string{
-		"target_qps = 5": "not of the form", "*.Server.target_qps: 5": "not of the form", "*.Sever.target_qps = 5": "not one of the scenarios",
-		"*.*.target_qsp = 5": "nearest is target_qps", "other.*.target_qps = fast": "want a number", "*.*.target_qps = 1,000": "ambiguous",
-		"*.*.target_qps = NaN": "want a number", "*.*.target_qps =": "want a number", "*.*.min_query_count = 1.5": "whole number",
-		"*.*.target_latency_percentile = 0.99": "write 99", "*.*.min_duration = -1": "milliseconds", "*.*.target_latency = 0": "from 1ns",
+		"*.Server.target_qps: 5": "not of the form", "other.*.target_qps = fast": "want a number", "*.*.target_qps = 1,000": "ambiguous",
 	} {
 		s, _, err := readConf(t, "*.*.target_qps = 1\n\n"+line)
 		require.ErrorContains(t, err, "user.conf:3: ")
 		require.ErrorContains(t, err, want)
 		assert.Zero(t, s.TargetQPS)
 	}
+}
+
+func TestWhatLoadGenAcceptsIsAccepted(t *testing.T) {
+	for line, want := range map[string]string{
+		"target_qps = 5": "not of the form", "*.Sever.target_qps = 5": "not one of the scenarios", "word # comment": "not of the form",
+		"*.*.target_qsp = 5": "nearest is target_qps", "*.*.target_qps = NaN": "want a number", "*.*.target_qps =": "want a number",
+		"*.*.min_query_count = 1.5": "whole number", "*.*.target_latency_percentile = 0.99": "write 99",
+		"*.*.min_duration = -1": "milliseconds", "lama3.1-8b.*.target_qps = 7": `not llama3.1-8b; the nearest is "lama3.1-8b"`,
+	} {
+		s, warnings, err := readConf(t, "*.*.target_qps = 1\n\n"+line)
+		require.NoError(t, err)
+		assert.Equal(t, Settings{Scenario: Server, TargetQPS: 1}, s)
+		require.Len(t, warnings, 1)
+		assert.Contains(t, warnings[0], want)
+	}
+	// One line for each kind of key and value in MLPerf's mlperf.conf, and C's other ways to write a number.
+	s, _, err := readConf(t, `3d-unet.*.performance_sample_count_override = 0
+		*.*.test05_qsl_rng_seed = 16799458546791641818
+		*.Server.target_duration = 0
+		*.Server.target_latency = 10
+		llama3.1-8b.Server.target_latency = 0
+		llama3.1-8b.Server.ttft_latency = 2000
+		llama3.1-8b.*.use_token_latencies = 1
+		gptj.*.token_latency_scaling_factor = 69
+		*.Offline.target_latency_percentile = 90
+		*.Server.target_qps = 1.0 50
+		*.*.schedule_rng_seed = 0x10`)
+	require.NoError(t, err)
+	assert.Equal(t, Settings{Scenario: Server, TargetQPS: 50, Seed: 16}, s)
 }
 
 func FuzzConf(f *testing.F) {
@@ -103,8 +129,23 @@ func TestSummaryOfSingleStream(t *testing.T) {
 	var b strings.Builder
 	require.NoError(t, simulate(t, &fifo{service: ms}, Settings{Name: "a\nb", MinQueries: 708, MinDuration: -1}).WriteSummary(&b))
 	for _, want := range []string{
-		`SUT name : a\nb`, "90th percentile latency (ns) : 1000000\nResult is : VALID\n", "at least 64 queries (708)", "discard 51 highest",
+		`SUT name : a\nb`, "90.0th percentile latency (ns) : 1000000\nResult is : VALID\n", "at least 64 queries (708)", "discard 51 highest",
 	} {
 		assert.Contains(t, b.String(), want)
+	}
+}
+
+func TestResultsOfEachReleaseOpen(t *testing.T) {
+	paths, err := filepath.Glob("../testdata/release/*/mlperf_log_summary.json")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	for _, path := range paths {
+		stored, err := os.ReadFile(path)
+		require.NoError(t, err)
+		var r Result
+		require.NoError(t, json.Unmarshal(stored, &r))
+		var again strings.Builder
+		require.NoError(t, r.WriteJSON(&again))
+		assert.JSONEq(t, string(stored), again.String())
 	}
 }

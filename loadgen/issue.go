@@ -28,7 +28,7 @@ func (t *Test) issue(id int, scheduled, now time.Duration) {
 }
 
 func (t *Test) issueBackToBack() {
-	for id := 0; t.over.Err() == nil && (id == 0 || !t.settings.enough(id, time.Duration(t.lastCompletion.Load()))); id++ {
+	for id := 0; t.over.Err() == nil && (id == 0 || !t.settings.enough(id, time.Duration(t.lastIssue.Load()))); id++ {
 		now := time.Since(t.start)
 		t.issue(id, now, now)
 		select {
@@ -49,17 +49,24 @@ func (s *Settings) schedule() iter.Seq2[int, time.Duration] {
 			uniform := float64(random.Uint64()>>11+1) / (1 << 53)
 			seconds -= math.Log(uniform) / s.TargetQPS
 			at := time.Duration(seconds * float64(time.Second))
-			if !yield(id, at) || s.enough(id+1, at) {
+			if s.MaxDuration > 0 && at > s.MaxDuration || !yield(id, at) || s.enough(id+1, at) {
 				return
 			}
 		}
 	}
 }
 
+// endsAtMaxDuration reports whether a schedule with this last query was cut off there. It has none if id is -1.
+func (s *Settings) endsAtMaxDuration(id int, at time.Duration) bool {
+	return id < 0 || !s.enough(id+1, at)
+}
+
 // issueScheduled issues one thread's share. Every thread walks the whole schedule, so none is stored.
 func (t *Test) issueScheduled(thread, threads int) {
 	patience, backlog := t.settings.patience(), t.settings.maxOutstanding()
+	last, lastAt := -1, time.Duration(0)
 	for id, at := range t.settings.schedule() {
+		last, lastAt = id, at
 		if id%threads != thread {
 			continue
 		}
@@ -77,6 +84,9 @@ func (t *Test) issueScheduled(thread, threads int) {
 			return
 		}
 		t.issue(id, at, now)
+	}
+	if t.settings.endsAtMaxDuration(last, lastAt) {
+		sleep(t.over, t.settings.MaxDuration-time.Since(t.start))
 	}
 }
 

@@ -113,6 +113,9 @@ func Run(ctx context.Context, system System, settings Settings) (*Result, error)
 // schedule. A registration beyond Settings.IssueThreads gets an error at once.
 // If ctx ends, so does the run.
 func (t *Test) RegisterIssueQueryThread(ctx context.Context) error {
+	if t.system == nil {
+		return errNotMade
+	}
 	threads, n := t.settings.IssueThreads, int(t.registered.Add(1))
 	if n > threads {
 		return fmt.Errorf("loadgen: %d issuing threads have registered, but this %v run takes %d", n, t.settings.Scenario, threads)
@@ -140,6 +143,9 @@ func (t *Test) RegisterIssueQueryThread(ctx context.Context) error {
 // A system that is slow, overloaded, or loses a query gives an invalid result,
 // not an error. If ctx ends, Run returns both the result so far and ctx's error.
 func (t *Test) Run(ctx context.Context) (*Result, error) {
+	if t.system == nil {
+		return nil, errNotMade
+	}
 	if t.ran.Swap(true) {
 		return nil, errors.New("loadgen: this test has already run")
 	}
@@ -158,7 +164,10 @@ func (t *Test) Run(ctx context.Context) (*Result, error) {
 	return t.result(), err
 }
 
-var errFinished = errors.New("the run is over")
+var (
+	errFinished = errors.New("the run is over")
+	errNotMade  = errors.New("loadgen: this Test was not made by loadgen.New; use loadgen.New")
+)
 
 func (t *Test) abort(reason string) { t.end(errors.New(reason)) }
 

@@ -3,7 +3,9 @@ package loadgen
 import (
 	"context"
 	"errors"
+	"io"
 	"math"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -69,9 +71,9 @@ func TestServerMatchesQueueingTheory(t *testing.T) {
 
 func TestClosedLoopsAndOffline(t *testing.T) {
 	single := simulate(t, &fifo{service: 2 * ms}, Settings{})
-	assert.Equal(t, []any{true, 5000, 2 * ms, 2 * ms}, []any{single.Valid, single.Completed, single.AtPercentile, single.Estimate})
+	assert.Equal(t, []any{true, 5001, 2 * ms, 2 * ms}, []any{single.Valid, single.Completed, single.AtPercentile, single.Estimate})
 	multi := simulate(t, &fifo{service: ms}, Settings{Scenario: MultiStream})
-	assert.Equal(t, []any{true, 1250, 8 * ms, 1000.0}, []any{multi.Valid, multi.Completed, multi.AtPercentile, multi.SamplesPerSecond})
+	assert.Equal(t, []any{true, 1251, 8 * ms, 1000.0}, []any{multi.Valid, multi.Completed, multi.AtPercentile, math.Round(multi.SamplesPerSecond)})
 	assert.Equal(t, 100, simulate(t, &fifo{service: time.Second}, Settings{}).Completed)
 	offline := simulate(t, &fifo{service: ms}, Settings{Scenario: Offline, TargetQPS: 1000})
 	assert.Equal(t, []any{true, 11 * time.Second, 1000.0}, []any{offline.Valid, offline.Duration, offline.SamplesPerSecond})
@@ -278,5 +280,26 @@ func BenchmarkServerAt200kQPS(b *testing.B) {
 		b.ReportMetric(float64(r.Lateness.P50)/1e3, "µs-late-median")
 		b.ReportMetric(float64(r.Lateness.P99)/1e3, "µs-late-p99")
 		b.ReportMetric(float64(r.Lateness.Max)/1e3, "µs-late-max")
+	}
+}
+
+func TestSparseScheduleEndsAtMaxDuration(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		start := time.Now()
+		r, err := prepare(t, &fifo{service: ms}, Settings{Scenario: Server, TargetQPS: 0.01, MaxDuration: 100 * ms}).Run(t.Context())
+		require.NoError(t, err)
+		assert.Equal(t, 100*ms, time.Since(start))
+		assert.False(t, r.Valid)
+		assert.NoError(t, r.WriteJSON(io.Discard))
+	})
+	r := simulate(t, &fifo{service: ms}, Settings{Scenario: Server, TargetQPS: 100, MinDuration: 10 * time.Second, MaxDuration: 10 * time.Second})
+	assert.True(t, r.Valid, r.Reasons)
+}
+
+func TestSlowLastQueryDoesNotMeetTheMinimumDuration(t *testing.T) {
+	for _, scenario := range []Scenario{SingleStream, Server} {
+		r := simulate(t, &fifo{service: 6 * time.Second}, Settings{Scenario: scenario, TargetQPS: 100, MaxQueries: 2, Timeout: time.Hour})
+		assert.Greater(t, r.Duration, 10*time.Second)
+		assert.Contains(t, strings.Join(r.Reasons, "\n"), "under the minimum of 10s")
 	}
 }

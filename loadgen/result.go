@@ -1,12 +1,14 @@
 package loadgen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"slices"
 	"sort"
+	"strings"
 	"time"
 )
 
@@ -19,6 +21,9 @@ type Result struct {
 	Issued    int           `json:"issued_queries"`
 	Completed int           `json:"completed_queries"`
 	Duration  time.Duration `json:"duration_ns"` // from the start to the last completion
+	// IssueSpan is what the minimum duration judges: the time until Server's last query was
+	// due, or a stream's was issued. Where it is 0, as in Offline, Duration is judged.
+	IssueSpan time.Duration `json:"issue_span_ns,omitempty"`
 	// SamplesPerSecond is the completed samples over Duration.
 	SamplesPerSecond float64 `json:"samples_per_second"`
 	// ScheduledQPS is the rate at which Server's queries were due.
@@ -92,10 +97,14 @@ func (t *Test) result() *Result {
 			if id >= r.Issued {
 				break
 			}
-			r.ScheduledQPS = float64(id+1) / max(at, 1).Seconds()
+			r.ScheduledQPS, r.IssueSpan = float64(id+1)/max(at, 1).Seconds(), max(at, 1)
+		}
+		if errors.Is(context.Cause(t.over), errFinished) && s.endsAtMaxDuration(r.Issued-1, r.IssueSpan) {
+			r.IssueSpan = s.MaxDuration
 		}
 		r.OverBound = n - sort.Search(n, func(i int) bool { return latencies[i] > s.TargetLatency })
 	case SingleStream, MultiStream:
+		r.IssueSpan = max(time.Duration(t.lastIssue.Load()), 1)
 		if over := mostOver(n, s.Percentile); over > 0 {
 			r.Estimate = latencies[n-over]
 		}
@@ -127,13 +136,14 @@ func (r *Result) criteria() (list []criterion) {
 		list = append(list, criterion{"Performance constraints satisfied ", r.AtPercentile <= s.TargetLatency,
 			fmt.Sprintf("the %s percentile latency is %v, over the bound of %v; lower the target QPS", r.ordinal(), r.AtPercentile, s.TargetLatency)})
 	}
-	count, tooShort := r.Completed, fmt.Sprintf("the run took %v, under the minimum of %v", r.Duration, s.MinDuration)
+	span := cmp.Or(r.IssueSpan, r.Duration)
+	count, tooShort := r.Completed, fmt.Sprintf("the run took %v, under the minimum of %v", span, s.MinDuration)
 	if s.Scenario == Offline {
 		count *= s.SamplesPerQuery
 		tooShort += "; raise the target QPS to get more samples"
 	}
 	list = append(list,
-		criterion{"Min duration satisfied ", r.Duration >= s.MinDuration, tooShort},
+		criterion{"Min duration satisfied ", span >= s.MinDuration, tooShort},
 		criterion{"Min queries satisfied ", count >= s.MinQueries, fmt.Sprintf("%d queries completed, under the minimum of %d", count, s.MinQueries)})
 
 	needed := r.queriesNeeded()
@@ -155,4 +165,11 @@ func (r *Result) queriesNeeded() int {
 	}
 }
 
-func (r *Result) ordinal() string { return fmt.Sprintf("%.6gth", 100*r.Settings.Percentile) }
+// ordinal has one decimal, as LoadGen's has, or more where the percentile does.
+func (r *Result) ordinal() string {
+	percent := fmt.Sprintf("%.6g", 100*r.Settings.Percentile)
+	if !strings.Contains(percent, ".") {
+		percent += ".0"
+	}
+	return percent + "th"
+}

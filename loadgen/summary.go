@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/packmul/packmul/internal/atomicfile"
-	"github.com/packmul/packmul/internal/text"
+	"github.com/packmul/packmul/internal/files/atomicfile"
+	"github.com/packmul/packmul/internal/files/text"
 )
 
 const resultFormat, resultVersion = "packmul-loadgen", 1

@@ -13,12 +13,14 @@ import (
 
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/testkit"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/testing/measure"
+	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
 )
 
 // BenchmarkBridgeOverhead compares Forward with its own primitive, run back to back on
@@ -40,7 +42,7 @@ func BenchmarkBridgeOverhead(b *testing.B) {
 
 	for _, m := range []int{1, 64} {
 		call := backend.Call{Y: ones(m), X: ones(m), Crew: workers}
-		measure := func(b *testing.B, within func(step func() error) error) {
+		timed := func(b *testing.B, within func(step func() error) error) {
 			var ratios []float64
 			for b.Loop() {
 				require.NoError(b, within(func() (err error) {
@@ -56,8 +58,8 @@ func BenchmarkBridgeOverhead(b *testing.B) {
 			slices.Sort(ratios)
 			b.ReportMetric(100*(ratios[len(ratios)/2]-1), "%-added")
 		}
-		b.Run(fmt.Sprint("M=", m), func(b *testing.B) { measure(b, func(step func() error) error { return step() }) })
-		b.Run(fmt.Sprint("M=", m, "-in-a-step"), func(b *testing.B) { measure(b, workers.Step) })
+		b.Run(fmt.Sprint("M=", m), func(b *testing.B) { timed(b, func(step func() error) error { return step() }) })
+		b.Run(fmt.Sprint("M=", m, "-in-a-step"), func(b *testing.B) { timed(b, workers.Step) })
 	}
 }
 
@@ -83,4 +85,25 @@ func timeAlone(b *testing.B, l *layer, call backend.Call, calls int) (took time.
 		return err
 	}))
 	return took
+}
+
+// BenchmarkPassesOnTwoThreads has every pass around the matmul: bfloat16 x and y, a bias and SiLU.
+func BenchmarkPassesOnTwoThreads(b *testing.B) {
+	const m, n, k = 512, 8192, 256
+	x, y := view.Matrix(measure.Generate(tensor.BFloat16, m, k, 1)), view.New(view.BFloat16, m, n)
+	on := func(threads int) func() {
+		workers := crew.Of(testkit.Pool(b, pool.Options{Threads: threads}))
+		l, _, err := New(backend.Spec{
+			Weight: view.Matrix(measure.Generate(tensor.Float32, n, k, 2)), Bias: make([]float32, n),
+			Activation: kernel.SiLU, ISA: kernel.Native(), Crew: workers,
+		}, false)
+		require.NoError(b, err)
+		b.Cleanup(l.Close)
+		return func() {
+			for range 4 {
+				require.NoError(b, l.Forward(backend.Call{Y: y, X: x, Crew: workers}))
+			}
+		}
+	}
+	b.ReportMetric(testkit.TimeRatio(b, on(1), on(2)), "×-on-2-threads")
 }

@@ -7,17 +7,17 @@ import (
 
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/packed"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
 )
 
 type layer struct {
 	shape      dnnl.Shape // of the primitive that it was packed for
-	impl       string
+	impls      implementations
 	store      packed.Store
 	layouts    map[packed.Format]dnnl.Layout // used only while packing, which the store does one at a time
 	bias       []float32
@@ -27,7 +27,9 @@ type layer struct {
 
 func (l *layer) State() backend.State {
 	bytes, packs := l.store.Usage()
-	return backend.State{Kernel: l.impl, PackedBytes: bytes, Packs: packs}
+	state := backend.State{PackedBytes: bytes, Packs: packs}
+	state.Kernel, state.Note = l.impls.describe()
+	return state
 }
 
 func (l *layer) Close() { l.store.Close() }
@@ -58,7 +60,6 @@ func (l *layer) Forward(call backend.Call) error {
 
 func (j *job) run(t *crew.Thread) error {
 	j.seat = seatOf(t)
-	defer j.seat.workspace.Release()
 	n, k := j.shape.N, j.shape.K
 	for row, most := 0, dnnl.MaxRows(n, k); row < j.Y.Rows(); row += most {
 		end := min(row+most, j.Y.Rows())
@@ -81,6 +82,7 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 	if j.matmul, err = s.matmul(shape); err != nil {
 		return err
 	}
+	j.impls.record(j.matmul.Impl, shape.M)
 	weights, err := j.store.Acquire(j.matmul.Format, j)
 	if err != nil {
 		return err
@@ -89,7 +91,7 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 
 	if !x.Contiguous(shape.Input) || !x.Aligned() {
 		dense := denseIn(&s.x, shape.Input, shape.M, shape.K)
-		j.isa.Copy(s.workspace, dense, x)
+		s.run(pass{isa: j.isa, dst: dense, src: x})
 		x = dense
 	}
 	sums := y
@@ -102,7 +104,7 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 		return err
 	}
 	if !inPlace || j.activation != kernel.None {
-		j.isa.Finish(s.workspace, &y, &sums, j.activation, j.Accumulate && !inPlace)
+		s.run(pass{isa: j.isa, dst: y, src: sums, finishes: true, activation: j.activation, accumulate: j.Accumulate && !inPlace})
 	}
 	return nil
 }

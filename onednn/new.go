@@ -11,10 +11,11 @@ import (
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/packed"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/prepack"
 )
 
@@ -42,6 +43,14 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 		return nil, "", fmt.Errorf("%s: %w", versions, err)
 	}
 
+	// Some of oneDNN's x86 kernels flush bfloat16 subnormals, which only BF16Math allows.
+	if !spec.BF16Math && hasSubnormalBF16(&spec.Weight) {
+		shapes = slices.DeleteFunc(shapes, func(s dnnl.Shape) bool { return s.Weights != view.Float32 })
+		if len(shapes) == 0 {
+			return nil, "", backend.Declined("the weights hold subnormals, and as float32 would pass the limit of 4 GiB for one matrix")
+		}
+	}
+
 	l := &layer{isa: spec.ISA, activation: spec.Activation, layouts: map[packed.Format]dnnl.Layout{}}
 	if len(spec.Bias) > 0 {
 		l.bias = slices.Clone(spec.Bias)
@@ -57,7 +66,7 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", versions, err)
 	}
-	return l, fmt.Sprintf("%s runs the layer as %s, on %v x and %v weights", versions, l.impl, l.shape.Input, l.shape.Weights), nil
+	return l, fmt.Sprintf("%s runs the layer as %s, on %v x and %v weights", versions, l.impls.names[0], l.shape.Input, l.shape.Weights), nil
 }
 
 // pick takes the first shape that has a fast implementation. When ACL declines,
@@ -73,7 +82,8 @@ func (l *layer) pick(s *seat, shapes []dnnl.Shape, onlyACL bool) (*dnnl.Matmul, 
 		}
 		fast := matmul.IsACL() || !cgo.HasACL && !matmul.IsReference()
 		if fast || !onlyACL && i == len(shapes)-1 {
-			l.shape, l.impl = shape, matmul.Impl
+			l.shape = shape
+			l.impls.record(matmul.Impl, shape.M)
 			return matmul, nil
 		}
 	}
@@ -85,7 +95,7 @@ func (l *layer) pack(s *seat, matmul *dnnl.Matmul, weight view.Matrix) error {
 	rowStride, _ := weight.Strides()
 	if !weight.HasDenseRows(l.shape.Weights) || rowStride < weight.Cols() || !weight.Aligned() {
 		dense := view.New(l.shape.Weights, weight.Rows(), weight.Cols())
-		l.isa.Copy(s.workspace, dense, weight)
+		s.run(pass{isa: l.isa, dst: dense, src: weight})
 		weight = dense
 	}
 	plain, err := cgo.PlainLayout(weight)
@@ -97,4 +107,16 @@ func (l *layer) pack(s *seat, matmul *dnnl.Matmul, weight view.Matrix) error {
 		return cgo.Reorder(s.team, matmul.Layout, w.Data, plain, weight.Ptr(0, 0))
 	})
 	return err
+}
+
+func hasSubnormalBF16(w *view.Matrix) bool {
+	const magnitude, smallestNormal = 0x7fff, 0x0080
+	for i := 0; i < w.Rows() && w.DType() == view.BFloat16; i++ {
+		for j := range w.Cols() {
+			if bits := *mem.At[uint16](w.Ptr(i, j)) & magnitude; bits != 0 && bits < smallestNormal {
+				return true
+			}
+		}
+	}
+	return false
 }

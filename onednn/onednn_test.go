@@ -4,6 +4,7 @@ package onednn_test
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"runtime/debug"
 	"slices"
@@ -20,15 +21,15 @@ import (
 	"github.com/packmul/packmul/acl"
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/cpus"
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/sched"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/internal/threads/sched"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
-// The promises about results are checked in internal/conformance.
+// The promises about results are checked in internal/testing/conformance.
 
 // newLayer makes a layer whose weight (j, k) is j + 1, so that a row of ones gives (j + 1)·K.
 func newLayer(t *testing.T, n, k int, p *pool.Pool) *linear.Layer {
@@ -194,7 +195,7 @@ func TestEachPoolHasItsOwnTeamOnItsOwnCPUs(t *testing.T) {
 		forward(t, layer, 128)
 		assert.Eventually(t, func() bool {
 			counts := pinnedThreads(t)
-			return slices.Equal(slices.Sorted(slices.Values(c.want)), slices.Sorted(slices.Values([]int{counts[first], counts[second]})))
+			return slices.Equal(c.want, []int{counts[first], counts[second]})
 		}, 5*time.Second, 10*time.Millisecond, "%+v: %v", c.opts, pinnedThreads(t))
 		require.NoError(t, errors.Join(layer.Close(), p.Close()))
 	}
@@ -204,4 +205,27 @@ func TestCStatusesBecomeErrors(t *testing.T) {
 	require.NoError(t, newLayer(t, 1, 1, nil).Close())
 	_, err := cgo.NewMatmul(dnnl.Shape{M: -5, N: 1, K: 1, Threads: 1})
 	require.ErrorContains(t, err, "dnnl_memory_desc_create_with_tag: invalid_arguments")
+}
+
+func TestProfilingLeavesTheSchedulerAlive(t *testing.T) {
+	if testkit.InChild(t, "ONEDNN_VERBOSE=all") {
+		layer := newLayer(t, 64, 64, nil)
+		forward(t, layer, 9)
+		forward(t, layer, 1)
+	}
+}
+
+func TestOpenMPBindingTakesNoCPUs(t *testing.T) {
+	allowed := cpus.Allowed()
+	if os.Getenv("WANTED_CPUS") == "" && len(allowed.List()) < 2 {
+		t.Skip("this needs two CPUs")
+	}
+	for _, binding := range []string{"OMP_PROC_BIND=true", "OMP_PLACES=threads", fmt.Sprint("GOMP_CPU_AFFINITY=", allowed.List()[0])} {
+		if testkit.InChild(t, binding, "WANTED_CPUS="+allowed.String()) {
+			require.Equal(t, os.Getenv("WANTED_CPUS"), allowed.String())
+			forward(t, newLayer(t, 512, 256, nil), 128)
+			require.Empty(t, pinnedThreads(t))
+			break
+		}
+	}
 }

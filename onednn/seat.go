@@ -4,10 +4,10 @@ package onednn
 
 import (
 	"github.com/packmul/packmul/cgo"
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/dnnl"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/threads/crew"
 )
 
 // maxPrimitives bounds each seat's cache. Layers of one shape share an entry.
@@ -18,7 +18,9 @@ const maxPrimitives = 256
 // wait on each other's primitives.
 type seat struct {
 	team       dnnl.Team
-	workspace  *kernel.Workspace
+	pass       pass
+	body       dnnl.Body           // runTask
+	workspaces []*kernel.Workspace // by member of the team
 	x, y, pad  mem.Buffer
 	primitives map[dnnl.Shape]*cached
 	clock      uint64
@@ -32,8 +34,8 @@ type cached struct {
 func seatOf(t *crew.Thread) *seat {
 	s, ok := t.Local.(*seat)
 	if !ok {
-		s = &seat{workspace: kernel.NewWorkspace(), primitives: map[dnnl.Shape]*cached{}}
-		t.Local = s
+		s = &seat{primitives: map[dnnl.Shape]*cached{}}
+		s.body, t.Local = cgo.Register(s.runTask), s
 	}
 	s.team.Threads, s.team.Pins = t.Team()
 	return s
@@ -73,6 +75,7 @@ func (s *seat) evictOldest() {
 
 // Close frees the primitives when the thread ends.
 func (s *seat) Close() {
+	cgo.Unregister(s.body)
 	for _, entry := range s.primitives {
 		cgo.Free(entry.Matmul)
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/cpus"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/pool"
 )
 

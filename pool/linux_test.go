@@ -18,8 +18,8 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/packmul/packmul/cpus"
-	"github.com/packmul/packmul/internal/sched"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/internal/threads/sched"
 	"github.com/packmul/packmul/pool"
 )
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/packmul/packmul/cpus"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/pool"
 )
 

@@ -6,15 +6,14 @@ import (
 	"cmp"
 	"fmt"
 	"os"
-	"runtime"
 	"sync"
 	"time"
 
 	"github.com/packmul/packmul/cpus"
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/gate"
-	"github.com/packmul/packmul/internal/sched"
-	"github.com/packmul/packmul/internal/topology"
+	"github.com/packmul/packmul/internal/threads/crew"
+	"github.com/packmul/packmul/internal/threads/gate"
+	"github.com/packmul/packmul/internal/threads/sched"
+	"github.com/packmul/packmul/internal/threads/topology"
 )
 
 // ErrClosed is returned by calls on a pool that has been closed.
@@ -82,7 +81,7 @@ func New(opts Options) (*Pool, error) {
 		return nil, fmt.Errorf("pool: unknown %v", opts.Priority)
 	}
 	request := topology.Request{
-		CPUs: opts.CPUs.List(), Threads: opts.Threads, MaxProcs: min(runtime.GOMAXPROCS(0), maxThreads), Reserve: opts.Reserve,
+		CPUs: opts.CPUs.List(), Threads: opts.Threads, MaxProcs: min(topology.ProcessorLimit(), maxThreads), Reserve: opts.Reserve,
 	}
 	if opts.Reserve || opts.Pin {
 		request.Near = topology.CurrentCPU(os.DirFS("/"))
@@ -122,21 +121,24 @@ func start(config crew.Config) *Pool {
 }
 
 // Default returns the shared pool, which starts on first use. It uses no more
-// threads than there are unreserved cores, but at least one. Pause and Close do
+// threads than there are unreserved cores, but at least one, and follows GOMAXPROCS. Pause and Close do
 // nothing to it.
 func Default() *Pool { return defaultPool() }
 
 var defaultPool = sync.OnceValue(func() *Pool {
-	host := topology.Host()
-	threads := host.Threads(len(host.Cores), min(runtime.GOMAXPROCS(0), maxThreads))
-	p := start(crew.Config{Threads: threads, Poll: defaultPoll, Limit: topology.Shared().FreeCores})
+	// There is a worker for each core, and those past the limit sleep.
+	limit := func() int { return min(topology.Shared().FreeCores(), topology.ProcessorLimit()) }
+	p := start(crew.Config{Threads: min(len(topology.Host().Cores), maxThreads), Poll: defaultPoll, Limit: limit})
 	p.isShared = true
 	return p
 })
 
 // Options returns the options in effect, with Threads, CPUs and Poll filled in.
-// The default pool's Threads and CPUs change as reservations come and go.
+// The default pool's Threads and CPUs change with GOMAXPROCS, and as reservations come and go.
 func (p *Pool) Options() Options {
+	if !p.isMade() {
+		return Options{}
+	}
 	opts := p.options
 	opts.Threads, opts.Paused = p.crew.Threads(), p.crew.Paused()
 	if p.isShared {
@@ -151,24 +153,38 @@ func (p *Pool) Options() Options {
 // returned. worker is below Threads, and unique within this call only.
 //
 // If the pool is busy, the caller runs the loop itself, unless the pool has a
-// CPU set or a priority: then it waits its turn. A body may call For. A panic
+// CPU set or a priority: then it waits its turn. Loops and steps nest in any way. A panic
 // comes back as an error with its stack, and may leave other items undone.
-func (p *Pool) For(n int, body func(i, worker int)) error { return p.crew.For(n, body) }
+func (p *Pool) For(n int, body func(i, worker int)) error {
+	if !p.isMade() {
+		return crew.ErrNotMade
+	}
+	return p.crew.For(n, body)
+}
+
+func (p *Pool) isMade() bool { return p != nil && p.crew != nil }
 
 // Pause puts idle workers to sleep at once. Work in progress goes on, and new work resumes the pool.
 func (p *Pool) Pause() {
-	if !p.isShared {
+	if p.isMade() && !p.isShared {
 		p.crew.Pause()
 	}
 }
 
 // Resume wakes a paused pool's workers, so that they are polling when work comes.
-func (p *Pool) Resume() { p.crew.Resume() }
+func (p *Pool) Resume() {
+	if p.isMade() {
+		p.crew.Resume()
+	}
+}
 
 // Close finishes the queued steps and the calls in flight, ends the threads,
 // and gives back reserved cores. Closing again does nothing. It must not be
 // called from one of the pool's own bodies or steps.
 func (p *Pool) Close() error {
+	if !p.isMade() {
+		return crew.ErrNotMade
+	}
 	if !p.isShared {
 		p.steps.Close(func() {
 			p.crew.Close()

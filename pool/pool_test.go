@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/cpus"
-	"github.com/packmul/packmul/internal/testkit"
-	"github.com/packmul/packmul/internal/topology"
+	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/internal/threads/topology"
 	"github.com/packmul/packmul/pool"
 )
 
@@ -84,7 +84,7 @@ func TestBusyPoolLetsOtherGoroutinesRunOnOneProcessor(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	forEachKind(t, func(t *testing.T, p *pool.Pool) {
 		if p.Options().Threads == 1 && !p.Options().Pin {
-			return // the caller never waits, so this is up to the runtime's preemption
+			t.Skip("the caller of a one-thread pool never waits, so this is up to the runtime's preemption")
 		}
 		for range 20 {
 			var ran atomic.Bool

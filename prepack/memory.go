@@ -4,9 +4,10 @@ import (
 	"fmt"
 	"runtime"
 	"sync"
+	"time"
 
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/mem"
+	"github.com/packmul/packmul/internal/memory/mem"
 )
 
 // Weights of this size and more live outside the Go heap: there they do not
@@ -19,11 +20,26 @@ func allocate(n int) ([]byte, error) {
 		return mem.Aligned(n), nil
 	}
 	memory, err := mem.Map(n)
+	if err != nil && offHeap.holdsAny() {
+		memory, err = mapAfterCollecting(n)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("%w: no memory for %d bytes of packed weights: %w", backend.ErrUnsupported, n, err)
 	}
 	offHeap.add(int64(n))
 	return memory, nil
+}
+
+// mapAfterCollecting frees the layers that were dropped, and tries again while their cleanups run.
+func mapAfterCollecting(n int) (memory []byte, err error) {
+	runtime.GC()
+	for pause := time.Millisecond; pause < 256*time.Millisecond; pause *= 2 {
+		time.Sleep(pause)
+		if memory, err = mem.Map(n); err == nil {
+			break
+		}
+	}
+	return memory, err
 }
 
 func free(memory []byte) {
@@ -41,6 +57,12 @@ type pacer struct {
 }
 
 var offHeap pacer
+
+func (p *pacer) holdsAny() bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.bytes > 0
+}
 
 func (p *pacer) add(change int64) {
 	const slack = 256 << 20

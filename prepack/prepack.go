@@ -8,8 +8,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/packed"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/memory/mem"
 )
 
 // maxFormats is how many formats a store keeps, so that calls that alternate do not repack each time.

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/mem"
-	"github.com/packmul/packmul/internal/packed"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/memory/mem"
 )
 
 type copier struct{ err error }

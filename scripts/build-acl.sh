@@ -14,13 +14,15 @@ or cross-compiled from x86. Run it again to resume. Afterwards:
   --prefix DIR      where to build and install (default: packmul/acl, or
                     packmul/onednn with --no-acl, in the user's cache)
   --no-acl          plain oneDNN for this machine, as on x86
-  --source NAME     debian (the default where apt is present) or upstream
+  --source NAME     debian (the default where apt knows a Debian mirror) or upstream
   --acl-src DIR     build this ACL source tree (it is copied first)
   --onednn-src DIR  build this oneDNN source tree (it is copied first)
   --jobs N          parallel compilations (default: one for each CPU)
   --print-prefix    print the prefix and stop
 
 ACL_ROOT_DIR names an ACL tree that is already built, to use as it is.
+DEBIAN_MIRROR names a Debian mirror where apt knows none.
+The last step runs a layer on the result, and checks its numbers.
 USAGE
 }
 
@@ -45,6 +47,7 @@ die() {
 	exit 1
 }
 
+checkout=$(cd "$(dirname "$0")/.." && pwd)
 prefix='' source='' acl_src='' onednn_src='' with_acl=1 print_prefix=0
 jobs=$(getconf _NPROCESSORS_ONLN)
 acl_root=${ACL_ROOT_DIR:-}
@@ -67,10 +70,7 @@ parse_arguments() {
 		shift
 	done
 	[[ $jobs =~ ^[1-9][0-9]*$ ]] || die "--jobs must be a positive number, not $jobs"
-	if [[ -z $source ]]; then
-		if command -v apt-get >/dev/null; then source=debian; else source=upstream; fi
-	fi
-	[[ $source == debian || $source == upstream ]] || die "--source must be debian or upstream, not $source"
+	[[ $source =~ ^(debian|upstream|)$ ]] || die "--source must be debian or upstream, not $source"
 	if [[ -z $prefix ]]; then
 		prefix=${XDG_CACHE_HOME:-$HOME/.cache}/packmul/onednn
 		if ((with_acl)); then prefix=${prefix%onednn}acl; fi
@@ -81,6 +81,27 @@ parse_arguments() {
 	if ((!with_acl)); then acl_root=''; fi
 }
 
+# debian_mirror prints nothing on Ubuntu, or without apt.
+debian_mirror() {
+	command -v apt-get >/dev/null || return 0
+	# shellcheck disable=SC2016 # apt expands the format
+	echo "${DEBIAN_MIRROR:-$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' 2>/dev/null | sed -n 1p)}"
+}
+
+choose_source() {
+	mirror=$(debian_mirror)
+	# A build that has begun goes on as it was, whatever apt has learnt since.
+	if [[ -z $source ]] && has_compiled; then source=$(sed -E 's/.* source=([a-z]+) .*/\1/' "$prefix/log/recipe"); fi
+	if [[ -z $source ]]; then
+		if [[ -n $mirror ]]; then source=debian; else source=upstream; fi
+	fi
+	if [[ $source == debian && -z $mirror ]] && ((fetches)) && ! has_compiled; then
+		die "--source debian needs apt and a Debian mirror, and apt knows none here; leave it out to take the upstream tags with git"
+	fi
+}
+
+has_compiled() { [[ -f $prefix/log/recipe ]] && compgen -G "$prefix/log/compile-*.log" >/dev/null; }
+
 check_inputs() {
 	[[ $(uname -s) == Linux ]] || die "this build is for Linux; elsewhere, build packmul without tags"
 	[[ -z $acl_src || -f $acl_src/SConstruct ]] || die "--acl-src: no SConstruct in $acl_src"
@@ -90,16 +111,38 @@ check_inputs() {
 }
 
 check_tools() {
-	local tools=(cmake ninja "${cross}gcc" "${cross}g++") missing=() tool
+	local tools=(go cmake ninja "${cross}gcc" "${cross}g++") missing=() tool
 	if ((build_acl)); then tools+=(scons); fi
-	if [[ -z $onednn_src ]] || { ((build_acl)) && [[ -z $acl_src ]]; }; then
-		if [[ $source == debian ]]; then tools+=(apt-get tar xz sha256sum); else tools+=(git); fi
+	if ((fetches)); then
+		if [[ $source == debian ]]; then tools+=(tar xz sha256sum); else tools+=(git); fi
 	fi
 	for tool in "${tools[@]}"; do
 		command -v "$tool" >/dev/null || missing+=("$tool")
 	done
 	((${#missing[@]} == 0)) || die "missing tools: ${missing[*]}
-On Debian or Ubuntu: apt-get install ${cross:+crossbuild-essential-arm64 }build-essential scons cmake ninja-build xz-utils git"
+$(how_to_install)"
+}
+
+how_to_install() {
+	command -v go >/dev/null || echo "Go must be 1.26 or later: see go.dev/dl."
+	if command -v apt-get >/dev/null; then
+		echo "As root: apt-get install ${cross:+crossbuild-essential-arm64 }build-essential scons cmake ninja-build xz-utils git"
+	elif [[ -n $cross ]]; then
+		echo "Install them and a whole aarch64-linux-gnu toolchain, or run this on the Arm machine itself."
+	elif command -v dnf >/dev/null; then
+		echo "As root: dnf install gcc-c++ cmake ninja-build git python3-pip, and then: pip3 install scons"
+	else
+		echo "Install them with your package manager. scons can also come from: pip3 install scons"
+	fi
+}
+
+# advice STEP says what may help when a step has failed.
+advice() {
+	case $1:$source in
+	fetch-*:debian) echo "If the mirror lacks these sources, pass --source upstream (with make: ACL_FLAGS='--source upstream')." ;;
+	fetch-*) echo "If this machine cannot reach GitHub, copy the sources here and name them with --acl-src and --onednn-src." ;;
+	*) echo "The same command resumes. If a compiler was killed for lack of memory, add --jobs 1 (with make: ACL_FLAGS='--jobs 1')." ;;
+	esac
 }
 
 # step NAME COMMAND... runs a command once for this prefix. Its output goes to a
@@ -122,26 +165,16 @@ step() {
 	done
 	if ! wait "$pid"; then
 		tail -n 20 "$log" >&2
-		die "$name failed; the whole log is $log. Run the same command again to resume."
+		die "$name failed; the whole log is $log
+$(advice "$name")"
 	fi
 	touch "$prefix/log/$name.done"
-}
-
-debian_mirror() {
-	if [[ -n ${DEBIAN_MIRROR:-} ]]; then
-		echo "$DEBIAN_MIRROR"
-		return
-	fi
-	# shellcheck disable=SC2016 # apt expands the format
-	apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p
 }
 
 # fetch_debian DIR PACKAGE ARCHIVE SHA256 uses a private apt state, so it needs no
 # root. The hash vouches for the archive, since the system may lack the suite's key.
 fetch_debian() {
-	local apt=$prefix/apt mirror
-	mirror=$(debian_mirror)
-	[[ -n $mirror ]] || die "apt knows no Debian mirror: run apt-get update, set DEBIAN_MIRROR, or pass --source upstream"
+	local apt=$prefix/apt
 	mkdir -p "$apt"/{parts,lists/partial,cache/archives/partial}
 	echo "deb-src [trusted=yes] $mirror $debian_suite main" >"$apt/sources.list"
 	local options=(-o "Dir::Etc::sourcelist=$apt/sources.list" -o "Dir::Etc::sourceparts=$apt/parts"
@@ -149,7 +182,7 @@ fetch_debian() {
 	apt-get "${options[@]}" update
 	# Some mirrors lack the packaging files, which are not needed.
 	(cd "$apt" && apt-get "${options[@]}" source --download-only "$2") || true
-	[[ -f $apt/$3 ]] || die "$3 did not arrive; try --source upstream"
+	[[ -f $apt/$3 ]] || die "$3 did not arrive"
 	echo "$4  $apt/$3" | sha256sum --check
 	mkdir -p "$1"
 	tar -xf "$apt/$3" -C "$1" --strip-components=1
@@ -199,6 +232,8 @@ compile_onednn() {
 		adapt_onednn_to_acl
 		local library=$acl_root/build/libarm_compute-static.a
 		options+=(-DDNNL_AARCH64_USE_ACL=ON -DACL_LIBRARY="$library" -DACL_GRAPH_LIBRARY="$library")
+		# Left to itself, FindACL.cmake prefers any headers that are installed on the system.
+		options+=(-DACL_INCLUDE_DIR="$acl_root" -DACL_EXTRA_INCLUDE_DIR="$acl_root/include")
 	fi
 	ACL_ROOT_DIR=$acl_root cmake -S . -B build "${options[@]}"
 	cmake --build build --parallel "$jobs"
@@ -227,15 +262,35 @@ write_env() {
 			echo "export QEMU_LD_PREFIX=/usr/${cross%-}"
 		fi
 	} >"$prefix/env.new"
-	mv "$prefix/env.new" "$prefix/env"
 }
+
+# prove runs a layer on the new build. So versions that nobody has tested together are tested here.
+prove() (
+	# shellcheck disable=SC1091 # write_env has just made it
+	. "$prefix/env.new"
+	unset PACKMUL_BACKEND PACKMUL_ISA
+	# Go's cache cannot see that a library has changed, but it links anew if there is no old program.
+	rm -f "$prefix/prove"
+	go build -C "$checkout" -tags acl -o "$prefix/prove" ./internal/testing/prove || return
+	local command=("$prefix/prove" "-acl=$with_acl")
+	if [[ -n $cross ]]; then
+		local emulator
+		emulator=$(command -v qemu-aarch64 || command -v qemu-aarch64-static) || {
+			say "the build links, but it has NOT been run, since qemu-aarch64 is missing. Run $prefix/prove on the Arm machine."
+			return 0
+		}
+		command=("$emulator" -cpu neoverse-n1 "${command[@]}")
+	fi
+	"${command[@]}"
+)
 
 # A prefix resumes only the build that it started.
 claim_prefix() {
 	local recipe="acl=$with_acl source=$source acl-src=$acl_src onednn-src=$onednn_src acl-root=$acl_root"
 	mkdir -p "$prefix"/{log,src}
-	if [[ -f $prefix/log/recipe && $(<"$prefix/log/recipe") != "$recipe" ]] && compgen -G "$prefix/log/*.done" >/dev/null; then
-		die "$prefix holds another build ($(<"$prefix/log/recipe")); remove it or choose another --prefix"
+	if [[ -f $prefix/log/recipe && $(<"$prefix/log/recipe") != "$recipe" ]]; then
+		if has_compiled; then die "$prefix holds another build ($(<"$prefix/log/recipe")); remove it or choose another --prefix"; fi
+		rm -f "$prefix"/log/*.done
 	fi
 	echo "$recipe" >"$prefix/log/recipe"
 }
@@ -246,10 +301,12 @@ main() {
 		echo "$prefix"
 		return
 	fi
-	cross='' build_acl=0
+	cross='' build_acl=0 fetches=0
 	if ((with_acl)) && [[ $(uname -m) != aarch64 ]]; then cross=aarch64-linux-gnu-; fi
 	if ((with_acl)) && [[ -z $acl_root ]]; then build_acl=1; fi
+	if [[ -z $onednn_src ]] || { ((build_acl)) && [[ -z $acl_src ]]; }; then fetches=1; fi
 	check_inputs
+	choose_source
 	check_tools
 	if [[ -n $acl_root ]]; then acl_root=$(cd "$acl_root" && pwd); fi
 	claim_prefix
@@ -264,6 +321,12 @@ main() {
 	# Only now, or oneDNN would find this copy of the headers, which has no version to check.
 	if ((with_acl)); then step install-acl install_acl; fi
 	write_env
+	prove || {
+		rm -f "$prefix/env"
+		die "the libraries were built, but failed the check above, so there is no env file. docs/onednn.md lists the versions that work;
+to build those, pass a new --prefix with --acl-src and --onednn-src. Without the acl tag (make ACL=0), packmul needs neither library."
+	}
+	mv "$prefix/env.new" "$prefix/env"
 	say "done. To use it: . $prefix/env && go build -tags acl"
 }
 

@@ -19,7 +19,7 @@ export GOLANGCI_LINT_CACHE
 trap 'rm -rf "$generated" "$GOLANGCI_LINT_CACHE"' EXIT
 go run -C tools ./asmgen -out "$generated"
 for file in "$generated"/*; do
-	cmp "$file" "internal/kernel/${file##*/}" || {
+	cmp "$file" "internal/engine/kernel/${file##*/}" || {
 		echo "generated code is stale: run make generate" >&2
 		exit 1
 	}
@@ -36,7 +36,7 @@ for arch in amd64 arm64; do
 	GOARCH=$arch go vet ./...
 	GOARCH=$arch go build ./...
 	for tags in purego noacl acl,noacl; do
-		GOARCH=$arch go vet -tags $tags ./acl ./cgo ./onednn ./linear ./internal/kernel
+		GOARCH=$arch go vet -tags $tags ./acl ./cgo ./onednn ./linear ./internal/engine/kernel
 	done
 done
 for target in {darwin,windows}/{amd64,arm64}; do

@@ -10,7 +10,7 @@ iterations=500
 # share ROUTINE CPU PIPES
 share() {
 	local loop cycles
-	loop=$(sed -n "/^TEXT ·$1(/,/BGE loop/p" internal/kernel/neon_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p')
+	loop=$(sed -n "/^TEXT ·$1(/,/BGE loop/p" internal/engine/kernel/neon_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p')
 	cycles=$(printf 'loop:\n%s\nb.ge loop\n' "$loop" |
 		"${LLVM_MCA:-llvm-mca}" -mtriple=aarch64 -mcpu="$2" -iterations=$iterations | awk '/^Total Cycles/ {print $3}')
 	echo "$((100 * iterations * $(grep -cE '^(fmla|bfdot)' <<<"$loop") / ($3 * cycles)))%"

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/packmul/packmul/internal/text"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -35,10 +35,18 @@ func (h *header) add(name string, e *entry) error {
 	if h.tensors[name] != nil {
 		return fmt.Errorf("two tensors are named %.200q", name)
 	}
-	if len(h.tensors) == maxTensors {
-		return fmt.Errorf("it is past the limit of %d tensors", maxTensors)
-	}
 	h.tensors[name] = e
+	return nil
+}
+
+// find returns a tensor or nil. Of tensors that share memory, safetensors saves one, and names it in the others' metadata.
+func (h *header) find(name string) *entry {
+	if e, alias := h.tensors[name], h.metadata[name]; e != nil || alias == nil {
+		return e
+	}
+	if kept, err := decodeAs[string](h.metadata[name]); err == nil {
+		return h.tensors[kept]
+	}
 	return nil
 }
 
@@ -83,31 +91,23 @@ func (e *entry) dtype() (tensor.DType, error) {
 	return 0, fmt.Errorf("has type %.40s; only F32, F16, BF16 and F64 can be read", text.Plain(e.Type))
 }
 
-// read returns a tensor of rank 1 or 2, the former as one row.
-func (e *entry) read(dtype tensor.DType) (tensor.Matrix, error) {
-	rows, cols := 1, e.Shape[len(e.Shape)-1]
-	if len(e.Shape) == 2 {
-		rows = e.Shape[0]
-	}
-	m := view.New(view.DType(dtype), rows, cols)
-	err := m.Err()
+// read fills a contiguous matrix of e's type, from the given element on.
+func (e *entry) read(m view.Matrix, first int) error {
 	switch {
-	case err != nil || m.Empty():
+	case m.Empty():
+		return nil
 	case e.Type == "F64":
-		err = e.narrow(tensor.Data[float32](tensor.Matrix(m)))
-	default:
-		_, err = e.source.ReadAt(m.Bytes(), e.offset)
-		view.SwapIfBigEndian(m.Bytes(), m.DType().Size())
+		return e.narrow(tensor.Data[float32](tensor.Matrix(m)), e.offset+8*int64(first))
 	}
-	if err != nil {
-		return tensor.Matrix{}, fmt.Errorf("cannot be read: %w", err)
-	}
-	return tensor.Matrix(m), nil
+	size := m.DType().Size()
+	_, err := e.source.ReadAt(m.Bytes(), e.offset+int64(size)*int64(first))
+	view.SwapIfBigEndian(m.Bytes(), size)
+	return err
 }
 
-func (e *entry) narrow(dst []float32) error {
+func (e *entry) narrow(dst []float32, offset int64) error {
 	const piece = 1 << 15
-	buffer, offset := make([]byte, 8*min(piece, len(dst))), e.offset
+	buffer := make([]byte, 8*min(piece, len(dst)))
 	for values := range slices.Chunk(dst, piece) {
 		if _, err := e.source.ReadAt(buffer[:8*len(values)], offset); err != nil {
 			return err

@@ -8,19 +8,23 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/checkpoint"
+	"github.com/packmul/packmul/internal/testing/checkpoint"
 	"github.com/packmul/packmul/tensor"
 )
 
 // Whatever opens must then read, since every size has been checked.
 func fuzzHeader(t *testing.T, content []byte) {
-	h, _, err := readHeader(bytes.NewReader(content), int64(len(content)))
-	if err != nil || h == nil {
+	read := readSafetensors
+	if kind, _ := sniff(bytes.NewReader(content)); kind == ggufFormat {
+		read = readGGUF
+	}
+	h, err := read(bytes.NewReader(content), int64(len(content)), &tally{})
+	if err != nil {
 		return
 	}
-	for _, e := range h.tensors {
-		if dtype, err := e.dtype(); err == nil && (len(e.Shape) == 1 || len(e.Shape) == 2) {
-			_, err := e.read(dtype)
+	for name, e := range h.tensors {
+		if _, err := e.dtype(); err == nil {
+			_, err := (&File{header: *h}).Flattened(name)
 			require.NoError(t, err)
 		}
 	}

@@ -25,11 +25,13 @@ var ggmlTypes = map[uint64]ggmlType{
 	16: {"IQ2_XXS", 256, 66}, 17: {"IQ2_XS", 256, 74}, 18: {"IQ3_XXS", 256, 98}, 19: {"IQ1_S", 256, 50},
 	20: {"IQ4_NL", 32, 18}, 21: {"IQ3_S", 256, 110}, 22: {"IQ2_S", 256, 82}, 23: {"IQ4_XS", 256, 136}, 29: {"IQ1_M", 256, 56},
 	34: {"TQ1_0", 256, 54}, 35: {"TQ2_0", 256, 66}, 39: {"MXFP4", 32, 17},
+	40: {"NVFP4", 64, 36}, 41: {"Q1_0", 128, 18}, 42: {"Q2_0", 64, 18},
 }
 
 // readGGUF reads a header: counts, metadata, then the list of tensors.
-func readGGUF(source io.ReaderAt, size int64) (*header, error) {
+func readGGUF(source io.ReaderAt, size int64, total *tally) (*header, error) {
 	r := newGGUFReader(source, 0, size)
+	r.limit -= total.headerBytes
 	r.skip(uint64(len("GGUF")))
 	switch version := r.unsigned(4); {
 	case r.err != nil:
@@ -39,17 +41,17 @@ func readGGUF(source io.ReaderAt, size int64) (*header, error) {
 		return nil, fmt.Errorf("this is GGUF version %d, and only 2 and 3 can be read; convert the model again", version)
 	}
 	tensors, keys := r.unsigned(8), r.unsigned(8)
-	if max(tensors, keys) > maxTensors {
-		return nil, fmt.Errorf("it lists %d tensors and %d metadata keys, past the limit of %d", tensors, keys, maxTensors)
+	if err := total.add(tally{tensors: tensors, keys: keys}); err != nil {
+		return nil, err
 	}
 
 	h := newHeader()
 	for ; keys > 0 && r.err == nil; keys-- {
 		key, at := r.text(), r.position
-		r.value(nil)
-		h.metadata[key] = func() (d decoded, err error) {
+		r.value(nil, false)
+		h.metadata[key] = func(wantsArray bool) (d decoded, err error) {
 			again := newGGUFReader(source, at, size)
-			again.value(&d)
+			again.value(&d, wantsArray)
 			return d, again.err
 		}
 	}
@@ -62,8 +64,8 @@ func readGGUF(source io.ReaderAt, size int64) (*header, error) {
 			r.err = h.add(name, e)
 		}
 	}
-	if r.err != nil {
-		return nil, r.err
+	if err := cmp.Or(r.err, total.add(tally{headerBytes: uint64(r.position)})); err != nil {
+		return nil, err
 	}
 	return h, h.placeGGUFData(uint64(r.position), end, size)
 }

@@ -13,11 +13,13 @@ import (
 type ggufReader struct {
 	in             *bufio.Reader
 	position, size int64
+	limit          uint64 // of position
 	err            error
 }
 
 func newGGUFReader(source io.ReaderAt, position, size int64) *ggufReader {
-	return &ggufReader{in: bufio.NewReader(io.NewSectionReader(source, position, size-position)), position: position, size: size}
+	in := bufio.NewReader(io.NewSectionReader(source, position, size-position))
+	return &ggufReader{in: in, position: position, size: size, limit: maxHeaderBytes}
 }
 
 func (r *ggufReader) fail(err error) {
@@ -29,7 +31,7 @@ func (r *ggufReader) fail(err error) {
 // holds reports whether count items of the given size can still be in the header.
 func (r *ggufReader) holds(count, size uint64) bool {
 	end := uint64(r.position) + min(count, maxHeaderBytes)*size
-	if end > maxHeaderBytes {
+	if end > r.limit {
 		r.fail(fmt.Errorf("its header is damaged, or past the limit of %d bytes", maxHeaderBytes))
 	} else if end > uint64(r.size) {
 		r.fail(cutOff(end, r.size))
@@ -85,12 +87,15 @@ func (r *ggufReader) kind() (name string, size uint64) {
 }
 
 // value reads a type and a value into d, or passes over them if d is nil.
-func (r *ggufReader) value(d *decoded) {
+func (r *ggufReader) value(d *decoded, wantsArray bool) {
 	kind, size := r.kind()
 	count, isArray := uint64(1), kind == "array"
 	if isArray {
 		kind, size = r.kind()
 		count = r.unsigned(8)
+	}
+	if isArray && d != nil && !wantsArray {
+		count = 0
 	}
 	if d == nil || kind == "array" {
 		r.skipValues(kind, size, count, 0)

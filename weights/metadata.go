@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"slices"
+	"reflect"
 	"strings"
 )
 
@@ -25,17 +25,18 @@ func Metadata[T MetadataType](f *File, key string) (T, error) {
 	defer f.reads.Leave()
 	stored := f.metadata[key]
 	if stored == nil {
-		return none, f.notFound("metadata key", key, slices.Sorted(maps.Keys(f.metadata)))
+		return none, &notFoundError{f, "metadata key", key, maps.Keys(f.metadata)}
 	}
 	value, err := decodeAs[T](stored)
 	if err != nil {
-		return none, f.errorf("metadata key %q: %w", key, err)
+		return none, f.errorf("metadata key %q: %w", key, changedIfShort(err))
 	}
 	return value, nil
 }
 
 // A metadataValue is decoded when it is asked for: a vocabulary is large, and few callers want it.
-type metadataValue func() (decoded, error)
+// Unless an array is wanted, one gives only its kind.
+type metadataValue func(wantsArray bool) (decoded, error)
 
 // decoded holds its values in the list that suits its kind.
 type decoded struct {
@@ -48,7 +49,7 @@ type decoded struct {
 }
 
 func decodeAs[T MetadataType](stored metadataValue) (value T, err error) {
-	d, err := stored()
+	d, err := stored(reflect.TypeFor[T]().Kind() == reflect.Slice)
 	if err != nil {
 		return value, err
 	}

@@ -1,7 +1,7 @@
 package weights
 
 import (
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -13,7 +13,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/packmul/packmul/internal/text"
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/files/textfile"
 )
 
 // load finds the files of the checkpoint at path, and reads their headers.
@@ -25,18 +26,23 @@ func (f *File) load(path string) error {
 		}
 		path = filepath.Join(path, inside)
 	}
-	h, kind, err := f.readPart(path)
+	var h *header
+	p, err := f.openPart(path)
 	switch {
 	case err != nil:
-	case kind == indexFormat:
-		h, err = f.readShards(path, f.parts[0])
-	case kind == ggufFormat:
-		h, err = f.readSplit(path, h)
+	case p.kind == indexFormat:
+		h, err = f.readShards(path, p)
+	case p.kind == safetensorsFormat:
+		h, err = readSafetensors(p, p.size, &tally{})
+	default:
+		if h, err = readGGUF(p, p.size, &tally{}); err == nil {
+			h, err = f.readSplit(path, h)
+		}
 	}
 	if err != nil {
 		return inFile(path, err)
 	}
-	f.tensors, f.metadata = h.tensors, h.metadata
+	f.header = *h
 	return nil
 }
 
@@ -47,107 +53,96 @@ func inFile(name string, err error) error {
 	return fmt.Errorf("%s: %w", text.Plain(name), err)
 }
 
-// readPart opens one file, and reads its header unless it is an index.
-func (f *File) readPart(path string) (*header, format, error) {
+// A part is one open file of a checkpoint.
+type part struct {
+	*os.File
+	size int64
+	kind format
+}
+
+func (f *File) openPart(path string) (p part, err error) {
 	info, err := os.Stat(path)
 	if err != nil {
-		return nil, 0, err
+		return p, err
 	}
 	if !info.Mode().IsRegular() { // opening a pipe would block
-		return nil, 0, errors.New("this is not a regular file")
+		return p, errors.New("this is not a regular file")
 	}
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, 0, err
+	if p.File, err = os.Open(path); err != nil {
+		return p, err
 	}
-	f.parts = append(f.parts, file)
-	return readHeader(file, info.Size())
+	f.parts, p.size = append(f.parts, p.File), info.Size()
+	p.kind, err = sniff(p)
+	return p, err
 }
 
-func readHeader(source io.ReaderAt, size int64) (h *header, kind format, err error) {
-	switch kind, err = sniff(source); {
-	case err != nil:
-	case kind == safetensorsFormat:
-		h, err = readSafetensors(source, size)
-	case kind == ggufFormat:
-		h, err = readGGUF(source, size)
-	}
-	return h, kind, err
-}
-
-// readSibling reads a further part of a checkpoint, from the folder of its first.
-func (f *File) readSibling(first, name string, want format) (*header, error) {
+// openSibling opens a further part of a checkpoint, from the folder of its first.
+func (f *File) openSibling(first, name string, want format) (part, error) {
 	if len(f.parts) > maxFiles {
-		return nil, fmt.Errorf("it is past the limit of %d files", maxFiles)
+		return part{}, fmt.Errorf("it is past the limit of %d files", maxFiles)
 	}
-	h, kind, err := f.readPart(filepath.Join(filepath.Dir(first), name))
-	if err == nil && kind != want {
+	p, err := f.openPart(filepath.Join(filepath.Dir(first), name))
+	if err == nil && p.kind != want {
 		err = errors.New("it is in another format")
 	}
 	if errors.Is(err, fs.ErrNotExist) {
 		err = fmt.Errorf("%w; download every part into one folder", fs.ErrNotExist)
 	}
 	if err != nil {
-		return nil, inFile("part "+name, err)
+		return part{}, inFile("part "+name, err)
 	}
-	return h, nil
+	return p, nil
 }
 
 var splitName = regexp.MustCompile(`(?i)^(.*)-(\d{5})-of-(\d{5})(\.gguf)$`)
 
-// modelIn returns the name of the file to open for a folder.
-func modelIn(dir string) (string, error) {
-	entries, err := os.ReadDir(dir)
-	if err != nil {
-		return "", err
-	}
-	for _, suffix := range []string{".safetensors.index.json", ".safetensors", ".gguf"} {
-		var names []string
-		for _, entry := range entries {
-			name := entry.Name()
-			part := splitName.FindStringSubmatch(name)
-			if strings.HasSuffix(strings.ToLower(name), suffix) && !strings.HasPrefix(name, ".") && (part == nil || part[2] == "00001") {
-				names = append(names, name)
-			}
-		}
-		switch {
-		case slices.Contains(names, "model"+suffix):
-			return "model" + suffix, nil
-		case len(names) == 1:
-			return names[0], nil
-		case len(names) > 1:
-			return "", fmt.Errorf("the folder holds %d checkpoints, such as %q and %q; name one, or add the shards' index file",
-				len(names), names[0], names[1])
-		}
-	}
-	return "", errors.New("the folder holds no .safetensors, .safetensors.index.json or .gguf file")
-}
-
 // readIndex returns the shard of each tensor.
 func readIndex(index io.Reader) (map[string]string, error) {
-	content, err := text.ReadAll(index, maxHeaderBytes)
+	shardOf, r := map[string]string{}, newJSONReader(textfile.NewReader(index))
+	var total tally
+	err := r.eachMember(func(key string) error {
+		if key != "weight_map" {
+			_, err := r.value()
+			return cmp.Or(err, total.add(tally{keys: 1}))
+		}
+		return r.eachMember(func(name string) error {
+			var shard string
+			if err := cmp.Or(total.add(tally{tensors: 1}), r.Decode(&shard)); err != nil {
+				return err
+			}
+			// Only the name is judged, so links may lead anywhere, as they do in a Hugging Face cache.
+			if !filepath.IsLocal(shard) || slices.Contains(strings.Split(strings.ReplaceAll(shard, `\`, "/"), "/"), "..") {
+				return fmt.Errorf("the shard name %.200q leaves the model's folder", shard)
+			}
+			shardOf[name] = shard
+			return nil
+		})
+	})
 	if err != nil {
-		return nil, err
-	}
-	var parsed struct {
-		Shards map[string]string `json:"weight_map"`
-	}
-	if err := json.Unmarshal([]byte(content), &parsed); err != nil {
 		return nil, fmt.Errorf("bad index of shards: %w", err)
 	}
-	if len(parsed.Shards) == 0 {
+	if len(shardOf) == 0 {
 		return nil, errors.New("this is JSON without a weight_map, so not an index of shards; name " + wanted + ", or the model's folder")
 	}
-	if len(parsed.Shards) > maxTensors {
-		return nil, fmt.Errorf("it is past the limit of %d tensors", maxTensors)
-	}
-	for _, shard := range parsed.Shards {
-		// Only the name is judged, so links may lead anywhere, as they do in a Hugging Face cache.
-		if !filepath.IsLocal(shard) || slices.Contains(strings.Split(strings.ReplaceAll(shard, `\`, "/"), "/"), "..") {
-			return nil, fmt.Errorf("the shard name %.200q leaves the model's folder", shard)
+	return shardOf, nil
+}
+
+// openShards opens every shard, and refuses headers that are too large together before any is parsed.
+func (f *File) openShards(index string, names []string) (map[string]part, error) {
+	shards := map[string]part{}
+	var total tally
+	for _, name := range names {
+		p, err := f.openSibling(index, name, safetensorsFormat)
+		if err != nil {
+			return nil, err
 		}
+		length, err := safetensorsHeaderBytes(p)
+		if err := cmp.Or(err, total.add(tally{headerBytes: length})); err != nil {
+			return nil, err
+		}
+		shards[name] = p
 	}
-	return parsed.Shards, nil
+	return shards, nil
 }
 
 // readShards takes each tensor from the shard that the index names, whatever the others hold.
@@ -156,16 +151,20 @@ func (f *File) readShards(path string, index io.Reader) (*header, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, shards := newHeader(), map[string]*header{}
+	parts, err := f.openShards(path, slices.Compact(slices.Sorted(maps.Values(shardOf))))
+	if err != nil {
+		return nil, err
+	}
+	merged, shards, total := newHeader(), map[string]*header{}, &tally{}
 	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
 		shard := shardOf[name]
 		if shards[shard] == nil {
-			if shards[shard], err = f.readSibling(path, shard, safetensorsFormat); err != nil {
-				return nil, err
+			if shards[shard], err = readSafetensors(parts[shard], parts[shard].size, total); err != nil {
+				return nil, inFile("part "+shard, err)
 			}
 			maps.Copy(merged.metadata, shards[shard].metadata)
 		}
-		if merged.tensors[name] = shards[shard].tensors[name]; merged.tensors[name] == nil {
+		if merged.tensors[name] = shards[shard].find(name); merged.tensors[name] == nil {
 			return nil, fmt.Errorf("the index puts tensor %.200q in %.200q, which lacks it; download both again", name, shard)
 		}
 	}
@@ -182,12 +181,16 @@ func (f *File) readSplit(path string, given *header) (*header, error) {
 	if name == nil {
 		return nil, fmt.Errorf("this is one of %d parts, whose names must end as in -00001-of-%05d.gguf", count, count)
 	}
-	merged := newHeader()
+	merged, total := newHeader(), &tally{}
 	for i := range count {
 		partName := fmt.Sprintf("%s-%05d-of-%05d%s", name[1], i+1, count, name[4])
-		part, err := f.readSibling(path, partName, ggufFormat)
+		file, err := f.openSibling(path, partName, ggufFormat)
 		if err != nil {
 			return nil, err
+		}
+		part, err := readGGUF(file, file.size, total)
+		if err != nil {
+			return nil, inFile("part "+partName, err)
 		}
 		if number, err := part.count("split.no", i); err != nil || number != i {
 			return nil, fmt.Errorf("%q is not part %d of this model", partName, i+1)
@@ -201,8 +204,8 @@ func (f *File) readSplit(path string, given *header) (*header, error) {
 			}
 		}
 	}
-	if total, err := merged.count("split.tensors.count", len(merged.tensors)); err != nil || total != len(merged.tensors) {
-		return nil, fmt.Errorf("its parts hold %d tensors, not the %d that it lists", len(merged.tensors), total)
+	if listed, err := merged.count("split.tensors.count", len(merged.tensors)); err != nil || listed != len(merged.tensors) {
+		return nil, fmt.Errorf("its parts hold %d tensors, not the %d that it lists", len(merged.tensors), listed)
 	}
 	return merged, nil
 }

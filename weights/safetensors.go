@@ -1,6 +1,7 @@
 package weights
 
 import (
+	"bufio"
 	"encoding/binary"
 	"encoding/json"
 	"errors"
@@ -13,15 +14,21 @@ var safetensorsSizes = map[string]uint64{
 	"U32": 4, "I32": 4, "F32": 4, "U64": 8, "I64": 8, "F64": 8,
 }
 
-// readSafetensors reads a header: its length in 8 bytes, then a JSON object of tensors by name.
-func readSafetensors(source io.ReaderAt, size int64) (*header, error) {
+// safetensorsHeaderBytes reads the length that a file starts with.
+func safetensorsHeaderBytes(source io.ReaderAt) (uint64, error) {
 	var prefix [8]byte
-	if _, err := source.ReadAt(prefix[:], 0); err != nil {
+	_, err := source.ReadAt(prefix[:], 0)
+	return binary.LittleEndian.Uint64(prefix[:]), err
+}
+
+// readSafetensors reads a header: its length in 8 bytes, then a JSON object of tensors by name.
+func readSafetensors(source io.ReaderAt, size int64, total *tally) (*header, error) {
+	length, err := safetensorsHeaderBytes(source)
+	if err != nil {
 		return nil, cutOff(8, size)
 	}
-	length := binary.LittleEndian.Uint64(prefix[:])
-	if length > maxHeaderBytes {
-		return nil, fmt.Errorf("its header of %d bytes is past the limit of %d", length, maxHeaderBytes)
+	if err := total.add(tally{headerBytes: length}); err != nil {
+		return nil, err
 	}
 	dataStart := 8 + length
 	if dataStart > uint64(size) {
@@ -29,13 +36,16 @@ func readSafetensors(source io.ReaderAt, size int64) (*header, error) {
 	}
 
 	h, end := newHeader(), uint64(0)
-	decoder := json.NewDecoder(io.NewSectionReader(source, 8, int64(length)))
-	err := eachMember(decoder, func(name string) error {
+	r := newJSONReader(bufio.NewReader(io.NewSectionReader(source, 8, int64(length))))
+	err = r.eachMember(func(name string) error {
 		if name == "__metadata__" {
-			return h.readSafetensorsMetadata(decoder)
+			return h.readSafetensorsMetadata(r, total)
+		}
+		if err := total.add(tally{tensors: 1}); err != nil {
+			return err
 		}
 		var d safetensorsTensor
-		if err := decoder.Decode(&d); err != nil {
+		if err := r.Decode(&d); err != nil {
 			return fmt.Errorf("tensor %.200q: %w", name, err)
 		}
 		shape, err := d.check()
@@ -75,35 +85,21 @@ func (d *safetensorsTensor) check() (shape []int, err error) {
 }
 
 // readSafetensorsMetadata keeps the strings. The format allows nothing else, but some writers put more there.
-func (h *header) readSafetensorsMetadata(decoder *json.Decoder) error {
-	var values map[string]json.RawMessage
-	if err := decoder.Decode(&values); err != nil {
-		return fmt.Errorf("__metadata__: %w", err)
-	}
-	for key, raw := range values {
-		var s string
-		if json.Unmarshal(raw, &s) == nil {
-			h.metadata[key] = func() (decoded, error) { return decoded{kind: "string", strings: []string{s}}, nil }
+func (h *header) readSafetensorsMetadata(r *jsonReader, total *tally) error {
+	return r.eachMember(func(key string) error {
+		if err := total.add(tally{keys: 1}); err != nil {
+			return err
 		}
-	}
-	return nil
-}
-
-// eachMember walks a JSON object. read must consume the value of the member that it is given.
-func eachMember(decoder *json.Decoder, read func(name string) error) error {
-	if token, err := decoder.Token(); err != nil || token != json.Delim('{') {
-		return errors.New("it is not a JSON object")
-	}
-	for decoder.More() {
-		token, err := decoder.Token()
+		raw, err := r.value()
 		if err != nil {
-			return err
+			return fmt.Errorf("__metadata__: %w", err)
 		}
-		name, _ := token.(string) // the decoder allows no other key
-		if err := read(name); err != nil {
-			return err
+		if raw[0] == '"' {
+			h.metadata[key] = func(bool) (decoded, error) {
+				d := decoded{kind: "string", strings: []string{""}}
+				return d, json.Unmarshal(raw, &d.strings[0])
+			}
 		}
-	}
-	_, err := decoder.Token()
-	return err
+		return nil
+	})
 }

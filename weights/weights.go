@@ -1,28 +1,21 @@
 // Package weights reads model checkpoints: safetensors, whole or in shards, and
 // GGUF versions 2 and 3, whole or split.
 //
-// Opening reads only headers, and checks every size against the file. A header
-// may have up to 100 MB, and a checkpoint up to 262,144 tensors of rank 16 or
-// less, as many metadata keys, and 4,096 files.
+// Opening reads only headers, and checks every size against the file. A checkpoint may
+// have up to 4,096 files, and in all of them together 100 MB of headers, 262,144
+// tensors of rank 16 or less, and as many metadata keys.
 package weights
 
 import (
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
 	"os"
 	"slices"
 
-	"github.com/packmul/packmul/internal/gate"
-	"github.com/packmul/packmul/internal/text"
-	"github.com/packmul/packmul/tensor"
-)
-
-const (
-	maxHeaderBytes = 100_000_000
-	maxTensors     = 1 << 18
-	maxRank        = 16
-	maxFiles       = 4096
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/threads/gate"
 )
 
 // ErrNotFound means that a checkpoint has no tensor or metadata key of that name.
@@ -30,11 +23,10 @@ var ErrNotFound = errors.New("not found")
 
 // File is an open checkpoint. It is safe for concurrent use.
 type File struct {
-	path     string
-	parts    []*os.File
-	tensors  map[string]*entry
-	metadata map[string]metadataValue
-	reads    gate.Gate
+	path  string
+	parts []*os.File
+	header
+	reads gate.Gate
 }
 
 // Open opens a checkpoint: a safetensors or GGUF file, any part of a split GGUF,
@@ -70,57 +62,35 @@ type Tensor struct {
 
 // Describe returns a tensor's type and shape, without reading it.
 func (f *File) Describe(name string) (Tensor, error) {
-	e := f.tensors[name]
-	if e == nil {
-		return Tensor{}, f.notFound("tensor", name, f.Names())
+	e, err := f.entry(name)
+	if err != nil {
+		return Tensor{}, err
 	}
 	return Tensor{Type: e.Type, Shape: slices.Clone(e.Shape)}, nil
 }
 
-// Matrix reads a tensor of rank 2, which is [out, in] from either format. F32,
-// F16 and BF16 keep their type, and F64 becomes float32. The caller owns the memory.
-func (f *File) Matrix(name string) (tensor.Matrix, error) { return f.read(name, 2, "matrix") }
-
-// Vector reads a tensor of rank 1, of any type that Matrix reads, as float32.
-func (f *File) Vector(name string) ([]float32, error) {
-	m, err := f.read(name, 1, "vector")
-	if err != nil {
-		return nil, err
-	}
-	if m.DType() != tensor.Float32 {
-		m = m.Convert(tensor.Float32)
-	}
-	return tensor.Data[float32](m), nil
+// A notFoundError finds the nearest name only if it is printed, since callers also ask for what may be absent.
+type notFoundError struct {
+	file       *File
+	kind, name string
+	known      iter.Seq[string]
 }
 
-func (f *File) read(name string, rank int, kind string) (tensor.Matrix, error) {
-	if !f.reads.Enter() {
-		return tensor.Matrix{}, f.errorf("%w", os.ErrClosed)
+func (e *notFoundError) Unwrap() error { return ErrNotFound }
+
+func (e *notFoundError) Error() string {
+	hint := "there are none"
+	if known := slices.Sorted(e.known); len(known) > 0 {
+		hint = fmt.Sprintf("the nearest is %.200q", text.Nearest(e.name, known))
 	}
-	defer f.reads.Leave()
-	e := f.tensors[name]
-	if e == nil {
-		return tensor.Matrix{}, f.notFound("tensor", name, f.Names())
-	}
-	dtype, err := e.dtype()
-	if err == nil && len(e.Shape) != rank {
-		err = fmt.Errorf("is %s with shape %v, not a %s", e.Type, e.Shape, kind)
-	}
-	var m tensor.Matrix
-	if err == nil {
-		m, err = e.read(dtype)
-	}
-	if err != nil {
-		return tensor.Matrix{}, f.errorf("tensor %q %w", name, err)
-	}
-	return m, nil
+	return e.file.errorf("%s %q: %w; %s", e.kind, e.name, ErrNotFound, hint).Error()
 }
 
-func (f *File) notFound(kind, name string, known []string) error {
-	if len(known) == 0 {
-		return f.errorf("%s %q: %w; there are none", kind, name, ErrNotFound)
+func (f *File) entry(name string) (*entry, error) {
+	if e := f.find(name); e != nil {
+		return e, nil
 	}
-	return f.errorf("%s %q: %w; the nearest is %.200q", kind, name, ErrNotFound, text.Nearest(name, known))
+	return nil, &notFoundError{f, "tensor", name, maps.Keys(f.tensors)}
 }
 
 func (f *File) errorf(format string, args ...any) error {

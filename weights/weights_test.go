@@ -9,8 +9,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/checkpoint"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/testing/checkpoint"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/tensor"
 	"github.com/packmul/packmul/weights"
 )

@@ -37,7 +37,5 @@ jobs:
           path: ~/.cache/packmul/acl
           key: acl-${{ hashFiles('scripts/build-acl.sh') }}
       - run: sudo apt-get update && sudo apt-get install -y build-essential scons cmake ninja-build
-      # Ubuntu's apt knows no Debian mirror.
-      - run: scripts/build-acl.sh --source upstream
       - run: make build test-acl
       - run: bin/packmul bench -backends fallback,onednn -m 1,16,512 >>"$GITHUB_STEP_SUMMARY"

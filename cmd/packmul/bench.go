@@ -5,16 +5,14 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"maps"
 	"os"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/packmul/packmul/internal/bench"
-	"github.com/packmul/packmul/internal/chart"
+	"github.com/packmul/packmul/cmd/packmul/internal/bench"
+	"github.com/packmul/packmul/cmd/packmul/internal/chart"
 	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/tensor"
 	"github.com/packmul/packmul/weights"
 )
 
@@ -70,7 +68,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 				return err
 			}
 			defer closeAll(file)
-			layers, err := layersOf(file, true, in.stderr)
+			layers, err := layersOf(file, *model, true, in.stderr)
 			if err != nil {
 				return fmt.Errorf("%s: %w", *model, err)
 			}
@@ -124,45 +122,6 @@ func parsePeer(name string) ([]bench.Peer, error) {
 		return nil, fmt.Errorf("%q is not one of %s (onednn needs a build with -tags acl)", name, names)
 	}
 	return nil, nil
-}
-
-// layersOf returns the matrices, or with distinct one of each shape and type.
-// It leaves out tables that are looked up, not multiplied.
-func layersOf(file *weights.File, distinct bool, notes io.Writer) (layers []bench.Layer, err error) {
-	seen, unreadable := map[string]bool{}, map[string]bool{}
-	for _, name := range file.Names() {
-		t, err := file.Describe(name)
-		if err != nil {
-			return nil, err
-		}
-		kind := fmt.Sprint(t)
-		if len(t.Shape) != 2 || slices.Contains(t.Shape, 0) || seen[kind] || isEmbedding(name) {
-			continue
-		}
-		if !slices.Contains([]string{"F32", "F16", "BF16", "F64"}, t.Type) {
-			unreadable[fmt.Sprintf("%q", t.Type)] = true
-			continue
-		}
-		seen[kind] = distinct
-		layers = append(layers, bench.Layer{
-			Name: strings.TrimSuffix(name, ".weight"), N: t.Shape[0], K: t.Shape[1],
-			Load: func() (tensor.Matrix, error) { return file.Matrix(name) },
-		})
-	}
-	types := strings.Join(slices.Sorted(maps.Keys(unreadable)), ", ")
-	switch {
-	case len(layers) == 0 && types != "":
-		return nil, fmt.Errorf("its matrices have type %s; use an unquantized checkpoint, in F32, F16 or BF16", types)
-	case len(layers) == 0:
-		return nil, errors.New("it holds no matrix to time")
-	case types != "":
-		fmt.Fprintf(notes, "leaving out the matrices of type %s\n", types)
-	}
-	return layers, nil
-}
-
-func isEmbedding(name string) bool {
-	return strings.Contains(name, "embd") || strings.Contains(name, "embed_tokens") || strings.HasSuffix(name, "embeddings.weight")
 }
 
 func defineCompare(*flag.FlagSet) func(*invocation) error {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/loadgen"
 )
 

@@ -8,7 +8,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/packmul/packmul/internal/bench"
+	"github.com/packmul/packmul/cmd/packmul/internal/bench"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )

@@ -13,12 +13,11 @@ import (
 	"github.com/klauspost/cpuid/v2"
 
 	"github.com/packmul/packmul/acl"
-	"github.com/packmul/packmul/internal/armcpu"
-	"github.com/packmul/packmul/internal/bench"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/sched"
-	"github.com/packmul/packmul/internal/text"
-	"github.com/packmul/packmul/internal/topology"
+	"github.com/packmul/packmul/cmd/packmul/internal/bench"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/threads/sched"
+	"github.com/packmul/packmul/internal/threads/topology"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
@@ -108,14 +107,11 @@ func describeMachine(w io.Writer) error {
 func features() string {
 	var names []string
 	for _, id := range []cpuid.FeatureID{
-		cpuid.AVX2, cpuid.FMA3, cpuid.F16C, cpuid.AVX512F, cpuid.AVX512BF16, cpuid.AMXBF16, cpuid.ASIMD, cpuid.ASIMDHP, cpuid.SVE,
+		cpuid.AVX2, cpuid.FMA3, cpuid.F16C, cpuid.AVX512F, cpuid.AVX512BF16, cpuid.AMXBF16, cpuid.ASIMD, cpuid.ASIMDHP, cpuid.SVE, cpuid.BF16,
 	} {
 		if cpuid.CPU.Has(id) {
 			names = append(names, id.String())
 		}
-	}
-	if armcpu.Detect().BF16 {
-		names = append(names, "BF16")
 	}
 	if names == nil {
 		return "none that packmul uses"
@@ -127,8 +123,8 @@ func describeTopology(w io.Writer, machine topology.Machine) {
 	groups := map[string][]topology.Core{}
 	for _, core := range machine.Cores {
 		name := fmt.Sprint("NUMA node ", core.Node)
-		if core.Efficient {
-			name += ", efficiency"
+		if core.Class != topology.Performance {
+			name += ", " + core.Class.String()
 		}
 		groups[name] = append(groups[name], core)
 	}

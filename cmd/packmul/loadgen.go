@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/packmul/packmul/internal/bench"
-	"github.com/packmul/packmul/internal/chart"
-	"github.com/packmul/packmul/internal/text"
+	"github.com/packmul/packmul/cmd/packmul/internal/bench"
+	"github.com/packmul/packmul/cmd/packmul/internal/chart"
+	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/loadgen"
 	"github.com/packmul/packmul/tensor"
@@ -135,7 +135,7 @@ func (f *loadgenFlags) run(in *invocation) error {
 	if err != nil {
 		return err
 	}
-	s, closeService, err := f.startService(settings, in.stderr)
+	s, closeService, err := f.startService(in.ctx, settings, in.stderr)
 	defer closeService()
 	if err != nil {
 		return err

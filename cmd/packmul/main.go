@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/packmul/packmul/internal/text"
+	"github.com/packmul/packmul/internal/files/text"
 )
 
 type command struct {

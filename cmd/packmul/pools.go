@@ -4,6 +4,7 @@ import (
 	"flag"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -29,10 +30,10 @@ func definePoolFlags(flags *flag.FlagSet, sweep bool) *poolFlags {
 		return l
 	}
 	f := &poolFlags{
-		threads:      listFlag(flags, "threads", "", "`number` of threads (default one for each core)", between(0, 4096)),
-		batchThreads: listFlag(flags, "threads-batch", "", "`number` of threads for more than one row (default as -threads)", between(0, 4096)),
+		threads:      listFlag(flags, "threads", "", "`number` of threads (default one for each core)", parseThreads),
+		batchThreads: listFlag(flags, "threads-batch", "", "`number` of threads for more than one row (default as -threads)", parseThreads),
 		masks:        listFlag(flags, "cpu-mask", "", "CPUs to run on, as a hexadecimal `mask`", parseMask),
-		ranges:       listFlag(flags, "cpu-range", "", "CPUs to run on, as `lo-hi`", cpus.Parse),
+		ranges:       listFlag(flags, "cpu-range", "", "CPUs to run on, as `lo-hi`", parseRange),
 		strict:       switchFlag("cpu-strict", "pin each thread to one CPU (0 or 1)"),
 		poll:         listFlag(flags, "poll", "50", "`level` from 0 to 100: idle threads spin for 10 µs times this", between(0, 100)),
 		priority:     listFlag(flags, "prio", "normal", "`priority`: low (-1), normal (0), medium (1), high (2) or realtime (3)", parsePriority),
@@ -43,8 +44,32 @@ func definePoolFlags(flags *flag.FlagSet, sweep bool) *poolFlags {
 	return f
 }
 
+// parseThreads takes any number below 1 to mean the default, as llama.cpp does.
+func parseThreads(s string) (int, error) {
+	if n, err := strconv.Atoi(s); err == nil && n < 0 {
+		return 0, nil
+	}
+	return between(0, 4096)(s)
+}
+
+// parseMask takes a mask of zeros to mean none.
 func parseMask(s string) (cpus.Set, error) {
-	return cpus.Parse("0x" + strings.TrimPrefix(strings.ToLower(s), "0x"))
+	digits := strings.TrimPrefix(strings.ToLower(s), "0x")
+	if digits != "" && strings.Trim(digits, "0") == "" {
+		return cpus.Set{}, nil
+	}
+	return cpus.Parse("0x" + digits)
+}
+
+// parseRange lets either end of a range be open.
+func parseRange(s string) (cpus.Set, error) {
+	if strings.HasPrefix(s, "-") {
+		s = "0" + s
+	}
+	if strings.HasSuffix(s, "-") {
+		s += strconv.Itoa(slices.Max(cpus.Allowed().List()))
+	}
+	return cpus.Parse(s)
 }
 
 func parsePriority(s string) (pool.Priority, error) {

@@ -2,6 +2,8 @@ package main
 
 import (
 	"bytes"
+	"context"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -12,10 +14,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/acl"
-	"github.com/packmul/packmul/internal/checkpoint"
-	"github.com/packmul/packmul/internal/npy"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/cmd/packmul/internal/npy"
+	"github.com/packmul/packmul/internal/testing/checkpoint"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/tensor"
+	"github.com/packmul/packmul/weights"
 )
 
 type outcome struct {
@@ -36,15 +39,25 @@ func succeed(t *testing.T, args ...string) outcome {
 	return o
 }
 
-func readArray(t *testing.T, path string) npy.Array {
+type array struct {
+	Shape []int
+	Data  []float32
+}
+
+func readArray(t *testing.T, path string) array {
 	t.Helper()
-	x, err := readInput(path)
+	file, err := os.Open(path)
 	require.NoError(t, err)
-	return x
+	defer closeAll(file)
+	x, err := openInput(file)
+	require.NoError(t, err)
+	a := array{x.Shape(), make([]float32, x.RowsLeft()*x.Width())}
+	require.NoError(t, x.ReadRows(a.Data))
+	return a
 }
 
 // runOn returns the result of packmul run, and what it said.
-func runOn(t *testing.T, weights, layers, input string, more ...string) (npy.Array, string) {
+func runOn(t *testing.T, weights, layers, input string, more ...string) (array, string) {
 	t.Helper()
 	output := filepath.Join(t.TempDir(), "y.npy")
 	o := succeed(t, append([]string{"run", "-weights", weights, "-layers", layers, "-input", input, "-output", output}, more...)...)
@@ -82,9 +95,12 @@ func inputFile(t *testing.T, data []float32, shape ...int) string {
 
 func TestRun(t *testing.T) {
 	model, x := smallModel(t), inputFile(t, []float32{1, 1, 1, 0, 0, -1}, 2, 1, 3)
-	for _, flags := range []string{"", "-threads 1 -threads-batch 2 -reserve=0 -poll 0 -prio -1", "-cpu-strict 1 -reserve -threads 1", "-cpu-range 0-8191"} {
+	for _, flags := range []string{
+		"", "-threads 1 -threads-batch 2 -reserve=0 -poll 0 -prio -1", "-cpu-strict 1 -reserve -threads 1", "-cpu-range 0-8191",
+		"-threads -1 -threads-batch -1 -cpu-range 0- -cpu-mask 0x0", "-cpu-range -8191",
+	} {
 		y, _ := runOn(t, model, "a:relu, b", x, strings.Fields(flags)...)
-		assert.Equal(t, npy.Array{Shape: []int{2, 1, 1}, Data: []float32{32, 34}}, y, flags)
+		assert.Equal(t, array{Shape: []int{2, 1, 1}, Data: []float32{32, 34}}, y, flags)
 	}
 	y, _ := runOn(t, model, "gpt.weight", inputFile(t, slices.Repeat([]float32{1, 1, 1}, 2500), 2500, 3), "-transposed")
 	assert.Equal(t, slices.Repeat([]float32{6, -6}, 2500), y.Data)
@@ -134,11 +150,11 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 		switch entry.Name() {
 		case "x-1d.npy":
-			expected = npy.Array{Shape: []int{37}, Data: want.Data[:37]}
+			expected = array{Shape: []int{37}, Data: want.Data[:37]}
 		case "x-3d.npy":
 			expected.Shape = []int{2, 3, 37}
 		case "x-no-rows.npy":
-			expected = npy.Array{Shape: []int{0, 37}, Data: []float32{}}
+			expected = array{Shape: []int{0, 37}, Data: []float32{}}
 		case "transposed.safetensors":
 			refuse(t, "-transposed", weights, "fc", input)
 			flags = []string{"-transposed"}
@@ -154,4 +170,53 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 	}
 	refuse(t, "complex numbers", model, "fc", in("refuse/x-complex.npy"))
 	refuse(t, "takes 53 inputs", model, "fc", in("refuse/x-wrong-width.npy"))
+}
+
+func TestLayersByAnyNameAndRank(t *testing.T) {
+	values := tensor.Of(2, 2, []float32{1, 2, 3, 4})
+	model := testkit.Write(t, t.TempDir(), "m", checkpoint.Safetensors(0, checkpoint.Of("conv.weight", values, 2, 2, 1, 1),
+		checkpoint.Of("kernel", values), checkpoint.Of("in_proj_weight", values), checkpoint.Of("in_proj_bias", values.Slice(0, 1, 0, 2), 2)))
+	for name, want := range map[string][]float32{"conv": {3, 7}, "kernel": {3, 7}, "in_proj_weight": {4, 9}} {
+		y, _ := runOn(t, model, name, inputFile(t, []float32{1, 1}, 1, 2))
+		assert.Equal(t, want, y.Data, name)
+	}
+}
+
+func TestKnownFaultyFiles(t *testing.T) {
+	for _, c := range [][2]string{{"shapes.safetensors", "conv"}, {"shapes.safetensors", "kernel"}, {"tied.safetensors", "embed"}, {"stale-index", "fc"}} {
+		y, _ := runOn(t, testkit.Shared(t, "faults/"+c[0]), c[1], testkit.Shared(t, "faults/x.npy"))
+		assert.Equal(t, []float32{3, 7}, y.Data, c)
+	}
+}
+
+func TestLargeInputGoesInBatchesAndCanBeInterrupted(t *testing.T) {
+	if testing.Short() {
+		t.Skip("this input is too large for -short")
+	}
+	const rows, width = 1 << 16, 1024
+	dir, x := t.TempDir(), inputFile(t, nil, rows, width)
+	require.NoError(t, os.Truncate(x, 128+4*rows*width))
+	model := testkit.Write(t, dir, "m", checkpoint.Safetensors(0, checkpoint.Of("a.weight", tensor.New(tensor.Float32, 2, width))))
+	assert.Less(t, testkit.Allocated(func() { runOn(t, model, "a", x) }), 64<<20)
+
+	ctx, cancel := context.WithCancel(t.Context())
+	cancel()
+	output := filepath.Join(dir, "y.npy")
+	assert.Equal(t, 1, dispatch(ctx, []string{"run", "-weights", model, "-layers", "a", "-input", x, "-output", output}, io.Discard, io.Discard))
+	assert.NoFileExists(t, output)
+}
+
+func TestModelSaysWhatItRuns(t *testing.T) {
+	dir, m := t.TempDir(), tensor.New(tensor.Float32, 8, 2)
+	testkit.Write(t, dir, "config.json", []byte(`{"num_experts_per_tok": 2}`))
+	file, err := weights.Open(testkit.Write(t, dir, "model.safetensors", checkpoint.Safetensors(0,
+		checkpoint.Of("model.embed_tokens.weight", m), checkpoint.Of("a.experts.up", m, 4, 2, 2), checkpoint.Of("conv.weight", m, 2, 2, 2, 2),
+		checkpoint.Of("b.experts.0.w.weight", m), checkpoint.Of("b.experts.1.w.weight", m), checkpoint.Of("b.experts.2.w.weight", m))))
+	require.NoError(t, err)
+	defer closeAll(file)
+	var notes strings.Builder
+	layers, err := layersOf(file, dir, false, &notes)
+	require.NoError(t, err)
+	assert.Len(t, layers, 5)
+	assert.Regexp(t, `(?s)as the output layer.*2 experts of each block.*other experts: 3.*convolutions: 1`, notes.String())
 }

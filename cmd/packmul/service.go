@@ -9,7 +9,8 @@ import (
 
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/packmul/packmul/internal/bench"
+	"github.com/packmul/packmul/cmd/packmul/internal/bench"
+	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/loadgen"
 	"github.com/packmul/packmul/tensor"
@@ -40,7 +41,7 @@ func (s *service) addStream(pools linear.Options) {
 	rows := s.batch * s.sampleRows
 	s.streams = append(s.streams, &stream{
 		pools:   pools,
-		input:   tensor.Data[float32](bench.Generate(tensor.Float32, rows, widest, 1)),
+		input:   tensor.Data[float32](measure.Generate(tensor.Float32, rows, widest, 1)),
 		outputs: [2][]float32{make([]float32, rows*widest), make([]float32, rows*widest)},
 	})
 }

@@ -2,10 +2,11 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"io"
 
-	"github.com/packmul/packmul/internal/bench"
+	"github.com/packmul/packmul/cmd/packmul/internal/bench"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/loadgen"
 	"github.com/packmul/packmul/pool"
@@ -13,7 +14,7 @@ import (
 )
 
 // startService loads the layers and starts the streams' pools. Call closeService even after an error.
-func (f *loadgenFlags) startService(settings loadgen.Settings, warnings io.Writer) (s *service, closeService func(), err error) {
+func (f *loadgenFlags) startService(ctx context.Context, settings loadgen.Settings, warnings io.Writer) (s *service, closeService func(), err error) {
 	const offlineBatch, multiStreamBatch = 64, 8
 	s = &service{chained: f.layers.given, sampleRows: f.rows.first(), merge: f.batch.given}
 	s.batch = cmp.Or(f.batch.first(), map[loadgen.Scenario]int{
@@ -44,7 +45,7 @@ func (f *loadgenFlags) startService(settings loadgen.Settings, warnings io.Write
 
 	opts := pools[0]
 	opts.Backend, opts.BF16Math = f.backend.first(), f.bf16Math
-	if s.stack, err = f.loadLayers(opts, warnings); err != nil {
+	if s.stack, err = f.loadLayers(ctx, opts, warnings); err != nil {
 		return s, closeService, err
 	}
 	for _, layer := range s.stack {
@@ -58,9 +59,9 @@ func (f *loadgenFlags) startService(settings loadgen.Settings, warnings io.Write
 	return s, closeService, nil
 }
 
-func (f *loadgenFlags) loadLayers(opts linear.Options, warnings io.Writer) (stack []*linear.Layer, err error) {
+func (f *loadgenFlags) loadLayers(ctx context.Context, opts linear.Options, warnings io.Writer) (stack []*linear.Layer, err error) {
 	if f.layers.given {
-		return loadStack(f.model, f.layers.values, f.transposed, opts)
+		return loadStack(ctx, f.model, f.layers.values, f.transposed, opts)
 	}
 	layers, err := bench.Preset(f.preset)
 	if err != nil {
@@ -73,7 +74,7 @@ func (f *loadgenFlags) loadLayers(opts linear.Options, warnings io.Writer) (stac
 			return nil, err
 		}
 		defer closeAll(file)
-		if layers, err = layersOf(file, false, warnings); err != nil {
+		if layers, err = layersOf(file, f.model, false, warnings); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.model, err)
 		}
 		if !f.dtype.given {

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -41,7 +43,7 @@ func transposedHint(wouldFit, transposed bool) string {
 }
 
 // loadStack packs the named layers of a checkpoint, each of which feeds the next.
-func loadStack(path string, names []layerName, transposed bool, opts linear.Options) (stack []*linear.Layer, err error) {
+func loadStack(ctx context.Context, path string, names []layerName, transposed bool, opts linear.Options) (stack []*linear.Layer, err error) {
 	file, err := weights.Open(path)
 	if err != nil {
 		return nil, err
@@ -50,7 +52,7 @@ func loadStack(path string, names []layerName, transposed bool, opts linear.Opti
 	for i, name := range names {
 		opts.Activation = name.activation
 		layer, err := loadLayer(file, name.name, transposed, opts)
-		if err != nil {
+		if err = cmp.Or(err, ctx.Err()); err != nil {
 			closeAll(stack...)
 			return nil, err
 		}
@@ -64,26 +66,46 @@ func loadStack(path string, names []layerName, transposed bool, opts linear.Opti
 	return stack, nil
 }
 
-func loadLayer(file *weights.File, name string, transposed bool, opts linear.Options) (*linear.Layer, error) {
-	// People also give the tensor's whole name, as packmul info lists it.
-	if _, err := file.Describe(name); err == nil {
-		name = strings.TrimSuffix(name, ".weight")
+// tensorsOf returns the names of a layer's weight and bias. People also give the weight's whole name, as packmul info lists it.
+func tensorsOf(file *weights.File, name string) (weight, bias string) {
+	weight = strings.TrimSuffix(name, ".weight") + ".weight"
+	if has(file, name) && !has(file, weight) {
+		weight = name
 	}
-	w, err := file.Matrix(name + ".weight")
+	for _, ending := range []string{"weight", "kernel"} {
+		if stem, ok := strings.CutSuffix(weight, ending); ok {
+			return weight, stem + "bias"
+		}
+	}
+	return weight, weight + ".bias"
+}
+
+func has(file *weights.File, name string) bool {
+	_, err := file.Describe(name)
+	return err == nil
+}
+
+func loadLayer(file *weights.File, name string, transposed bool, opts linear.Options) (*linear.Layer, error) {
+	weightName, biasName := tensorsOf(file, name)
+	read := file.Matrix
+	if t, err := file.Describe(weightName); err == nil && len(t.Shape) > 2 {
+		read = file.Flattened
+	}
+	w, err := read(weightName)
 	if err != nil {
 		return nil, err
 	}
 	if transposed {
 		w = w.T()
 	}
-	bias, err := file.Vector(name + ".bias")
+	bias, err := file.Vector(biasName)
 	switch {
 	case errors.Is(err, weights.ErrNotFound):
 	case err != nil:
 		return nil, err
 	case len(bias) != w.Rows():
-		return nil, fmt.Errorf("%s.bias has %d values, but %[1]s.weight has %[3]d outputs and %d inputs%s",
-			name, len(bias), w.Rows(), w.Cols(), transposedHint(len(bias) == w.Cols(), transposed))
+		return nil, fmt.Errorf("%s has %d values, but %s has %d outputs and %d inputs%s",
+			biasName, len(bias), weightName, w.Rows(), w.Cols(), transposedHint(len(bias) == w.Cols(), transposed))
 	}
 	return linear.New(w, bias, &opts)
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/stretchr/testify/require"
 	"gonum.org/v1/gonum/floats"
 
-	"github.com/packmul/packmul/internal/atomicfile"
-	"github.com/packmul/packmul/internal/bench"
-	"github.com/packmul/packmul/internal/checkpoint"
-	"github.com/packmul/packmul/internal/testkit"
+	"github.com/packmul/packmul/internal/files/atomicfile"
+	"github.com/packmul/packmul/internal/testing/checkpoint"
+	"github.com/packmul/packmul/internal/testing/measure"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
@@ -232,7 +232,7 @@ func TestModelsThatCannotRunAreRefusedByName(t *testing.T) {
 // BenchmarkTinyLlama measures the hardware's limits before and after each run.
 func BenchmarkTinyLlama(b *testing.B) {
 	m, _ := load(b, checkpoint.TinyLlama)
-	limits, err := bench.NewLimits()
+	limits, err := measure.NewLimits()
 	require.NoError(b, err)
 	if limits == nil {
 		b.Skip("there is no assembly to measure the limits with")
@@ -244,23 +244,23 @@ func BenchmarkTinyLlama(b *testing.B) {
 			var rates, ofPeak, ofReads []float64
 			for b.Loop() {
 				var peaks, reads []float64
-				measure := func() {
+				probe := func() {
 					for range 5 {
 						gflops, gbps, err := limits.Measure(test.pool(m))
 						require.NoError(b, err)
 						peaks, reads = append(peaks, gflops), append(reads, gbps)
 					}
 				}
-				measure()
+				probe()
 				took, err := test.time(m)
 				require.NoError(b, err)
-				measure()
+				probe()
 				rates = append(rates, float64(test.tokens)/took.Seconds())
-				ofPeak, ofReads = append(ofPeak, flops/float64(took)/bench.Median(peaks)), append(ofReads, bytes/float64(took)/bench.Median(reads))
+				ofPeak, ofReads = append(ofPeak, flops/float64(took)/measure.Median(peaks)), append(ofReads, bytes/float64(took)/measure.Median(reads))
 			}
-			b.ReportMetric(bench.Median(rates), "t/s")
-			b.ReportMetric(100*bench.Median(ofPeak), "%-of-FMA-peak")
-			b.ReportMetric(100*bench.Median(ofReads), "%-of-reads")
+			b.ReportMetric(measure.Median(rates), "t/s")
+			b.ReportMetric(100*measure.Median(ofPeak), "%-of-FMA-peak")
+			b.ReportMetric(100*measure.Median(ofReads), "%-of-reads")
 		})
 	}
 }

@@ -30,9 +30,21 @@ func (f *poolFlags) define(flags *flag.FlagSet) {
 	}
 	flags.IntVar(&f.Threads, "threads", 0, "threads for generating (default one for each core)")
 	flags.IntVar(&f.batchThreads, "threads-batch", 0, "threads for the prompt (default as -threads)")
-	flags.Func("cpu-range", "CPUs to run on, as `lo-hi`", addCPUs)
+	flags.Func("cpu-range", "CPUs to run on, as `lo-hi`", func(span string) error {
+		if strings.HasPrefix(span, "-") {
+			span = "0" + span
+		}
+		if strings.HasSuffix(span, "-") {
+			span += strconv.Itoa(slices.Max(cpus.Allowed().List()))
+		}
+		return addCPUs(span)
+	})
 	flags.Func("cpu-mask", "CPUs to run on, as a hexadecimal `mask`", func(mask string) error {
-		return addCPUs("0x" + strings.TrimPrefix(strings.ToLower(mask), "0x"))
+		digits := strings.TrimPrefix(strings.ToLower(mask), "0x")
+		if digits != "" && strings.Trim(digits, "0") == "" {
+			return nil // no mask, as in llama.cpp
+		}
+		return addCPUs("0x" + digits)
 	})
 	flags.BoolVar(&f.Pin, "cpu-strict", false, "pin each thread to one CPU")
 	flags.BoolVar(&f.Reserve, "reserve", false, "reserve the threads' cores")
@@ -65,6 +77,7 @@ func (f *poolFlags) open(stderr io.Writer) (rows, batches *pool.Pool, err error)
 	if f.poll < 0 || f.poll > 100 {
 		return nil, nil, fmt.Errorf("-poll must be from 0 to 100, not %d", f.poll)
 	}
+	f.Threads, f.batchThreads = max(f.Threads, 0), max(f.batchThreads, 0)
 	smaller, larger := f.Options, f.Options
 	smaller.Poll = cmp.Or(time.Duration(f.poll)*10*time.Microsecond, -1)
 	larger.Poll, larger.Threads = smaller.Poll, cmp.Or(f.batchThreads, f.Threads)

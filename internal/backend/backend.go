@@ -4,9 +4,9 @@ package backend
 import (
 	"errors"
 
-	"github.com/packmul/packmul/internal/crew"
-	"github.com/packmul/packmul/internal/kernel"
-	"github.com/packmul/packmul/internal/view"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
 )
 
 // ErrUnsupported is linear.ErrUnsupported.
@@ -33,6 +33,7 @@ type Call struct {
 // State is a layer's part of linear.Info.
 type State struct {
 	Kernel      string
+	Note        string // to follow the reason for the backend
 	PackedBytes int64
 	Packs       int
 }

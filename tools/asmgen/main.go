@@ -1,4 +1,4 @@
-// Asmgen writes the assembly of internal/kernel, and the Go tables that list it.
+// Asmgen writes the assembly of internal/engine/kernel, and the Go tables that list it.
 //
 // Every routine has a fixed plan for its registers, and avo knows neither
 // Arm nor VDPBF16PS, so the generator prints text.

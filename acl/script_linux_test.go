@@ -1,0 +1,79 @@
+package acl_test
+
+import (
+	"maps"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+// build runs scripts/build-acl.sh on a pretended Arm machine, whose only tools are
+// the basic ones and the given stand-ins. It returns what was said, and the folder.
+func build(t *testing.T, standIns map[string]string, args ...string) (said, prefix string, err error) {
+	if testing.Short() {
+		t.Skip("the script waits a second for each step, which is too slow for -short")
+	}
+	t.Parallel()
+	bin, prefix := t.TempDir(), filepath.Join(t.TempDir(), "acl")
+	for _, name := range strings.Fields("bash cat cp cut dirname env getconf grep mkdir mv rm sed sleep tail touch wc chmod") {
+		path, err := exec.LookPath(name)
+		require.NoError(t, err)
+		require.NoError(t, os.Symlink(path, filepath.Join(bin, name)))
+	}
+	tools := map[string]string{
+		"uname": `[[ $1 == -s ]] && echo Linux || echo aarch64`, "gcc": "", "g++": "", "ninja": "", "tar": "", "xz": "", "sha256sum": "",
+		"git":   `mkdir -p "${@: -1}"/{arm_compute,support,include/half}; echo has_stateless_impl >"${@: -1}/arm_compute/h"`,
+		"scons": `mkdir build; touch build/libarm_compute-static.a`, "cmake": `echo "$@"`, "go": builds("echo The numbers are right."),
+	}
+	maps.Copy(tools, standIns)
+	for name, body := range tools {
+		require.NoError(t, os.WriteFile(filepath.Join(bin, name), []byte("#!"+bin+"/bash\n"+body+"\n"), 0o700))
+	}
+	script := exec.CommandContext(t.Context(), filepath.Join(bin, "bash"), append([]string{"../scripts/build-acl.sh", "--prefix", prefix}, args...)...)
+	script.Env = []string{"PATH=" + bin}
+	output, err := script.CombinedOutput()
+	return string(output), prefix, err
+}
+
+// builds returns a stand-in for go build, whose program runs a command.
+func builds(command string) string { return `echo '` + command + `' >"$7"; chmod +x "$7"` }
+
+func TestRouteWithoutADebianMirror(t *testing.T) {
+	for name, standIns := range map[string]map[string]string{
+		"no apt": nil, "Ubuntu": {"apt-get": `[[ $* == *"Label: Debian"* ]] || echo file:///ubuntu`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			said, prefix, err := build(t, standIns)
+			require.NoError(t, err, said)
+			assert.Contains(t, said, "The numbers are right")
+			assert.FileExists(t, filepath.Join(prefix, "env"))
+			configured, err := os.ReadFile(filepath.Join(prefix, "log", "compile-onednn.log"))
+			require.NoError(t, err)
+			assert.Contains(t, string(configured), "-DACL_INCLUDE_DIR="+prefix+"/src/acl ")
+		})
+	}
+}
+
+func TestDebianIsTheDefaultWhereAptKnowsIt(t *testing.T) {
+	said, _, err := build(t, map[string]string{"apt-get": "echo file:///debian"})
+	require.Error(t, err)
+	assert.Regexp(t, `(?s)orig.tar.xz did not arrive.*--source upstream`, said)
+}
+
+func TestAskingForDebianWithoutAMirror(t *testing.T) {
+	said, _, err := build(t, nil, "--source", "debian")
+	require.Error(t, err)
+	assert.Contains(t, said, "leave it out")
+}
+
+func TestBuildThatFailsItsProofHasNoEnv(t *testing.T) {
+	said, prefix, err := build(t, map[string]string{"go": builds("echo ACL does not take the layer; exit 1")})
+	require.Error(t, err)
+	assert.Contains(t, said, "ACL does not take the layer")
+	assert.NoFileExists(t, filepath.Join(prefix, "env"))
+}

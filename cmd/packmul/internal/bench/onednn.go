@@ -1,0 +1,195 @@
+//go:build acl && !noacl
+
+package bench
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/packmul/packmul/acl"
+	"github.com/packmul/packmul/cgo"
+	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/prepack"
+	"github.com/packmul/packmul/tensor"
+)
+
+func linkedPeers() []Peer {
+	if cgo.HasACL && !acl.Supported() {
+		return nil
+	}
+	return []Peer{{"onednn", loadOneDNN}}
+}
+
+// onednnPeer is oneDNN at its best, without the bridge: the primitive and x are
+// made beforehand, the weights are on huge pages in the faster of two formats,
+// and all the calls of a sample come from one thread, with no hand-off.
+type onednnPeer struct {
+	w    tensor.Matrix
+	opts linear.Options
+	crew *crew.Crew
+	best *onednnPlan
+}
+
+type onednnPlan struct {
+	turns
+	matmul   *dnnl.Matmul
+	operands dnnl.Operands
+	stores   []packed.Store
+	weights  []mem.Ptr
+}
+
+func loadOneDNN(w tensor.Matrix, opts linear.Options) (engine, error) {
+	_, err := cgo.Start()
+	return &onednnPeer{w: w, opts: opts}, err
+}
+
+func (o *onednnPeer) onThread(task func(dnnl.Team) error) error {
+	return o.crew.Lend(func(t *crew.Thread) error {
+		threads, pins := t.Team()
+		return task(dnnl.Team{Threads: threads, Pins: pins})
+	})
+}
+
+func (o *onednnPeer) prepare(y, x tensor.Matrix) error {
+	o.close()
+	o.crew = crew.Of(PoolFor(o.opts, x.Rows()))
+	return o.onThread(func(team dnnl.Team) error {
+		shape, matmuls, err := o.candidates(x.Rows(), team.Threads)
+		if err != nil {
+			return err
+		}
+		input, w := view.Matrix(x.Convert(tensor.DType(shape.Input))), o.w
+		if w.DType() != tensor.DType(shape.Weights) {
+			w = w.Convert(tensor.DType(shape.Weights))
+		}
+		var plans []*onednnPlan
+		for _, matmul := range matmuls {
+			plan := &onednnPlan{matmul: matmul, operands: dnnl.Operands{
+				Y: mem.Start(tensor.Data[float32](y)), X: input.Ptr(0, 0), Scratch: mem.Start(mem.Aligned(matmul.ScratchBytes)),
+			}}
+			plans = append(plans, plan)
+			err = errors.Join(err, plan.pack(team, w))
+		}
+		if err == nil {
+			o.best, err = fastest(team, plans)
+		}
+		for _, plan := range plans {
+			if plan != o.best {
+				plan.free()
+			}
+		}
+		if err == nil {
+			_, err = o.best.time(team, 1)
+		}
+		return err
+	})
+}
+
+// candidates returns the primitive with oneDNN's own format for m rows, and the
+// one with its format for 128 rows, which can be faster.
+func (o *onednnPeer) candidates(m, threads int) (dnnl.Shape, []*dnnl.Matmul, error) {
+	types := [][2]view.DType{{view.Float32, view.DType(o.w.DType())}, {view.Float32, view.Float32}}
+	if o.opts.BF16Math {
+		types = slices.Insert(types, 0, [2]view.DType{view.BFloat16, view.BFloat16})
+	}
+	for _, pair := range types {
+		shape := dnnl.Shape{M: m, N: o.w.Rows(), K: o.w.Cols(), Input: pair[0], Weights: pair[1], Threads: threads}
+		own, err := cgo.NewMatmul(shape)
+		if err != nil {
+			continue
+		}
+		if own.IsReference() {
+			cgo.Free(own)
+			continue
+		}
+		matmuls, tall := []*dnnl.Matmul{own}, shape
+		tall.M = 128
+		if typical, err := cgo.NewMatmul(tall); err == nil {
+			shape.Layout = typical.Layout
+			if typical.Format != own.Format {
+				if other, err := cgo.NewMatmul(shape); err == nil {
+					matmuls = append(matmuls, other)
+				}
+			}
+			cgo.Free(typical)
+		}
+		return shape, matmuls, nil
+	}
+	return dnnl.Shape{}, nil, errNotApplicable
+}
+
+func fastest(team dnnl.Team, plans []*onednnPlan) (*onednnPlan, error) {
+	const rounds, sample = 3, 20 * time.Millisecond
+	best, shortest := plans[0], time.Duration(0)
+	for round := 0; round < rounds && len(plans) > 1; round++ {
+		for _, plan := range plans {
+			var total time.Duration
+			calls := 0
+			for ; total < sample; calls++ {
+				took, err := plan.time(team, 1)
+				if err != nil {
+					return nil, err
+				}
+				total += took
+			}
+			if each := total / time.Duration(calls); shortest == 0 || each < shortest {
+				best, shortest = plan, each
+			}
+		}
+	}
+	return best, nil
+}
+
+func (p *onednnPlan) pack(team dnnl.Team, w tensor.Matrix) error {
+	source := view.Matrix(w)
+	plain, err := cgo.PlainLayout(source)
+	if err != nil {
+		return err
+	}
+	for range copiesOf(w) {
+		store, err := prepack.New(p.matmul.Format, func(dst *packed.Weights) error {
+			p.weights = append(p.weights, dst.Data)
+			return cgo.Reorder(team, p.matmul.Layout, dst.Data, plain, source.Ptr(0, 0))
+		})
+		if err != nil {
+			return err
+		}
+		p.stores = append(p.stores, store)
+	}
+	return nil
+}
+
+func (p *onednnPlan) time(team dnnl.Team, calls int) (time.Duration, error) {
+	return p.repeat(calls, len(p.weights), func(i int) error {
+		p.operands.Weights = p.weights[i]
+		return cgo.Run(p.matmul, team, &p.operands)
+	})
+}
+
+func (p *onednnPlan) free() {
+	cgo.Free(p.matmul)
+	for _, store := range p.stores {
+		store.Close()
+	}
+}
+
+func (o *onednnPeer) time(calls int) (took time.Duration, err error) {
+	err = o.onThread(func(team dnnl.Team) (err error) {
+		took, err = o.best.time(team, calls)
+		return err
+	})
+	return took, err
+}
+
+func (o *onednnPeer) close() {
+	if o.best != nil {
+		o.best.free()
+		o.best = nil
+	}
+}

@@ -1,0 +1,233 @@
+package bench
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"runtime/debug"
+	"time"
+
+	"github.com/packmul/packmul/internal/testing/measure"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+)
+
+// Setting is the pools of one point of a sweep.
+type Setting struct {
+	Label string // what sets it apart, beyond its threads
+	// Open starts the pools, and returns options that name them.
+	Open func() (opts linear.Options, closePools func(), err error)
+}
+
+// Sweep is every combination to time.
+type Sweep struct {
+	Layers      []Layer
+	Rows        []int
+	Types       []tensor.DType // empty: as loaded, or float32
+	Backends    []linear.Backend
+	BF16Math    bool
+	Settings    []Setting
+	Peers       []Peer
+	Repetitions int
+	Sample      time.Duration // how long one engine runs in one repetition, at least
+	Progress    func(done, total int, next string)
+}
+
+// PoolFor returns the pool that a layer with these options uses for so many rows.
+func PoolFor(opts linear.Options, rows int) *pool.Pool {
+	if rows > 1 && opts.BatchPool != nil {
+		return opts.BatchPool
+	}
+	return opts.Pool
+}
+
+type runner struct {
+	Sweep
+	limits  *measure.Limits
+	report  *Report
+	setting Setting
+	opts    linear.Options
+}
+
+// Run times the sweep, and checks every engine's result.
+func Run(ctx context.Context, sweep Sweep) (*Report, error) {
+	limits, err := measure.NewLimits()
+	if err != nil {
+		return nil, err
+	}
+	defer limits.Close()
+	r := &runner{Sweep: sweep, limits: limits, report: newReport()}
+	for _, r.setting = range sweep.Settings {
+		if err := r.runSetting(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return r.report, nil
+}
+
+func (r *runner) runSetting(ctx context.Context) error {
+	opts, closePools, err := r.setting.Open()
+	if err != nil {
+		return err
+	}
+	defer closePools()
+	r.opts, r.opts.BF16Math = opts, r.BF16Math
+	for _, layer := range r.Layers {
+		for i := range max(1, len(r.Types)) {
+			w, err := layer.Weights(r.Types[i:min(i+1, len(r.Types))]...)
+			if err == nil {
+				err = r.runLayer(ctx, layer, r.representable(w))
+			}
+			if err != nil {
+				return fmt.Errorf("%d×%d: %w", layer.N, layer.K, err)
+			}
+			debug.FreeOSMemory()
+		}
+	}
+	return nil
+}
+
+// representable rounds m where BF16Math may, so that one check serves every engine.
+func (r *runner) representable(m tensor.Matrix) tensor.Matrix {
+	if r.BF16Math {
+		return m.Convert(tensor.BFloat16).Convert(m.DType())
+	}
+	return m
+}
+
+// A contestant is an engine, and its samples for the current M.
+type contestant struct {
+	engine
+	name    string
+	info    *linear.Info // nil for a peer
+	calls   int          // in one sample; 0 if it sits this case out
+	seconds []float64
+}
+
+func (r *runner) runLayer(ctx context.Context, layer Layer, w tensor.Matrix) error {
+	var field []*contestant
+	defer func() {
+		for _, c := range field {
+			c.close()
+		}
+	}()
+	for _, backend := range r.Backends {
+		opts := r.opts
+		opts.Backend = backend
+		loaded, err := loadPackmul(w, opts)
+		if err != nil {
+			return err
+		}
+		info := loaded.layers[0].Info()
+		field = append(field, &contestant{engine: loaded, name: backend.String(), info: &info})
+	}
+	for _, peer := range r.Peers {
+		loaded, err := peer.load(w, r.opts)
+		if err != nil {
+			return fmt.Errorf("%s: %w", peer.Name, err)
+		}
+		field = append(field, &contestant{engine: loaded, name: peer.Name})
+	}
+
+	proof := newChecker(w)
+	for _, m := range r.Rows {
+		row := Row{Case: Case{
+			Layer: layer.Name, N: layer.N, K: layer.K, M: m, Type: w.DType().String(), BF16Math: r.BF16Math,
+			Threads: PoolFor(r.opts, m).Options().Threads, Pool: r.setting.Label,
+		}, FromMemory: bytesOf(w) > cachedBytes}
+		total := len(r.Settings) * len(r.Layers) * max(1, len(r.Types)) * len(r.Rows)
+		r.Progress(len(r.report.Rows)/len(r.Backends), total, fmt.Sprintf("%d×%d %s, M = %d", row.N, row.K, row.Type, m))
+		if err := r.runCase(ctx, row, field, proof); err != nil {
+			return fmt.Errorf("at M = %d: %w", m, err)
+		}
+	}
+	return nil
+}
+
+func (r *runner) runCase(ctx context.Context, row Row, field []*contestant, proof *checker) error {
+	x := r.representable(measure.Generate(tensor.Float32, row.M, row.K, 2))
+	y := tensor.New(tensor.Float32, row.M, row.N)
+	for _, c := range field {
+		if err := r.warmUp(c, y, x, proof); err != nil {
+			return fmt.Errorf("%s: %w", c.name, err)
+		}
+	}
+	for range r.Repetitions {
+		for _, c := range field {
+			if err := errors.Join(ctx.Err(), r.sample(c)); err != nil {
+				return err
+			}
+		}
+		if r.limits != nil {
+			gflops, gbps, err := r.limits.Measure(PoolFor(r.opts, row.M))
+			if err != nil {
+				return err
+			}
+			row.PeakGFLOPS, row.ReadGBps = append(row.PeakGFLOPS, gflops), append(row.ReadGBps, gbps)
+		}
+	}
+	for _, c := range field[len(r.Backends):] {
+		row.Peers = append(row.Peers, PeerTimes{Name: c.name, Seconds: c.seconds})
+	}
+	for _, c := range field[:len(r.Backends)] {
+		row.Backend, row.Kernel, row.Seconds = c.name, c.info.Kernel, c.seconds
+		r.report.Rows = append(r.report.Rows, row)
+	}
+	return nil
+}
+
+// warmUp checks c's result, and finds how many calls fill a sample.
+func (r *runner) warmUp(c *contestant, y, x tensor.Matrix, proof *checker) error {
+	c.calls, c.seconds = 0, nil
+	stale := tensor.Data[float32](y)
+	for i := range stale {
+		stale[i] = float32(math.NaN())
+	}
+	err := c.prepare(y, x)
+	if errors.Is(err, errNotApplicable) {
+		return nil
+	}
+	if err == nil {
+		err = proof.check(y, x)
+	}
+	for calls := 1; err == nil && c.calls == 0; calls *= 4 {
+		var took time.Duration
+		if took, err = c.time(calls); took >= r.Sample/4 || calls > 1<<28 {
+			c.calls = 1 + int(float64(calls)*float64(r.Sample)/float64(max(took, 1)))
+		}
+	}
+	c.settle()
+	return err
+}
+
+func (r *runner) sample(c *contestant) error {
+	if c.calls == 0 {
+		return nil
+	}
+	// The engine's threads are asleep, and the caches hold another's data.
+	if _, err := c.time(c.calls / 4); err != nil {
+		return err
+	}
+	took, err := c.time(c.calls)
+	c.seconds = append(c.seconds, max(took, 1).Seconds()/float64(c.calls))
+	c.settle()
+	return err
+}
+
+// settle waits until c's idle threads stop spinning, which would slow the next engine.
+func (c *contestant) settle() {
+	pause := 20 * time.Millisecond // libgomp spins 300,000 times
+	switch c.engine.(type) {
+	case *external:
+		pause = 250 * time.Millisecond // Intel's OpenMP spins for 200 ms
+	case *gonumPeer, *repacking:
+		pause = time.Millisecond
+	case *packmul:
+		if c.info.Backend == linear.Fallback {
+			pause = time.Millisecond
+		}
+	}
+	time.Sleep(pause)
+}

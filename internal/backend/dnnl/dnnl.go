@@ -1,0 +1,65 @@
+// Package dnnl holds the types that pass between the C bridge and its callers.
+package dnnl
+
+import (
+	"errors"
+	"strings"
+
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// ErrUnimplemented means that oneDNN has no implementation for a shape.
+var ErrUnimplemented = errors.New("unimplemented")
+
+// Layout is a serialized oneDNN memory descriptor.
+type Layout string
+
+// Shape is everything that a primitive is made for. x is contiguous, and y is contiguous float32.
+type Shape struct {
+	M, N, K        int
+	Input, Weights view.DType
+	Sum            bool // add to y instead of overwriting it
+	Threads        int
+	Layout         Layout // of the weights; empty lets oneDNN choose, which ACL needs
+}
+
+// Matmul is a primitive. One thread at a time may use it.
+type Matmul struct {
+	Handle       uintptr
+	Impl         string
+	Format       packed.Format
+	Layout       Layout
+	ScratchBytes int
+}
+
+// IsACL reports whether the Arm Compute Library runs m.
+func (m *Matmul) IsACL() bool { return strings.Contains(m.Impl, "acl") }
+
+// IsReference reports whether m is one of oneDNN's plain loops, which are slow.
+func (m *Matmul) IsReference() bool { return strings.HasPrefix(m.Impl, "ref") }
+
+// Team is the OpenMP threads of a call.
+type Team struct {
+	Threads int
+	Pins    []int // thread i goes on Pins[i%len(Pins)]; empty leaves them as they are
+}
+
+// Body is the handle of a Go function that a team can run.
+type Body uintptr
+
+// Operands is the memory of one call.
+type Operands struct {
+	Y, X, Weights, Scratch mem.Ptr
+	// Bias, if set, goes into each row of Y first. It is added under KeepY, and otherwise stored.
+	Bias  []float32
+	KeepY bool
+}
+
+// MaxRows returns the most rows for one primitive. Taller calls are split, which
+// bounds scratch memory and keeps x and y far below ACL's 4 GiB for one matrix.
+func MaxRows(n, k int) int {
+	const floats = 16 << 20
+	return max(1, floats/max(n, k, 1))
+}

@@ -1,0 +1,25 @@
+// Package textfile turns the bytes of users' text files into UTF-8.
+package textfile
+
+import (
+	"fmt"
+	"io"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// NewReader drops a byte-order mark, and decodes the UTF-16 that Notepad and PowerShell can write.
+func NewReader(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
+}
+
+// ReadAll reads a text of at most limit bytes, as NewReader does.
+func ReadAll(r io.Reader, limit int64) (string, error) {
+	limited := &io.LimitedReader{R: r, N: limit + 1}
+	content, err := io.ReadAll(NewReader(limited))
+	if limited.N == 0 {
+		return "", fmt.Errorf("it is past the limit of %d bytes", limit)
+	}
+	return string(content), err
+}

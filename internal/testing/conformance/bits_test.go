@@ -1,0 +1,97 @@
+package conformance
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+)
+
+func forEachAssemblyKernel(t *testing.T, test func(*testing.T, subject)) {
+	ran := false
+	for _, s := range subjects(t) {
+		if s.sameBits() {
+			ran = true
+			t.Run(s.name, func(t *testing.T) {
+				t.Setenv("PACKMUL_ISA", s.isa)
+				test(t, s)
+			})
+		}
+	}
+	if !ran {
+		t.Skip("only the assembly kernels promise the same bits, and none is under test")
+	}
+}
+
+func TestRowDependsOnNeitherBatchNorThreads(t *testing.T) {
+	forEachAssemblyKernel(t, func(t *testing.T, s subject) {
+		r := seeded(3)
+		rows, n, k := scaled(300, 20), scaled(330, 70), scaled(4500, 2100)
+		x := matrix(tensor.Float32, rows, k, r.uniform)
+		for i, dtype := range dtypes {
+			opts := linear.Options{Activation: []linear.Activation{linear.None, linear.GELU, linear.SiLU}[i]}
+			layer := s.newLayer(t, matrix(dtype, n, k, r.uniform), vector(n, r.uniform), opts)
+			all := tensor.New(tensor.Float32, rows, n)
+			require.NoError(t, layer.Forward(all, x))
+			for _, threads := range []int{1, 3, 16} {
+				call := linear.Call{Pool: testkit.Pool(t, pool.Options{Threads: threads})}
+				for _, m := range scaled([]int{1, 2, 3, 4, 5, 6, 7, 31, 130}, []int{1, 2, 3, 7}) {
+					first, y := r.IntN(rows-m), tensor.New(tensor.Float32, m, n)
+					require.NoError(t, layer.ForwardWith(y, x.Slice(first, first+m, 0, k), call))
+					require.Equal(t, bitsOf(all.Slice(first, first+m, 0, n)), bitsOf(y), "M=%d on %d threads", m, threads)
+				}
+			}
+		}
+	})
+}
+
+func TestSameBitsOnEveryInstructionSet(t *testing.T) {
+	golden, err := os.ReadFile(filepath.Join(testkit.Root(t), "testdata", "same-bits.sha256"))
+	require.NoError(t, err)
+	forEachAssemblyKernel(t, func(t *testing.T, s subject) {
+		s.isa, s.bf16Math = strings.TrimSuffix(s.isa, "bf16"), false
+		r, hash := seeded(4), sha256.New()
+		for _, dtype := range dtypes {
+			for _, shape := range [][3]int{{1, 300, 131}, {2, 150, 67}, {3, 150, 66}, {13, 71, 2301}} {
+				m, n, k := shape[0], shape[1], shape[2]
+				opts := linear.Options{Activation: pick(r, linear.None, linear.ReLU)}
+				layer := s.newLayer(t, matrix(dtype, n, k, r.uniform), vector(n, r.uniform), opts)
+				y := matrix(tensor.Float32, m, n, r.uniform)
+				require.NoError(t, layer.ForwardWith(y, matrix(tensor.Float32, m, k, r.uniform), linear.Call{Accumulate: m == 3}))
+				require.NoError(t, binary.Write(hash, binary.LittleEndian, bitsOf(y)))
+			}
+		}
+		require.Equal(t, strings.TrimSpace(string(golden)), hex.EncodeToString(hash.Sum(nil)))
+	})
+}
+
+// The products of 16-bit weights and such an x are exact in float32, so plain sums are the fused chain.
+func TestOutputIsOneChainFromTheBias(t *testing.T) {
+	forEachAssemblyKernel(t, func(t *testing.T, s subject) {
+		s.isa, s.bf16Math = strings.TrimSuffix(s.isa, "bf16"), false
+		const m, n, k = 7, 21, 2500
+		r := seeded(5)
+		w, x, bias := matrix(tensor.BFloat16, n, k, r.uniform), matrix(tensor.BFloat16, m, k, r.uniform), vector(n, r.uniform)
+		want, y := tensor.New(tensor.Float32, m, n), tensor.New(tensor.Float32, m, n)
+		for i := range m {
+			for j, sum := range bias {
+				for c := range k {
+					sum += x.At(i, c) * w.At(j, c)
+				}
+				set(want, i, j, sum)
+			}
+		}
+		require.NoError(t, s.newLayer(t, w.Convert(tensor.Float32), bias, linear.Options{}).Forward(y, x))
+		require.Equal(t, bitsOf(want), bitsOf(y))
+	})
+}

@@ -1,0 +1,117 @@
+// Package testkit holds helpers for packmul's tests.
+package testkit
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/pool"
+)
+
+// Root returns the path of the checkout, from the folder of the test that is running.
+func Root(t testing.TB) string {
+	t.Helper()
+	dir, err := os.Getwd()
+	require.NoError(t, err)
+	for !exists(filepath.Join(dir, "go.mod")) && dir != filepath.Dir(dir) {
+		dir = filepath.Dir(dir)
+	}
+	return dir
+}
+
+// Shared returns the path of a file in the optional data folder beside the checkout, or skips the test.
+func Shared(t testing.TB, name string) string {
+	t.Helper()
+	path := filepath.Join(Root(t), "..", "shared", "data", name)
+	if !exists(path) {
+		t.Skipf("the optional data ../shared/data/%s is not here", name)
+	}
+	return path
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
+
+// Write puts content in a file of dir, and returns its path.
+func Write(t testing.TB, dir, name string, content []byte) string {
+	t.Helper()
+	path := filepath.Join(dir, name)
+	require.NoError(t, os.WriteFile(path, content, 0o600))
+	return path
+}
+
+// Pool returns a pool that is closed when the test ends.
+func Pool(t testing.TB, opts pool.Options) *pool.Pool {
+	t.Helper()
+	p, err := pool.New(opts)
+	require.NoError(t, err)
+	t.Cleanup(func() { require.NoError(t, p.Close()) })
+	return p
+}
+
+// Threads returns the number of threads in the process.
+func Threads(t testing.TB) int { return procValue(t, "self/status", "Threads:") }
+
+// ResidentBytes returns the process's resident memory.
+func ResidentBytes(t testing.TB) int { return procValue(t, "self/status", "VmRSS:") << 10 }
+
+// VirtualBytes returns the size of the process's address space.
+func VirtualBytes(t testing.TB) int { return procValue(t, "self/status", "VmSize:") << 10 }
+
+// AvailableBytes returns the memory that the system can still give.
+func AvailableBytes(t testing.TB) int { return procValue(t, "meminfo", "MemAvailable:") << 10 }
+
+func procValue(t testing.TB, file, key string) int {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("this needs Linux's /proc")
+	}
+	content, err := os.ReadFile("/proc/" + file)
+	require.NoError(t, err)
+	_, rest, found := strings.Cut(string(content), key)
+	require.True(t, found, key)
+	value, err := strconv.Atoi(strings.Fields(rest)[0])
+	require.NoError(t, err)
+	return value
+}
+
+// Allocated returns the bytes that the process allocates on the Go heap while f runs.
+func Allocated(f func()) int {
+	var before, after runtime.MemStats
+	runtime.ReadMemStats(&before)
+	f()
+	runtime.ReadMemStats(&after)
+	return int(after.TotalAlloc - before.TotalAlloc)
+}
+
+// InChild reports whether this is a process of the test's own. If it is not, it
+// runs the test in one, with these further variables, and checks that it passes.
+func InChild(t *testing.T, variables ...string) bool {
+	t.Helper()
+	const marker = "PACKMUL_TEST_CHILD"
+	if os.Getenv(marker) == t.Name() {
+		return true
+	}
+	// Under an emulator, PACKMUL_TEST_EMULATOR holds its command.
+	command := append(strings.Fields(os.Getenv("PACKMUL_TEST_EMULATOR")), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	child := exec.CommandContext(t.Context(), command[0], command[1:]...)
+	child.Env = append(append(os.Environ(), marker+"="+t.Name()), variables...)
+	output, err := child.CombinedOutput()
+	if errors.Is(err, syscall.ENOEXEC) {
+		t.Skip("an emulated test cannot start itself again")
+	}
+	require.NoError(t, err, "%s", output)
+	require.Contains(t, string(output), "--- PASS: "+t.Name())
+	return false
+}

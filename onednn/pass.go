@@ -1,0 +1,56 @@
+//go:build acl && !noacl
+
+package onednn
+
+import (
+	"runtime"
+
+	"github.com/packmul/packmul/cgo"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// A pass converts x before the matmul, or finishes y after it. It runs on the
+// OpenMP team, which is spinning on the pool's CPUs at that time anyway: any
+// other threads would have to wait for those CPUs.
+type pass struct {
+	isa        *kernel.ISA
+	dst, src   view.Matrix
+	finishes   bool // otherwise it only converts
+	activation kernel.Activation
+	accumulate bool
+}
+
+// passTaskValues, about 20 µs of work, is far more than a call from C into Go costs.
+const passTaskValues = 1 << 15
+
+func (p *pass) taskRows() int { return max(1, passTaskValues/p.src.Cols()) }
+
+func (s *seat) run(p pass) {
+	s.pass = p
+	tasks := (p.src.Rows()-1)/p.taskRows() + 1
+	workers := min(tasks, s.team.Threads, runtime.GOMAXPROCS(0))
+	for len(s.workspaces) < workers {
+		s.workspaces = append(s.workspaces, kernel.NewWorkspace())
+	}
+	if workers > 1 {
+		cgo.RunTasks(s.team, s.body, tasks, workers)
+	} else {
+		for task := range tasks {
+			s.runTask(task, 0)
+		}
+	}
+	s.pass = pass{}
+}
+
+func (s *seat) runTask(task, worker int) {
+	p, space := &s.pass, s.workspaces[worker]
+	defer space.Release()
+	first, end := task*p.taskRows(), min((task+1)*p.taskRows(), p.src.Rows())
+	dst, src := p.dst.Slice(first, end, 0, p.dst.Cols()), p.src.Slice(first, end, 0, p.src.Cols())
+	if p.finishes {
+		p.isa.Finish(space, &dst, &src, p.activation, p.accumulate)
+	} else {
+		p.isa.Copy(space, dst, src)
+	}
+}

@@ -1,0 +1,138 @@
+package weights
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/tensor"
+)
+
+// Matrix reads a tensor of rank 2, which is [out, in] from either format. F32,
+// F16 and BF16 keep their type, and F64 becomes float32. The caller owns the memory.
+func (f *File) Matrix(name string) (tensor.Matrix, error) { return f.MatrixAt(name) }
+
+// MatrixAt reads only the matrix at these leading indices: expert e of
+// [experts, out, in] is MatrixAt(name, e).
+func (f *File) MatrixAt(name string, index ...int) (tensor.Matrix, error) {
+	return readAll(f.locate(name, at(index)))
+}
+
+// Flattened reads a tensor of any rank as [first dimension, all the rest], as a convolution's weights are used.
+func (f *File) Flattened(name string) (tensor.Matrix, error) {
+	return readAll(f.locate(name, func(shape []int) (window, error) {
+		if len(shape) == 0 {
+			return window{rows: 1, cols: 1}, nil
+		}
+		return window{rows: shape[0], cols: product(shape[1:])}, nil
+	}))
+}
+
+// Vector reads a tensor of rank 1, of any type that Matrix reads, as float32.
+func (f *File) Vector(name string) ([]float32, error) {
+	m, err := readAll(f.locate(name, func(shape []int) (window, error) {
+		if len(shape) != 1 {
+			return window{}, errors.New("not a vector")
+		}
+		return window{rows: 1, cols: shape[0]}, nil
+	}))
+	if err != nil {
+		return nil, err
+	}
+	if m.DType() != tensor.Float32 {
+		m = m.Convert(tensor.Float32)
+	}
+	return tensor.Data[float32](m), nil
+}
+
+// A window is a row-major matrix within a tensor.
+type window struct{ first, rows, cols int }
+
+func at(index []int) func(shape []int) (window, error) {
+	return func(shape []int) (window, error) {
+		switch leading := len(shape) - 2; {
+		case leading == len(index):
+		case leading < 0 || len(index) == 0:
+			return window{}, errors.New("not a matrix; MatrixAt reads one matrix of a stack, and Flattened a tensor of any rank")
+		default:
+			return window{}, fmt.Errorf("so MatrixAt takes %d indices, not %d", leading, len(index))
+		}
+		place := 0
+		for axis, i := range index {
+			if i < 0 || i >= shape[axis] {
+				return window{}, fmt.Errorf("which has no matrix at %v", index)
+			}
+			place = place*shape[axis] + i
+		}
+		rows, cols := shape[len(index)], shape[len(index)+1]
+		return window{first: place * rows * cols, rows: rows, cols: cols}, nil
+	}
+}
+
+func product(dims []int) int {
+	n := 1
+	for _, dim := range dims {
+		n *= dim
+	}
+	return n
+}
+
+// A source is a matrix that is still in its file.
+type source struct {
+	window
+	file  *File
+	name  string
+	entry *entry
+	dtype tensor.DType
+}
+
+func (f *File) locate(name string, choose func(shape []int) (window, error)) (s *source, err error) {
+	s = &source{file: f, name: name}
+	if s.entry, err = f.entry(name); err != nil {
+		return nil, err
+	}
+	if s.dtype, err = s.entry.dtype(); err != nil {
+		return nil, f.errorf("tensor %q %w", name, err)
+	}
+	if s.window, err = choose(s.entry.Shape); err != nil {
+		return nil, f.errorf("tensor %q is %s with shape %v, %w", name, s.entry.Type, s.entry.Shape, err)
+	}
+	return s, nil
+}
+
+func readAll(s *source, err error) (tensor.Matrix, error) {
+	if err != nil {
+		return tensor.Matrix{}, err
+	}
+	m := view.New(view.DType(s.dtype), s.rows, s.cols)
+	if err := s.read(m, 0); err != nil {
+		return tensor.Matrix{}, err
+	}
+	return tensor.Matrix(m), nil
+}
+
+// read fills a contiguous matrix of the source's type and width, from the given row on.
+func (s *source) read(m view.Matrix, row int) error {
+	if !s.file.reads.Enter() {
+		return s.file.errorf("%w", os.ErrClosed)
+	}
+	defer s.file.reads.Leave()
+	err := m.Err()
+	if err == nil {
+		err = s.entry.read(m, s.first+row*s.cols)
+	}
+	if err != nil {
+		return s.file.errorf("tensor %q cannot be read: %w", s.name, changedIfShort(err))
+	}
+	return nil
+}
+
+// changedIfShort explains the end of a file, all of whose sizes were checked when it was opened.
+func changedIfShort(err error) error {
+	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
+		return fmt.Errorf("the file has changed since it was opened, and is now shorter (%w); open it again", err)
+	}
+	return err
+}
