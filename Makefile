@@ -30,7 +30,7 @@ test:
 	$(GO_TEST) ./...
 
 generate:
-	go generate ./internal/engine/kernel
+	go generate ./internal/engine
 
 lint:
 	scripts/lint.sh

@@ -22,7 +22,7 @@ func Supported() bool {
 func Shapes(spec backend.Spec, onlyACL bool) ([]dnnl.Shape, error) {
 	// ACL takes no run-time dimensions, so the weights are packed for a typical batch.
 	const packingRows = 128
-	base := dnnl.Shape{M: packingRows, N: spec.Weight.Rows(), K: spec.Weight.Cols(), Sum: len(spec.Bias) > 0}
+	base := dnnl.Shape{M: packingRows, N: spec.Weight.Rows, K: spec.Weight.Cols, Sum: len(spec.Bias) > 0}
 	var shapes []dnnl.Shape
 	allow := func(input, weights view.DType) {
 		shape := base
@@ -34,7 +34,7 @@ func Shapes(spec backend.Spec, onlyACL bool) ([]dnnl.Shape, error) {
 	}
 
 	// ACL sums float16 in float16, and has no kernel for mixed types. That leaves float32, and bfloat16 on both sides.
-	stored := spec.Weight.DType()
+	stored := spec.Weight.Type
 	if spec.BF16Math {
 		allow(view.BFloat16, view.BFloat16)
 	}

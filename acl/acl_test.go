@@ -8,7 +8,6 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/dnnl"
-	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
@@ -29,7 +28,7 @@ func TestShapes(t *testing.T) {
 		{stored: f32, n: 1 << 18, declined: "4 GiB"},
 		{stored: f32, n: 1 << 18, bf16Math: true, want: [][2]view.DType{{bf16, bf16}}},
 	} {
-		shapes, err := Shapes(backend.Spec{Weight: view.Dense(c.stored, c.n, 4096, 0, mem.Ptr{}), BF16Math: c.bf16Math}, c.onlyACL)
+		shapes, err := Shapes(backend.Spec{Weight: backend.Weights{Type: c.stored, Rows: c.n, Cols: 4096}, BF16Math: c.bf16Math}, c.onlyACL)
 		if c.declined != "" {
 			require.ErrorAs(t, err, new(backend.Declined))
 			require.ErrorContains(t, err, c.declined)

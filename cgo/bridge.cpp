@@ -6,6 +6,7 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <memory>
@@ -92,23 +93,18 @@ void start_with_bias(const matmul &mm, float *y, const float *bias, bool keep_y)
     }
 }
 
-// format_name spells out a layout. Its serialized form will not do for comparing: it holds unused bytes.
-std::string format_name(const_dnnl_memory_desc_t md) {
-    int blocks = 0;
-    CHECK(dnnl_memory_desc_query, md, dnnl_query_inner_nblks_s32, &blocks);
-    auto list = [md](const char *label, dnnl_query_t query, int count) {
+void describe_weights(const_dnnl_memory_desc_t md, pm_matmul_info *info) {
+    static_assert(DNNL_MAX_NDIMS <= sizeof info->block_sizes / sizeof(int64_t));
+    auto list = [md](int64_t *to, dnnl_query_t query, int count) {
         const dnnl_dims_t *values;
         CHECK(dnnl_memory_desc_query, md, query, &values);
-        std::string text = label;
-        for (int i = 0; i < count; i++) text += " " + std::to_string((*values)[i]);
-        return text;
+        std::copy_n(*values, count, to);
     };
-    return list("padded", dnnl_query_padded_dims, 2) + list(", strides", dnnl_query_strides, 2) +
-           list(", blocks", dnnl_query_inner_blks, blocks) + list(", of", dnnl_query_inner_idxs, blocks);
-}
-
-void describe_weights(const_dnnl_memory_desc_t md, pm_matmul_info *info) {
-    set(&info->format, format_name(md));
+    CHECK(dnnl_memory_desc_query, md, dnnl_query_inner_nblks_s32, &info->blocks);
+    list(info->padded, dnnl_query_padded_dims, 2);
+    list(info->strides, dnnl_query_strides, 2);
+    list(info->block_sizes, dnnl_query_inner_blks, info->blocks);
+    list(info->block_dimensions, dnnl_query_inner_idxs, info->blocks);
     info->weights_bytes = dnnl_memory_desc_get_size(md);
     CHECK(dnnl_memory_desc_get_blob, nullptr, &info->layout_bytes, md);
     if (info->layout_bytes > sizeof info->layout) throw std::length_error("a memory descriptor is too large");

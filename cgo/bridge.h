@@ -38,7 +38,9 @@ typedef struct {
 
 typedef struct {
     uintptr_t handle;
-    pm_text impl, format;
+    pm_text impl;
+    int blocks;
+    int64_t padded[2], strides[2], block_sizes[12], block_dimensions[12];
     size_t weights_bytes, scratch_bytes, layout_bytes;
     char layout[2048];
 } pm_matmul_info;

@@ -56,10 +56,16 @@ func NewMatmul(s dnnl.Shape) (*dnnl.Matmul, error) {
 	if err := asError(C.pm_matmul_create(shape, layoutChars(s.Layout), &info, &message), &message); err != nil {
 		return nil, err
 	}
+	blocking := dnnl.Blocking{Strides: [2]int{int(info.strides[0]), int(info.strides[1])}}
+	for i := range info.blocks {
+		blocking.Blocks = append(blocking.Blocks, dnnl.Block{Size: int(info.block_sizes[i]), Dimension: int(info.block_dimensions[i])})
+	}
 	return &dnnl.Matmul{
-		Handle:       uintptr(info.handle),
-		Impl:         text(&info.impl),
-		Format:       packed.Format{ID: text(&info.format), Bytes: int(info.weights_bytes)},
+		Blocking: blocking,
+		Handle:   uintptr(info.handle),
+		Impl:     text(&info.impl),
+		// The serialized layout will not do for comparing: it holds unused bytes.
+		Format:       packed.Format{ID: fmt.Sprint(info.padded, blocking), Bytes: int(info.weights_bytes)},
 		Layout:       layoutOf(&info),
 		ScratchBytes: int(info.scratch_bytes),
 	}, nil

@@ -1,114 +1,154 @@
-// Package fallback is the pure-Go backend: one driver over the kernels of every
-// instruction set. It serves package linear, which programs use instead.
+// Package fallback is the pure-Go backend: it chooses a layout for a layer's weights,
+// packs them, and runs the engine on them. It serves package linear, which programs use instead.
 package fallback
 
 import (
 	"fmt"
+	"runtime"
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/packed"
-	"github.com/packmul/packmul/internal/engine/kernel"
-	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/prepack"
 )
 
-// A layer's weights are cut into panels of adjacent outputs, which lie end to
-// end in each of the kernel's streams. That one format serves every call.
+// A layer has one copy of its weights, which serves every call.
 type layer struct {
-	gemm        *kernel.Gemm
-	edge        *kernel.Gemm // for the last panel, which may be narrower
-	store       packed.Store
-	weights     mem.Ptr
-	panels      int
-	fullPanels  int // those that gemm reads
-	panelBytes  int // in one stream
-	streamBytes int
-	bias        []float32 // padded to whole panels, or nil
-	activation  kernel.Activation
+	stored     packed.Stored // its Bias is padded to whole panels
+	store      packed.Store
+	activation rows.Activation
+	state      backend.State // but for what the store says
+	extraBytes int64         // of escapes
 }
 
-// newLayer lays out a layer, without its weights.
-func newLayer(gemm *kernel.Gemm, out, in int) *layer {
-	width := gemm.PanelWidth()
-	l := &layer{gemm: gemm, edge: gemm.Narrowed((out-1)%width + 1), panels: ceilDiv(out, width)}
-	l.fullPanels, l.panelBytes = l.panels, gemm.PanelBytes(in)
-	bytes := l.panels * l.panelBytes
-	if l.edge.PanelWidth() < width {
-		l.fullPanels--
-		bytes += l.edge.PanelBytes(in) - l.panelBytes
+// levelFor returns the instruction set that multiplies a layer.
+func levelFor(spec *backend.Spec) isa.Level {
+	if spec.BF16Math {
+		return spec.ISA
 	}
-	l.streamBytes = gemm.StreamStride(bytes)
-	return l
-}
-
-func (l *layer) bytes() int { return l.gemm.Streams() * l.streamBytes }
-
-// isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.
-func (l *layer) isThin() bool {
-	return l.panels*l.gemm.PanelWidth() <= thinOutputs && l.bytes() <= cachedBytes
+	return spec.ISA.Exact()
 }
 
 // New packs a layer for the fallback's kernels.
 func New(spec backend.Spec) (backend.Layer, error) {
-	out, in := spec.Weight.Rows(), spec.Weight.Cols()
-	gemm := spec.ISA.Gemm(spec.Weight.DType(), out, spec.BF16Math)
-	width := gemm.PanelWidth()
-	if (float64(out)+float64(width))*(float64(in)+16)*float64(gemm.Weights.Size()) > view.MaxBytes {
-		return nil, fmt.Errorf("%w: %d×%d weights are past the limit of %d bytes",
-			backend.ErrUnsupported, out, in, view.MaxBytes)
+	w := &spec.Weight
+	if err := engine.CheckSize(w.Type, w.Rows, w.Cols); err != nil {
+		return nil, fmt.Errorf("%w: %w", backend.ErrUnsupported, err)
 	}
-	l := newLayer(gemm, out, in)
-	l.activation = spec.Activation
-	if len(spec.Bias) > 0 {
-		l.bias = make([]float32, l.panels*width)
-		copy(l.bias, spec.Bias)
+	l := &layer{}
+	whyPlain, err := l.tryCompact(&spec)
+	if err == nil && whyPlain != "" {
+		l.stored.Operand, _ = engine.NewOperand(levelFor(&spec), w.Type, w.Rows, w.Cols, false)
+		err = l.fill(func() error { return l.Overwrite(spec) })
 	}
-	var err error
-	l.store, err = prepack.New(packed.Format{ID: gemm.Name, Bytes: l.bytes()}, func(w *packed.Weights) error {
-		l.weights = w.Data
-		return l.Overwrite(spec)
-	})
 	if err != nil {
 		return nil, err
 	}
+	l.stored.Source, l.stored.Rounded = w.Type, levelFor(&spec) != spec.ISA.Exact() && w.Type != view.BFloat16
+	l.complete(&spec, whyPlain)
 	return l, nil
 }
 
-func (l *layer) Overwrite(spec backend.Spec) error {
-	if l.panelBytes == 0 {
-		return spec.Crew.Compute(0, nil) // nothing to pack, but a closed pool is an error all the same
-	}
-	weight, width := spec.Weight, l.gemm.PanelWidth()
-	perTask := ceilDiv(packTaskBytes, l.panelBytes*l.gemm.Streams())
-	return spec.Crew.Compute(ceilDiv(l.panels, perTask), func(task, worker int) {
-		s := takeScratch(worker)
-		defer s.release()
-		for p := task * perTask; p < min((task+1)*perTask, l.panels); p++ {
-			rows := weight.Slice(p*width, min((p+1)*width, weight.Rows()), 0, weight.Cols())
-			gemm := l.gemm
-			if p == l.fullPanels {
-				gemm = l.edge
-			}
-			gemm.PackPanel(s.workspace, l.weights.Add(p*l.panelBytes), l.streamBytes, rows)
+// Open makes a layer on stored weights, where they lie, if they are as New would pack them here.
+// The layer then owns the mapping. Otherwise it returns nil.
+func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (backend.Layer, error) {
+	level, w := levelFor(&spec), &spec.Weight
+	whyPlain := plainByRule(&spec)
+	switch {
+	case whyPlain != "" || stored.IsCompact():
+	case stored.Settled:
+		whyPlain = "they did not suit the compact layout when they were packed"
+	default:
+		var err error
+		if whyPlain, err = probe(&spec); err != nil || whyPlain == "" {
+			return nil, err
 		}
+	}
+	dtype := w.Type
+	if whyPlain == "" {
+		dtype = view.BFloat16
+	}
+	operand, _ := engine.NewOperand(level, dtype, w.Rows, w.Cols, whyPlain == "")
+	if !operand.Adopt(&stored.Operand) {
+		return nil, nil
+	}
+	l := &layer{stored: *stored}
+	l.stored.Operand, l.state.Mapped = operand, true
+	l.store = prepack.Borrow(packed.Weights{Format: l.format(), Data: operand.Data}, mapping)
+	l.complete(&spec, whyPlain)
+	return l, nil
+}
+
+func (l *layer) format() packed.Format {
+	return packed.Format{ID: l.stored.Level().String(), Bytes: l.stored.Bytes() + l.stored.SideBytes()}
+}
+
+// fill gives the operand its memory, and has pack write it.
+func (l *layer) fill(pack func() error) (err error) {
+	l.store, err = prepack.New(l.format(), func(w *packed.Weights) error {
+		if l.stored.Data = w.Data; l.stored.IsCompact() {
+			l.stored.Side = w.Data.Add(l.stored.Bytes())
+		}
+		return pack()
 	})
+	return err
+}
+
+func (l *layer) complete(spec *backend.Spec, whyPlain string) {
+	o := &l.stored
+	if l.activation, o.Bias = spec.Activation, nil; len(spec.Bias) > 0 {
+		o.Bias = make([]float32, o.Panels()*o.Width)
+		copy(o.Bias, spec.Bias)
+	}
+	l.extraBytes = 4 * int64(len(o.Escapes))
+	l.state.Kernel, l.state.Compact, l.state.Note = o.Level().String(), o.IsCompact(), "; the weights are plain, as "+whyPlain
+	if o.IsCompact() {
+		bits := 8 * float64(int64(l.format().Bytes)+l.extraBytes) / float64(o.Out) / float64(o.In)
+		l.state.Note = fmt.Sprintf("; the weights are compact, in %.2f bits each, as all are bfloat16 values and too large for the cache", bits)
+	}
+}
+
+func (l *layer) Forward(call backend.Call) error {
+	threads, err := call.Crew.Begin()
+	if err != nil {
+		return err
+	}
+	defer threads.End()
+	p := engine.Product{Y: call.Y, X: call.X, Activation: l.activation, Accumulate: call.Accumulate}
+	if !call.SkipBias {
+		p.Bias = l.stored.Bias
+	}
+	err = engine.Multiply(threads, &p, &l.stored.Operand)
+	runtime.KeepAlive(l) // its store owns the weights
+	return err
+}
+
+func (l *layer) ReadRows(dst view.Matrix, first int) error {
+	s := engine.TakeScratch(0)
+	defer s.Release()
+	l.stored.Unpack(s, dst, first)
+	runtime.KeepAlive(l)
+	return nil
+}
+
+func (l *layer) Stored() packed.Stored {
+	stored := l.stored
+	stored.Bias = stored.Bias[:min(len(stored.Bias), stored.Out)]
+	return stored
 }
 
 func (l *layer) State() backend.State {
-	bytes, packs := l.store.Usage()
-	return backend.State{Kernel: l.gemm.Name, PackedBytes: bytes, Packs: packs}
+	state := l.state
+	if state.PackedBytes, state.Packs = l.store.Usage(); state.PackedBytes > 0 {
+		state.PackedBytes += l.extraBytes
+	}
+	return state
 }
 
 func (l *layer) Close() {
 	l.store.Close()
-	l.weights, l.bias = mem.Ptr{}, nil
-}
-
-// ceilDiv spares a tiny call the divisions by one that it would mostly make.
-func ceilDiv(a, b int) int {
-	if b == 1 {
-		return a
-	}
-	return (a + b - 1) / b
+	l.stored = packed.Stored{}
 }

@@ -7,16 +7,15 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/onednn"
 )
 
 const backendVariable = "PACKMUL_BACKEND"
 
 // choose picks the backend, packs the weights for it, and records why.
-func (l *Layer) choose(asked Backend, spec backend.Spec) (err error) {
+func (l *Layer) choose(asked Backend, spec backend.Spec, newFallback func(backend.Spec) (backend.Layer, error)) (err error) {
 	asked, reason, err := resolve(asked)
 	if err != nil {
 		return err
@@ -37,7 +36,7 @@ func (l *Layer) choose(asked Backend, spec backend.Spec) (err error) {
 		reason = err.Error() + "; "
 	}
 	l.backend, l.reason = Fallback, reason+describe(spec.ISA)
-	l.impl, err = fallback.New(spec)
+	l.impl, err = newFallback(spec)
 	return err
 }
 
@@ -62,13 +61,13 @@ func resolve(asked Backend) (resolved Backend, reason string, err error) {
 	return Backend(i), backendVariable + " asks for " + name + ": ", nil
 }
 
-func describe(isa *kernel.ISA) string {
+func describe(level isa.Level) string {
 	switch {
-	case isa != kernel.Native():
-		return "the fallback is capped at " + isa.Name + " by " + kernel.Variable
-	case !kernel.Assembly:
+	case level != isa.Native():
+		return "the fallback is capped at " + level.String() + " by " + isa.Variable
+	case !isa.Assembly:
 		return "the fallback runs on gonum, as this build has no assembly (-tags purego, or neither amd64 nor arm64)"
-	case isa.IsPortable():
+	case level == isa.Portable:
 		return "the fallback runs on gonum, as this CPU lacks AVX2, FMA or F16C"
 	}
 	return "the fallback runs its own assembly kernels, the best that this CPU and these options allow"

@@ -16,8 +16,9 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/internal/threads/gate"
@@ -29,13 +30,13 @@ import (
 // that returns one of these has not written to y.
 var (
 	// ErrShape means that sizes do not match, or that a view is bad.
-	ErrShape = errors.New("linear: wrong shape")
+	ErrShape = backend.ErrShape
 	// ErrOverlap means that y shares elements with x or with itself.
-	ErrOverlap = errors.New("linear: overlapping memory")
+	ErrOverlap = backend.ErrOverlap
 	// ErrUnsupported means that this build or machine cannot do what was asked.
 	ErrUnsupported = backend.ErrUnsupported
 	// ErrClosed means that the layer has been closed.
-	ErrClosed = errors.New("linear: layer is closed")
+	ErrClosed = backend.ErrClosed
 )
 
 var errNotMade = errors.New("linear: this Layer was not made by linear.New; use linear.New")
@@ -44,7 +45,8 @@ var errNotMade = errors.New("linear: this Layer was not made by linear.New; use 
 type Layer struct {
 	in, out            int
 	backend            Backend
-	reason             string
+	reason, origin     string
+	rounded            bool // under BF16Math, before the layer was saved
 	impl               backend.Layer
 	rowCrew, batchCrew *crew.Crew
 	calls              gate.Gate
@@ -54,33 +56,51 @@ type Layer struct {
 // PyTorch. For weights that are stored [in, out], pass weight.T().
 // It keeps neither weight nor bias. bias and opts may be nil.
 func New(weight tensor.Matrix, bias []float32, opts *Options) (*Layer, error) {
+	return NewFrom([]tensor.Source{weight}, bias, opts)
+}
+
+// NewFrom is New for weights that are several matrices, one below the other, or that
+// are still in a checkpoint. So Q, K and V can be one layer, whose y holds them side by side.
+// The fallback packs them a few rows at a time, with no copy of the whole.
+func NewFrom(weights []tensor.Source, bias []float32, opts *Options) (*Layer, error) {
+	w, err := join(weights)
+	if err != nil {
+		return nil, err
+	}
+	if err := checkBias(&w, bias); err != nil {
+		return nil, err
+	}
+	return build(w, bias, opts, fallback.New)
+}
+
+// build makes a layer, with newFallback unless oneDNN takes it.
+func build(w backend.Weights, bias []float32, opts *Options, newFallback func(backend.Spec) (backend.Layer, error)) (*Layer, error) {
 	if opts == nil {
 		opts = &Options{}
-	}
-	w := view.Matrix(weight)
-	if err := checkWeights(&w, bias); err != nil {
-		return nil, err
 	}
 	if opts.Activation > SiLU {
 		return nil, fmt.Errorf("%w: unknown %v", ErrUnsupported, opts.Activation)
 	}
-	isa, err := kernel.Selected()
+	level, err := backend.Level()
 	if err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnsupported, err)
+		return nil, err
 	}
 	rowPool := opts.Pool
 	if rowPool == nil {
 		rowPool = pool.Default()
 	}
-	l := &Layer{in: w.Cols(), out: w.Rows(), rowCrew: crew.Of(rowPool), batchCrew: crew.Of(cmp.Or(opts.BatchPool, rowPool))}
+	l := &Layer{in: w.Cols, out: w.Rows, rowCrew: crew.Of(rowPool), batchCrew: crew.Of(cmp.Or(opts.BatchPool, rowPool))}
 	if l.rowCrew == nil || l.batchCrew == nil {
 		return nil, crew.ErrNotMade
 	}
-	err = l.choose(opts.Backend, backend.Spec{
-		Weight: w, Bias: bias, Activation: kernel.Activation(opts.Activation), BF16Math: opts.BF16Math,
-		ISA: isa, Crew: l.batchCrew,
-	})
-	if err != nil {
+	spec := backend.Spec{
+		Weight: w, Bias: bias, Activation: rows.Activation(opts.Activation), BF16Math: opts.BF16Math,
+		Packing: backend.DefaultPacking, ISA: level, Crew: l.batchCrew,
+	}
+	if opts.PlainPacking {
+		spec.Packing = backend.Plain
+	}
+	if err := l.choose(opts.Backend, spec, newFallback); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -97,11 +117,8 @@ func (l *Layer) Forward(y, x tensor.Matrix) error { return l.forward(&y, &x, Cal
 func (l *Layer) ForwardWith(y, x tensor.Matrix, call Call) error { return l.forward(&y, &x, call) }
 
 func (l *Layer) forward(yMatrix, xMatrix *tensor.Matrix, call Call) error {
-	if !l.isMade() {
-		return errNotMade
-	}
-	if !l.calls.Enter() {
-		return ErrClosed
+	if err := l.enter(); err != nil {
+		return err
 	}
 	defer l.calls.Leave()
 	y, x := (*view.Matrix)(yMatrix), (*view.Matrix)(xMatrix)
@@ -119,6 +136,30 @@ func (l *Layer) forward(yMatrix, xMatrix *tensor.Matrix, call Call) error {
 
 func (l *Layer) isMade() bool { return l != nil && l.impl != nil }
 
+// enter admits a call. Unless there is an error, the caller must leave l.calls.
+func (l *Layer) enter() error {
+	if !l.isMade() {
+		return errNotMade
+	}
+	if !l.calls.Enter() {
+		return ErrClosed
+	}
+	return nil
+}
+
+// Row copies row i of the weights into dst, which has In values, so that a tied embedding
+// table is held once. They are exact, unless BF16Math has rounded them.
+func (l *Layer) Row(dst []float32, i int) error {
+	if err := l.enter(); err != nil {
+		return err
+	}
+	defer l.calls.Leave()
+	if i < 0 || i >= l.out || len(dst) != l.in {
+		return fmt.Errorf("%w: the %d×%d weight has no row %d of %d values", ErrShape, l.out, l.in, i, len(dst))
+	}
+	return l.impl.ReadRows(view.Matrix(tensor.Of(1, l.in, dst)), i)
+}
+
 // In returns the width of x.
 func (l *Layer) In() int { return l.in }
 
@@ -131,7 +172,10 @@ func (l *Layer) Info() Info {
 		return Info{Reason: errNotMade.Error()}
 	}
 	state := l.impl.State()
-	return Info{Backend: l.backend, Kernel: state.Kernel, Reason: l.reason + state.Note, PackedBytes: state.PackedBytes, Packs: state.Packs}
+	return Info{
+		Backend: l.backend, Kernel: state.Kernel, Reason: l.reason + state.Note + l.origin,
+		PackedBytes: state.PackedBytes, Packs: state.Packs, Compact: state.Compact, Mapped: state.Mapped,
+	}
 }
 
 // Close waits for the calls in flight and frees the packed weights. Later calls

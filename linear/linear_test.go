@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/acl"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -60,7 +60,7 @@ func TestDispatch(t *testing.T) {
 			assert.Contains(t, info.Reason, reason)
 		}
 	}
-	dot := strings.HasSuffix(kernel.Native().Name, "bf16")
+	dot := strings.HasSuffix(isa.Native().String(), "bf16")
 
 	if acl.Supported() {
 		expect(linear.OneDNN, "with ACL")(choose("", "", tensor.Float32, linear.Options{}))
@@ -72,8 +72,8 @@ func TestDispatch(t *testing.T) {
 	expect(linear.Fallback, "PACKMUL_BACKEND")(choose("fallback", "", tensor.Float32, linear.Options{}))
 	expect(linear.Fallback, "Options.Backend")(choose("onednn", "", tensor.Float32, linear.Options{Backend: linear.Fallback}))
 
-	for isa, want := range map[string]string{"portable": "portable", "": strings.TrimSuffix(kernel.Native().Name, "bf16")} {
-		info, err := choose("fallback", isa, tensor.BFloat16, linear.Options{})
+	for capped, want := range map[string]string{"portable": "portable", "": strings.TrimSuffix(isa.Native().String(), "bf16")} {
+		info, err := choose("fallback", capped, tensor.BFloat16, linear.Options{})
 		require.NoError(t, err)
 		assert.Equal(t, want, info.Kernel)
 	}

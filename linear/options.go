@@ -58,6 +58,9 @@ type Options struct {
 	BF16Math   bool       // allow rounding W and x to bfloat16, where the CPU has instructions for it
 	Pool       *pool.Pool // nil: pool.Default()
 	BatchPool  *pool.Pool // for calls with more than one row, and for packing; nil: Pool
+
+	// PlainPacking keeps each weight in its own type, even where fewer bits would hold it exactly.
+	PlainPacking bool
 }
 
 // Call changes one call of a layer.
@@ -71,7 +74,9 @@ type Call struct {
 type Info struct {
 	Backend     Backend // never Auto
 	Kernel      string  // "avx512", or oneDNN's implementation name such as "gemm:acl"; several are joined by " + "
-	Reason      string  // why this backend, in words that a user can act on
+	Reason      string  // why this backend and this packing, in words that a user can act on
 	PackedBytes int64   // of every format that is held; 0 after Close
-	Packs       int     // 1, plus one for each repack
+	Packs       int     // 1, plus one for each repack; 0 if it is Mapped
+	Compact     bool    // whether each weight is held exactly, in about 12 bits
+	Mapped      bool    // whether the layer runs on a file's pages, with no copy
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/dnnl"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/testing/testkit"
@@ -35,7 +35,7 @@ func BenchmarkBridgeOverhead(b *testing.B) {
 		return m
 	}
 	workers := crew.Of(pool.Default())
-	made, _, err := New(backend.Spec{Weight: ones(size), ISA: kernel.Native(), Crew: workers}, false)
+	made, _, err := New(backend.Spec{Weight: backend.WeightsOf(ones(size)), ISA: isa.Native(), Crew: workers}, false)
 	require.NoError(b, err)
 	defer made.Close()
 	l, _ := made.(*layer)
@@ -94,8 +94,8 @@ func BenchmarkPassesOnTwoThreads(b *testing.B) {
 	on := func(threads int) func() {
 		workers := crew.Of(testkit.Pool(b, pool.Options{Threads: threads}))
 		l, _, err := New(backend.Spec{
-			Weight: view.Matrix(measure.Generate(tensor.Float32, n, k, 2)), Bias: make([]float32, n),
-			Activation: kernel.SiLU, ISA: kernel.Native(), Crew: workers,
+			Weight: backend.WeightsOf(view.Matrix(measure.Generate(tensor.Float32, n, k, 2))), Bias: make([]float32, n),
+			Activation: rows.SiLU, ISA: isa.Native(), Crew: workers,
 		}, false)
 		require.NoError(b, err)
 		b.Cleanup(l.Close)

@@ -9,7 +9,6 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/dnnl"
 	"github.com/packmul/packmul/internal/backend/packed"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -19,10 +18,11 @@ type layer struct {
 	shape      dnnl.Shape // of the primitive that it was packed for
 	impls      implementations
 	store      packed.Store
-	layouts    map[packed.Format]dnnl.Layout // used only while packing, which the store does one at a time
+	formats    sync.Map // from each packed.Format to a *dnnl.Matmul that describes it
+	source     view.DType
 	bias       []float32
-	activation kernel.Activation
-	isa        *kernel.ISA // for conversions and activations
+	activation rows.Activation
+	routines   rows.Routines // for conversions and activations
 }
 
 func (l *layer) State() backend.State {
@@ -91,7 +91,7 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 
 	if !x.Contiguous(shape.Input) || !x.Aligned() {
 		dense := denseIn(&s.x, shape.Input, shape.M, shape.K)
-		s.run(pass{isa: j.isa, dst: dense, src: x})
+		s.run(pass{routines: j.routines, dst: dense, src: x})
 		x = dense
 	}
 	sums := y
@@ -103,8 +103,8 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 	if err := cgo.Run(j.matmul, s.team, &operands); err != nil {
 		return err
 	}
-	if !inPlace || j.activation != kernel.None {
-		s.run(pass{isa: j.isa, dst: y, src: sums, finishes: true, activation: j.activation, accumulate: j.Accumulate && !inPlace})
+	if !inPlace || j.activation != rows.None {
+		s.run(pass{routines: j.routines, dst: y, src: sums, finishes: true, activation: j.activation, accumulate: j.Accumulate && !inPlace})
 	}
 	return nil
 }
@@ -116,6 +116,6 @@ func denseIn(buffer *mem.Buffer, dtype view.DType, rows, cols int) view.Matrix {
 
 // Repack writes the format that the job's primitive needs.
 func (j *job) Repack(dst, src *packed.Weights) error {
-	j.layouts[dst.Format] = j.matmul.Layout
-	return cgo.Reorder(j.seat.team, j.matmul.Layout, dst.Data, j.layouts[src.Format], src.Data)
+	j.formats.Store(dst.Format, j.matmul)
+	return cgo.Reorder(j.seat.team, j.matmul.Layout, dst.Data, j.describe(src.Format).Layout, src.Data)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/dnnl"
 	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -30,7 +31,7 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 	if onlyACL && !cgo.HasACL {
 		return nil, "", backend.Declined(versions + " is linked without ACL, so it runs only on request (PACKMUL_BACKEND=onednn)")
 	}
-	if spec.Weight.Empty() {
+	if spec.Weight.Rows == 0 || spec.Weight.Cols == 0 {
 		if onlyACL {
 			return nil, "", backend.Declined("ACL takes no layer without weights")
 		}
@@ -43,15 +44,20 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 		return nil, "", fmt.Errorf("%s: %w", versions, err)
 	}
 
+	// oneDNN's reorder takes the whole matrix.
+	weight, err := new(backend.Window).View(&spec.Weight, 0, spec.Weight.Rows)
+	if err != nil {
+		return nil, "", err
+	}
 	// Some of oneDNN's x86 kernels flush bfloat16 subnormals, which only BF16Math allows.
-	if !spec.BF16Math && hasSubnormalBF16(&spec.Weight) {
+	if !spec.BF16Math && hasSubnormalBF16(&weight) {
 		shapes = slices.DeleteFunc(shapes, func(s dnnl.Shape) bool { return s.Weights != view.Float32 })
 		if len(shapes) == 0 {
 			return nil, "", backend.Declined("the weights hold subnormals, and as float32 would pass the limit of 4 GiB for one matrix")
 		}
 	}
 
-	l := &layer{isa: spec.ISA, activation: spec.Activation, layouts: map[packed.Format]dnnl.Layout{}}
+	l := &layer{routines: rows.For(spec.ISA), source: spec.Weight.Type, activation: spec.Activation}
 	if len(spec.Bias) > 0 {
 		l.bias = slices.Clone(spec.Bias)
 	}
@@ -61,7 +67,7 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 		if err != nil {
 			return err
 		}
-		return l.pack(s, matmul, spec.Weight)
+		return l.pack(s, matmul, weight)
 	})
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", versions, err)
@@ -95,14 +101,14 @@ func (l *layer) pack(s *seat, matmul *dnnl.Matmul, weight view.Matrix) error {
 	rowStride, _ := weight.Strides()
 	if !weight.HasDenseRows(l.shape.Weights) || rowStride < weight.Cols() || !weight.Aligned() {
 		dense := view.New(l.shape.Weights, weight.Rows(), weight.Cols())
-		s.run(pass{isa: l.isa, dst: dense, src: weight})
+		s.run(pass{routines: l.routines, dst: dense, src: weight})
 		weight = dense
 	}
 	plain, err := cgo.PlainLayout(weight)
 	if err != nil {
 		return err
 	}
-	l.layouts[matmul.Format] = matmul.Layout
+	l.formats.Store(matmul.Format, matmul)
 	l.store, err = prepack.New(matmul.Format, func(w *packed.Weights) error {
 		return cgo.Reorder(s.team, matmul.Layout, w.Data, plain, weight.Ptr(0, 0))
 	})

@@ -6,7 +6,7 @@ import (
 	"runtime"
 
 	"github.com/packmul/packmul/cgo"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
@@ -14,10 +14,10 @@ import (
 // OpenMP team, which is spinning on the pool's CPUs at that time anyway: any
 // other threads would have to wait for those CPUs.
 type pass struct {
-	isa        *kernel.ISA
+	routines   rows.Routines
 	dst, src   view.Matrix
 	finishes   bool // otherwise it only converts
-	activation kernel.Activation
+	activation rows.Activation
 	accumulate bool
 }
 
@@ -31,7 +31,7 @@ func (s *seat) run(p pass) {
 	tasks := (p.src.Rows()-1)/p.taskRows() + 1
 	workers := min(tasks, s.team.Threads, runtime.GOMAXPROCS(0))
 	for len(s.workspaces) < workers {
-		s.workspaces = append(s.workspaces, kernel.NewWorkspace())
+		s.workspaces = append(s.workspaces, new(rows.Workspace))
 	}
 	if workers > 1 {
 		cgo.RunTasks(s.team, s.body, tasks, workers)
@@ -49,8 +49,8 @@ func (s *seat) runTask(task, worker int) {
 	first, end := task*p.taskRows(), min((task+1)*p.taskRows(), p.src.Rows())
 	dst, src := p.dst.Slice(first, end, 0, p.dst.Cols()), p.src.Slice(first, end, 0, p.src.Cols())
 	if p.finishes {
-		p.isa.Finish(space, &dst, &src, p.activation, p.accumulate)
+		p.routines.Finish(space, &dst, &src, p.activation, p.accumulate)
 	} else {
-		p.isa.Copy(space, dst, src)
+		p.routines.Copy(space, dst, src)
 	}
 }

@@ -5,7 +5,7 @@ package onednn
 import (
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/internal/backend/dnnl"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
@@ -19,8 +19,8 @@ const maxPrimitives = 256
 type seat struct {
 	team       dnnl.Team
 	pass       pass
-	body       dnnl.Body           // runTask
-	workspaces []*kernel.Workspace // by member of the team
+	body       dnnl.Body         // runTask
+	workspaces []*rows.Workspace // by member of the team
 	x, y, pad  mem.Buffer
 	primitives map[dnnl.Shape]*cached
 	clock      uint64

@@ -14,8 +14,14 @@ import (
 // double the collector's goal, and Close returns them at once.
 const offHeapBytes = 256 << 10
 
-// allocate returns n zero bytes, aligned to a cache line.
-func allocate(n int) ([]byte, error) {
+// Memory is bytes that know how they are released.
+type Memory []byte
+
+// Start returns the address of the first byte.
+func (m Memory) Start() mem.Ptr { return mem.Start(m) }
+
+// Allocate returns n zero bytes, aligned to a cache line. The caller must Release them.
+func Allocate(n int) (Memory, error) {
 	if n < offHeapBytes {
 		return mem.Aligned(n), nil
 	}
@@ -24,7 +30,7 @@ func allocate(n int) ([]byte, error) {
 		memory, err = mapAfterCollecting(n)
 	}
 	if err != nil {
-		return nil, fmt.Errorf("%w: no memory for %d bytes of packed weights: %w", backend.ErrUnsupported, n, err)
+		return nil, fmt.Errorf("%w: no memory for %d bytes of packed weights or cache: %w", backend.ErrUnsupported, n, err)
 	}
 	offHeap.add(int64(n))
 	return memory, nil
@@ -42,10 +48,11 @@ func mapAfterCollecting(n int) (memory []byte, err error) {
 	return memory, err
 }
 
-func free(memory []byte) {
-	if len(memory) >= offHeapBytes {
-		mem.Unmap(memory)
-		offHeap.add(-int64(len(memory)))
+// Release frees m.
+func (m Memory) Release() {
+	if len(m) >= offHeapBytes {
+		mem.Unmap(m)
+		offHeap.add(-int64(len(m)))
 	}
 }
 

@@ -1,5 +1,5 @@
-// Package prepack owns packed weights: their memory, and the step that checks
-// their format and repacks them. It serves packmul's backends; programs use linear.
+// Package prepack owns packed weights: their memory, their stored form, and the step
+// that checks their format and repacks them. It serves packmul's backends; programs use linear.
 package prepack
 
 import (
@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/packmul/packmul/internal/backend/packed"
-	"github.com/packmul/packmul/internal/memory/mem"
 )
 
 // maxFormats is how many formats a store keeps, so that calls that alternate do not repack each time.
@@ -17,7 +16,7 @@ const maxFormats = 3
 
 type entry struct {
 	packed.Weights
-	memory []byte
+	memory packed.Mapping
 	users  int  // calls that have acquired it
 	kept   bool // false once it has been pushed out, or the store closed
 }
@@ -48,15 +47,22 @@ func New(format packed.Format, fill func(*packed.Weights) error) (packed.Store, 
 	return s, nil
 }
 
+// Borrow returns a store of weights that are already packed, in memory that it releases when it is closed or dropped.
+func Borrow(weights packed.Weights, memory packed.Mapping) packed.Store {
+	s := &store{holdings: &holdings{entries: []*entry{{Weights: weights, memory: memory, kept: true}}}}
+	s.cleanup = runtime.AddCleanup(s, (*holdings).dropAll, s.holdings)
+	return s
+}
+
 // add packs a new format, and returns it acquired.
 func (h *holdings) add(format packed.Format, fill func(*packed.Weights) error) (*entry, error) {
-	memory, err := allocate(format.Bytes)
+	memory, err := Allocate(format.Bytes)
 	if err != nil {
 		return nil, err
 	}
-	e := &entry{Weights: packed.Weights{Format: format, Data: mem.Start(memory)}, memory: memory, users: 1, kept: true}
+	e := &entry{Weights: packed.Weights{Format: format, Data: memory.Start()}, memory: memory, users: 1, kept: true}
 	if err := fill(&e.Weights); err != nil {
-		free(memory)
+		memory.Release()
 		return nil, err
 	}
 	h.mu.Lock()
@@ -76,7 +82,7 @@ func (h *holdings) keepOnly(n int) {
 		}
 		unused := !e.kept && e.users == 0
 		if unused {
-			free(e.memory)
+			e.memory.Release()
 		}
 		return unused
 	})
@@ -108,16 +114,23 @@ func (s *store) Acquire(format packed.Format, repacker packed.Repacker) (*packed
 	if e := s.find(wanted); e != nil {
 		return &e.Weights, nil
 	}
-	src := s.find(func(packed.Format) bool { return true })
-	if src == nil {
-		return nil, errors.New("prepack: the store is closed")
+	src, err := s.AcquireAny()
+	if err != nil {
+		return nil, err
 	}
-	defer s.Release(&src.Weights)
-	e, err := s.add(format, func(dst *packed.Weights) error { return repacker.Repack(dst, &src.Weights) })
+	defer s.Release(src)
+	e, err := s.add(format, func(dst *packed.Weights) error { return repacker.Repack(dst, src) })
 	if err != nil {
 		return nil, err
 	}
 	return &e.Weights, nil
+}
+
+func (s *store) AcquireAny() (*packed.Weights, error) {
+	if e := s.find(func(packed.Format) bool { return true }); e != nil {
+		return &e.Weights, nil
+	}
+	return nil, errors.New("prepack: the store is closed")
 }
 
 func (s *store) Release(w *packed.Weights) {

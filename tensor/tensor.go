@@ -4,7 +4,6 @@ package tensor
 import (
 	"fmt"
 
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -109,7 +108,7 @@ func (m Matrix) Convert(dtype DType) Matrix {
 	}
 	converted := New(dtype, m.Rows(), m.Cols())
 	if converted.view().Err() == nil {
-		kernel.Native().Copy(kernel.NewWorkspace(), view.Matrix(converted), view.Matrix(m))
+		convert(converted, m)
 	}
 	return converted
 }

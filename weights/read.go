@@ -30,6 +30,16 @@ func (f *File) Flattened(name string) (tensor.Matrix, error) {
 	}))
 }
 
+// Source returns what MatrixAt would read, without reading it. linear.NewFrom then packs it a
+// few rows at a time, with no copy of the whole. It is valid until the file is closed.
+func (f *File) Source(name string, index ...int) (tensor.Source, error) {
+	s, err := f.locate(name, at(index))
+	if err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
 // Vector reads a tensor of rank 1, of any type that Matrix reads, as float32.
 func (f *File) Vector(name string) ([]float32, error) {
 	m, err := readAll(f.locate(name, func(shape []int) (window, error) {
@@ -100,6 +110,24 @@ func (f *File) locate(name string, choose func(shape []int) (window, error)) (s 
 		return nil, f.errorf("tensor %q is %s with shape %v, %w", name, s.entry.Type, s.entry.Shape, err)
 	}
 	return s, nil
+}
+
+func (s *source) Rows() int           { return s.rows }
+func (s *source) Cols() int           { return s.cols }
+func (s *source) DType() tensor.DType { return s.dtype }
+
+func (s *source) ReadRows(dst tensor.Matrix, first int) error {
+	if first < 0 || dst.Rows() > s.rows-first || dst.Cols() != s.cols {
+		return s.file.errorf("tensor %q is %d×%d, and has no %d×%d from row %d on", s.name, s.rows, s.cols, dst.Rows(), dst.Cols(), first)
+	}
+	if m := view.Matrix(dst); m.Contiguous(view.DType(s.dtype)) {
+		return s.read(m, first)
+	}
+	m := view.New(view.DType(s.dtype), dst.Rows(), s.cols)
+	if err := s.read(m, first); err != nil {
+		return err
+	}
+	return tensor.Matrix(m).ReadRows(dst, 0)
 }
 
 func readAll(s *source, err error) (tensor.Matrix, error) {

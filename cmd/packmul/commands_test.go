@@ -95,7 +95,7 @@ func TestLoadgen(t *testing.T) {
 		assert.GreaterOrEqual(t, r.Completed*samples, 700)
 		assert.True(t, r.Valid || r.Settings.Scenario == loadgen.Offline, "%s: %v", flags, r.Reasons)
 	}
-	o := packmul(t, "loadgen", "-conf", testkit.Write(t, dir, "bad.conf", []byte("\n*.Server.qps = 1")))
+	o := packmul(t, "loadgen", "-conf", testkit.Write(t, dir, "bad.conf", []byte("\n*.Server.qps = many")))
 	assert.Equal(t, 1, o.status)
 	assert.Contains(t, o.stderr, "bad.conf:2: ")
 }

@@ -14,7 +14,7 @@ import (
 
 	"github.com/packmul/packmul/acl"
 	"github.com/packmul/packmul/cmd/packmul/internal/bench"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/internal/threads/sched"
 	"github.com/packmul/packmul/internal/threads/topology"
@@ -76,8 +76,8 @@ func describeMachine(w io.Writer) error {
 		fmt.Fprintln(w, "placement\tCPU sets, pinning and priorities need Linux, and have no effect here")
 	}
 	var kernels []string
-	for _, isa := range kernel.Available() {
-		kernels = append(kernels, isa.Name)
+	for _, level := range isa.Available() {
+		kernels = append(kernels, level.String())
 	}
 	fmt.Fprintf(w, "kernels\t%s\n", strings.Join(kernels, " "))
 	fmt.Fprintf(w, "ACL\t%s\n", map[bool]string{true: "supported", false: "not linked, or not for this CPU"}[acl.Supported()])

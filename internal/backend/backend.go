@@ -2,25 +2,36 @@
 package backend
 
 import (
-	"errors"
-
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
 
-// ErrUnsupported is linear.ErrUnsupported.
-var ErrUnsupported = errors.New("linear: unsupported")
-
 // Spec describes a layer. linear has checked it, and the backend keeps neither Weight nor Bias.
 type Spec struct {
-	Weight     view.Matrix
+	Weight     Weights
 	Bias       []float32 // empty, or one for each row of Weight
-	Activation kernel.Activation
+	Activation rows.Activation
 	BF16Math   bool
-	ISA        *kernel.ISA
+	Packing    Packing
+	ISA        isa.Level
 	Crew       *crew.Crew // for packing
 }
+
+// Packing is whether the fallback stores bfloat16 values in 12 bits.
+type Packing uint8
+
+// The choices.
+const (
+	CompactIfItPays Packing = iota
+	Plain
+	CompactIfItCan // for tests: whatever the size, the escapes or the instruction set
+)
+
+// DefaultPacking is what linear asks for unless its options say otherwise. Only tests change it.
+var DefaultPacking = CompactIfItPays
 
 // Call is one checked call, whose Y is not empty.
 type Call struct {
@@ -34,13 +45,19 @@ type Call struct {
 type State struct {
 	Kernel      string
 	Note        string // to follow the reason for the backend
+	Compact     bool
+	Mapped      bool
 	PackedBytes int64
 	Packs       int
 }
 
-// Layer holds packed weights. Forward may be called concurrently, but not during or after Close.
+// Layer holds packed weights. Its methods may be called concurrently, but only State during or after Close.
 type Layer interface {
 	Forward(call Call) error
+	// ReadRows copies rows of the weights into dst, from row first on.
+	ReadRows(dst view.Matrix, first int) error
+	// Stored describes the layer for a file.
+	Stored() packed.Stored
 	State() State
 	Close()
 }
@@ -51,7 +68,7 @@ type Declined string
 func (d Declined) Error() string { return string(d) }
 
 // Overwriter is a Layer that can pack other weights of its shape and type into
-// the memory that it has. Benchmarks use it to time packing alone.
+// the memory that it has. Benchmarks use it to time plain packing alone.
 type Overwriter interface {
 	Overwrite(spec Spec) error
 }

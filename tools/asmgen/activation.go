@@ -47,6 +47,9 @@ var activations = []struct {
 	{"SiLU", silu},
 }
 
+// Adding rounder rounds to an integer, and leaves that plus the exponent's bias in the low bits.
+const rounder = 3<<22 + 127
+
 // farOut is where every gate is exactly 0 or 1. Clamping there keeps ∞·0 away.
 const farOut = 1e4
 
@@ -73,8 +76,6 @@ func polynomial(v vectorUnit, at int, coefficients ...float64) int {
 // exp replaces regArgument by its exponential, as 2ⁿ·eʳ with |r| ≤ ½·ln 2.
 // From 88.4 up, n is 128 and the result is +∞.
 func exp(v vectorUnit) {
-	// Adding this rounds to an integer, and leaves n plus the exponent's bias in the low bits.
-	const rounder = 3<<22 + 127
 	const ln2High = 0.693359375 // few enough bits that n times it is exact
 	const r, n = regArgument, regSeries
 

@@ -22,8 +22,10 @@ var (
 func TestEncodingsMatchGNUBinutils(t *testing.T) {
 	files := generate()
 	for name, c := range map[string]struct{ prefix, preamble string }{
-		"neon_gen_arm64.s":   {"aarch64-linux-gnu-", ".arch armv8.2-a+bf16"},
-		"avx512_gen_amd64.s": {"x86_64-linux-gnu-", ""},
+		"kernel/neon_gen_arm64.s":   {"aarch64-linux-gnu-", ".arch armv8.2-a+bf16"},
+		"probe/neon_gen_arm64.s":    {"aarch64-linux-gnu-", ".arch armv8-a"},
+		"rows/neon_gen_arm64.s":     {"aarch64-linux-gnu-", ".arch armv8-a"},
+		"kernel/avx512_gen_amd64.s": {"x86_64-linux-gnu-", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lines := encodedLine.FindAllStringSubmatch(string(files[name]), -1)
@@ -40,13 +42,15 @@ func TestEncodingsMatchGNUBinutils(t *testing.T) {
 	}
 }
 
-// Only the dot-product tiles may need more than the first Armv8.
+// Only the BFMMLA tiles may need more than the first Armv8.
 func TestNEONNeedsOnlyArmv8(t *testing.T) {
-	for routine := range strings.SplitSeq(string(generate()["neon_gen_arm64.s"]), "TEXT ·") {
-		if !strings.HasPrefix(routine, "gemmDot") {
-			assemble(t, "aarch64-linux-gnu-", ".arch armv8-a", encodedLine.FindAllStringSubmatch(routine, -1))
+	var lines [][]string
+	for routine := range strings.SplitSeq(string(generate()["kernel/neon_gen_arm64.s"]), "TEXT ·") {
+		if !strings.HasPrefix(routine, "gemmMMLA") {
+			lines = append(lines, encodedLine.FindAllStringSubmatch(routine, -1)...)
 		}
 	}
+	require.NotEmpty(t, assemble(t, "aarch64-linux-gnu-", ".arch armv8-a", lines))
 }
 
 func bytesOf(t *testing.T, directives string) (b []byte) {

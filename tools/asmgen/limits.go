@@ -4,8 +4,9 @@ import "fmt"
 
 // The routines here measure the hardware's limits, for the benchmarks.
 
-type limiter interface {
-	multiplyOnly()
+// A reader has loops that only read. Others use those of a narrower set.
+type reader interface {
+	readings() []reading
 	readOnly(r reading)
 }
 
@@ -24,27 +25,26 @@ type reading struct {
 }
 
 // CPUs differ in which way is fastest: Zen 3 loses by prefetching, and Ice Lake gains by it and by more streams.
-var (
-	x86Readings  = []reading{{4, 0}, {16, 1024}}
-	neonReadings = []reading{{4, 0}, {8, 512}}
-)
+func (x x86) readings() []reading  { return []reading{{4, 0}, {16, 1024}} }
+func (n neon) readings() []reading { return []reading{{4, 0}, {8, 512}} }
 
-func writeMultiplyLimit(f *file, isa limiter, on target) {
+func writeProbes(f *file, isa instructionSet) {
+	on := isa.shape()
 	name := fmt.Sprint("multiplyOnly_", on.name)
 	f.routine(name, "run")
 	isa.multiplyOnly()
-	f.table("\nvar %sMultiplier = multiplier{routine: %s, flopsPerTurn: %d}", on.name, name, 2*on.lanes*peakChains(on))
-}
+	f.table("var %sMultiplier = multiplier{routine: %s, flopsPerTurn: %d}", on.name, name, 2*on.lanes*peakChains(on))
 
-func writeReadLimits(f *file, isa limiter, on target, readings []reading) {
-	f.table("\nvar %sReaders = []Reader{", on.name)
-	for _, r := range readings {
-		name := fmt.Sprintf("readOnly%d_%s", r.streams, on.name)
-		f.routine(name, "run")
-		isa.readOnly(r)
-		f.table("{routine: %s, streams: %d},", name, r.streams)
+	if reads, ok := isa.(reader); ok && on.lanes <= 8 {
+		f.table("\nvar %sReaders = []Reader{", on.name)
+		for _, r := range reads.readings() {
+			name := fmt.Sprintf("readOnly%d_%s", r.streams, on.name)
+			f.routine(name, "run")
+			reads.readOnly(r)
+			f.table("{routine: %s, streams: %d},", name, r.streams)
+		}
+		f.table("}")
 	}
-	f.table("}")
 }
 
 func (x x86) multiplyOnly() {

@@ -1,10 +1,11 @@
-// Asmgen writes the assembly of internal/engine/kernel, and the Go tables that list it.
+// Asmgen writes the assembly of the packages in internal/engine, and the Go tables that list it.
 //
 // Every routine has a fixed plan for its registers, and avo knows neither
 // Arm nor VDPBF16PS, so the generator prints text.
 package main
 
 import (
+	"errors"
 	"flag"
 	"fmt"
 	"go/format"
@@ -14,46 +15,49 @@ import (
 )
 
 func main() {
-	dir := flag.String("out", ".", "the folder of package kernel")
+	dir := flag.String("out", ".", "the folder internal/engine")
 	flag.Parse()
 	for name, content := range generate() {
-		if err := os.WriteFile(filepath.Join(*dir, name), content, 0o644); err != nil {
+		path := filepath.Join(*dir, name)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, content, 0o644)); err != nil {
 			log.Fatal(err)
 		}
 	}
 }
 
-// generate returns the files by name.
+// An instructionSet writes every routine that each one has.
+type instructionSet interface {
+	shape() target
+	tiler
+	rowUnit
+	finish(activation func(vectorUnit))
+	multiplyOnly()
+}
+
+// generate returns the files by their path.
 func generate() map[string][]byte {
 	files := map[string][]byte{}
-	add := func(name, arch string, write func(*file)) {
-		f := newFile()
+	add := func(pkg, name, arch string, write func(*file)) {
+		f := &file{pkg: pkg}
 		write(f)
 		source, err := format.Source(f.goSource())
 		if err != nil {
 			log.Fatalf("%s: %v", name, err)
 		}
-		files[fmt.Sprintf("%s_gen_%s.go", name, arch)] = source
-		files[fmt.Sprintf("%s_gen_%s.s", name, arch)] = f.assembly()
+		path := fmt.Sprintf("%s/%s_gen_%s", pkg, name, arch)
+		files[path+".go"], files[path+".s"] = source, f.assembly()
 	}
-	add("avx2", "amd64", func(f *file) {
-		x := avx2(f)
-		writeArithmetic(f, x, x.target, weightsF32, weightsBF16, weightsF16)
-		writeMovers(f, x, x.target)
-		writeMultiplyLimit(f, x, x.target)
-		writeReadLimits(f, x, x.target, x86Readings)
-	})
-	add("avx512", "amd64", func(f *file) {
-		x := avx512(f)
-		writeArithmetic(f, x, x.target, weightsF32, weightsBF16, weightsF16, weightsDot)
-		writeMultiplyLimit(f, x, x.target)
-	})
-	add("neon", "arm64", func(f *file) {
-		n := newNEON(f)
-		writeArithmetic(f, n, n.target, weightsF32, weightsBF16, weightsF16, weightsDot)
-		writeMovers(f, n, n.target)
-		writeMultiplyLimit(f, n, n.target)
-		writeReadLimits(f, n, n.target, neonReadings)
-	})
+	for _, set := range []struct {
+		name, arch string
+		on         func(*file) instructionSet
+	}{
+		{"avx2", "amd64", func(f *file) instructionSet { return avx2(f) }},
+		{"avx512", "amd64", func(f *file) instructionSet { return avx512(f) }},
+		{"neon", "arm64", func(f *file) instructionSet { return newNEON(f) }},
+	} {
+		add("kernel", set.name, set.arch, func(f *file) { writeKernels(f, set.on(f)) })
+		add("rows", set.name, set.arch, func(f *file) { writeRowRoutines(f, set.on(f)) })
+		add("probe", set.name, set.arch, func(f *file) { writeProbes(f, set.on(f)) })
+	}
 	return files
 }

@@ -2,7 +2,7 @@ package main
 
 import "fmt"
 
-// neon writes Armv8.0 Advanced SIMD, and BFDOT. Go's assembler lacks much of
+// neon writes Armv8.0 Advanced SIMD, and BFMMLA. Go's assembler lacks much of
 // it, so every vector instruction is encoded here, with GNU's syntax in a
 // comment that a test assembles and compares. The destination comes first.
 type neon struct {
@@ -11,7 +11,16 @@ type neon struct {
 }
 
 func newNEON(f *file) neon {
-	return neon{f, target{"neon", 4, 1, []int{4}, map[int]int{1: 4, 2: 2, 3: 2}}}
+	wide := map[int]int{1: 4, 2: 2, 3: 2}
+	// A full tile has no register left for the mask that widens pairs, so bfloat16 is packed as halves.
+	// Decoding takes more registers still, so the compact tiles are lower.
+	return neon{f, target{name: "neon", lanes: 4, streams: 1, memoryRows: 4, stridedWidths: narrowStridedWidths, kernels: []kernel{
+		{weights: weightsF32, order: "Words", vectors: 4, rows: 6, widePanels: wide},
+		{weights: weightsBF16, order: "Halves", vectors: 4, rows: 6, widePanels: wide, widenTiles: 3},
+		{weights: weightsF16, order: "Halves", vectors: 4, rows: 6, widePanels: wide, widenTiles: 3},
+		{weights: weightsBF16, order: "Halves", compact: true, vectors: 4, rows: 4, widenTiles: 3},
+		{weights: weightsMMLA, order: "Quads", vectors: 4, rows: 6, rowUnit: 2, widePanels: map[int]int{1: 2, 2: 2}},
+	}}}
 }
 
 func (n neon) word(encoding int, format string, args ...any) {
@@ -44,6 +53,17 @@ var (
 	zip2    = neonOp{0x4ec07800, "zip2 v%d.2d, v%d.2d, v%d.2d"}
 	uzp1    = neonOp{0x4e401800, "uzp1 v%d.8h, v%d.8h, v%d.8h"}
 	uzp2    = neonOp{0x4e405800, "uzp2 v%d.8h, v%d.8h, v%d.8h"}
+
+	swapHalves = neonOp{0x6e004000, "ext v%d.16b, v%d.16b, v%d.16b, #8"}
+	eor        = neonOp{0x6e201c00, "eor v%d.16b, v%d.16b, v%d.16b"}
+	tbl        = neonOp{0x4e000000, "tbl v%d.16b, {v%d.16b}, v%d.16b"}
+	zip1Bytes  = neonOp{0x4e003800, "zip1 v%d.16b, v%d.16b, v%d.16b"}
+	zip2Bytes  = neonOp{0x4e007800, "zip2 v%d.16b, v%d.16b, v%d.16b"}
+	uzp1Bytes  = neonOp{0x4e001800, "uzp1 v%d.16b, v%d.16b, v%d.16b"}
+	uzp2Bytes  = neonOp{0x4e005800, "uzp2 v%d.16b, v%d.16b, v%d.16b"}
+	uqsub      = neonOp{0x6e202c00, "uqsub v%d.16b, v%d.16b, v%d.16b"}
+	umin       = neonOp{0x6e206c00, "umin v%d.16b, v%d.16b, v%d.16b"}
+	bfmmla     = neonOp{0x6e40ec00, "bfmmla v%d.4s, v%d.8h, v%d.8h"}
 )
 
 func (n neon) three(op neonOp, d, a, b int) { n.word(op.bits|b<<16|a<<5|d, op.syntax, d, a, b) }
@@ -57,18 +77,18 @@ var (
 	shll   = neonOp{0x2e613800, "shll v%d.4s, v%d.4h, #16"}
 	shll2  = neonOp{0x6e613800, "shll2 v%d.4s, v%d.8h, #16"}
 	ushr16 = neonOp{0x6f300400, "ushr v%d.4s, v%d.4s, #16"}
+
+	highNibbles  = neonOp{0x6f0c0400, "ushr v%d.16b, v%d.16b, #4"}
+	insertNibble = neonOp{0x6f0c5400, "sli v%d.16b, v%d.16b, #4"}
+	rev64        = neonOp{0x4ea00800, "rev64 v%d.4s, v%d.4s"}
+	loadAllLanes = neonOp{0x4d40c800, "ld1r {v%d.4s}, [x%d]"}
 )
 
 func (n neon) two(op neonOp, d, a int) { n.word(op.bits|a<<5|d, op.syntax, d, a) }
 
-// Instructions that multiply by one 32-bit lane.
-var (
-	fmlaLane  = neonOp{0x4f801000, "fmla v%d.4s, v%d.4s, v%d.s[%d]"}
-	bfdotLane = neonOp{0x4f40f000, "bfdot v%d.4s, v%d.8h, v%d.2h[%d]"}
-)
-
-func (n neon) byLane(op neonOp, d, a, b, lane int) {
-	n.word(op.bits|(lane&1)<<21|b<<16|(lane>>1)<<11|a<<5|d, op.syntax, d, a, b, lane)
+// multiplyByLane adds a times one lane of b.
+func (n neon) multiplyByLane(d, a, b, lane int) {
+	n.word(0x4f801000|(lane&1)<<21|b<<16|(lane>>1)<<11|a<<5|d, "fmla v%d.4s, v%d.4s, v%d.s[%d]", d, a, b, lane)
 }
 
 // A neonAccess is a load or store whose offset counts units of so many bytes.
@@ -102,6 +122,8 @@ func (n neon) advance(r, bytes int) {
 func (n neon) add(d, a, b int) { n.word(0x8b000000|b<<16|a<<5|d, "add x%d, x%d, x%d", d, a, b) }
 
 func (n neon) countDown(r, by int) { n.word(0xf1000000|by<<10|r<<5|r, "subs x%d, x%[1]d, #%d", r, by) }
+
+func (n neon) move(d, a int) { n.ins("MOVD R%d, R%d", a, d) }
 
 // field loads a field of the routine's struct, which is in R0.
 func (n neon) field(r int, name string) { n.ins("MOVD %s(R0), R%d", name, r) }

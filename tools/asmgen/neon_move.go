@@ -1,27 +1,55 @@
 package main
 
-// transpose turns 8 rows of 32-bit words into columns, four words at a time.
-// With splitPairs, a word's two halves go to two rows of 16-bit values.
-func (n neon) transpose(splitPairs bool) {
-	const firstRow, stride, dst, wordsLeft = 1, 9, 10, 11
-	const paired, low, high, half = 8, 16, 17, 18
+func (n neon) movers() []mover {
+	return append(commonMovers(n), mover{"TransposeQuads", "Strip", n.transposeQuads}, mover{"InterleaveQuads", "Spread", n.interleaveQuads})
+}
+
+// The transpositions' general registers. A panel has one stream, so its chunks are evenly spaced.
+const stripStride, stripDst, wordsLeft, halfStride = 9, 10, 11, 12
+
+// eachStripLoad runs body for each four words of eight rows, which are in V0 to V7.
+func (n neon) eachStripLoad(body func()) {
 	n.enter()
-	n.field(firstRow, "strip_src")
-	n.field(stride, "strip_srcStride")
+	n.field(firstRow, "Strip_Src")
+	n.field(stripStride, "Strip_SrcStride")
 	for row := 1; row < 8; row++ {
-		n.add(firstRow+row, firstRow+row-1, stride)
+		n.add(firstRow+row, firstRow+row-1, stripStride)
 	}
-	n.field(dst, "strip_dst")
-	n.field(stride, "strip_dstStride")
-	n.field(wordsLeft, "strip_words")
-	if splitPairs {
-		n.ins("LSR $1, R%d", stride)
-	}
+	n.field(stripDst, "Strip_Dst")
+	n.field(stripStride, "Strip_ChunkStride")
+	n.field(halfStride, "Strip_HalfStride")
+	n.field(wordsLeft, "Strip_Words")
 	n.label("loop")
 	for row := range 8 {
 		n.access(loadQ, row, firstRow+row, 0)
 		n.advance(firstRow+row, 16)
 	}
+	body()
+	n.countDown(wordsLeft, 4)
+	n.ins("BGT loop")
+	n.ins("RET")
+}
+
+// transposeQuads turns 8 rows of 64-bit values into columns.
+func (n neon) transposeQuads() {
+	const pair = 8
+	n.eachStripLoad(func() {
+		for _, zip := range []neonOp{zip1, zip2} {
+			for row := 0; row < 8; row += 2 {
+				n.three(zip, pair, row, row+1)
+				n.access(storeQ, pair, stripDst, 8*row)
+			}
+			n.add(stripDst, stripDst, stripStride)
+		}
+	})
+}
+
+// transpose turns 8 rows of 32-bit words into columns. With splitPairs, a word's two halves go to two rows of 16-bit values.
+func (n neon) transpose(splitPairs bool) { n.eachStripLoad(func() { n.transposeFour(splitPairs) }) }
+
+func (n neon) transposeFour(splitPairs bool) {
+	const paired, low, high, half = 8, 16, 17, 18
+	const dst, secondHalf = stripDst, 13
 	for row := 0; row < 8; row += 2 {
 		n.three(trn1, paired+row, row, row+1)
 		n.three(trn2, paired+row+1, row, row+1)
@@ -33,23 +61,73 @@ func (n neon) transpose(splitPairs bool) {
 		if splitPairs {
 			n.three(uzp1, half, low, high)
 			n.access(storeQ, half, dst, 0)
-			n.add(dst, dst, stride)
+			n.add(secondHalf, dst, halfStride)
 			n.three(uzp2, half, low, high)
-			n.access(storeQ, half, dst, 0)
+			n.access(storeQ, half, secondHalf, 0)
 		} else {
 			n.access(storeQ, low, dst, 0)
 			n.access(storeQ, high, dst, 16)
 		}
-		n.add(dst, dst, stride)
+		n.add(dst, dst, stripStride)
 	}
-	n.countDown(wordsLeft, 4)
-	n.ins("BGT loop")
+}
+
+// eachPiece runs body for each 16 bytes, which are in V0 and are written as so many bytes.
+func (n neon) eachPiece(written int, body func(second, dst int)) {
+	const src, piece, piecesLeft, stride, second, dst, bytesLeft = 1, 2, 3, 4, 5, 6, 7
+	n.enter()
+	for i, name := range []string{"Src", "Dst", "Pieces", "DstStride", "Second"} {
+		n.field(src+i, "Spread_"+name)
+	}
+	n.add(second, second, src)
+	n.label("piece")
+	n.move(dst, piece)
+	n.field(bytesLeft, "Spread_Bytes")
+	n.label("vector")
+	n.access(loadQ, 0, src, 0)
+	body(second, dst)
+	n.advance(src, 16)
+	n.advance(dst, written)
+	n.countDown(bytesLeft, 16)
+	n.ins("BGT vector")
+	n.add(piece, piece, stride)
+	n.countDown(piecesLeft, 1)
+	n.ins("BGT piece")
 	n.ins("RET")
+}
+
+func (n neon) spread() { n.eachPiece(16, func(_, dst int) { n.access(storeQ, 0, dst, 0) }) }
+
+// interleaveQuads interleaves the 64-bit values of two runs.
+func (n neon) interleaveQuads() {
+	n.eachPiece(32, func(second, dst int) {
+		n.access(loadQ, 1, second, 0)
+		n.advance(second, 16)
+		for i, zip := range []neonOp{zip1, zip2} {
+			n.three(zip, 2, 0, 1)
+			n.access(storeQ, 2, dst, 16*i)
+		}
+	})
+}
+
+// truncate keeps the high halves of float32 values, and gathers the bits of their low halves.
+func (n neon) truncate() {
+	const seen, address = 2, 4
+	n.three(eor, seen, seen, seen)
+	n.convert(false, func() {
+		n.three(orr, seen, seen, 0)
+		n.three(orr, seen, seen, 1)
+		n.three(uzp2, 0, 0, 1)
+	}, func() {
+		n.ins("ADD $run_seen, R0, R%d", address)
+		n.access(storeQ, seen, address, 0)
+		n.access(storeQ, seen, address, 16)
+	})
 }
 
 // convert runs body over the elements, eight at a time: from V1 to V0 and V1 when
 // widening, and from V0 and V1 to V0 when narrowing.
-func (n neon) convert(widening bool, body func()) {
+func (n neon) convert(widening bool, body func(), atEnd ...func()) {
 	const wide, narrow, countLeft = 1, 2, 3
 	src, dst := wide, narrow
 	if widening {
@@ -75,6 +153,9 @@ func (n neon) convert(widening bool, body func()) {
 	n.advance(narrow, 16)
 	n.countDown(countLeft, 8)
 	n.ins("BGT loop")
+	for _, last := range atEnd {
+		last()
+	}
 	n.ins("RET")
 }
 

@@ -24,31 +24,54 @@ const unroll = 4
 
 const weightsLow, weightsHigh, firstSum = 6, 7, 8
 
-func (n neon) tile(t tile) { neonTile{n, t}.write() }
+func (n neon) tile(t tile) {
+	switch {
+	case t.compact:
+		neonCompact{neonTile{n, t}}.write()
+	case t.weights == weightsMMLA:
+		neonMatrix{neonTile{n, t}}.write()
+	default:
+		neonTile{n, t}.write()
+	}
+}
 
 func (t neonTile) sum(row, column int) int { return firstSum + row*t.across() + column }
 
-func (t neonTile) write() {
+// arguments loads the pointers, of which x has so many, and the counts.
+func (t neonTile) arguments(rows int) {
 	n := t.n
 	n.enter()
-	t.pointers(firstRow, t.rows, "Tile_X", "Tile_XStride")
+	t.pointers(firstRow, rows, "Tile_X", "Tile_XStride")
 	t.pointers(firstPanel, t.panels, "Tile_W", "Tile_PanelStride")
 	n.field(stepsLeft, "Tile_Steps")
 	n.field(aheadCursor, "Tile_Ahead")
 	n.field(aheadStep, "Tile_AheadStep")
+}
+
+func (t neonTile) start() {
+	t.arguments(t.rows)
 	t.eachSum("Tile_Start", loadQ)
 	if t.usesWidened() {
-		n.field(widened, "Tile_Widened")
+		t.n.field(widened, "Tile_Widened")
 	}
+}
 
+// loadX loads four steps of each row, or with loadS one, and moves on.
+func (t neonTile) loadX(load neonAccess) {
+	for row := range t.rows {
+		t.n.access(load, row, firstRow+row, 0)
+		t.n.advance(firstRow+row, load.unit)
+	}
+}
+
+func (t neonTile) write() {
+	n := t.n
+	t.start()
 	n.countDown(stepsLeft, unroll)
 	n.ins("BLT tail")
 	n.ins("PCALIGN $16")
 	n.label("loop")
-	for row := range t.rows {
-		n.access(loadQ, row, firstRow+row, 0)
-		n.advance(firstRow+row, 4*unroll)
-	}
+	t.loadX(loadQ)
 	for k := range unroll {
 		t.prefetch(k)
 		t.step(k, k)
@@ -89,6 +112,11 @@ func (t neonTile) pointers(first, count int, start, stride string) {
 func (t neonTile) eachSum(field string, move neonAccess) {
 	t.n.field(sumsRow, field)
 	t.n.field(anyStride, field+"Stride")
+	t.moveSums(move)
+}
+
+// moveSums does so for the rows at sumsRow, which are anyStride apart.
+func (t neonTile) moveSums(move neonAccess) {
 	for row := range t.rows {
 		if row > 0 {
 			t.n.add(sumsRow, sumsRow, anyStride)
@@ -123,10 +151,6 @@ func (t neonTile) prefetch(k int) {
 
 // step adds the products of one k, whose values of x are in the given lane.
 func (t neonTile) step(k, lane int) {
-	multiply := fmlaLane
-	if t.weights == weightsDot {
-		multiply = bfdotLane
-	}
 	for column := 0; column < t.across(); column += 2 {
 		panel := firstPanel + column/t.vectors
 		offset := k*t.stepBytes() + column%t.vectors*t.lanes*t.weights.size
@@ -140,13 +164,18 @@ func (t neonTile) step(k, lane int) {
 			t.n.access(loadQ, weightsLow, panel, offset)
 			t.n.access(loadQ, weightsHigh, panel, offset+16)
 		}
-		if t.role == widening {
-			t.accessWidened(storeQ, column, k)
-		}
-		for i, w := range []int{weightsLow, weightsHigh} {
-			for row := range t.rows {
-				t.n.byLane(multiply, t.sum(row, column+i), w, row, lane)
-			}
+		t.multiplyColumns(column, k, lane)
+	}
+}
+
+// multiplyColumns adds the products of the two columns in weightsLow and weightsHigh.
+func (t neonTile) multiplyColumns(column, k, lane int) {
+	if t.role == widening {
+		t.accessWidened(storeQ, column, k)
+	}
+	for i, w := range []int{weightsLow, weightsHigh} {
+		for row := range t.rows {
+			t.n.multiplyByLane(t.sum(row, column+i), w, row, lane)
 		}
 	}
 }

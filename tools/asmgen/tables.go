@@ -1,103 +1,152 @@
 package main
 
-import "fmt"
-
-// Rows are shared out evenly, so a tile that serves only beside others is never lower than these.
-const (
-	minWideningRows = 4
-	minSparseRows   = 5
+import (
+	"fmt"
+	"strings"
 )
 
-type arithmetic interface {
+// A tiler writes the routines of package kernel.
+type tiler interface {
 	tile(t tile)
-	finish(activation func(vectorUnit))
+	strided(t tile)
+	compress(t tile)
 }
 
-func writeArithmetic(f *file, isa arithmetic, on target, kinds ...weights) {
-	written := map[string]bool{}
-	write := func(t tile) string {
-		name := t.routineName()
-		if !written[name] {
-			written[name] = true
-			f.routine(name, "Tile")
-			isa.tile(t)
-		}
-		return name
+// A transposingTiler has tiles for unpacked weights whose rows run along k. Others use those of a narrower set.
+type transposingTiler interface{ transposing(rows int) }
+
+const (
+	stridedRows = 6
+	// Tiles that transpose in registers are so wide, and take k in runs of a cache line.
+	transposingRows, transposingWidth, transposingDepth = 4, 16, 16
+)
+
+// A kernelWriter writes each routine once, however many kernels list it.
+type kernelWriter struct {
+	*file
+	isa     instructionSet
+	written map[string]bool
+}
+
+func writeKernels(f *file, isa instructionSet) {
+	w, on := kernelWriter{f, isa, map[string]bool{}}, isa.shape()
+	f.table("var %sGemms = []Gemm{", on.name)
+	for _, k := range on.kernels {
+		w.describe(k)
 	}
-	f.table("var %sArithmetic = arithmetic{\nlanes: %d,\nstreams: %d,\nwidths: []tileSet{", on.name, on.lanes, on.streams)
-	for _, vectors := range on.widths {
-		f.table("{\npanelWidth: %d,", on.lanes*vectors)
-		for _, kind := range kinds {
-			f.table("tiles%s: Tiles{", kind.name)
-			for rows := 1; rows <= maxRows; rows++ {
-				f.table("%d: {%s},", rows, routines(tile{on, kind, rows, 1, vectors, plain}, write))
-			}
-			f.table("},")
+	f.table("}\n\nvar %sStrided = stridedTiles{", on.name)
+	for _, kind := range plainTypes {
+		f.table("{ // %s", kind.dtype)
+		for rows := 1; rows <= stridedRows; rows++ {
+			f.table("%d: {%s},", rows, w.stridedTiles(kind, rows))
 		}
 		f.table("},")
 	}
-	f.table("},")
-	f.table("finish: finishers{")
-	for _, a := range activations {
-		name := fmt.Sprintf("finish%s_%s", a.name, on.name)
-		f.routine(name, "Finish")
-		isa.finish(a.apply)
-		f.table("%s: %s,", a.name, name)
+	f.table("}")
+	if transposer, ok := isa.(transposingTiler); ok && on.lanes <= 8 {
+		f.table("\nvar %sTransposing = transposingTiles{", on.name)
+		for rows := 1; rows <= transposingRows; rows++ {
+			name := fmt.Sprintf("transposingF32_%dx%d_%s", rows, transposingWidth, on.name)
+			f.routine(name, "Strided")
+			transposer.transposing(rows)
+			f.table("%d: %s,", rows, name)
+		}
+		f.table("}")
 	}
-	f.table("},\n}\n")
+}
+
+func (w kernelWriter) describe(k kernel) {
+	on := w.isa.shape()
+	t := tile{target: on, weights: k.weights, compact: k.compact, panels: 1, vectors: k.vectors}
+	codeLanes := 0
+	if k.compact {
+		codeLanes = 4 * on.lanes
+	}
+	w.table("{\nPacking: Packing{Type: %s, Order: %s, Width: %d, Streams: %d, CodeLanes: %d},",
+		strings.ToLower(k.weights.dtype)+"Type", k.order, t.panelWidth(), on.streams, codeLanes)
+	w.table("Rows: %d, RowUnit: %d, Step: %d, MemoryRows: %d, WidenTiles: %d,", k.rows, max(k.rowUnit, 1), k.weights.step, on.memoryRows, k.widenTiles)
+	if name := "compress_" + on.name; k.compact {
+		if !w.written[name] {
+			w.written[name] = true
+			w.routine(name, "Coding")
+			w.isa.compress(t)
+		}
+		w.table("Compress: %s,", name)
+	}
+	w.table("Tiles: []Routines{")
+	for t.rows = 1; t.rows <= k.rows; t.rows++ {
+		w.table("%d: {%s},", t.rows, w.routines(k, t))
+	}
+	w.table("},\n},")
+}
+
+func (w kernelWriter) write(t tile) string {
+	name := t.routineName()
+	if !w.written[name] {
+		w.written[name] = true
+		w.routine(name, "Tile")
+		w.isa.tile(t)
+	}
+	return name
+}
+
+// lowest returns the fewest rows of the first tile, and of any other, when there are so many tiles or more.
+// Rows are shared out evenly, so only those heights need the routines that serve beside others.
+func (k kernel) lowest(tiles int) (first, other int) {
+	rows := (tiles-1)*k.rows + 1
+	return (rows + tiles - 1) / tiles, rows / tiles
 }
 
 // routines writes a plain tile and its variants, and returns the fields of their kernel.Routines.
-func routines(t tile, write func(tile) string) string {
-	as := func(role role, kind weights) string {
+func (w kernelWriter) routines(k kernel, t tile) string {
+	as := func(role role, panels int) string {
 		variant := t
-		variant.role, variant.weights = role, kind
-		return write(variant)
+		variant.role, variant.panels = role, panels
+		return w.write(variant)
 	}
-	fields := "One: " + write(t)
-	widest := t.vectors == t.widths[0] // a layer has one narrower panel at most
-	if wide := t; widest && t.widePanels[t.rows] > 1 {
-		wide.panels = t.widePanels[t.rows]
-		fields += fmt.Sprintf(", Wide: %s, WidePanels: %d", write(wide), wide.panels)
+	fields := "One: " + w.write(t)
+	if panels := k.widePanels[t.rows]; panels > 0 {
+		fields += fmt.Sprintf(", Wide: Spanning{%s, %d}", as(plain, panels), panels)
 	}
-	switch {
-	case t.streams == 1:
-	case widest && 4*t.panelWidth() > cacheLine:
-		fields += ", Streaming: " + as(streaming, t.weights)
-	default: // the plain tile prefetches all of a one-line panel
-		fields += ", Streaming: " + write(t)
+	if panels := k.streamingPanels[t.rows]; panels > 0 {
+		fields += fmt.Sprintf(", Streaming: Spanning{%s, %d}", as(streaming, panels), panels)
 	}
-	switch {
-	case t.weights.size == 2 && t.rows >= minWideningRows:
-		fields += fmt.Sprintf(", Widening: %s, Widened: %s", as(widening, t.weights), as(plain, weightsWidened))
-	case t.streams > 1 && t.rows >= minSparseRows:
-		fields += ", Sparse: " + as(sparse, t.weights)
+	if k.widenTiles == 0 {
+		if _, other := k.lowest(t.streams); t.streams > 1 && t.rows >= other {
+			fields += ", Sparse: " + as(sparse, 1)
+		}
+		return fields
+	}
+	first, other := k.lowest(k.widenTiles)
+	if t.rows >= first {
+		fields += ", Widening: " + as(widening, 1)
+	}
+	if t.rows >= other {
+		t.weights, t.compact = weightsWidened, false
+		fields += ", Widened: " + w.write(t)
 	}
 	return fields
 }
 
-type mover interface {
-	transpose(splitPairs bool)
-	widen(from weights)
-	narrow(to weights)
+func (w kernelWriter) stridedTiles(kind weights, rows int) string {
+	on := w.isa.shape()
+	var list []string
+	for _, width := range on.stridedWidths(rows) {
+		name := fmt.Sprintf("strided%s_%dx%d_%s", kind.name, rows, width, on.name)
+		w.routine(name, "Strided")
+		w.isa.strided(tile{target: on, weights: kind, rows: rows, panels: 1, vectors: width / on.lanes})
+		list = append(list, fmt.Sprintf("{%s, %d}", name, width))
+	}
+	return strings.Join(list, ", ")
 }
 
-func writeMovers(f *file, isa mover, on target) {
-	f.table("var %sMovers = movers{", on.name)
-	begin := func(field, argument string) {
-		name := field + "_" + on.name
-		f.routine(name, argument)
-		f.table("%s: %s,", field, name)
+// narrowStridedWidths suits 12 to 24 registers of sums.
+func narrowStridedWidths(rows int) []int {
+	switch {
+	case rows == 1:
+		return []int{64, 32, 16}
+	case rows <= 3:
+		return []int{32, 16}
 	}
-	begin("transposeWords", "strip")
-	isa.transpose(false)
-	begin("transposeHalves", "strip")
-	isa.transpose(true)
-	for _, kind := range []weights{weightsBF16, weightsF16} {
-		begin("widen"+kind.name, "run")
-		isa.widen(kind)
-		begin("narrow"+kind.name, "run")
-		isa.narrow(kind)
-	}
-	f.table("}")
+	return []int{16}
 }

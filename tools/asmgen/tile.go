@@ -6,37 +6,64 @@ import (
 )
 
 const (
-	maxRows   = 6 // the tallest tile
 	cacheLine = 64
+	// turnChunks is how many chunks a turn of a panel has. A chunk is one word of each output.
+	turnChunks = 8
 )
 
 // A target is the shape of one instruction set's tiles.
 type target struct {
 	name    string
-	lanes   int   // float32 values in a register
-	streams int   // runs of memory that the weights are dealt among
-	widths  []int // registers across a panel, for each width of panel, widest first
+	lanes   int // float32 values in a register
+	streams int // runs of memory that the weights are dealt among
+	kernels []kernel
+
+	// Memory is the limit up to memoryRows rows: nine for each eight lanes, and four on NEON.
+	memoryRows int
+	// stridedWidths lists the widths of the strided tiles of so many rows, widest first.
+	stridedWidths func(rows int) []int
+}
+
+func (t target) shape() target { return t }
+
+// weights is the type of a panel.
+type weights struct {
+	name  string
+	dtype string // as package view names it
+	size  int    // bytes that one step reads for each column
+	step  int    // values of k in a step
+}
+
+var (
+	weightsF32  = weights{"F32", "Float32", 4, 1}
+	weightsBF16 = weights{"BF16", "BFloat16", 2, 1}
+	weightsF16  = weights{"F16", "Float16", 2, 1}
+	weightsDot  = weights{"Dot", "BFloat16", 4, 2}  // multiplies pairs of bfloat16
+	weightsMMLA = weights{"MMLA", "BFloat16", 8, 4} // multiplies 2×4 blocks of bfloat16
+
+	// weightsWidened is any 16-bit weights, for a tile that reads a widening tile's float32 copy.
+	weightsWidened = weights{"Widened", "Float32", 2, 1}
+
+	plainTypes = []weights{weightsF32, weightsBF16, weightsF16}
+)
+
+// A kernel is the tiles for one kind of panel. kernel.Gemm describes the fields.
+type kernel struct {
+	weights weights
+	order   string
+	compact bool
+	vectors int // registers across a panel
+	rows    int // of the tallest tile
+	rowUnit int
 
 	// widePanels is how many panels a low tile reads at once, by its rows. One
 	// panel would give it too few independent sums to hide the FMA's latency.
 	widePanels map[int]int
+	// streamingPanels is the same for a lone tile on a large layer. Where it is 0, the plain tile serves.
+	streamingPanels map[int]int
+	// Widening 16-bit weights once pays for storing them from widenTiles tiles on. 0 is never.
+	widenTiles int
 }
-
-// weights is the type of a panel.
-type weights struct {
-	name string
-	size int // bytes that one step of k reads for each column
-}
-
-var (
-	weightsF32  = weights{"F32", 4}
-	weightsBF16 = weights{"BF16", 2}
-	weightsF16  = weights{"F16", 2}
-	weightsDot  = weights{"Dot", 4} // one step is two bfloat16 values of k, in W and in x
-
-	// weightsWidened is either 16-bit type, for a tile that reads a widening tile's float32 copy.
-	weightsWidened = weights{"Widened", 2}
-)
 
 // A role is what a tile does beside multiplying. kernel.Routines describes each.
 type role string
@@ -52,17 +79,21 @@ const (
 type tile struct {
 	target
 	weights      weights
+	compact      bool
 	rows, panels int
 	vectors      int // registers across one panel
 	role         role
 }
 
 func (t tile) routineName() string {
-	width := strconv.Itoa(t.panelWidth())
+	kind, width := t.weights.name, strconv.Itoa(t.panelWidth())
+	if t.compact {
+		kind += "Compact"
+	}
 	if t.panels > 1 {
 		width += fmt.Sprint("x", t.panels)
 	}
-	return fmt.Sprintf("gemm%s_%dx%s_%s%s", t.weights.name, t.rows, width, t.name, t.role)
+	return fmt.Sprintf("gemm%s_%dx%s_%s%s", kind, t.rows, width, t.name, t.role)
 }
 
 func (t tile) panelWidth() int { return t.lanes * t.vectors }
@@ -70,8 +101,18 @@ func (t tile) panelWidth() int { return t.lanes * t.vectors }
 // across returns the number of registers in one row of sums.
 func (t tile) across() int { return t.panels * t.vectors }
 
-// stepBytes returns how much of a panel one step of k takes.
+// stepBytes returns how much of a plain panel one step takes.
 func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }
+
+// chunkBytes returns the size of a chunk as it is stored, and plainChunkBytes once it is decoded.
+func (t tile) chunkBytes() int {
+	if t.compact {
+		return 3 * t.panelWidth()
+	}
+	return t.plainChunkBytes()
+}
+
+func (t tile) plainChunkBytes() int { return 4 * t.panelWidth() }
 
 // widenedOffset returns where a column's float32 weights for step k of a turn lie in the widened copy.
 func (t tile) widenedOffset(column, k int) int { return 4 * (k*t.panelWidth() + column*t.lanes) }

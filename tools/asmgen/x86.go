@@ -16,12 +16,45 @@ type x86 struct {
 // prefetches each on its own: on Ice Lake, eight read 1.4 times as fast as one.
 const x86Streams = 8
 
+const x86Rows = 6
+
 func avx2(f *file) x86 {
-	return x86{f, target{"avx2", 8, x86Streams, []int{2}, map[int]int{1: 4, 2: 2, 3: 2}}, 16}
+	wide, lone := map[int]int{1: 4, 2: 2, 3: 2}, map[int]int{1: 2, 2: 2}
+	return x86{f, target{
+		name: "avx2", lanes: 8, streams: x86Streams, memoryRows: 9, stridedWidths: narrowStridedWidths,
+		kernels: []kernel{
+			{weights: weightsF32, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone},
+			{weights: weightsBF16, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
+			{weights: weightsF16, order: "Halves", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
+			{weights: weightsBF16, order: "Words", compact: true, vectors: 2, rows: x86Rows, streamingPanels: lone, widenTiles: 3},
+		},
+	}, 16}
 }
 
 func avx512(f *file) x86 {
-	return x86{f, target{"avx512", 16, x86Streams, []int{4, 3, 2}, map[int]int{1: 2}}, 32}
+	// With 16 lanes there is twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more tiles.
+	kinds := []kernel{
+		{weights: weightsF32, order: "Words"}, {weights: weightsBF16, order: "Words", widenTiles: 6},
+		{weights: weightsF16, order: "Halves", widenTiles: 3}, {weights: weightsDot, order: "Words"},
+	}
+	everyHeight := map[int]int{1: 1, 2: 1, 3: 1, 4: 1, 5: 1, 6: 1}
+	var kernels []kernel
+	for _, k := range kinds {
+		for k.vectors, k.rows = 4, x86Rows; k.vectors >= 2; k.vectors-- {
+			// A layer has one narrower panel at most.
+			if k.widePanels, k.streamingPanels = nil, nil; k.vectors == 4 {
+				k.widePanels, k.streamingPanels = map[int]int{1: 2}, everyHeight
+			}
+			kernels = append(kernels, k)
+		}
+	}
+	kernels = append(kernels,
+		kernel{weights: weightsBF16, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight, widenTiles: 6},
+		kernel{weights: weightsDot, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight})
+	return x86{f, target{
+		name: "avx512", lanes: 16, streams: x86Streams, memoryRows: 18, kernels: kernels,
+		stridedWidths: func(int) []int { return []int{64, 32, 16} },
+	}, 32}
 }
 
 func (x x86) is512() bool { return x.lanes == 16 }
@@ -36,11 +69,23 @@ func (x x86) v(n int) string {
 	return fmt.Sprint("Y", n)
 }
 
-func (x x86) and() string {
+// bitwise names a logical instruction, which AVX-512 spells with the size of a lane.
+func (x x86) bitwise(name string) string {
 	if x.is512() {
-		return "VPANDD"
+		return name + "D"
 	}
-	return "VPAND"
+	return name
+}
+
+func (x x86) and() string { return x.bitwise("VPAND") }
+
+// broadcastTable copies 16 bytes to each 128-bit lane of a register.
+func (x x86) broadcastTable(address string, d int) {
+	if x.is512() {
+		x.ins("VBROADCASTI32X4 %s, %s", address, x.v(d))
+	} else {
+		x.ins("VBROADCASTI128 %s, %s", address, x.v(d))
+	}
 }
 
 func (x x86) op(op vectorOp, d, a, b int) {

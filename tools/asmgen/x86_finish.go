@@ -8,7 +8,7 @@ package main
 //	AX       the offset in the row             CX   columns after those
 func (x x86) finish(activation func(vectorUnit)) {
 	const addend, mask = 8, 9
-	x.arguments("Finish", "Sums", "SI", "SumsStride", "R8", "Y", "DX", "YStride", "R9", "Rows", "R10", "Cols", "CX")
+	x.arguments("finishing", "Sums", "SI", "SumsStride", "R8", "Y", "DX", "YStride", "R9", "Rows", "R10", "Cols", "CX")
 	x.ins("MOVQ CX, R11")
 	x.ins("ANDQ $%d, CX", x.lanes-1)
 	x.ins("SUBQ CX, R11")
@@ -31,7 +31,7 @@ func (x x86) finish(activation func(vectorUnit)) {
 	}
 	vector := func(load, store, label string) {
 		x.ins(load, "(SI)(AX*1)", x.v(regX))
-		x.ins("CMPB Finish_Accumulate(DI), $0")
+		x.ins("CMPB finishing_Accumulate(DI), $0")
 		x.ins("JEQ %s", label)
 		x.ins(load, "(DX)(AX*1)", x.v(addend))
 		x.op(opAdd, regX, regX, addend)

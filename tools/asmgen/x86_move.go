@@ -2,21 +2,25 @@ package main
 
 // The routines here move and convert data. Memory bounds them, so AVX-512 uses these AVX2 ones too.
 
-// transpose turns 8 rows of 32-bit words into columns, and deals those among the streams.
-// With splitPairs, a word's two halves go to two rows of 16-bit values.
+func (x x86) movers() []mover {
+	if x.is512() {
+		return nil
+	}
+	return append(commonMovers(x), mover{"Interleave", "Spread", x.spreadPairs})
+}
+
+// transpose turns 8 rows of 32-bit words into columns. With splitPairs, a word's two halves go to two rows of 16-bit values.
 //
-//	SI, R10  rows 0 and 4                R8, R9  one and three source strides
-//	DX       the first stream's cursor   R11     its stride, and R12 half of that
-//	AX       the next stream's cursor    R13     the stride between streams
+//	SI, R10  rows 0 and 4       R8, R9  one and three source strides
+//	DX       the turn           R11     its stride
+//	AX       the chunk          R13     its stride, and R12 that of its halves
 //	BX, R14  the same two for prefetching
 func (x x86) transpose(splitPairs bool) {
-	x.arguments("strip", "src", "SI", "srcStride", "R8", "dst", "DX", "dstStride", "R11", "streamStride", "R13", "words", "CX")
-	x.ins("MOVQ strip_ahead(DI), BX")
+	x.arguments("Strip", "Src", "SI", "SrcStride", "R8", "Dst", "DX", "TurnStride", "R11", "ChunkStride", "R13", "Words", "CX", "Ahead", "BX")
 	x.ins("LEAQ (R8)(R8*2), R9")
 	x.ins("LEAQ (SI)(R8*4), R10")
 	if splitPairs {
-		x.ins("MOVQ R11, R12")
-		x.ins("SHRQ $1, R12")
+		x.ins("MOVQ Strip_HalfStride(DI), R12")
 		x.ins("VBROADCASTI128 evenThenOdd<>(SB), Y8")
 	}
 	x.label("loop")
@@ -44,18 +48,28 @@ func (x x86) transpose(splitPairs bool) {
 	}
 }
 
+// loadQuarters loads four words of each of eight rows, and does the first half of transposing them.
+// It uses four registers from raw on, and leaves four from paired on for pickWord.
+func (x x86) loadQuarters(raw, paired int, address func(row int) string) {
+	for row := range 4 {
+		x.ins("VMOVUPS %s, X%d", address(row), raw+row)
+		x.ins("VINSERTF128 $1, %s, Y%d, Y%[2]d", address(row+4), raw+row)
+	}
+	for i := range 4 {
+		x.ins("VUNPCK%cPS Y%d, Y%d, Y%d", "LH"[i%2], raw+i/2*2+1, raw+i/2*2, paired+i)
+	}
+}
+
+// pickWord leaves one of the four words of all eight rows in d.
+func (x x86) pickWord(d, paired, word int) {
+	x.ins("VUNPCK%cPD Y%d, Y%d, Y%d", "LH"[word%2], paired+2+word/2, paired+word/2, d)
+}
+
 // transposeFour moves the four words at an offset in each row.
 func (x x86) transposeFour(offset int, splitPairs bool) {
-	for row := range 4 {
-		x.ins("VMOVUPS %s, X%d", inRow(row, offset, "SI"), row)
-		x.ins("VINSERTF128 $1, %s, Y%d, Y%[2]d", inRow(row, offset, "R10"), row)
-	}
-	x.ins("VUNPCKLPS Y1, Y0, Y4")
-	x.ins("VUNPCKHPS Y1, Y0, Y5")
-	x.ins("VUNPCKLPS Y3, Y2, Y6")
-	x.ins("VUNPCKHPS Y3, Y2, Y7")
+	x.loadQuarters(0, 4, func(row int) string { return inRow(row%4, offset, [...]string{"SI", "R10"}[row/4]) })
 	for word := range 4 {
-		x.ins("VUNPCK%cPD Y%d, Y%d, Y0", "LH"[word%2], 6+word/2, 4+word/2)
+		x.pickWord(0, 4, word)
 		if splitPairs {
 			x.ins("VPSHUFB Y8, Y0, Y0")
 			x.ins("VPERMQ $0xd8, Y0, Y0")
@@ -71,7 +85,7 @@ func (x x86) transposeFour(offset int, splitPairs bool) {
 }
 
 // convert runs body over the elements, eight at a time, from SI to DX.
-func (x x86) convert(srcSize, dstSize int, body func()) {
+func (x x86) convert(srcSize, dstSize int, body func(), atEnd ...string) {
 	x.arguments("run", "src", "SI", "dst", "DX", "count", "CX")
 	x.label("loop")
 	body()
@@ -79,6 +93,9 @@ func (x x86) convert(srcSize, dstSize int, body func()) {
 	x.ins("ADDQ $%d, DX", 8*dstSize)
 	x.ins("SUBQ $8, CX")
 	x.ins("JGT loop")
+	for _, instruction := range atEnd {
+		x.ins("%s", instruction)
+	}
 	x.leave()
 }
 
@@ -119,6 +136,55 @@ func (x x86) narrow(to weights) {
 		x.ins("VEXTRACTI128 $1, Y0, X1")
 		x.ins("VPACKUSDW X1, X0, X0")
 		x.ins("VMOVUPS X0, (DX)")
+	})
+}
+
+// truncate keeps the high halves of float32 values, and gathers the bits of their low halves.
+func (x x86) truncate() {
+	x.ins("VPXOR Y2, Y2, Y2")
+	x.convert(4, 2, func() {
+		x.ins("VMOVUPS (SI), Y0")
+		x.ins("VPOR Y0, Y2, Y2")
+		x.ins("VPSRLD $16, Y0, Y0")
+		x.ins("VEXTRACTI128 $1, Y0, X1")
+		x.ins("VPACKUSDW X1, X0, X0")
+		x.ins("VMOVUPS X0, (DX)")
+	}, "VMOVUPS Y2, run_seen(DI)")
+}
+
+// eachPiece runs body for each 32 bytes at SI, which go to AX and are written as so many bytes.
+func (x x86) eachPiece(written int, body func()) {
+	x.arguments("Spread", "Src", "SI", "Dst", "DX", "Pieces", "CX", "Ahead", "R8", "Second", "R9")
+	x.label("piece")
+	x.ins("MOVQ DX, AX")
+	x.ins("MOVQ Spread_Bytes(DI), BX")
+	x.label("vector")
+	x.ins("PREFETCHT0 (SI)(R8*1)")
+	x.ins("VMOVUPS (SI), Y0")
+	body()
+	x.ins("ADDQ $32, SI")
+	x.ins("ADDQ $%d, AX", written)
+	x.ins("SUBQ $32, BX")
+	x.ins("JGT vector")
+	x.ins("ADDQ Spread_DstStride(DI), DX")
+	x.ins("DECQ CX")
+	x.ins("JGT piece")
+	x.leave()
+}
+
+func (x x86) spread() { x.eachPiece(32, func() { x.ins("VMOVUPS Y0, (AX)") }) }
+
+// spreadPairs interleaves the 16-bit values of two runs.
+func (x x86) spreadPairs() {
+	x.eachPiece(64, func() {
+		x.ins("LEAQ (SI)(R9*1), R10")
+		x.ins("PREFETCHT0 (R10)(R8*1)")
+		x.ins("VPERMQ $0xd8, Y0, Y0")
+		x.ins("VPERMQ $0xd8, (R10), Y1")
+		x.ins("VPUNPCKLWD Y1, Y0, Y2")
+		x.ins("VPUNPCKHWD Y1, Y0, Y3")
+		x.ins("VMOVUPS Y2, (AX)")
+		x.ins("VMOVUPS Y3, 32(AX)")
 	})
 }
 

@@ -18,8 +18,12 @@ type x86Tile struct {
 var panelRegisters = [...]string{"BX", "DX", "AX", "R14"}
 
 func (x x86) tile(t tile) {
+	if t.compact {
+		x86Compact{x86Tile{x, t}}.write()
+		return
+	}
 	// One row needs little arithmetic, and Ice Lake reads memory 4 to 9% faster with 256-bit registers.
-	if t.role == streaming && t.rows == 1 && t.weights != weightsDot {
+	if t.role == streaming && t.rows == 1 && x.is512() && t.weights != weightsDot {
 		narrow := avx2(x.file)
 		x, t.lanes, t.vectors = narrow, narrow.lanes, t.panelWidth()/narrow.lanes
 	}
@@ -40,7 +44,7 @@ func (t x86Tile) turnSteps() int { return t.streams * t.stepsPerWord() }
 func (t x86Tile) stepsPerWord() int { return 4 / t.weights.size }
 
 // turnBytes returns how far a turn moves along each stream.
-func (t x86Tile) turnBytes() int { return 4 * t.panelWidth() }
+func (t x86Tile) turnBytes() int { return t.chunkBytes() }
 
 func (t x86Tile) write() {
 	x, steps := t.x, t.turnSteps()
@@ -59,9 +63,7 @@ func (t x86Tile) write() {
 		t.step(k)
 	}
 	t.advance(steps, fmt.Sprint("$", t.turnBytes()))
-	if t.panels == 1 {
-		x.ins("ADDQ R14, DX")
-	}
+	t.advancePrefetch()
 	x.ins("SUBQ $%d, CX", steps)
 	x.ins("JGE loop")
 
@@ -89,22 +91,34 @@ func (t x86Tile) prepare() {
 		x.ins("LEAQ (R8)(R8*2), R9")
 		x.ins("ADDQ SI, R9")
 	}
-	x.ins("LEAQ (R10)(R10*2), R11")
-	x.ins("LEAQ (R10)(R10*4), R12")
-	x.ins("LEAQ (R10)(R11*2), R13")
+	t.multiplyStreamStride()
 	for panel := 1; panel < t.panels; panel++ {
 		x.ins("MOVQ Tile_PanelStride(DI), %s", panelRegisters[panel])
 		x.ins("ADDQ %s, %s", panelRegisters[panel-1], panelRegisters[panel])
 	}
 	if t.panels == 1 {
 		x.ins("MOVQ Tile_Ahead(DI), DX")
-		x.ins("IMUL3Q $%d, Tile_AheadStep(DI), R14", t.turnBytes()/cacheLine)
+		x.ins("IMUL3Q $%d, Tile_AheadStep(DI), R14", t.turnBytes())
+		x.ins("ADDQ $%d, R14", cacheLine-1)
+		x.ins("SHRQ $6, R14")
 	}
 	if t.usesWidened() {
 		x.ins("MOVQ Tile_Widened(DI), AX")
 	}
-	if t.weights == weightsBF16 {
+	if t.weights == weightsBF16 && !t.compact {
 		x.constant(t.highHalves(), 0xffff0000)
+	}
+}
+
+func (t x86Tile) multiplyStreamStride() {
+	t.x.ins("LEAQ (R10)(R10*2), R11")
+	t.x.ins("LEAQ (R10)(R10*4), R12")
+	t.x.ins("LEAQ (R10)(R11*2), R13")
+}
+
+func (t x86Tile) advancePrefetch() {
+	if t.panels == 1 {
+		t.x.ins("ADDQ R14, DX")
 	}
 }
 
@@ -114,6 +128,11 @@ func (t x86Tile) advance(steps int, panelBytes string) {
 	for _, panel := range panelRegisters[:t.panels] {
 		x.ins("ADDQ %s, %s", panelBytes, panel)
 	}
+	t.advanceX(steps)
+}
+
+func (t x86Tile) advanceX(steps int) {
+	x := t.x
 	x.ins("ADDQ $%d, SI", 4*steps)
 	if t.rows > 3 {
 		x.ins("ADDQ $%d, R9", 4*steps)
@@ -137,12 +156,13 @@ func (t x86Tile) eachSum(field, move string) {
 	}
 }
 
-// x86WideAhead is how many bytes ahead a wide tile prefetches in each stream of each panel.
-const x86WideAhead = 256
+// x86WideAhead is how many bytes ahead a wide tile prefetches in each stream of each panel, and
+// x86StreamingAhead the same where the weights may come from memory.
+const x86WideAhead, x86StreamingAhead = 256, 512
 
 // prefetch issues the prefetches that go with the nth word of a turn.
 func (t x86Tile) prefetch(word int) {
-	lines := t.turnBytes() / cacheLine
+	lines := (t.turnBytes() + cacheLine - 1) / cacheLine
 	switch {
 	case t.role == sparse:
 		for line := word * lines / t.streams; line < (word+1)*lines/t.streams; line++ {
@@ -155,6 +175,10 @@ func (t x86Tile) prefetch(word int) {
 		// A line of each stream in turn reads 5% faster than a stream's lines together.
 		for i := word * lines; i < (word+1)*lines; i++ {
 			t.x.ins("PREFETCHT0 %s", inStream(i%t.streams, i/t.streams*cacheLine, "DX"))
+		}
+	case t.role == streaming:
+		for _, panel := range panelRegisters[:t.panels] {
+			t.x.ins("PREFETCHT0 %s", inStream(word, x86StreamingAhead, panel))
 		}
 	case t.rows > 1:
 		for _, panel := range panelRegisters[:t.panels] {
@@ -169,8 +193,7 @@ func inStream(stream, offset int, base string) string {
 	return fmt.Sprintf("%d(%s)%s", offset, base, index)
 }
 
-// step adds the products of one k. The side with fewer values stays in
-// registers while the other passes through one.
+// step adds the products of one k.
 func (t x86Tile) step(k int) {
 	if t.rows == 1 && t.weights == weightsF32 {
 		// Each weight is used once, so the FMA loads it: half the instructions.
@@ -181,13 +204,21 @@ func (t x86Tile) step(k int) {
 		}
 		return
 	}
-	if t.panels > 1 || t.rows == 1 {
+	t.multiplyStep(k, t.panels > 1 || t.rows == 1, func(d, column int) { t.loadWeights(d, column, k) })
+	for column := 0; t.role == widening && column < t.across(); column++ {
+		t.x.ins("VMOVUPS %s, %d(AX)", t.x.v(t.operand(column)), t.widenedOffset(column, k))
+	}
+}
+
+// multiplyStep keeps one side in registers, x or else the weights, while the other passes through one.
+func (t x86Tile) multiplyStep(k int, keepX bool, loadWeights func(d, column int)) {
+	if keepX {
 		for row := range t.rows {
 			t.broadcast(t.operand(row), row, k)
 		}
 		for column := range t.across() {
 			w := t.operand(t.rows)
-			t.loadWeights(w, column, k)
+			loadWeights(w, column)
 			for row := range t.rows {
 				t.multiply(t.sum(row, column), w, t.operand(row))
 			}
@@ -195,7 +226,7 @@ func (t x86Tile) step(k int) {
 		return
 	}
 	for column := range t.across() {
-		t.loadWeights(t.operand(column), column, k)
+		loadWeights(t.operand(column), column)
 	}
 	for row := range t.rows {
 		value := t.operand(t.across())
@@ -203,9 +234,6 @@ func (t x86Tile) step(k int) {
 		for column := range t.across() {
 			t.multiply(t.sum(row, column), t.operand(column), value)
 		}
-	}
-	for column := 0; t.role == widening && column < t.across(); column++ {
-		t.x.ins("VMOVUPS %s, %d(AX)", t.x.v(t.operand(column)), t.widenedOffset(column, k))
 	}
 }
 

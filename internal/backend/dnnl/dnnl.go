@@ -31,7 +31,29 @@ type Matmul struct {
 	Impl         string
 	Format       packed.Format
 	Layout       Layout
+	Blocking     Blocking
 	ScratchBytes int
+}
+
+// Blocking is where oneDNN keeps each element of [K, N] weights.
+type Blocking struct {
+	Strides [2]int
+	Blocks  []Block // outermost first
+}
+
+// Block is a run of so many indices along one dimension.
+type Block struct{ Size, Dimension int }
+
+// Offset returns the place of an element.
+func (b *Blocking) Offset(k, n int) int {
+	index, offset, stride := [2]int{k, n}, 0, 1
+	for i := len(b.Blocks) - 1; i >= 0; i-- {
+		block := b.Blocks[i]
+		offset += index[block.Dimension] % block.Size * stride
+		index[block.Dimension] /= block.Size
+		stride *= block.Size
+	}
+	return offset + index[0]*b.Strides[0] + index[1]*b.Strides[1]
 }
 
 // IsACL reports whether the Arm Compute Library runs m.

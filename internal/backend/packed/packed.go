@@ -1,7 +1,11 @@
 // Package packed holds the types that pass between prepack and the backends.
 package packed
 
-import "github.com/packmul/packmul/internal/memory/mem"
+import (
+	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+)
 
 // Format names an order of weights. Equal formats of one layer are the same bytes.
 type Format struct {
@@ -25,9 +29,26 @@ type Store interface {
 	// Acquire returns the weights in the given format, repacking if none are.
 	// They stay valid until Release, whatever other calls do.
 	Acquire(format Format, repacker Repacker) (*Weights, error)
+	// AcquireAny is Acquire for whichever format was used last.
+	AcquireAny() (*Weights, error)
 	Release(w *Weights)
 	// Usage returns the bytes held, and how many times the weights have been packed.
 	Usage() (bytes int64, packs int)
 	// Close frees the memory, as soon as none of it is acquired.
 	Close()
 }
+
+// Stored is a layer as a file holds it.
+type Stored struct {
+	// Operand has no memory where Fill writes its rows instead, which are then in a row-major layout.
+	engine.Operand
+	Fill func(dst view.Matrix, first int) error
+
+	Bias    []float32
+	Source  view.DType // of the weights that the layer was made from
+	Rounded bool       // whether BF16Math has rounded those
+	Settled bool       // whether they have been found not to suit the compact layout
+}
+
+// Mapping is a claim on memory that holds stored layers.
+type Mapping interface{ Release() }

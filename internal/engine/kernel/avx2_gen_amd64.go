@@ -4,61 +4,90 @@
 
 package kernel
 
-var avx2Arithmetic = arithmetic{
-	lanes:   8,
-	streams: 8,
-	widths: []tileSet{
-		{
-			panelWidth: 16,
-			tilesF32: Tiles{
-				1: {One: gemmF32_1x16_avx2, Wide: gemmF32_1x16x4_avx2, WidePanels: 4, Streaming: gemmF32_1x16_avx2},
-				2: {One: gemmF32_2x16_avx2, Wide: gemmF32_2x16x2_avx2, WidePanels: 2, Streaming: gemmF32_2x16_avx2},
-				3: {One: gemmF32_3x16_avx2, Wide: gemmF32_3x16x2_avx2, WidePanels: 2, Streaming: gemmF32_3x16_avx2},
-				4: {One: gemmF32_4x16_avx2, Streaming: gemmF32_4x16_avx2},
-				5: {One: gemmF32_5x16_avx2, Streaming: gemmF32_5x16_avx2, Sparse: gemmF32_5x16_avx2_sparse},
-				6: {One: gemmF32_6x16_avx2, Streaming: gemmF32_6x16_avx2, Sparse: gemmF32_6x16_avx2_sparse},
-			},
-			tilesBF16: Tiles{
-				1: {One: gemmBF16_1x16_avx2, Wide: gemmBF16_1x16x4_avx2, WidePanels: 4, Streaming: gemmBF16_1x16_avx2},
-				2: {One: gemmBF16_2x16_avx2, Wide: gemmBF16_2x16x2_avx2, WidePanels: 2, Streaming: gemmBF16_2x16_avx2},
-				3: {One: gemmBF16_3x16_avx2, Wide: gemmBF16_3x16x2_avx2, WidePanels: 2, Streaming: gemmBF16_3x16_avx2},
-				4: {One: gemmBF16_4x16_avx2, Streaming: gemmBF16_4x16_avx2, Widening: gemmBF16_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
-				5: {One: gemmBF16_5x16_avx2, Streaming: gemmBF16_5x16_avx2, Widening: gemmBF16_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
-				6: {One: gemmBF16_6x16_avx2, Streaming: gemmBF16_6x16_avx2, Widening: gemmBF16_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
-			},
-			tilesF16: Tiles{
-				1: {One: gemmF16_1x16_avx2, Wide: gemmF16_1x16x4_avx2, WidePanels: 4, Streaming: gemmF16_1x16_avx2},
-				2: {One: gemmF16_2x16_avx2, Wide: gemmF16_2x16x2_avx2, WidePanels: 2, Streaming: gemmF16_2x16_avx2},
-				3: {One: gemmF16_3x16_avx2, Wide: gemmF16_3x16x2_avx2, WidePanels: 2, Streaming: gemmF16_3x16_avx2},
-				4: {One: gemmF16_4x16_avx2, Streaming: gemmF16_4x16_avx2, Widening: gemmF16_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
-				5: {One: gemmF16_5x16_avx2, Streaming: gemmF16_5x16_avx2, Widening: gemmF16_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
-				6: {One: gemmF16_6x16_avx2, Streaming: gemmF16_6x16_avx2, Widening: gemmF16_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
-			},
+var avx2Gemms = []Gemm{
+	{
+		Packing: Packing{Type: float32Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmF32_1x16_avx2, Wide: Spanning{gemmF32_1x16x4_avx2, 4}, Streaming: Spanning{gemmF32_1x16x2_avx2_streaming, 2}},
+			2: {One: gemmF32_2x16_avx2, Wide: Spanning{gemmF32_2x16x2_avx2, 2}, Streaming: Spanning{gemmF32_2x16x2_avx2_streaming, 2}},
+			3: {One: gemmF32_3x16_avx2, Wide: Spanning{gemmF32_3x16x2_avx2, 2}},
+			4: {One: gemmF32_4x16_avx2},
+			5: {One: gemmF32_5x16_avx2, Sparse: gemmF32_5x16_avx2_sparse},
+			6: {One: gemmF32_6x16_avx2, Sparse: gemmF32_6x16_avx2_sparse},
 		},
 	},
-	finish: finishers{
-		None:     finishNone_avx2,
-		ReLU:     finishReLU_avx2,
-		GELU:     finishGELU_avx2,
-		GELUTanh: finishGELUTanh_avx2,
-		SiLU:     finishSiLU_avx2,
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 3,
+		Tiles: []Routines{
+			1: {One: gemmBF16_1x16_avx2, Wide: Spanning{gemmBF16_1x16x4_avx2, 4}, Streaming: Spanning{gemmBF16_1x16x2_avx2_streaming, 2}},
+			2: {One: gemmBF16_2x16_avx2, Wide: Spanning{gemmBF16_2x16x2_avx2, 2}, Streaming: Spanning{gemmBF16_2x16x2_avx2_streaming, 2}},
+			3: {One: gemmBF16_3x16_avx2, Wide: Spanning{gemmBF16_3x16x2_avx2, 2}},
+			4: {One: gemmBF16_4x16_avx2, Widened: gemmWidened_4x16_avx2},
+			5: {One: gemmBF16_5x16_avx2, Widening: gemmBF16_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
+			6: {One: gemmBF16_6x16_avx2, Widening: gemmBF16_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
+		},
+	},
+	{
+		Packing: Packing{Type: float16Type, Order: Halves, Width: 16, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 3,
+		Tiles: []Routines{
+			1: {One: gemmF16_1x16_avx2, Wide: Spanning{gemmF16_1x16x4_avx2, 4}, Streaming: Spanning{gemmF16_1x16x2_avx2_streaming, 2}},
+			2: {One: gemmF16_2x16_avx2, Wide: Spanning{gemmF16_2x16x2_avx2, 2}, Streaming: Spanning{gemmF16_2x16x2_avx2_streaming, 2}},
+			3: {One: gemmF16_3x16_avx2, Wide: Spanning{gemmF16_3x16x2_avx2, 2}},
+			4: {One: gemmF16_4x16_avx2, Widened: gemmWidened_4x16_avx2},
+			5: {One: gemmF16_5x16_avx2, Widening: gemmF16_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
+			6: {One: gemmF16_6x16_avx2, Widening: gemmF16_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 32},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 3,
+		Compress: compress_avx2,
+		Tiles: []Routines{
+			1: {One: gemmBF16Compact_1x16_avx2, Streaming: Spanning{gemmBF16Compact_1x16x2_avx2_streaming, 2}},
+			2: {One: gemmBF16Compact_2x16_avx2, Streaming: Spanning{gemmBF16Compact_2x16x2_avx2_streaming, 2}},
+			3: {One: gemmBF16Compact_3x16_avx2},
+			4: {One: gemmBF16Compact_4x16_avx2, Widened: gemmWidened_4x16_avx2},
+			5: {One: gemmBF16Compact_5x16_avx2, Widening: gemmBF16Compact_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
+			6: {One: gemmBF16Compact_6x16_avx2, Widening: gemmBF16Compact_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
+		},
 	},
 }
 
-var avx2Movers = movers{
-	transposeWords:  transposeWords_avx2,
-	transposeHalves: transposeHalves_avx2,
-	widenBF16:       widenBF16_avx2,
-	narrowBF16:      narrowBF16_avx2,
-	widenF16:        widenF16_avx2,
-	narrowF16:       narrowF16_avx2,
+var avx2Strided = stridedTiles{
+	{ // Float32
+		1: {{stridedF32_1x64_avx2, 64}, {stridedF32_1x32_avx2, 32}, {stridedF32_1x16_avx2, 16}},
+		2: {{stridedF32_2x32_avx2, 32}, {stridedF32_2x16_avx2, 16}},
+		3: {{stridedF32_3x32_avx2, 32}, {stridedF32_3x16_avx2, 16}},
+		4: {{stridedF32_4x16_avx2, 16}},
+		5: {{stridedF32_5x16_avx2, 16}},
+		6: {{stridedF32_6x16_avx2, 16}},
+	},
+	{ // BFloat16
+		1: {{stridedBF16_1x64_avx2, 64}, {stridedBF16_1x32_avx2, 32}, {stridedBF16_1x16_avx2, 16}},
+		2: {{stridedBF16_2x32_avx2, 32}, {stridedBF16_2x16_avx2, 16}},
+		3: {{stridedBF16_3x32_avx2, 32}, {stridedBF16_3x16_avx2, 16}},
+		4: {{stridedBF16_4x16_avx2, 16}},
+		5: {{stridedBF16_5x16_avx2, 16}},
+		6: {{stridedBF16_6x16_avx2, 16}},
+	},
+	{ // Float16
+		1: {{stridedF16_1x64_avx2, 64}, {stridedF16_1x32_avx2, 32}, {stridedF16_1x16_avx2, 16}},
+		2: {{stridedF16_2x32_avx2, 32}, {stridedF16_2x16_avx2, 16}},
+		3: {{stridedF16_3x32_avx2, 32}, {stridedF16_3x16_avx2, 16}},
+		4: {{stridedF16_4x16_avx2, 16}},
+		5: {{stridedF16_5x16_avx2, 16}},
+		6: {{stridedF16_6x16_avx2, 16}},
+	},
 }
 
-var avx2Multiplier = multiplier{routine: multiplyOnly_avx2, flopsPerTurn: 192}
-
-var avx2Readers = []Reader{
-	{routine: readOnly4_avx2, streams: 4},
-	{routine: readOnly16_avx2, streams: 16},
+var avx2Transposing = transposingTiles{
+	1: transposingF32_1x16_avx2,
+	2: transposingF32_2x16_avx2,
+	3: transposingF32_3x16_avx2,
+	4: transposingF32_4x16_avx2,
 }
 
 //go:noescape
@@ -68,10 +97,16 @@ func gemmF32_1x16_avx2(a *Tile)
 func gemmF32_1x16x4_avx2(a *Tile)
 
 //go:noescape
+func gemmF32_1x16x2_avx2_streaming(a *Tile)
+
+//go:noescape
 func gemmF32_2x16_avx2(a *Tile)
 
 //go:noescape
 func gemmF32_2x16x2_avx2(a *Tile)
+
+//go:noescape
+func gemmF32_2x16x2_avx2_streaming(a *Tile)
 
 //go:noescape
 func gemmF32_3x16_avx2(a *Tile)
@@ -101,10 +136,16 @@ func gemmBF16_1x16_avx2(a *Tile)
 func gemmBF16_1x16x4_avx2(a *Tile)
 
 //go:noescape
+func gemmBF16_1x16x2_avx2_streaming(a *Tile)
+
+//go:noescape
 func gemmBF16_2x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16_2x16x2_avx2(a *Tile)
+
+//go:noescape
+func gemmBF16_2x16x2_avx2_streaming(a *Tile)
 
 //go:noescape
 func gemmBF16_3x16_avx2(a *Tile)
@@ -114,9 +155,6 @@ func gemmBF16_3x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16_4x16_avx2(a *Tile)
-
-//go:noescape
-func gemmBF16_4x16_avx2_widening(a *Tile)
 
 //go:noescape
 func gemmWidened_4x16_avx2(a *Tile)
@@ -146,10 +184,16 @@ func gemmF16_1x16_avx2(a *Tile)
 func gemmF16_1x16x4_avx2(a *Tile)
 
 //go:noescape
+func gemmF16_1x16x2_avx2_streaming(a *Tile)
+
+//go:noescape
 func gemmF16_2x16_avx2(a *Tile)
 
 //go:noescape
 func gemmF16_2x16x2_avx2(a *Tile)
+
+//go:noescape
+func gemmF16_2x16x2_avx2_streaming(a *Tile)
 
 //go:noescape
 func gemmF16_3x16_avx2(a *Tile)
@@ -159,9 +203,6 @@ func gemmF16_3x16x2_avx2(a *Tile)
 
 //go:noescape
 func gemmF16_4x16_avx2(a *Tile)
-
-//go:noescape
-func gemmF16_4x16_avx2_widening(a *Tile)
 
 //go:noescape
 func gemmF16_5x16_avx2(a *Tile)
@@ -176,43 +217,136 @@ func gemmF16_6x16_avx2(a *Tile)
 func gemmF16_6x16_avx2_widening(a *Tile)
 
 //go:noescape
-func finishNone_avx2(a *Finish)
+func compress_avx2(a *Coding)
 
 //go:noescape
-func finishReLU_avx2(a *Finish)
+func gemmBF16Compact_1x16_avx2(a *Tile)
 
 //go:noescape
-func finishGELU_avx2(a *Finish)
+func gemmBF16Compact_1x16x2_avx2_streaming(a *Tile)
 
 //go:noescape
-func finishGELUTanh_avx2(a *Finish)
+func gemmBF16Compact_2x16_avx2(a *Tile)
 
 //go:noescape
-func finishSiLU_avx2(a *Finish)
+func gemmBF16Compact_2x16x2_avx2_streaming(a *Tile)
 
 //go:noescape
-func transposeWords_avx2(a *strip)
+func gemmBF16Compact_3x16_avx2(a *Tile)
 
 //go:noescape
-func transposeHalves_avx2(a *strip)
+func gemmBF16Compact_4x16_avx2(a *Tile)
 
 //go:noescape
-func widenBF16_avx2(a *run)
+func gemmBF16Compact_5x16_avx2(a *Tile)
 
 //go:noescape
-func narrowBF16_avx2(a *run)
+func gemmBF16Compact_5x16_avx2_widening(a *Tile)
 
 //go:noescape
-func widenF16_avx2(a *run)
+func gemmBF16Compact_6x16_avx2(a *Tile)
 
 //go:noescape
-func narrowF16_avx2(a *run)
+func gemmBF16Compact_6x16_avx2_widening(a *Tile)
 
 //go:noescape
-func multiplyOnly_avx2(a *run)
+func stridedF32_1x64_avx2(a *Strided)
 
 //go:noescape
-func readOnly4_avx2(a *run)
+func stridedF32_1x32_avx2(a *Strided)
 
 //go:noescape
-func readOnly16_avx2(a *run)
+func stridedF32_1x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF32_2x32_avx2(a *Strided)
+
+//go:noescape
+func stridedF32_2x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF32_3x32_avx2(a *Strided)
+
+//go:noescape
+func stridedF32_3x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF32_4x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF32_5x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF32_6x16_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_1x64_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_1x32_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_1x16_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_2x32_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_2x16_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_3x32_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_3x16_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_4x16_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_5x16_avx2(a *Strided)
+
+//go:noescape
+func stridedBF16_6x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_1x64_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_1x32_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_1x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_2x32_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_2x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_3x32_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_3x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_4x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_5x16_avx2(a *Strided)
+
+//go:noescape
+func stridedF16_6x16_avx2(a *Strided)
+
+//go:noescape
+func transposingF32_1x16_avx2(a *Strided)
+
+//go:noescape
+func transposingF32_2x16_avx2(a *Strided)
+
+//go:noescape
+func transposingF32_3x16_avx2(a *Strided)
+
+//go:noescape
+func transposingF32_4x16_avx2(a *Strided)

@@ -4,126 +4,205 @@
 
 package kernel
 
-var avx512Arithmetic = arithmetic{
-	lanes:   16,
-	streams: 8,
-	widths: []tileSet{
-		{
-			panelWidth: 64,
-			tilesF32: Tiles{
-				1: {One: gemmF32_1x64_avx512, Wide: gemmF32_1x64x2_avx512, WidePanels: 2, Streaming: gemmF32_1x64_avx512_streaming},
-				2: {One: gemmF32_2x64_avx512, Streaming: gemmF32_2x64_avx512_streaming},
-				3: {One: gemmF32_3x64_avx512, Streaming: gemmF32_3x64_avx512_streaming},
-				4: {One: gemmF32_4x64_avx512, Streaming: gemmF32_4x64_avx512_streaming},
-				5: {One: gemmF32_5x64_avx512, Streaming: gemmF32_5x64_avx512_streaming, Sparse: gemmF32_5x64_avx512_sparse},
-				6: {One: gemmF32_6x64_avx512, Streaming: gemmF32_6x64_avx512_streaming, Sparse: gemmF32_6x64_avx512_sparse},
-			},
-			tilesBF16: Tiles{
-				1: {One: gemmBF16_1x64_avx512, Wide: gemmBF16_1x64x2_avx512, WidePanels: 2, Streaming: gemmBF16_1x64_avx512_streaming},
-				2: {One: gemmBF16_2x64_avx512, Streaming: gemmBF16_2x64_avx512_streaming},
-				3: {One: gemmBF16_3x64_avx512, Streaming: gemmBF16_3x64_avx512_streaming},
-				4: {One: gemmBF16_4x64_avx512, Streaming: gemmBF16_4x64_avx512_streaming, Widening: gemmBF16_4x64_avx512_widening, Widened: gemmWidened_4x64_avx512},
-				5: {One: gemmBF16_5x64_avx512, Streaming: gemmBF16_5x64_avx512_streaming, Widening: gemmBF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
-				6: {One: gemmBF16_6x64_avx512, Streaming: gemmBF16_6x64_avx512_streaming, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
-			},
-			tilesF16: Tiles{
-				1: {One: gemmF16_1x64_avx512, Wide: gemmF16_1x64x2_avx512, WidePanels: 2, Streaming: gemmF16_1x64_avx512_streaming},
-				2: {One: gemmF16_2x64_avx512, Streaming: gemmF16_2x64_avx512_streaming},
-				3: {One: gemmF16_3x64_avx512, Streaming: gemmF16_3x64_avx512_streaming},
-				4: {One: gemmF16_4x64_avx512, Streaming: gemmF16_4x64_avx512_streaming, Widening: gemmF16_4x64_avx512_widening, Widened: gemmWidened_4x64_avx512},
-				5: {One: gemmF16_5x64_avx512, Streaming: gemmF16_5x64_avx512_streaming, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
-				6: {One: gemmF16_6x64_avx512, Streaming: gemmF16_6x64_avx512_streaming, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
-			},
-			tilesDot: Tiles{
-				1: {One: gemmDot_1x64_avx512, Wide: gemmDot_1x64x2_avx512, WidePanels: 2, Streaming: gemmDot_1x64_avx512_streaming},
-				2: {One: gemmDot_2x64_avx512, Streaming: gemmDot_2x64_avx512_streaming},
-				3: {One: gemmDot_3x64_avx512, Streaming: gemmDot_3x64_avx512_streaming},
-				4: {One: gemmDot_4x64_avx512, Streaming: gemmDot_4x64_avx512_streaming},
-				5: {One: gemmDot_5x64_avx512, Streaming: gemmDot_5x64_avx512_streaming, Sparse: gemmDot_5x64_avx512_sparse},
-				6: {One: gemmDot_6x64_avx512, Streaming: gemmDot_6x64_avx512_streaming, Sparse: gemmDot_6x64_avx512_sparse},
-			},
-		},
-		{
-			panelWidth: 48,
-			tilesF32: Tiles{
-				1: {One: gemmF32_1x48_avx512, Streaming: gemmF32_1x48_avx512},
-				2: {One: gemmF32_2x48_avx512, Streaming: gemmF32_2x48_avx512},
-				3: {One: gemmF32_3x48_avx512, Streaming: gemmF32_3x48_avx512},
-				4: {One: gemmF32_4x48_avx512, Streaming: gemmF32_4x48_avx512},
-				5: {One: gemmF32_5x48_avx512, Streaming: gemmF32_5x48_avx512, Sparse: gemmF32_5x48_avx512_sparse},
-				6: {One: gemmF32_6x48_avx512, Streaming: gemmF32_6x48_avx512, Sparse: gemmF32_6x48_avx512_sparse},
-			},
-			tilesBF16: Tiles{
-				1: {One: gemmBF16_1x48_avx512, Streaming: gemmBF16_1x48_avx512},
-				2: {One: gemmBF16_2x48_avx512, Streaming: gemmBF16_2x48_avx512},
-				3: {One: gemmBF16_3x48_avx512, Streaming: gemmBF16_3x48_avx512},
-				4: {One: gemmBF16_4x48_avx512, Streaming: gemmBF16_4x48_avx512, Widening: gemmBF16_4x48_avx512_widening, Widened: gemmWidened_4x48_avx512},
-				5: {One: gemmBF16_5x48_avx512, Streaming: gemmBF16_5x48_avx512, Widening: gemmBF16_5x48_avx512_widening, Widened: gemmWidened_5x48_avx512},
-				6: {One: gemmBF16_6x48_avx512, Streaming: gemmBF16_6x48_avx512, Widening: gemmBF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
-			},
-			tilesF16: Tiles{
-				1: {One: gemmF16_1x48_avx512, Streaming: gemmF16_1x48_avx512},
-				2: {One: gemmF16_2x48_avx512, Streaming: gemmF16_2x48_avx512},
-				3: {One: gemmF16_3x48_avx512, Streaming: gemmF16_3x48_avx512},
-				4: {One: gemmF16_4x48_avx512, Streaming: gemmF16_4x48_avx512, Widening: gemmF16_4x48_avx512_widening, Widened: gemmWidened_4x48_avx512},
-				5: {One: gemmF16_5x48_avx512, Streaming: gemmF16_5x48_avx512, Widening: gemmF16_5x48_avx512_widening, Widened: gemmWidened_5x48_avx512},
-				6: {One: gemmF16_6x48_avx512, Streaming: gemmF16_6x48_avx512, Widening: gemmF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
-			},
-			tilesDot: Tiles{
-				1: {One: gemmDot_1x48_avx512, Streaming: gemmDot_1x48_avx512},
-				2: {One: gemmDot_2x48_avx512, Streaming: gemmDot_2x48_avx512},
-				3: {One: gemmDot_3x48_avx512, Streaming: gemmDot_3x48_avx512},
-				4: {One: gemmDot_4x48_avx512, Streaming: gemmDot_4x48_avx512},
-				5: {One: gemmDot_5x48_avx512, Streaming: gemmDot_5x48_avx512, Sparse: gemmDot_5x48_avx512_sparse},
-				6: {One: gemmDot_6x48_avx512, Streaming: gemmDot_6x48_avx512, Sparse: gemmDot_6x48_avx512_sparse},
-			},
-		},
-		{
-			panelWidth: 32,
-			tilesF32: Tiles{
-				1: {One: gemmF32_1x32_avx512, Streaming: gemmF32_1x32_avx512},
-				2: {One: gemmF32_2x32_avx512, Streaming: gemmF32_2x32_avx512},
-				3: {One: gemmF32_3x32_avx512, Streaming: gemmF32_3x32_avx512},
-				4: {One: gemmF32_4x32_avx512, Streaming: gemmF32_4x32_avx512},
-				5: {One: gemmF32_5x32_avx512, Streaming: gemmF32_5x32_avx512, Sparse: gemmF32_5x32_avx512_sparse},
-				6: {One: gemmF32_6x32_avx512, Streaming: gemmF32_6x32_avx512, Sparse: gemmF32_6x32_avx512_sparse},
-			},
-			tilesBF16: Tiles{
-				1: {One: gemmBF16_1x32_avx512, Streaming: gemmBF16_1x32_avx512},
-				2: {One: gemmBF16_2x32_avx512, Streaming: gemmBF16_2x32_avx512},
-				3: {One: gemmBF16_3x32_avx512, Streaming: gemmBF16_3x32_avx512},
-				4: {One: gemmBF16_4x32_avx512, Streaming: gemmBF16_4x32_avx512, Widening: gemmBF16_4x32_avx512_widening, Widened: gemmWidened_4x32_avx512},
-				5: {One: gemmBF16_5x32_avx512, Streaming: gemmBF16_5x32_avx512, Widening: gemmBF16_5x32_avx512_widening, Widened: gemmWidened_5x32_avx512},
-				6: {One: gemmBF16_6x32_avx512, Streaming: gemmBF16_6x32_avx512, Widening: gemmBF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
-			},
-			tilesF16: Tiles{
-				1: {One: gemmF16_1x32_avx512, Streaming: gemmF16_1x32_avx512},
-				2: {One: gemmF16_2x32_avx512, Streaming: gemmF16_2x32_avx512},
-				3: {One: gemmF16_3x32_avx512, Streaming: gemmF16_3x32_avx512},
-				4: {One: gemmF16_4x32_avx512, Streaming: gemmF16_4x32_avx512, Widening: gemmF16_4x32_avx512_widening, Widened: gemmWidened_4x32_avx512},
-				5: {One: gemmF16_5x32_avx512, Streaming: gemmF16_5x32_avx512, Widening: gemmF16_5x32_avx512_widening, Widened: gemmWidened_5x32_avx512},
-				6: {One: gemmF16_6x32_avx512, Streaming: gemmF16_6x32_avx512, Widening: gemmF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
-			},
-			tilesDot: Tiles{
-				1: {One: gemmDot_1x32_avx512, Streaming: gemmDot_1x32_avx512},
-				2: {One: gemmDot_2x32_avx512, Streaming: gemmDot_2x32_avx512},
-				3: {One: gemmDot_3x32_avx512, Streaming: gemmDot_3x32_avx512},
-				4: {One: gemmDot_4x32_avx512, Streaming: gemmDot_4x32_avx512},
-				5: {One: gemmDot_5x32_avx512, Streaming: gemmDot_5x32_avx512, Sparse: gemmDot_5x32_avx512_sparse},
-				6: {One: gemmDot_6x32_avx512, Streaming: gemmDot_6x32_avx512, Sparse: gemmDot_6x32_avx512_sparse},
-			},
+var avx512Gemms = []Gemm{
+	{
+		Packing: Packing{Type: float32Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmF32_1x64_avx512, Wide: Spanning{gemmF32_1x64x2_avx512, 2}, Streaming: Spanning{gemmF32_1x64_avx512_streaming, 1}},
+			2: {One: gemmF32_2x64_avx512, Streaming: Spanning{gemmF32_2x64_avx512_streaming, 1}},
+			3: {One: gemmF32_3x64_avx512, Streaming: Spanning{gemmF32_3x64_avx512_streaming, 1}},
+			4: {One: gemmF32_4x64_avx512, Streaming: Spanning{gemmF32_4x64_avx512_streaming, 1}},
+			5: {One: gemmF32_5x64_avx512, Streaming: Spanning{gemmF32_5x64_avx512_streaming, 1}, Sparse: gemmF32_5x64_avx512_sparse},
+			6: {One: gemmF32_6x64_avx512, Streaming: Spanning{gemmF32_6x64_avx512_streaming, 1}, Sparse: gemmF32_6x64_avx512_sparse},
 		},
 	},
-	finish: finishers{
-		None:     finishNone_avx512,
-		ReLU:     finishReLU_avx512,
-		GELU:     finishGELU_avx512,
-		GELUTanh: finishGELUTanh_avx512,
-		SiLU:     finishSiLU_avx512,
+	{
+		Packing: Packing{Type: float32Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmF32_1x48_avx512},
+			2: {One: gemmF32_2x48_avx512},
+			3: {One: gemmF32_3x48_avx512},
+			4: {One: gemmF32_4x48_avx512},
+			5: {One: gemmF32_5x48_avx512, Sparse: gemmF32_5x48_avx512_sparse},
+			6: {One: gemmF32_6x48_avx512, Sparse: gemmF32_6x48_avx512_sparse},
+		},
+	},
+	{
+		Packing: Packing{Type: float32Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmF32_1x32_avx512},
+			2: {One: gemmF32_2x32_avx512},
+			3: {One: gemmF32_3x32_avx512},
+			4: {One: gemmF32_4x32_avx512},
+			5: {One: gemmF32_5x32_avx512, Sparse: gemmF32_5x32_avx512_sparse},
+			6: {One: gemmF32_6x32_avx512, Sparse: gemmF32_6x32_avx512_sparse},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Tiles: []Routines{
+			1: {One: gemmBF16_1x64_avx512, Wide: Spanning{gemmBF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmBF16_1x64_avx512_streaming, 1}},
+			2: {One: gemmBF16_2x64_avx512, Streaming: Spanning{gemmBF16_2x64_avx512_streaming, 1}},
+			3: {One: gemmBF16_3x64_avx512, Streaming: Spanning{gemmBF16_3x64_avx512_streaming, 1}},
+			4: {One: gemmBF16_4x64_avx512, Streaming: Spanning{gemmBF16_4x64_avx512_streaming, 1}},
+			5: {One: gemmBF16_5x64_avx512, Streaming: Spanning{gemmBF16_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
+			6: {One: gemmBF16_6x64_avx512, Streaming: Spanning{gemmBF16_6x64_avx512_streaming, 1}, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Tiles: []Routines{
+			1: {One: gemmBF16_1x48_avx512},
+			2: {One: gemmBF16_2x48_avx512},
+			3: {One: gemmBF16_3x48_avx512},
+			4: {One: gemmBF16_4x48_avx512},
+			5: {One: gemmBF16_5x48_avx512, Widened: gemmWidened_5x48_avx512},
+			6: {One: gemmBF16_6x48_avx512, Widening: gemmBF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Tiles: []Routines{
+			1: {One: gemmBF16_1x32_avx512},
+			2: {One: gemmBF16_2x32_avx512},
+			3: {One: gemmBF16_3x32_avx512},
+			4: {One: gemmBF16_4x32_avx512},
+			5: {One: gemmBF16_5x32_avx512, Widened: gemmWidened_5x32_avx512},
+			6: {One: gemmBF16_6x32_avx512, Widening: gemmBF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
+		},
+	},
+	{
+		Packing: Packing{Type: float16Type, Order: Halves, Width: 64, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
+		Tiles: []Routines{
+			1: {One: gemmF16_1x64_avx512, Wide: Spanning{gemmF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmF16_1x64_avx512_streaming, 1}},
+			2: {One: gemmF16_2x64_avx512, Streaming: Spanning{gemmF16_2x64_avx512_streaming, 1}},
+			3: {One: gemmF16_3x64_avx512, Streaming: Spanning{gemmF16_3x64_avx512_streaming, 1}},
+			4: {One: gemmF16_4x64_avx512, Streaming: Spanning{gemmF16_4x64_avx512_streaming, 1}, Widened: gemmWidened_4x64_avx512},
+			5: {One: gemmF16_5x64_avx512, Streaming: Spanning{gemmF16_5x64_avx512_streaming, 1}, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+			6: {One: gemmF16_6x64_avx512, Streaming: Spanning{gemmF16_6x64_avx512_streaming, 1}, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+		},
+	},
+	{
+		Packing: Packing{Type: float16Type, Order: Halves, Width: 48, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
+		Tiles: []Routines{
+			1: {One: gemmF16_1x48_avx512},
+			2: {One: gemmF16_2x48_avx512},
+			3: {One: gemmF16_3x48_avx512},
+			4: {One: gemmF16_4x48_avx512, Widened: gemmWidened_4x48_avx512},
+			5: {One: gemmF16_5x48_avx512, Widening: gemmF16_5x48_avx512_widening, Widened: gemmWidened_5x48_avx512},
+			6: {One: gemmF16_6x48_avx512, Widening: gemmF16_6x48_avx512_widening, Widened: gemmWidened_6x48_avx512},
+		},
+	},
+	{
+		Packing: Packing{Type: float16Type, Order: Halves, Width: 32, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
+		Tiles: []Routines{
+			1: {One: gemmF16_1x32_avx512},
+			2: {One: gemmF16_2x32_avx512},
+			3: {One: gemmF16_3x32_avx512},
+			4: {One: gemmF16_4x32_avx512, Widened: gemmWidened_4x32_avx512},
+			5: {One: gemmF16_5x32_avx512, Widening: gemmF16_5x32_avx512_widening, Widened: gemmWidened_5x32_avx512},
+			6: {One: gemmF16_6x32_avx512, Widening: gemmF16_6x32_avx512_widening, Widened: gemmWidened_6x32_avx512},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmDot_1x64_avx512, Wide: Spanning{gemmDot_1x64x2_avx512, 2}, Streaming: Spanning{gemmDot_1x64_avx512_streaming, 1}},
+			2: {One: gemmDot_2x64_avx512, Streaming: Spanning{gemmDot_2x64_avx512_streaming, 1}},
+			3: {One: gemmDot_3x64_avx512, Streaming: Spanning{gemmDot_3x64_avx512_streaming, 1}},
+			4: {One: gemmDot_4x64_avx512, Streaming: Spanning{gemmDot_4x64_avx512_streaming, 1}},
+			5: {One: gemmDot_5x64_avx512, Streaming: Spanning{gemmDot_5x64_avx512_streaming, 1}, Sparse: gemmDot_5x64_avx512_sparse},
+			6: {One: gemmDot_6x64_avx512, Streaming: Spanning{gemmDot_6x64_avx512_streaming, 1}, Sparse: gemmDot_6x64_avx512_sparse},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmDot_1x48_avx512},
+			2: {One: gemmDot_2x48_avx512},
+			3: {One: gemmDot_3x48_avx512},
+			4: {One: gemmDot_4x48_avx512},
+			5: {One: gemmDot_5x48_avx512, Sparse: gemmDot_5x48_avx512_sparse},
+			6: {One: gemmDot_6x48_avx512, Sparse: gemmDot_6x48_avx512_sparse},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmDot_1x32_avx512},
+			2: {One: gemmDot_2x32_avx512},
+			3: {One: gemmDot_3x32_avx512},
+			4: {One: gemmDot_4x32_avx512},
+			5: {One: gemmDot_5x32_avx512, Sparse: gemmDot_5x32_avx512_sparse},
+			6: {One: gemmDot_6x32_avx512, Sparse: gemmDot_6x32_avx512_sparse},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Compress: compress_avx512,
+		Tiles: []Routines{
+			1: {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}},
+			2: {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}},
+			3: {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}},
+			4: {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}},
+			5: {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
+			6: {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
+		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Compress: compress_avx512,
+		Tiles: []Routines{
+			1: {One: gemmDotCompact_1x64_avx512, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}},
+			2: {One: gemmDotCompact_2x64_avx512, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}},
+			3: {One: gemmDotCompact_3x64_avx512, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}},
+			4: {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}},
+			5: {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Sparse: gemmDotCompact_5x64_avx512_sparse},
+			6: {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Sparse: gemmDotCompact_6x64_avx512_sparse},
+		},
 	},
 }
 
-var avx512Multiplier = multiplier{routine: multiplyOnly_avx512, flopsPerTurn: 768}
+var avx512Strided = stridedTiles{
+	{ // Float32
+		1: {{stridedF32_1x64_avx512, 64}, {stridedF32_1x32_avx512, 32}, {stridedF32_1x16_avx512, 16}},
+		2: {{stridedF32_2x64_avx512, 64}, {stridedF32_2x32_avx512, 32}, {stridedF32_2x16_avx512, 16}},
+		3: {{stridedF32_3x64_avx512, 64}, {stridedF32_3x32_avx512, 32}, {stridedF32_3x16_avx512, 16}},
+		4: {{stridedF32_4x64_avx512, 64}, {stridedF32_4x32_avx512, 32}, {stridedF32_4x16_avx512, 16}},
+		5: {{stridedF32_5x64_avx512, 64}, {stridedF32_5x32_avx512, 32}, {stridedF32_5x16_avx512, 16}},
+		6: {{stridedF32_6x64_avx512, 64}, {stridedF32_6x32_avx512, 32}, {stridedF32_6x16_avx512, 16}},
+	},
+	{ // BFloat16
+		1: {{stridedBF16_1x64_avx512, 64}, {stridedBF16_1x32_avx512, 32}, {stridedBF16_1x16_avx512, 16}},
+		2: {{stridedBF16_2x64_avx512, 64}, {stridedBF16_2x32_avx512, 32}, {stridedBF16_2x16_avx512, 16}},
+		3: {{stridedBF16_3x64_avx512, 64}, {stridedBF16_3x32_avx512, 32}, {stridedBF16_3x16_avx512, 16}},
+		4: {{stridedBF16_4x64_avx512, 64}, {stridedBF16_4x32_avx512, 32}, {stridedBF16_4x16_avx512, 16}},
+		5: {{stridedBF16_5x64_avx512, 64}, {stridedBF16_5x32_avx512, 32}, {stridedBF16_5x16_avx512, 16}},
+		6: {{stridedBF16_6x64_avx512, 64}, {stridedBF16_6x32_avx512, 32}, {stridedBF16_6x16_avx512, 16}},
+	},
+	{ // Float16
+		1: {{stridedF16_1x64_avx512, 64}, {stridedF16_1x32_avx512, 32}, {stridedF16_1x16_avx512, 16}},
+		2: {{stridedF16_2x64_avx512, 64}, {stridedF16_2x32_avx512, 32}, {stridedF16_2x16_avx512, 16}},
+		3: {{stridedF16_3x64_avx512, 64}, {stridedF16_3x32_avx512, 32}, {stridedF16_3x16_avx512, 16}},
+		4: {{stridedF16_4x64_avx512, 64}, {stridedF16_4x32_avx512, 32}, {stridedF16_4x16_avx512, 16}},
+		5: {{stridedF16_5x64_avx512, 64}, {stridedF16_5x32_avx512, 32}, {stridedF16_5x16_avx512, 16}},
+		6: {{stridedF16_6x64_avx512, 64}, {stridedF16_6x32_avx512, 32}, {stridedF16_6x16_avx512, 16}},
+	},
+}
 
 //go:noescape
 func gemmF32_1x64_avx512(a *Tile)
@@ -171,6 +250,54 @@ func gemmF32_6x64_avx512_streaming(a *Tile)
 func gemmF32_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
+func gemmF32_1x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_2x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_3x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x48_avx512_sparse(a *Tile)
+
+//go:noescape
+func gemmF32_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_6x48_avx512_sparse(a *Tile)
+
+//go:noescape
+func gemmF32_1x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_2x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_3x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_5x32_avx512_sparse(a *Tile)
+
+//go:noescape
+func gemmF32_6x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF32_6x32_avx512_sparse(a *Tile)
+
+//go:noescape
 func gemmBF16_1x64_avx512(a *Tile)
 
 //go:noescape
@@ -198,19 +325,10 @@ func gemmBF16_4x64_avx512(a *Tile)
 func gemmBF16_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16_4x64_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmWidened_4x64_avx512(a *Tile)
-
-//go:noescape
 func gemmBF16_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_5x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmBF16_5x64_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmWidened_5x64_avx512(a *Tile)
@@ -226,6 +344,60 @@ func gemmBF16_6x64_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmWidened_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_1x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_2x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_3x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmWidened_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x48_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmWidened_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_1x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_2x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_3x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmWidened_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x32_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_6x32_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmWidened_6x32_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_1x64_avx512(a *Tile)
@@ -255,7 +427,7 @@ func gemmF16_4x64_avx512(a *Tile)
 func gemmF16_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF16_4x64_avx512_widening(a *Tile)
+func gemmWidened_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_5x64_avx512(a *Tile)
@@ -274,6 +446,60 @@ func gemmF16_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF16_6x64_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmF16_1x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_2x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_3x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmWidened_4x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x48_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmF16_6x48_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_6x48_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmF16_1x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_2x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_3x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmWidened_4x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_5x32_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmF16_6x32_avx512(a *Tile)
+
+//go:noescape
+func gemmF16_6x32_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmDot_1x64_avx512(a *Tile)
@@ -321,93 +547,6 @@ func gemmDot_6x64_avx512_streaming(a *Tile)
 func gemmDot_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
-func gemmF32_1x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_2x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_3x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_4x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_5x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_5x48_avx512_sparse(a *Tile)
-
-//go:noescape
-func gemmF32_6x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_6x48_avx512_sparse(a *Tile)
-
-//go:noescape
-func gemmBF16_1x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_2x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_3x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_4x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_4x48_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmWidened_4x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_5x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_5x48_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmWidened_5x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_6x48_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_6x48_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmWidened_6x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_1x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_2x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_3x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_4x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_4x48_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmF16_5x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_5x48_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmF16_6x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_6x48_avx512_widening(a *Tile)
-
-//go:noescape
 func gemmDot_1x48_avx512(a *Tile)
 
 //go:noescape
@@ -430,93 +569,6 @@ func gemmDot_6x48_avx512(a *Tile)
 
 //go:noescape
 func gemmDot_6x48_avx512_sparse(a *Tile)
-
-//go:noescape
-func gemmF32_1x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_2x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_3x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_4x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_5x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_5x32_avx512_sparse(a *Tile)
-
-//go:noescape
-func gemmF32_6x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_6x32_avx512_sparse(a *Tile)
-
-//go:noescape
-func gemmBF16_1x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_2x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_3x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_4x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_4x32_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmWidened_4x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_5x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_5x32_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmWidened_5x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_6x32_avx512(a *Tile)
-
-//go:noescape
-func gemmBF16_6x32_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmWidened_6x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_1x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_2x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_3x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_4x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_4x32_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmF16_5x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_5x32_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmF16_6x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF16_6x32_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmDot_1x32_avx512(a *Tile)
@@ -543,19 +595,247 @@ func gemmDot_6x32_avx512(a *Tile)
 func gemmDot_6x32_avx512_sparse(a *Tile)
 
 //go:noescape
-func finishNone_avx512(a *Finish)
+func compress_avx512(a *Coding)
 
 //go:noescape
-func finishReLU_avx512(a *Finish)
+func gemmBF16Compact_1x64_avx512(a *Tile)
 
 //go:noescape
-func finishGELU_avx512(a *Finish)
+func gemmBF16Compact_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func finishGELUTanh_avx512(a *Finish)
+func gemmBF16Compact_2x64_avx512(a *Tile)
 
 //go:noescape
-func finishSiLU_avx512(a *Finish)
+func gemmBF16Compact_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func multiplyOnly_avx512(a *run)
+func gemmBF16Compact_3x64_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_3x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x64_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_5x64_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_5x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_6x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_6x64_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmDotCompact_1x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDotCompact_1x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_2x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDotCompact_2x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_3x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDotCompact_3x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_4x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDotCompact_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_5x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDotCompact_5x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_5x64_avx512_sparse(a *Tile)
+
+//go:noescape
+func gemmDotCompact_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDotCompact_6x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_6x64_avx512_sparse(a *Tile)
+
+//go:noescape
+func stridedF32_1x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_1x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_1x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_2x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_2x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_2x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_3x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_3x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_3x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_4x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_4x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_4x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_5x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_5x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_5x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_6x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_6x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_6x16_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_1x64_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_1x32_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_1x16_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_2x64_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_2x32_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_2x16_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_3x64_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_3x32_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_3x16_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_4x64_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_4x32_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_4x16_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_5x64_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_5x32_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_5x16_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_6x64_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_6x32_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_6x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_1x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_1x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_1x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_2x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_2x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_2x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_3x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_3x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_3x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_4x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_4x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_4x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_5x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_5x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_5x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_6x64_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_6x32_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_6x16_avx512(a *Strided)

@@ -1,13 +1,61 @@
-// Package kernel holds the innermost loops. They are leaves: no policy, no
+// Package kernel holds the tiles, which multiply. They are leaves: no policy, no
 // threads, no allocation. docs/kernels.md describes them.
 package kernel
 
-//go:generate go run -C ../../tools ./asmgen -out ../internal/engine/kernel
+import (
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+)
 
-import "github.com/packmul/packmul/internal/memory/mem"
+// Gemm is a kernel: the tiles for one packing of the weights, and all that the driver must know of them.
+//
+// Each routine sets up and clears its own state, since a goroutine may change threads between two calls.
+type Gemm struct {
+	Packing
 
-// MaxRows is the height of the tallest tile.
-const MaxRows = 6
+	Rows    int // of the tallest tile
+	RowUnit int // rows of x that are interleaved step by step; tiles start at multiples of it
+	Step    int // values of k that one instruction takes. With more than one, x is bfloat16.
+
+	MemoryRows int // up to so many rows, reading the weights takes longer than multiplying
+	WidenTiles int // from so many tiles on, the first widens the weights for the others; 0 is never
+
+	Tiles    []Routines    // by their number of rows
+	Compress func(*Coding) // for a compact packing
+}
+
+// Input returns the type in which the tiles read x.
+func (g *Gemm) Input() view.DType {
+	if g.Step > 1 {
+		return view.BFloat16
+	}
+	return view.Float32
+}
+
+// Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there.
+type Routines struct {
+	One func(*Tile) // reads one panel, and prefetches in every stream
+
+	// Wide has enough sums to hide the FMA's latency, for a lone tile on a cached layer.
+	Wide Spanning
+	// Streaming is for a lone tile on a layer that may come from memory.
+	Streaming Spanning
+
+	// Sparse is One with prefetches in one stream only, for when there is a tile for each.
+	// Its fewer instructions gain 2 to 5% when another thread shares the core.
+	Sparse func(*Tile)
+
+	// Widening 16-bit weights takes turns with the FMAs, so the first of several tiles can
+	// do it for all. Widening is One and fills Tile.Widened, and Widened reads that in place of W.
+	Widening, Widened func(*Tile)
+}
+
+// Spanning is a routine that reads so many panels at once.
+type Spanning struct {
+	Routine func(*Tile)
+	Panels  int
+}
 
 // Tile is the argument of a tile routine, which computes
 //
@@ -16,11 +64,11 @@ const MaxRows = 6
 // for a few rows and the full width of its panels. Strides are in bytes.
 type Tile struct {
 	X            mem.Ptr
-	XStride      int
+	XStride      int     // between units of rows
 	W            mem.Ptr // in the first stream
 	PanelStride  int
 	StreamStride int
-	Steps        int // values of k, or pairs of them for a dot-product kernel
+	Steps        int
 	Start        mem.Ptr
 	StartStride  int
 	Out          mem.Ptr
@@ -33,97 +81,50 @@ type Tile struct {
 
 	// Widened holds 16-bit weights as float32, one step after another.
 	Widened mem.Ptr
+	// Decoded is DecodedBytes of room for the routine's own use.
+	Decoded mem.Ptr
 
-	// For the portable kernel, which widens weights in memory.
-	floats   *[portableBlock]float32
-	widening run
+	// For compact weights: the panel's table, its directory from the first turn on, and the layer's escapes.
+	Table, Directory, Escapes mem.Ptr
+	SideStride                int
+	table                     [TableBytes]byte //nolint:unused // assembly keeps a copy here
 }
 
-// Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there.
-type Routines struct {
-	One func(*Tile) // reads one panel, and prefetches in every stream
+// DecodedBytes holds a turn of the widest panel.
+const DecodedBytes = 2 << 10
 
-	Wide       func(*Tile) // reads WidePanels panels
-	WidePanels int
+// Set is one instruction set's tiles.
+type Set struct {
+	gemms       []Gemm // widest first, for each type
+	strided     *stridedTiles
+	transposing *transposingTiles
 
-	// Streaming is One, tuned for a single tile whose weights come from memory.
-	Streaming func(*Tile)
-
-	// Sparse is One with prefetches in one stream only, for when there is a tile for each.
-	// Its fewer instructions gain 2 to 5% when another thread shares the core.
-	Sparse func(*Tile)
-
-	// Widening 16-bit weights takes turns with the FMAs, so the first of several tiles can
-	// do it for all. Widening is One and fills Tile.Widened, and Widened reads that in place of W.
-	Widening, Widened func(*Tile)
+	// Chains is whether each output is one chain of FMAs, so that all of the tiles give the same bits.
+	Chains bool
+	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
+	Compacts bool
+	// LoneRowPrefetches is whether a tile of one row gains by prefetching its own weights.
+	LoneRowPrefetches bool
 }
 
-// Tiles lists the routines by their number of rows.
-type Tiles [MaxRows + 1]Routines
+// For returns an instruction set's tiles.
+func For(level isa.Level) *Set { return &sets[level.Exact()] }
 
-// Activation is applied to each output. Its values are those of linear.Activation.
-type Activation uint8
+// Gemms lists the kernels.
+func (s *Set) Gemms() []Gemm { return s.gemms }
 
-// The activations.
-const (
-	None Activation = iota
-	ReLU
-	GELU
-	GELUTanh
-	SiLU
-)
-
-// Finish is the argument of the last step, which computes
-//
-//	Y = act(Sums), or act(Y + Sums) under Accumulate
-//
-// on float32 rows. Neither size may be 0. Y may be Sums. Strides are in bytes.
-type Finish struct {
-	Sums       mem.Ptr
-	SumsStride int
-	Y          mem.Ptr
-	YStride    int
-	Rows, Cols int
-	Accumulate bool
-}
-
-type finishers [SiLU + 1]func(*Finish)
-
-// arithmetic is one instruction set's computing routines.
-type arithmetic struct {
-	lanes, streams int
-	widths         []tileSet // widest first
-	finish         finishers
-}
-
-// tileSet is the tiles for one width of panel.
-type tileSet struct {
-	panelWidth                              int
-	tilesF32, tilesBF16, tilesF16, tilesDot Tiles
-}
-
-// A Workspace holds the routines' arguments. They are called through function
-// values, so arguments on the stack would be moved to the heap at each call.
-// One goroutine at a time may use it.
-type Workspace struct {
-	Tile    Tile
-	finish  Finish
-	run     run
-	strip   strip
-	floats  [portableBlock]float32
-	staging [8 << 10]byte // holds a strip of a block, or a piece of y
-}
-
-// NewWorkspace returns a Workspace that is ready for use.
-func NewWorkspace() *Workspace {
-	w := new(Workspace)
-	w.Tile.floats = &w.floats
-	return w
-}
-
-// Release drops the addresses of the last call, which would keep its memory alive.
-func (w *Workspace) Release() {
-	var none mem.Ptr
-	w.Tile.X, w.Tile.W, w.Tile.Start, w.Tile.Out, w.Tile.widening.src = none, none, none, none, none
-	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst, w.strip.src, w.strip.dst = none, none, none, none, none, none
+// Choose returns the kernel whose panel holds so many outputs with the least to spare, or else the widest.
+// On a level that multiplies bfloat16, the weights are rounded to that. It is nil only if compact cannot be had.
+func Choose(level isa.Level, weights view.DType, outputs int, compact bool) (best *Gemm) {
+	rounds, gemms := level != level.Exact(), For(level).gemms
+	for i := range gemms {
+		g := &gemms[i]
+		if rounds != (g.Step > 1) || compact != g.IsCompact() || !rounds && g.Type != weights {
+			continue
+		}
+		if best == nil || g.Width >= outputs && g.Width < best.Width {
+			best = g
+		}
+	}
+	return best
 }

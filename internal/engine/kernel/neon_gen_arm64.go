@@ -4,69 +4,100 @@
 
 package kernel
 
-var neonArithmetic = arithmetic{
-	lanes:   4,
-	streams: 1,
-	widths: []tileSet{
-		{
-			panelWidth: 16,
-			tilesF32: Tiles{
-				1: {One: gemmF32_1x16_neon, Wide: gemmF32_1x16x4_neon, WidePanels: 4},
-				2: {One: gemmF32_2x16_neon, Wide: gemmF32_2x16x2_neon, WidePanels: 2},
-				3: {One: gemmF32_3x16_neon, Wide: gemmF32_3x16x2_neon, WidePanels: 2},
-				4: {One: gemmF32_4x16_neon},
-				5: {One: gemmF32_5x16_neon},
-				6: {One: gemmF32_6x16_neon},
-			},
-			tilesBF16: Tiles{
-				1: {One: gemmBF16_1x16_neon, Wide: gemmBF16_1x16x4_neon, WidePanels: 4},
-				2: {One: gemmBF16_2x16_neon, Wide: gemmBF16_2x16x2_neon, WidePanels: 2},
-				3: {One: gemmBF16_3x16_neon, Wide: gemmBF16_3x16x2_neon, WidePanels: 2},
-				4: {One: gemmBF16_4x16_neon, Widening: gemmBF16_4x16_neon_widening, Widened: gemmWidened_4x16_neon},
-				5: {One: gemmBF16_5x16_neon, Widening: gemmBF16_5x16_neon_widening, Widened: gemmWidened_5x16_neon},
-				6: {One: gemmBF16_6x16_neon, Widening: gemmBF16_6x16_neon_widening, Widened: gemmWidened_6x16_neon},
-			},
-			tilesF16: Tiles{
-				1: {One: gemmF16_1x16_neon, Wide: gemmF16_1x16x4_neon, WidePanels: 4},
-				2: {One: gemmF16_2x16_neon, Wide: gemmF16_2x16x2_neon, WidePanels: 2},
-				3: {One: gemmF16_3x16_neon, Wide: gemmF16_3x16x2_neon, WidePanels: 2},
-				4: {One: gemmF16_4x16_neon, Widening: gemmF16_4x16_neon_widening, Widened: gemmWidened_4x16_neon},
-				5: {One: gemmF16_5x16_neon, Widening: gemmF16_5x16_neon_widening, Widened: gemmWidened_5x16_neon},
-				6: {One: gemmF16_6x16_neon, Widening: gemmF16_6x16_neon_widening, Widened: gemmWidened_6x16_neon},
-			},
-			tilesDot: Tiles{
-				1: {One: gemmDot_1x16_neon, Wide: gemmDot_1x16x4_neon, WidePanels: 4},
-				2: {One: gemmDot_2x16_neon, Wide: gemmDot_2x16x2_neon, WidePanels: 2},
-				3: {One: gemmDot_3x16_neon, Wide: gemmDot_3x16x2_neon, WidePanels: 2},
-				4: {One: gemmDot_4x16_neon},
-				5: {One: gemmDot_5x16_neon},
-				6: {One: gemmDot_6x16_neon},
-			},
+var neonGemms = []Gemm{
+	{
+		Packing: Packing{Type: float32Type, Order: Words, Width: 16, Streams: 1, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmF32_1x16_neon, Wide: Spanning{gemmF32_1x16x4_neon, 4}},
+			2: {One: gemmF32_2x16_neon, Wide: Spanning{gemmF32_2x16x2_neon, 2}},
+			3: {One: gemmF32_3x16_neon, Wide: Spanning{gemmF32_3x16x2_neon, 2}},
+			4: {One: gemmF32_4x16_neon},
+			5: {One: gemmF32_5x16_neon},
+			6: {One: gemmF32_6x16_neon},
 		},
 	},
-	finish: finishers{
-		None:     finishNone_neon,
-		ReLU:     finishReLU_neon,
-		GELU:     finishGELU_neon,
-		GELUTanh: finishGELUTanh_neon,
-		SiLU:     finishSiLU_neon,
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 3,
+		Tiles: []Routines{
+			1: {One: gemmBF16_1x16_neon, Wide: Spanning{gemmBF16_1x16x4_neon, 4}},
+			2: {One: gemmBF16_2x16_neon, Wide: Spanning{gemmBF16_2x16x2_neon, 2}},
+			3: {One: gemmBF16_3x16_neon, Wide: Spanning{gemmBF16_3x16x2_neon, 2}},
+			4: {One: gemmBF16_4x16_neon, Widened: gemmWidened_4x16_neon},
+			5: {One: gemmBF16_5x16_neon, Widening: gemmBF16_5x16_neon_widening, Widened: gemmWidened_5x16_neon},
+			6: {One: gemmBF16_6x16_neon, Widening: gemmBF16_6x16_neon_widening, Widened: gemmWidened_6x16_neon},
+		},
+	},
+	{
+		Packing: Packing{Type: float16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 0},
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 3,
+		Tiles: []Routines{
+			1: {One: gemmF16_1x16_neon, Wide: Spanning{gemmF16_1x16x4_neon, 4}},
+			2: {One: gemmF16_2x16_neon, Wide: Spanning{gemmF16_2x16x2_neon, 2}},
+			3: {One: gemmF16_3x16_neon, Wide: Spanning{gemmF16_3x16x2_neon, 2}},
+			4: {One: gemmF16_4x16_neon, Widened: gemmWidened_4x16_neon},
+			5: {One: gemmF16_5x16_neon, Widening: gemmF16_5x16_neon_widening, Widened: gemmWidened_5x16_neon},
+			6: {One: gemmF16_6x16_neon, Widening: gemmF16_6x16_neon_widening, Widened: gemmWidened_6x16_neon},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 16},
+		Rows:    4, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 3,
+		Compress: compress_neon,
+		Tiles: []Routines{
+			1: {One: gemmBF16Compact_1x16_neon},
+			2: {One: gemmBF16Compact_2x16_neon},
+			3: {One: gemmBF16Compact_3x16_neon, Widening: gemmBF16Compact_3x16_neon_widening, Widened: gemmWidened_3x16_neon},
+			4: {One: gemmBF16Compact_4x16_neon, Widening: gemmBF16Compact_4x16_neon_widening, Widened: gemmWidened_4x16_neon},
+		},
+	},
+	{
+		Packing: Packing{Type: bfloat16Type, Order: Quads, Width: 16, Streams: 1, CodeLanes: 0},
+		Rows:    6, RowUnit: 2, Step: 4, MemoryRows: 4, WidenTiles: 0,
+		Tiles: []Routines{
+			1: {One: gemmMMLA_1x16_neon, Wide: Spanning{gemmMMLA_1x16x2_neon, 2}},
+			2: {One: gemmMMLA_2x16_neon, Wide: Spanning{gemmMMLA_2x16x2_neon, 2}},
+			3: {One: gemmMMLA_3x16_neon},
+			4: {One: gemmMMLA_4x16_neon},
+			5: {One: gemmMMLA_5x16_neon},
+			6: {One: gemmMMLA_6x16_neon},
+		},
 	},
 }
 
-var neonMovers = movers{
-	transposeWords:  transposeWords_neon,
-	transposeHalves: transposeHalves_neon,
-	widenBF16:       widenBF16_neon,
-	narrowBF16:      narrowBF16_neon,
-	widenF16:        widenF16_neon,
-	narrowF16:       narrowF16_neon,
+var neonStrided = stridedTiles{
+	{ // Float32
+		1: {{stridedF32_1x64_neon, 64}, {stridedF32_1x32_neon, 32}, {stridedF32_1x16_neon, 16}},
+		2: {{stridedF32_2x32_neon, 32}, {stridedF32_2x16_neon, 16}},
+		3: {{stridedF32_3x32_neon, 32}, {stridedF32_3x16_neon, 16}},
+		4: {{stridedF32_4x16_neon, 16}},
+		5: {{stridedF32_5x16_neon, 16}},
+		6: {{stridedF32_6x16_neon, 16}},
+	},
+	{ // BFloat16
+		1: {{stridedBF16_1x64_neon, 64}, {stridedBF16_1x32_neon, 32}, {stridedBF16_1x16_neon, 16}},
+		2: {{stridedBF16_2x32_neon, 32}, {stridedBF16_2x16_neon, 16}},
+		3: {{stridedBF16_3x32_neon, 32}, {stridedBF16_3x16_neon, 16}},
+		4: {{stridedBF16_4x16_neon, 16}},
+		5: {{stridedBF16_5x16_neon, 16}},
+		6: {{stridedBF16_6x16_neon, 16}},
+	},
+	{ // Float16
+		1: {{stridedF16_1x64_neon, 64}, {stridedF16_1x32_neon, 32}, {stridedF16_1x16_neon, 16}},
+		2: {{stridedF16_2x32_neon, 32}, {stridedF16_2x16_neon, 16}},
+		3: {{stridedF16_3x32_neon, 32}, {stridedF16_3x16_neon, 16}},
+		4: {{stridedF16_4x16_neon, 16}},
+		5: {{stridedF16_5x16_neon, 16}},
+		6: {{stridedF16_6x16_neon, 16}},
+	},
 }
 
-var neonMultiplier = multiplier{routine: multiplyOnly_neon, flopsPerTurn: 192}
-
-var neonReaders = []Reader{
-	{routine: readOnly4_neon, streams: 4},
-	{routine: readOnly8_neon, streams: 8},
+var neonTransposing = transposingTiles{
+	1: transposingF32_1x16_neon,
+	2: transposingF32_2x16_neon,
+	3: transposingF32_3x16_neon,
+	4: transposingF32_4x16_neon,
 }
 
 //go:noescape
@@ -118,9 +149,6 @@ func gemmBF16_3x16x2_neon(a *Tile)
 func gemmBF16_4x16_neon(a *Tile)
 
 //go:noescape
-func gemmBF16_4x16_neon_widening(a *Tile)
-
-//go:noescape
 func gemmWidened_4x16_neon(a *Tile)
 
 //go:noescape
@@ -163,9 +191,6 @@ func gemmF16_3x16x2_neon(a *Tile)
 func gemmF16_4x16_neon(a *Tile)
 
 //go:noescape
-func gemmF16_4x16_neon_widening(a *Tile)
-
-//go:noescape
 func gemmF16_5x16_neon(a *Tile)
 
 //go:noescape
@@ -178,70 +203,151 @@ func gemmF16_6x16_neon(a *Tile)
 func gemmF16_6x16_neon_widening(a *Tile)
 
 //go:noescape
-func gemmDot_1x16_neon(a *Tile)
+func compress_neon(a *Coding)
 
 //go:noescape
-func gemmDot_1x16x4_neon(a *Tile)
+func gemmBF16Compact_1x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_2x16_neon(a *Tile)
+func gemmBF16Compact_2x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_2x16x2_neon(a *Tile)
+func gemmBF16Compact_3x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_3x16_neon(a *Tile)
+func gemmBF16Compact_3x16_neon_widening(a *Tile)
 
 //go:noescape
-func gemmDot_3x16x2_neon(a *Tile)
+func gemmWidened_3x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_4x16_neon(a *Tile)
+func gemmBF16Compact_4x16_neon(a *Tile)
 
 //go:noescape
-func gemmDot_5x16_neon(a *Tile)
+func gemmBF16Compact_4x16_neon_widening(a *Tile)
 
 //go:noescape
-func gemmDot_6x16_neon(a *Tile)
+func gemmMMLA_1x16_neon(a *Tile)
 
 //go:noescape
-func finishNone_neon(a *Finish)
+func gemmMMLA_1x16x2_neon(a *Tile)
 
 //go:noescape
-func finishReLU_neon(a *Finish)
+func gemmMMLA_2x16_neon(a *Tile)
 
 //go:noescape
-func finishGELU_neon(a *Finish)
+func gemmMMLA_2x16x2_neon(a *Tile)
 
 //go:noescape
-func finishGELUTanh_neon(a *Finish)
+func gemmMMLA_3x16_neon(a *Tile)
 
 //go:noescape
-func finishSiLU_neon(a *Finish)
+func gemmMMLA_4x16_neon(a *Tile)
 
 //go:noescape
-func transposeWords_neon(a *strip)
+func gemmMMLA_5x16_neon(a *Tile)
 
 //go:noescape
-func transposeHalves_neon(a *strip)
+func gemmMMLA_6x16_neon(a *Tile)
 
 //go:noescape
-func widenBF16_neon(a *run)
+func stridedF32_1x64_neon(a *Strided)
 
 //go:noescape
-func narrowBF16_neon(a *run)
+func stridedF32_1x32_neon(a *Strided)
 
 //go:noescape
-func widenF16_neon(a *run)
+func stridedF32_1x16_neon(a *Strided)
 
 //go:noescape
-func narrowF16_neon(a *run)
+func stridedF32_2x32_neon(a *Strided)
 
 //go:noescape
-func multiplyOnly_neon(a *run)
+func stridedF32_2x16_neon(a *Strided)
 
 //go:noescape
-func readOnly4_neon(a *run)
+func stridedF32_3x32_neon(a *Strided)
 
 //go:noescape
-func readOnly8_neon(a *run)
+func stridedF32_3x16_neon(a *Strided)
+
+//go:noescape
+func stridedF32_4x16_neon(a *Strided)
+
+//go:noescape
+func stridedF32_5x16_neon(a *Strided)
+
+//go:noescape
+func stridedF32_6x16_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_1x64_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_1x32_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_1x16_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_2x32_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_2x16_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_3x32_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_3x16_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_4x16_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_5x16_neon(a *Strided)
+
+//go:noescape
+func stridedBF16_6x16_neon(a *Strided)
+
+//go:noescape
+func stridedF16_1x64_neon(a *Strided)
+
+//go:noescape
+func stridedF16_1x32_neon(a *Strided)
+
+//go:noescape
+func stridedF16_1x16_neon(a *Strided)
+
+//go:noescape
+func stridedF16_2x32_neon(a *Strided)
+
+//go:noescape
+func stridedF16_2x16_neon(a *Strided)
+
+//go:noescape
+func stridedF16_3x32_neon(a *Strided)
+
+//go:noescape
+func stridedF16_3x16_neon(a *Strided)
+
+//go:noescape
+func stridedF16_4x16_neon(a *Strided)
+
+//go:noescape
+func stridedF16_5x16_neon(a *Strided)
+
+//go:noescape
+func stridedF16_6x16_neon(a *Strided)
+
+//go:noescape
+func transposingF32_1x16_neon(a *Strided)
+
+//go:noescape
+func transposingF32_2x16_neon(a *Strided)
+
+//go:noescape
+func transposingF32_3x16_neon(a *Strided)
+
+//go:noescape
+func transposingF32_4x16_neon(a *Strided)

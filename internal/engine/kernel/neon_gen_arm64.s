@@ -3925,286 +3925,6 @@ store:
 	WORD $0x3d800dd7 // str q23, [x14, #48]
 	RET
 
-// func gemmBF16_4x16_neon_widening(a *Tile)
-TEXT ·gemmBF16_4x16_neon_widening(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x3dc001c8 // ldr q8, [x14, #0]
-	WORD $0x3dc005c9 // ldr q9, [x14, #16]
-	WORD $0x3dc009ca // ldr q10, [x14, #32]
-	WORD $0x3dc00dcb // ldr q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001cc // ldr q12, [x14, #0]
-	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x3dc009ce // ldr q14, [x14, #32]
-	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d0 // ldr q16, [x14, #0]
-	WORD $0x3dc005d1 // ldr q17, [x14, #16]
-	WORD $0x3dc009d2 // ldr q18, [x14, #32]
-	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d4 // ldr q20, [x14, #0]
-	WORD $0x3dc005d5 // ldr q21, [x14, #16]
-	WORD $0x3dc009d6 // ldr q22, [x14, #32]
-	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
-	MOVD Tile_Widened(R0), R14
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail
-	PCALIGN $16
-loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000e7 // ldr q7, [x7, #0]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8001c6 // str q6, [x14, #0]
-	WORD $0x3d8005c7 // str q7, [x14, #16]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8009c6 // str q6, [x14, #32]
-	WORD $0x3d800dc7 // str q7, [x14, #48]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc008e7 // ldr q7, [x7, #32]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8011c6 // str q6, [x14, #64]
-	WORD $0x3d8015c7 // str q7, [x14, #80]
-	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
-	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
-	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
-	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
-	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
-	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
-	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
-	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8019c6 // str q6, [x14, #96]
-	WORD $0x3d801dc7 // str q7, [x14, #112]
-	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
-	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
-	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
-	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
-	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
-	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
-	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
-	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
-	WORD $0x3dc010e7 // ldr q7, [x7, #64]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8021c6 // str q6, [x14, #128]
-	WORD $0x3d8025c7 // str q7, [x14, #144]
-	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
-	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
-	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
-	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
-	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
-	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
-	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
-	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8029c6 // str q6, [x14, #160]
-	WORD $0x3d802dc7 // str q7, [x14, #176]
-	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
-	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
-	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
-	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
-	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
-	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
-	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
-	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc018e7 // ldr q7, [x7, #96]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8031c6 // str q6, [x14, #192]
-	WORD $0x3d8035c7 // str q7, [x14, #208]
-	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
-	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
-	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
-	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
-	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
-	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
-	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
-	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8039c6 // str q6, [x14, #224]
-	WORD $0x3d803dc7 // str q7, [x14, #240]
-	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
-	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
-	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
-	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
-	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
-	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
-	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x910200e7 // add x7, x7, #128
-	WORD $0x910401ce // add x14, x14, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop
-tail:
-	CMN $4, R11
-	BEQ store
-	WORD $0xbd400020 // ldr s0, [x1, #0]
-	WORD $0xbd400041 // ldr s1, [x2, #0]
-	WORD $0xbd400062 // ldr s2, [x3, #0]
-	WORD $0xbd400083 // ldr s3, [x4, #0]
-	WORD $0x3dc000e7 // ldr q7, [x7, #0]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8001c6 // str q6, [x14, #0]
-	WORD $0x3d8005c7 // str q7, [x14, #16]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8009c6 // str q6, [x14, #32]
-	WORD $0x3d800dc7 // str q7, [x14, #48]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0xbd400462 // ldr s2, [x3, #4]
-	WORD $0xbd400483 // ldr s3, [x4, #4]
-	WORD $0x3dc008e7 // ldr q7, [x7, #32]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8011c6 // str q6, [x14, #64]
-	WORD $0x3d8015c7 // str q7, [x14, #80]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8019c6 // str q6, [x14, #96]
-	WORD $0x3d801dc7 // str q7, [x14, #112]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0xbd400862 // ldr s2, [x3, #8]
-	WORD $0xbd400883 // ldr s3, [x4, #8]
-	WORD $0x3dc010e7 // ldr q7, [x7, #64]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8021c6 // str q6, [x14, #128]
-	WORD $0x3d8025c7 // str q7, [x14, #144]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
-	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
-	WORD $0x3d8029c6 // str q6, [x14, #160]
-	WORD $0x3d802dc7 // str q7, [x14, #176]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x3d8001c8 // str q8, [x14, #0]
-	WORD $0x3d8005c9 // str q9, [x14, #16]
-	WORD $0x3d8009ca // str q10, [x14, #32]
-	WORD $0x3d800dcb // str q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001cc // str q12, [x14, #0]
-	WORD $0x3d8005cd // str q13, [x14, #16]
-	WORD $0x3d8009ce // str q14, [x14, #32]
-	WORD $0x3d800dcf // str q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d0 // str q16, [x14, #0]
-	WORD $0x3d8005d1 // str q17, [x14, #16]
-	WORD $0x3d8009d2 // str q18, [x14, #32]
-	WORD $0x3d800dd3 // str q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d4 // str q20, [x14, #0]
-	WORD $0x3d8005d5 // str q21, [x14, #16]
-	WORD $0x3d8009d6 // str q22, [x14, #32]
-	WORD $0x3d800dd7 // str q23, [x14, #48]
-	RET
-
 // func gemmWidened_4x16_neon(a *Tile)
 TEXT ·gemmWidened_4x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -8101,286 +7821,6 @@ store:
 	WORD $0x3d800dd7 // str q23, [x14, #48]
 	RET
 
-// func gemmF16_4x16_neon_widening(a *Tile)
-TEXT ·gemmF16_4x16_neon_widening(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x3dc001c8 // ldr q8, [x14, #0]
-	WORD $0x3dc005c9 // ldr q9, [x14, #16]
-	WORD $0x3dc009ca // ldr q10, [x14, #32]
-	WORD $0x3dc00dcb // ldr q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001cc // ldr q12, [x14, #0]
-	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x3dc009ce // ldr q14, [x14, #32]
-	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d0 // ldr q16, [x14, #0]
-	WORD $0x3dc005d1 // ldr q17, [x14, #16]
-	WORD $0x3dc009d2 // ldr q18, [x14, #32]
-	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d4 // ldr q20, [x14, #0]
-	WORD $0x3dc005d5 // ldr q21, [x14, #16]
-	WORD $0x3dc009d6 // ldr q22, [x14, #32]
-	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
-	MOVD Tile_Widened(R0), R14
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail
-	PCALIGN $16
-loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000e7 // ldr q7, [x7, #0]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8001c6 // str q6, [x14, #0]
-	WORD $0x3d8005c7 // str q7, [x14, #16]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8009c6 // str q6, [x14, #32]
-	WORD $0x3d800dc7 // str q7, [x14, #48]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc008e7 // ldr q7, [x7, #32]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8011c6 // str q6, [x14, #64]
-	WORD $0x3d8015c7 // str q7, [x14, #80]
-	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
-	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
-	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
-	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
-	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
-	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
-	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
-	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8019c6 // str q6, [x14, #96]
-	WORD $0x3d801dc7 // str q7, [x14, #112]
-	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
-	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
-	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
-	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
-	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
-	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
-	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
-	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
-	WORD $0x3dc010e7 // ldr q7, [x7, #64]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8021c6 // str q6, [x14, #128]
-	WORD $0x3d8025c7 // str q7, [x14, #144]
-	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
-	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
-	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
-	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
-	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
-	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
-	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
-	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8029c6 // str q6, [x14, #160]
-	WORD $0x3d802dc7 // str q7, [x14, #176]
-	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
-	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
-	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
-	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
-	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
-	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
-	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
-	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc018e7 // ldr q7, [x7, #96]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8031c6 // str q6, [x14, #192]
-	WORD $0x3d8035c7 // str q7, [x14, #208]
-	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
-	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
-	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
-	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
-	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
-	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
-	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
-	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8039c6 // str q6, [x14, #224]
-	WORD $0x3d803dc7 // str q7, [x14, #240]
-	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
-	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
-	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
-	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
-	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
-	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
-	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x910200e7 // add x7, x7, #128
-	WORD $0x910401ce // add x14, x14, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop
-tail:
-	CMN $4, R11
-	BEQ store
-	WORD $0xbd400020 // ldr s0, [x1, #0]
-	WORD $0xbd400041 // ldr s1, [x2, #0]
-	WORD $0xbd400062 // ldr s2, [x3, #0]
-	WORD $0xbd400083 // ldr s3, [x4, #0]
-	WORD $0x3dc000e7 // ldr q7, [x7, #0]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8001c6 // str q6, [x14, #0]
-	WORD $0x3d8005c7 // str q7, [x14, #16]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8009c6 // str q6, [x14, #32]
-	WORD $0x3d800dc7 // str q7, [x14, #48]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0xbd400462 // ldr s2, [x3, #4]
-	WORD $0xbd400483 // ldr s3, [x4, #4]
-	WORD $0x3dc008e7 // ldr q7, [x7, #32]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8011c6 // str q6, [x14, #64]
-	WORD $0x3d8015c7 // str q7, [x14, #80]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8019c6 // str q6, [x14, #96]
-	WORD $0x3d801dc7 // str q7, [x14, #112]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0xbd400862 // ldr s2, [x3, #8]
-	WORD $0xbd400883 // ldr s3, [x4, #8]
-	WORD $0x3dc010e7 // ldr q7, [x7, #64]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8021c6 // str q6, [x14, #128]
-	WORD $0x3d8025c7 // str q7, [x14, #144]
-	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
-	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
-	WORD $0x3d8029c6 // str q6, [x14, #160]
-	WORD $0x3d802dc7 // str q7, [x14, #176]
-	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
-	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
-	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
-	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
-	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
-	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
-	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
-store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x3d8001c8 // str q8, [x14, #0]
-	WORD $0x3d8005c9 // str q9, [x14, #16]
-	WORD $0x3d8009ca // str q10, [x14, #32]
-	WORD $0x3d800dcb // str q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001cc // str q12, [x14, #0]
-	WORD $0x3d8005cd // str q13, [x14, #16]
-	WORD $0x3d8009ce // str q14, [x14, #32]
-	WORD $0x3d800dcf // str q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d0 // str q16, [x14, #0]
-	WORD $0x3d8005d1 // str q17, [x14, #16]
-	WORD $0x3d8009d2 // str q18, [x14, #32]
-	WORD $0x3d800dd3 // str q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d4 // str q20, [x14, #0]
-	WORD $0x3d8005d5 // str q21, [x14, #16]
-	WORD $0x3d8009d6 // str q22, [x14, #32]
-	WORD $0x3d800dd7 // str q23, [x14, #48]
-	RET
-
 // func gemmF16_5x16_neon(a *Tile)
 TEXT ·gemmF16_5x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -9705,8 +9145,69 @@ store:
 	WORD $0x3d800ddf // str q31, [x14, #48]
 	RET
 
-// func gemmDot_1x16_neon(a *Tile)
-TEXT ·gemmDot_1x16_neon(SB), NOSPLIT, $0-8
+// func compress_neon(a *Coding)
+TEXT ·compress_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	WORD $0x3dc001e8 // ldr q8, [x15, #0]
+	WORD $0x3dc005e9 // ldr q9, [x15, #16]
+	WORD $0x3dc009ea // ldr q10, [x15, #32]
+	WORD $0x3dc00deb // ldr q11, [x15, #48]
+	ADD $Coding_Floor, R0, R5
+	WORD $0x3dc000ac // ldr q12, [x5, #0]
+	ADD $Coding_CodeOf, R0, R5
+	WORD $0x3dc000ad // ldr q13, [x5, #0]
+	ADD $Coding_Table, R0, R5
+	WORD $0x3dc000ae // ldr q14, [x5, #0]
+	MOVD Coding_Plain(R0), R1
+	MOVD Coding_Compact(R0), R2
+	MOVD Coding_Escaped(R0), R3
+	MOVD Coding_Turns(R0), R4
+	LSL $3, R4
+chunk:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00421 // ldr q1, [x1, #16]
+	WORD $0x4e011802 // uzp1 v2.16b, v0.16b, v1.16b
+	WORD $0x3d800042 // str q2, [x2, #0]
+	WORD $0x4e015803 // uzp2 v3.16b, v0.16b, v1.16b
+	WORD $0x4e281c64 // and v4.16b, v3.16b, v8.16b
+	WORD $0x6e2c2c84 // uqsub v4.16b, v4.16b, v12.16b
+	WORD $0x6e296c84 // umin v4.16b, v4.16b, v9.16b
+	WORD $0x4e0401a4 // tbl v4.16b, {v13.16b}, v4.16b
+	WORD $0x6f0c0460 // ushr v0.16b, v3.16b, #4
+	WORD $0x4e2a1c00 // and v0.16b, v0.16b, v10.16b
+	WORD $0x4ea01c84 // orr v4.16b, v4.16b, v0.16b
+	WORD $0x4e0401c0 // tbl v0.16b, {v14.16b}, v4.16b
+	WORD $0x6e231c00 // eor v0.16b, v0.16b, v3.16b
+	WORD $0x6e2b6c00 // umin v0.16b, v0.16b, v11.16b
+	WORD $0x3d800060 // str q0, [x3, #0]
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00c21 // ldr q1, [x1, #48]
+	WORD $0x4e011802 // uzp1 v2.16b, v0.16b, v1.16b
+	WORD $0x3d800442 // str q2, [x2, #16]
+	WORD $0x4e015803 // uzp2 v3.16b, v0.16b, v1.16b
+	WORD $0x4e281c65 // and v5.16b, v3.16b, v8.16b
+	WORD $0x6e2c2ca5 // uqsub v5.16b, v5.16b, v12.16b
+	WORD $0x6e296ca5 // umin v5.16b, v5.16b, v9.16b
+	WORD $0x4e0501a5 // tbl v5.16b, {v13.16b}, v5.16b
+	WORD $0x6f0c0460 // ushr v0.16b, v3.16b, #4
+	WORD $0x4e2a1c00 // and v0.16b, v0.16b, v10.16b
+	WORD $0x4ea01ca5 // orr v5.16b, v5.16b, v0.16b
+	WORD $0x4e0501c0 // tbl v0.16b, {v14.16b}, v5.16b
+	WORD $0x6e231c00 // eor v0.16b, v0.16b, v3.16b
+	WORD $0x6e2b6c00 // umin v0.16b, v0.16b, v11.16b
+	WORD $0x3d800460 // str q0, [x3, #16]
+	WORD $0x6f0c54a4 // sli v4.16b, v5.16b, #4
+	WORD $0x3d800844 // str q4, [x2, #32]
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x9100c042 // add x2, x2, #48
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0xf1000484 // subs x4, x4, #1
+	BGT chunk
+	RET
+
+// func gemmBF16Compact_1x16_neon(a *Tile)
+TEXT ·gemmBF16Compact_1x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -9721,89 +9222,415 @@ TEXT ·gemmDot_1x16_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
 	WORD $0x3dc00dcb // ldr q11, [x14, #48]
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail
-	PCALIGN $16
+	MOVD $constants<>(SB), R15
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
+	MOVD Tile_Table(R0), R5
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	MOVD Tile_Directory(R0), R5
+turn:
+	CMP $0, R11
+	BLE store
+	MOVWU (R5), R8
+	MOVWU.W 4(R5), R9
+	CMP R8, R9
+	BNE escaped
+	CMP $16, R11
+	BLT escaped
 loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop
-tail:
-	CMN $4, R11
-	BEQ store
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x910600e7 // add x7, x7, #384
+	WORD $0xf100416b // subs x11, x11, #16
+	B turn
+escaped:
+	MOVD Tile_Decoded(R0), R6
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8000db // str q27, [x6, #0]
+	WORD $0x3d8004dc // str q28, [x6, #16]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8008db // str q27, [x6, #32]
+	WORD $0x3d800cdc // str q28, [x6, #48]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8010db // str q27, [x6, #64]
+	WORD $0x3d8014dc // str q28, [x6, #80]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8018db // str q27, [x6, #96]
+	WORD $0x3d801cdc // str q28, [x6, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8020db // str q27, [x6, #128]
+	WORD $0x3d8024dc // str q28, [x6, #144]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8028db // str q27, [x6, #160]
+	WORD $0x3d802cdc // str q28, [x6, #176]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8030db // str q27, [x6, #192]
+	WORD $0x3d8034dc // str q28, [x6, #208]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8038db // str q27, [x6, #224]
+	WORD $0x3d803cdc // str q28, [x6, #240]
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8040db // str q27, [x6, #256]
+	WORD $0x3d8044dc // str q28, [x6, #272]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8048db // str q27, [x6, #288]
+	WORD $0x3d804cdc // str q28, [x6, #304]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8050db // str q27, [x6, #320]
+	WORD $0x3d8054dc // str q28, [x6, #336]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8058db // str q27, [x6, #352]
+	WORD $0x3d805cdc // str q28, [x6, #368]
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8060db // str q27, [x6, #384]
+	WORD $0x3d8064dc // str q28, [x6, #400]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8068db // str q27, [x6, #416]
+	WORD $0x3d806cdc // str q28, [x6, #432]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8070db // str q27, [x6, #448]
+	WORD $0x3d8074dc // str q28, [x6, #464]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8078db // str q27, [x6, #480]
+	WORD $0x3d807cdc // str q28, [x6, #496]
+	WORD $0x910600e7 // add x7, x7, #384
+patch:
+	CMP R9, R8
+	BHS patched
+	MOVD Tile_Escapes(R0), R10
+	MOVWU (R10)(R8<<2), R10
+	LSR $7, R10, R15
+	AND $510, R15
+	WORD $0x8b0601ef // add x15, x15, x6
+	MOVB R10, 1(R15)
+	WORD $0x91000508 // add x8, x8, #1
+	B patch
+patched:
+	MOVD $16, R10
+step:
+	WORD $0xf100056b // subs x11, x11, #1
+	BLT store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000db // ldr q27, [x6, #0]
+	WORD $0x3dc004dc // ldr q28, [x6, #16]
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x910080c6 // add x6, x6, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	BNE step
+	B turn
 store:
 	MOVD Tile_Out(R0), R14
 	MOVD Tile_OutStride(R0), R15
@@ -9813,306 +9640,8 @@ store:
 	WORD $0x3d800dcb // str q11, [x14, #48]
 	RET
 
-// func gemmDot_1x16x4_neon(a *Tile)
-TEXT ·gemmDot_1x16x4_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	WORD $0x8b0f00e8 // add x8, x7, x15
-	WORD $0x8b0f0109 // add x9, x8, x15
-	WORD $0x8b0f012a // add x10, x9, x15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x3dc001c8 // ldr q8, [x14, #0]
-	WORD $0x3dc005c9 // ldr q9, [x14, #16]
-	WORD $0x3dc009ca // ldr q10, [x14, #32]
-	WORD $0x3dc00dcb // ldr q11, [x14, #48]
-	WORD $0x3dc011cc // ldr q12, [x14, #64]
-	WORD $0x3dc015cd // ldr q13, [x14, #80]
-	WORD $0x3dc019ce // ldr q14, [x14, #96]
-	WORD $0x3dc01dcf // ldr q15, [x14, #112]
-	WORD $0x3dc021d0 // ldr q16, [x14, #128]
-	WORD $0x3dc025d1 // ldr q17, [x14, #144]
-	WORD $0x3dc029d2 // ldr q18, [x14, #160]
-	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
-	WORD $0x3dc031d4 // ldr q20, [x14, #192]
-	WORD $0x3dc035d5 // ldr q21, [x14, #208]
-	WORD $0x3dc039d6 // ldr q22, [x14, #224]
-	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail
-	PCALIGN $16
-loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
-	WORD $0x3dc00507 // ldr q7, [x8, #16]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00906 // ldr q6, [x8, #32]
-	WORD $0x3dc00d07 // ldr q7, [x8, #48]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00126 // ldr q6, [x9, #0]
-	WORD $0x3dc00527 // ldr q7, [x9, #16]
-	WORD $0x4f40f0d0 // bfdot v16.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f1 // bfdot v17.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00926 // ldr q6, [x9, #32]
-	WORD $0x3dc00d27 // ldr q7, [x9, #48]
-	WORD $0x4f40f0d2 // bfdot v18.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f3 // bfdot v19.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00146 // ldr q6, [x10, #0]
-	WORD $0x3dc00547 // ldr q7, [x10, #16]
-	WORD $0x4f40f0d4 // bfdot v20.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f5 // bfdot v21.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00946 // ldr q6, [x10, #32]
-	WORD $0x3dc00d47 // ldr q7, [x10, #48]
-	WORD $0x4f40f0d6 // bfdot v22.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f7 // bfdot v23.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc01106 // ldr q6, [x8, #64]
-	WORD $0x3dc01507 // ldr q7, [x8, #80]
-	WORD $0x4f60f0cc // bfdot v12.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0ed // bfdot v13.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc01906 // ldr q6, [x8, #96]
-	WORD $0x3dc01d07 // ldr q7, [x8, #112]
-	WORD $0x4f60f0ce // bfdot v14.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0ef // bfdot v15.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc01126 // ldr q6, [x9, #64]
-	WORD $0x3dc01527 // ldr q7, [x9, #80]
-	WORD $0x4f60f0d0 // bfdot v16.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0f1 // bfdot v17.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc01926 // ldr q6, [x9, #96]
-	WORD $0x3dc01d27 // ldr q7, [x9, #112]
-	WORD $0x4f60f0d2 // bfdot v18.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0f3 // bfdot v19.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc01146 // ldr q6, [x10, #64]
-	WORD $0x3dc01547 // ldr q7, [x10, #80]
-	WORD $0x4f60f0d4 // bfdot v20.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0f5 // bfdot v21.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc01946 // ldr q6, [x10, #96]
-	WORD $0x3dc01d47 // ldr q7, [x10, #112]
-	WORD $0x4f60f0d6 // bfdot v22.4s, v6.8h, v0.2h[1]
-	WORD $0x4f60f0f7 // bfdot v23.4s, v7.8h, v0.2h[1]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc02106 // ldr q6, [x8, #128]
-	WORD $0x3dc02507 // ldr q7, [x8, #144]
-	WORD $0x4f40f8cc // bfdot v12.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8ed // bfdot v13.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc02906 // ldr q6, [x8, #160]
-	WORD $0x3dc02d07 // ldr q7, [x8, #176]
-	WORD $0x4f40f8ce // bfdot v14.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8ef // bfdot v15.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc02126 // ldr q6, [x9, #128]
-	WORD $0x3dc02527 // ldr q7, [x9, #144]
-	WORD $0x4f40f8d0 // bfdot v16.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8f1 // bfdot v17.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc02926 // ldr q6, [x9, #160]
-	WORD $0x3dc02d27 // ldr q7, [x9, #176]
-	WORD $0x4f40f8d2 // bfdot v18.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8f3 // bfdot v19.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc02146 // ldr q6, [x10, #128]
-	WORD $0x3dc02547 // ldr q7, [x10, #144]
-	WORD $0x4f40f8d4 // bfdot v20.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8f5 // bfdot v21.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc02946 // ldr q6, [x10, #160]
-	WORD $0x3dc02d47 // ldr q7, [x10, #176]
-	WORD $0x4f40f8d6 // bfdot v22.4s, v6.8h, v0.2h[2]
-	WORD $0x4f40f8f7 // bfdot v23.4s, v7.8h, v0.2h[2]
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc03106 // ldr q6, [x8, #192]
-	WORD $0x3dc03507 // ldr q7, [x8, #208]
-	WORD $0x4f60f8cc // bfdot v12.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8ed // bfdot v13.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc03906 // ldr q6, [x8, #224]
-	WORD $0x3dc03d07 // ldr q7, [x8, #240]
-	WORD $0x4f60f8ce // bfdot v14.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8ef // bfdot v15.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc03126 // ldr q6, [x9, #192]
-	WORD $0x3dc03527 // ldr q7, [x9, #208]
-	WORD $0x4f60f8d0 // bfdot v16.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8f1 // bfdot v17.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc03926 // ldr q6, [x9, #224]
-	WORD $0x3dc03d27 // ldr q7, [x9, #240]
-	WORD $0x4f60f8d2 // bfdot v18.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8f3 // bfdot v19.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc03146 // ldr q6, [x10, #192]
-	WORD $0x3dc03547 // ldr q7, [x10, #208]
-	WORD $0x4f60f8d4 // bfdot v20.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8f5 // bfdot v21.4s, v7.8h, v0.2h[3]
-	WORD $0x3dc03946 // ldr q6, [x10, #224]
-	WORD $0x3dc03d47 // ldr q7, [x10, #240]
-	WORD $0x4f60f8d6 // bfdot v22.4s, v6.8h, v0.2h[3]
-	WORD $0x4f60f8f7 // bfdot v23.4s, v7.8h, v0.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0x91040108 // add x8, x8, #256
-	WORD $0x91040129 // add x9, x9, #256
-	WORD $0x9104014a // add x10, x10, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop
-tail:
-	CMN $4, R11
-	BEQ store
-	WORD $0xbd400020 // ldr s0, [x1, #0]
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
-	WORD $0x3dc00507 // ldr q7, [x8, #16]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00906 // ldr q6, [x8, #32]
-	WORD $0x3dc00d07 // ldr q7, [x8, #48]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00126 // ldr q6, [x9, #0]
-	WORD $0x3dc00527 // ldr q7, [x9, #16]
-	WORD $0x4f40f0d0 // bfdot v16.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f1 // bfdot v17.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00926 // ldr q6, [x9, #32]
-	WORD $0x3dc00d27 // ldr q7, [x9, #48]
-	WORD $0x4f40f0d2 // bfdot v18.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f3 // bfdot v19.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00146 // ldr q6, [x10, #0]
-	WORD $0x3dc00547 // ldr q7, [x10, #16]
-	WORD $0x4f40f0d4 // bfdot v20.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f5 // bfdot v21.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc00946 // ldr q6, [x10, #32]
-	WORD $0x3dc00d47 // ldr q7, [x10, #48]
-	WORD $0x4f40f0d6 // bfdot v22.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f7 // bfdot v23.4s, v7.8h, v0.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc01106 // ldr q6, [x8, #64]
-	WORD $0x3dc01507 // ldr q7, [x8, #80]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc01906 // ldr q6, [x8, #96]
-	WORD $0x3dc01d07 // ldr q7, [x8, #112]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc01126 // ldr q6, [x9, #64]
-	WORD $0x3dc01527 // ldr q7, [x9, #80]
-	WORD $0x4f40f0d0 // bfdot v16.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f1 // bfdot v17.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc01926 // ldr q6, [x9, #96]
-	WORD $0x3dc01d27 // ldr q7, [x9, #112]
-	WORD $0x4f40f0d2 // bfdot v18.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f3 // bfdot v19.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc01146 // ldr q6, [x10, #64]
-	WORD $0x3dc01547 // ldr q7, [x10, #80]
-	WORD $0x4f40f0d4 // bfdot v20.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f5 // bfdot v21.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc01946 // ldr q6, [x10, #96]
-	WORD $0x3dc01d47 // ldr q7, [x10, #112]
-	WORD $0x4f40f0d6 // bfdot v22.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f7 // bfdot v23.4s, v7.8h, v0.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc02106 // ldr q6, [x8, #128]
-	WORD $0x3dc02507 // ldr q7, [x8, #144]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc02906 // ldr q6, [x8, #160]
-	WORD $0x3dc02d07 // ldr q7, [x8, #176]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc02126 // ldr q6, [x9, #128]
-	WORD $0x3dc02527 // ldr q7, [x9, #144]
-	WORD $0x4f40f0d0 // bfdot v16.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f1 // bfdot v17.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc02926 // ldr q6, [x9, #160]
-	WORD $0x3dc02d27 // ldr q7, [x9, #176]
-	WORD $0x4f40f0d2 // bfdot v18.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f3 // bfdot v19.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc02146 // ldr q6, [x10, #128]
-	WORD $0x3dc02547 // ldr q7, [x10, #144]
-	WORD $0x4f40f0d4 // bfdot v20.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f5 // bfdot v21.4s, v7.8h, v0.2h[0]
-	WORD $0x3dc02946 // ldr q6, [x10, #160]
-	WORD $0x3dc02d47 // ldr q7, [x10, #176]
-	WORD $0x4f40f0d6 // bfdot v22.4s, v6.8h, v0.2h[0]
-	WORD $0x4f40f0f7 // bfdot v23.4s, v7.8h, v0.2h[0]
-store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x3d8001c8 // str q8, [x14, #0]
-	WORD $0x3d8005c9 // str q9, [x14, #16]
-	WORD $0x3d8009ca // str q10, [x14, #32]
-	WORD $0x3d800dcb // str q11, [x14, #48]
-	WORD $0x3d8011cc // str q12, [x14, #64]
-	WORD $0x3d8015cd // str q13, [x14, #80]
-	WORD $0x3d8019ce // str q14, [x14, #96]
-	WORD $0x3d801dcf // str q15, [x14, #112]
-	WORD $0x3d8021d0 // str q16, [x14, #128]
-	WORD $0x3d8025d1 // str q17, [x14, #144]
-	WORD $0x3d8029d2 // str q18, [x14, #160]
-	WORD $0x3d802dd3 // str q19, [x14, #176]
-	WORD $0x3d8031d4 // str q20, [x14, #192]
-	WORD $0x3d8035d5 // str q21, [x14, #208]
-	WORD $0x3d8039d6 // str q22, [x14, #224]
-	WORD $0x3d803dd7 // str q23, [x14, #240]
-	RET
-
-// func gemmDot_2x16_neon(a *Tile)
-TEXT ·gemmDot_2x16_neon(SB), NOSPLIT, $0-8
+// func gemmBF16Compact_2x16_neon(a *Tile)
+TEXT ·gemmBF16Compact_2x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
@@ -10133,122 +9662,493 @@ TEXT ·gemmDot_2x16_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc005cd // ldr q13, [x14, #16]
 	WORD $0x3dc009ce // ldr q14, [x14, #32]
 	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail
-	PCALIGN $16
+	MOVD $constants<>(SB), R15
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
+	MOVD Tile_Table(R0), R5
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	MOVD Tile_Directory(R0), R5
+turn:
+	CMP $0, R11
+	BLE store
+	MOVWU (R5), R8
+	MOVWU.W 4(R5), R9
+	CMP R8, R9
+	BNE escaped
+	CMP $16, R11
+	BLT escaped
 loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
 	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x91004042 // add x2, x2, #16
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0cc // bfdot v12.4s, v6.8h, v1.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ed // bfdot v13.4s, v7.8h, v1.2h[1]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0ce // bfdot v14.4s, v6.8h, v1.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ef // bfdot v15.4s, v7.8h, v1.2h[1]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8cc // bfdot v12.4s, v6.8h, v1.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ed // bfdot v13.4s, v7.8h, v1.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8ce // bfdot v14.4s, v6.8h, v1.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ef // bfdot v15.4s, v7.8h, v1.2h[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8cc // bfdot v12.4s, v6.8h, v1.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ed // bfdot v13.4s, v7.8h, v1.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8ce // bfdot v14.4s, v6.8h, v1.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ef // bfdot v15.4s, v7.8h, v1.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop
-tail:
-	CMN $4, R11
-	BEQ store
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x910600e7 // add x7, x7, #384
+	WORD $0xf100416b // subs x11, x11, #16
+	B turn
+escaped:
+	MOVD Tile_Decoded(R0), R6
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8000db // str q27, [x6, #0]
+	WORD $0x3d8004dc // str q28, [x6, #16]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8008db // str q27, [x6, #32]
+	WORD $0x3d800cdc // str q28, [x6, #48]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8010db // str q27, [x6, #64]
+	WORD $0x3d8014dc // str q28, [x6, #80]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8018db // str q27, [x6, #96]
+	WORD $0x3d801cdc // str q28, [x6, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8020db // str q27, [x6, #128]
+	WORD $0x3d8024dc // str q28, [x6, #144]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8028db // str q27, [x6, #160]
+	WORD $0x3d802cdc // str q28, [x6, #176]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8030db // str q27, [x6, #192]
+	WORD $0x3d8034dc // str q28, [x6, #208]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8038db // str q27, [x6, #224]
+	WORD $0x3d803cdc // str q28, [x6, #240]
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8040db // str q27, [x6, #256]
+	WORD $0x3d8044dc // str q28, [x6, #272]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8048db // str q27, [x6, #288]
+	WORD $0x3d804cdc // str q28, [x6, #304]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8050db // str q27, [x6, #320]
+	WORD $0x3d8054dc // str q28, [x6, #336]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8058db // str q27, [x6, #352]
+	WORD $0x3d805cdc // str q28, [x6, #368]
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8060db // str q27, [x6, #384]
+	WORD $0x3d8064dc // str q28, [x6, #400]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8068db // str q27, [x6, #416]
+	WORD $0x3d806cdc // str q28, [x6, #432]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8070db // str q27, [x6, #448]
+	WORD $0x3d8074dc // str q28, [x6, #464]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8078db // str q27, [x6, #480]
+	WORD $0x3d807cdc // str q28, [x6, #496]
+	WORD $0x910600e7 // add x7, x7, #384
+patch:
+	CMP R9, R8
+	BHS patched
+	MOVD Tile_Escapes(R0), R10
+	MOVWU (R10)(R8<<2), R10
+	LSR $7, R10, R15
+	AND $510, R15
+	WORD $0x8b0601ef // add x15, x15, x6
+	MOVB R10, 1(R15)
+	WORD $0x91000508 // add x8, x8, #1
+	B patch
+patched:
+	MOVD $16, R10
+step:
+	WORD $0xf100056b // subs x11, x11, #1
+	BLT store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
 	WORD $0xbd400041 // ldr s1, [x2, #0]
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
-	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0x3dc000db // ldr q27, [x6, #0]
+	WORD $0x3dc004dc // ldr q28, [x6, #16]
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x910080c6 // add x6, x6, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	BNE step
+	B turn
 store:
 	MOVD Tile_Out(R0), R14
 	MOVD Tile_OutStride(R0), R15
@@ -10263,12 +10163,3142 @@ store:
 	WORD $0x3d800dcf // str q15, [x14, #48]
 	RET
 
-// func gemmDot_2x16x2_neon(a *Tile)
-TEXT ·gemmDot_2x16x2_neon(SB), NOSPLIT, $0-8
+// func gemmBF16Compact_3x16_neon(a *Tile)
+TEXT ·gemmBF16Compact_3x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_X(R0), R1
 	MOVD Tile_XStride(R0), R15
 	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	MOVD $constants<>(SB), R15
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
+	MOVD Tile_Table(R0), R5
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	MOVD Tile_Directory(R0), R5
+turn:
+	CMP $0, R11
+	BLE store
+	MOVWU (R5), R8
+	MOVWU.W 4(R5), R9
+	CMP R8, R9
+	BNE escaped
+	CMP $16, R11
+	BLT escaped
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x910600e7 // add x7, x7, #384
+	WORD $0xf100416b // subs x11, x11, #16
+	B turn
+escaped:
+	MOVD Tile_Decoded(R0), R6
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8000db // str q27, [x6, #0]
+	WORD $0x3d8004dc // str q28, [x6, #16]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8008db // str q27, [x6, #32]
+	WORD $0x3d800cdc // str q28, [x6, #48]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8010db // str q27, [x6, #64]
+	WORD $0x3d8014dc // str q28, [x6, #80]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8018db // str q27, [x6, #96]
+	WORD $0x3d801cdc // str q28, [x6, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8020db // str q27, [x6, #128]
+	WORD $0x3d8024dc // str q28, [x6, #144]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8028db // str q27, [x6, #160]
+	WORD $0x3d802cdc // str q28, [x6, #176]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8030db // str q27, [x6, #192]
+	WORD $0x3d8034dc // str q28, [x6, #208]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8038db // str q27, [x6, #224]
+	WORD $0x3d803cdc // str q28, [x6, #240]
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8040db // str q27, [x6, #256]
+	WORD $0x3d8044dc // str q28, [x6, #272]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8048db // str q27, [x6, #288]
+	WORD $0x3d804cdc // str q28, [x6, #304]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8050db // str q27, [x6, #320]
+	WORD $0x3d8054dc // str q28, [x6, #336]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8058db // str q27, [x6, #352]
+	WORD $0x3d805cdc // str q28, [x6, #368]
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8060db // str q27, [x6, #384]
+	WORD $0x3d8064dc // str q28, [x6, #400]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8068db // str q27, [x6, #416]
+	WORD $0x3d806cdc // str q28, [x6, #432]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8070db // str q27, [x6, #448]
+	WORD $0x3d8074dc // str q28, [x6, #464]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8078db // str q27, [x6, #480]
+	WORD $0x3d807cdc // str q28, [x6, #496]
+	WORD $0x910600e7 // add x7, x7, #384
+patch:
+	CMP R9, R8
+	BHS patched
+	MOVD Tile_Escapes(R0), R10
+	MOVWU (R10)(R8<<2), R10
+	LSR $7, R10, R15
+	AND $510, R15
+	WORD $0x8b0601ef // add x15, x15, x6
+	MOVB R10, 1(R15)
+	WORD $0x91000508 // add x8, x8, #1
+	B patch
+patched:
+	MOVD $16, R10
+step:
+	WORD $0xf100056b // subs x11, x11, #1
+	BLT store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0x3dc000db // ldr q27, [x6, #0]
+	WORD $0x3dc004dc // ldr q28, [x6, #16]
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x910080c6 // add x6, x6, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	BNE step
+	B turn
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	RET
+
+// func gemmBF16Compact_3x16_neon_widening(a *Tile)
+TEXT ·gemmBF16Compact_3x16_neon_widening(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	MOVD $constants<>(SB), R15
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
+	MOVD Tile_Table(R0), R5
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	MOVD Tile_Directory(R0), R5
+turn:
+	CMP $0, R11
+	BLE store
+	MOVWU (R5), R8
+	MOVWU.W 4(R5), R9
+	CMP R8, R9
+	BNE escaped
+	CMP $16, R11
+	BLT escaped
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8041c6 // str q6, [x14, #256]
+	WORD $0x3d8045c7 // str q7, [x14, #272]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8049c6 // str q6, [x14, #288]
+	WORD $0x3d804dc7 // str q7, [x14, #304]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8051c6 // str q6, [x14, #320]
+	WORD $0x3d8055c7 // str q7, [x14, #336]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8059c6 // str q6, [x14, #352]
+	WORD $0x3d805dc7 // str q7, [x14, #368]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8061c6 // str q6, [x14, #384]
+	WORD $0x3d8065c7 // str q7, [x14, #400]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8069c6 // str q6, [x14, #416]
+	WORD $0x3d806dc7 // str q7, [x14, #432]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8071c6 // str q6, [x14, #448]
+	WORD $0x3d8075c7 // str q7, [x14, #464]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8079c6 // str q6, [x14, #480]
+	WORD $0x3d807dc7 // str q7, [x14, #496]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8081c6 // str q6, [x14, #512]
+	WORD $0x3d8085c7 // str q7, [x14, #528]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8089c6 // str q6, [x14, #544]
+	WORD $0x3d808dc7 // str q7, [x14, #560]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8091c6 // str q6, [x14, #576]
+	WORD $0x3d8095c7 // str q7, [x14, #592]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8099c6 // str q6, [x14, #608]
+	WORD $0x3d809dc7 // str q7, [x14, #624]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80a1c6 // str q6, [x14, #640]
+	WORD $0x3d80a5c7 // str q7, [x14, #656]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80a9c6 // str q6, [x14, #672]
+	WORD $0x3d80adc7 // str q7, [x14, #688]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80b1c6 // str q6, [x14, #704]
+	WORD $0x3d80b5c7 // str q7, [x14, #720]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80b9c6 // str q6, [x14, #736]
+	WORD $0x3d80bdc7 // str q7, [x14, #752]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80c1c6 // str q6, [x14, #768]
+	WORD $0x3d80c5c7 // str q7, [x14, #784]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80c9c6 // str q6, [x14, #800]
+	WORD $0x3d80cdc7 // str q7, [x14, #816]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80d1c6 // str q6, [x14, #832]
+	WORD $0x3d80d5c7 // str q7, [x14, #848]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80d9c6 // str q6, [x14, #864]
+	WORD $0x3d80ddc7 // str q7, [x14, #880]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80e1c6 // str q6, [x14, #896]
+	WORD $0x3d80e5c7 // str q7, [x14, #912]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80e9c6 // str q6, [x14, #928]
+	WORD $0x3d80edc7 // str q7, [x14, #944]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80f1c6 // str q6, [x14, #960]
+	WORD $0x3d80f5c7 // str q7, [x14, #976]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80f9c6 // str q6, [x14, #992]
+	WORD $0x3d80fdc7 // str q7, [x14, #1008]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x911001ce // add x14, x14, #1024
+	WORD $0x910600e7 // add x7, x7, #384
+	WORD $0xf100416b // subs x11, x11, #16
+	B turn
+escaped:
+	MOVD Tile_Decoded(R0), R6
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8000db // str q27, [x6, #0]
+	WORD $0x3d8004dc // str q28, [x6, #16]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8008db // str q27, [x6, #32]
+	WORD $0x3d800cdc // str q28, [x6, #48]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8010db // str q27, [x6, #64]
+	WORD $0x3d8014dc // str q28, [x6, #80]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8018db // str q27, [x6, #96]
+	WORD $0x3d801cdc // str q28, [x6, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8020db // str q27, [x6, #128]
+	WORD $0x3d8024dc // str q28, [x6, #144]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8028db // str q27, [x6, #160]
+	WORD $0x3d802cdc // str q28, [x6, #176]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8030db // str q27, [x6, #192]
+	WORD $0x3d8034dc // str q28, [x6, #208]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8038db // str q27, [x6, #224]
+	WORD $0x3d803cdc // str q28, [x6, #240]
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8040db // str q27, [x6, #256]
+	WORD $0x3d8044dc // str q28, [x6, #272]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8048db // str q27, [x6, #288]
+	WORD $0x3d804cdc // str q28, [x6, #304]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8050db // str q27, [x6, #320]
+	WORD $0x3d8054dc // str q28, [x6, #336]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8058db // str q27, [x6, #352]
+	WORD $0x3d805cdc // str q28, [x6, #368]
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8060db // str q27, [x6, #384]
+	WORD $0x3d8064dc // str q28, [x6, #400]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8068db // str q27, [x6, #416]
+	WORD $0x3d806cdc // str q28, [x6, #432]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8070db // str q27, [x6, #448]
+	WORD $0x3d8074dc // str q28, [x6, #464]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8078db // str q27, [x6, #480]
+	WORD $0x3d807cdc // str q28, [x6, #496]
+	WORD $0x910600e7 // add x7, x7, #384
+patch:
+	CMP R9, R8
+	BHS patched
+	MOVD Tile_Escapes(R0), R10
+	MOVWU (R10)(R8<<2), R10
+	LSR $7, R10, R15
+	AND $510, R15
+	WORD $0x8b0601ef // add x15, x15, x6
+	MOVB R10, 1(R15)
+	WORD $0x91000508 // add x8, x8, #1
+	B patch
+patched:
+	MOVD $16, R10
+step:
+	WORD $0xf100056b // subs x11, x11, #1
+	BLT store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0x3dc000db // ldr q27, [x6, #0]
+	WORD $0x3dc004dc // ldr q28, [x6, #16]
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x910101ce // add x14, x14, #64
+	WORD $0x910080c6 // add x6, x6, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	BNE step
+	B turn
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	RET
+
+// func gemmWidened_3x16_neon(a *Tile)
+TEXT ·gemmWidened_3x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc031c6 // ldr q6, [x14, #192]
+	WORD $0x3dc035c7 // ldr q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x3dc039c6 // ldr q6, [x14, #224]
+	WORD $0x3dc03dc7 // ldr q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x910401ce // add x14, x14, #256
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x3dc001c6 // ldr q6, [x14, #0]
+	WORD $0x3dc005c7 // ldr q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc009c6 // ldr q6, [x14, #32]
+	WORD $0x3dc00dc7 // ldr q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	CMN $3, R11
+	BEQ store
+	WORD $0xbd400420 // ldr s0, [x1, #4]
+	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0x3dc011c6 // ldr q6, [x14, #64]
+	WORD $0x3dc015c7 // ldr q7, [x14, #80]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc019c6 // ldr q6, [x14, #96]
+	WORD $0x3dc01dc7 // ldr q7, [x14, #112]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	CMN $2, R11
+	BEQ store
+	WORD $0xbd400820 // ldr s0, [x1, #8]
+	WORD $0xbd400841 // ldr s1, [x2, #8]
+	WORD $0xbd400862 // ldr s2, [x3, #8]
+	WORD $0x3dc021c6 // ldr q6, [x14, #128]
+	WORD $0x3dc025c7 // ldr q7, [x14, #144]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc029c6 // ldr q6, [x14, #160]
+	WORD $0x3dc02dc7 // ldr q7, [x14, #176]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	RET
+
+// func gemmBF16Compact_4x16_neon(a *Tile)
+TEXT ·gemmBF16Compact_4x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	MOVD $constants<>(SB), R15
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
+	MOVD Tile_Table(R0), R5
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	MOVD Tile_Directory(R0), R5
+turn:
+	CMP $0, R11
+	BLE store
+	MOVWU (R5), R8
+	MOVWU.W 4(R5), R9
+	CMP R8, R9
+	BNE escaped
+	CMP $16, R11
+	BLT escaped
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x910600e7 // add x7, x7, #384
+	WORD $0xf100416b // subs x11, x11, #16
+	B turn
+escaped:
+	MOVD Tile_Decoded(R0), R6
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8000db // str q27, [x6, #0]
+	WORD $0x3d8004dc // str q28, [x6, #16]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8008db // str q27, [x6, #32]
+	WORD $0x3d800cdc // str q28, [x6, #48]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8010db // str q27, [x6, #64]
+	WORD $0x3d8014dc // str q28, [x6, #80]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8018db // str q27, [x6, #96]
+	WORD $0x3d801cdc // str q28, [x6, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8020db // str q27, [x6, #128]
+	WORD $0x3d8024dc // str q28, [x6, #144]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8028db // str q27, [x6, #160]
+	WORD $0x3d802cdc // str q28, [x6, #176]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8030db // str q27, [x6, #192]
+	WORD $0x3d8034dc // str q28, [x6, #208]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8038db // str q27, [x6, #224]
+	WORD $0x3d803cdc // str q28, [x6, #240]
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8040db // str q27, [x6, #256]
+	WORD $0x3d8044dc // str q28, [x6, #272]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8048db // str q27, [x6, #288]
+	WORD $0x3d804cdc // str q28, [x6, #304]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8050db // str q27, [x6, #320]
+	WORD $0x3d8054dc // str q28, [x6, #336]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8058db // str q27, [x6, #352]
+	WORD $0x3d805cdc // str q28, [x6, #368]
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8060db // str q27, [x6, #384]
+	WORD $0x3d8064dc // str q28, [x6, #400]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8068db // str q27, [x6, #416]
+	WORD $0x3d806cdc // str q28, [x6, #432]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8070db // str q27, [x6, #448]
+	WORD $0x3d8074dc // str q28, [x6, #464]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8078db // str q27, [x6, #480]
+	WORD $0x3d807cdc // str q28, [x6, #496]
+	WORD $0x910600e7 // add x7, x7, #384
+patch:
+	CMP R9, R8
+	BHS patched
+	MOVD Tile_Escapes(R0), R10
+	MOVWU (R10)(R8<<2), R10
+	LSR $7, R10, R15
+	AND $510, R15
+	WORD $0x8b0601ef // add x15, x15, x6
+	MOVB R10, 1(R15)
+	WORD $0x91000508 // add x8, x8, #1
+	B patch
+patched:
+	MOVD $16, R10
+step:
+	WORD $0xf100056b // subs x11, x11, #1
+	BLT store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0x3dc000db // ldr q27, [x6, #0]
+	WORD $0x3dc004dc // ldr q28, [x6, #16]
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x910080c6 // add x6, x6, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	BNE step
+	B turn
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	RET
+
+// func gemmBF16Compact_4x16_neon_widening(a *Tile)
+TEXT ·gemmBF16Compact_4x16_neon_widening(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	MOVD Tile_Widened(R0), R14
+	MOVD $constants<>(SB), R15
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
+	MOVD Tile_Table(R0), R5
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	MOVD Tile_Directory(R0), R5
+turn:
+	CMP $0, R11
+	BLE store
+	MOVWU (R5), R8
+	MOVWU.W 4(R5), R9
+	CMP R8, R9
+	BNE escaped
+	CMP $16, R11
+	BLT escaped
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8011c6 // str q6, [x14, #64]
+	WORD $0x3d8015c7 // str q7, [x14, #80]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8019c6 // str q6, [x14, #96]
+	WORD $0x3d801dc7 // str q7, [x14, #112]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8021c6 // str q6, [x14, #128]
+	WORD $0x3d8025c7 // str q7, [x14, #144]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8029c6 // str q6, [x14, #160]
+	WORD $0x3d802dc7 // str q7, [x14, #176]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8031c6 // str q6, [x14, #192]
+	WORD $0x3d8035c7 // str q7, [x14, #208]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8039c6 // str q6, [x14, #224]
+	WORD $0x3d803dc7 // str q7, [x14, #240]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8041c6 // str q6, [x14, #256]
+	WORD $0x3d8045c7 // str q7, [x14, #272]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8049c6 // str q6, [x14, #288]
+	WORD $0x3d804dc7 // str q7, [x14, #304]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8051c6 // str q6, [x14, #320]
+	WORD $0x3d8055c7 // str q7, [x14, #336]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8059c6 // str q6, [x14, #352]
+	WORD $0x3d805dc7 // str q7, [x14, #368]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8061c6 // str q6, [x14, #384]
+	WORD $0x3d8065c7 // str q7, [x14, #400]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8069c6 // str q6, [x14, #416]
+	WORD $0x3d806dc7 // str q7, [x14, #432]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8071c6 // str q6, [x14, #448]
+	WORD $0x3d8075c7 // str q7, [x14, #464]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8079c6 // str q6, [x14, #480]
+	WORD $0x3d807dc7 // str q7, [x14, #496]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8081c6 // str q6, [x14, #512]
+	WORD $0x3d8085c7 // str q7, [x14, #528]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8089c6 // str q6, [x14, #544]
+	WORD $0x3d808dc7 // str q7, [x14, #560]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8091c6 // str q6, [x14, #576]
+	WORD $0x3d8095c7 // str q7, [x14, #592]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8099c6 // str q6, [x14, #608]
+	WORD $0x3d809dc7 // str q7, [x14, #624]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80a1c6 // str q6, [x14, #640]
+	WORD $0x3d80a5c7 // str q7, [x14, #656]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80a9c6 // str q6, [x14, #672]
+	WORD $0x3d80adc7 // str q7, [x14, #688]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80b1c6 // str q6, [x14, #704]
+	WORD $0x3d80b5c7 // str q7, [x14, #720]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80b9c6 // str q6, [x14, #736]
+	WORD $0x3d80bdc7 // str q7, [x14, #752]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80c1c6 // str q6, [x14, #768]
+	WORD $0x3d80c5c7 // str q7, [x14, #784]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80c9c6 // str q6, [x14, #800]
+	WORD $0x3d80cdc7 // str q7, [x14, #816]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80d1c6 // str q6, [x14, #832]
+	WORD $0x3d80d5c7 // str q7, [x14, #848]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80d9c6 // str q6, [x14, #864]
+	WORD $0x3d80ddc7 // str q7, [x14, #880]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80e1c6 // str q6, [x14, #896]
+	WORD $0x3d80e5c7 // str q7, [x14, #912]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80e9c6 // str q6, [x14, #928]
+	WORD $0x3d80edc7 // str q7, [x14, #944]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d80f1c6 // str q6, [x14, #960]
+	WORD $0x3d80f5c7 // str q7, [x14, #976]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d80f9c6 // str q6, [x14, #992]
+	WORD $0x3d80fdc7 // str q7, [x14, #1008]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x911001ce // add x14, x14, #1024
+	WORD $0x910600e7 // add x7, x7, #384
+	WORD $0xf100416b // subs x11, x11, #16
+	B turn
+escaped:
+	MOVD Tile_Decoded(R0), R6
+	WORD $0x3dc008f8 // ldr q24, [x7, #32]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc000fa // ldr q26, [x7, #0]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8000db // str q27, [x6, #0]
+	WORD $0x3d8004dc // str q28, [x6, #16]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc004fa // ldr q26, [x7, #16]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8008db // str q27, [x6, #32]
+	WORD $0x3d800cdc // str q28, [x6, #48]
+	WORD $0x3dc014f8 // ldr q24, [x7, #80]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc00cfa // ldr q26, [x7, #48]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8010db // str q27, [x6, #64]
+	WORD $0x3d8014dc // str q28, [x6, #80]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc010fa // ldr q26, [x7, #64]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8018db // str q27, [x6, #96]
+	WORD $0x3d801cdc // str q28, [x6, #112]
+	WORD $0x3dc020f8 // ldr q24, [x7, #128]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc018fa // ldr q26, [x7, #96]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8020db // str q27, [x6, #128]
+	WORD $0x3d8024dc // str q28, [x6, #144]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc01cfa // ldr q26, [x7, #112]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8028db // str q27, [x6, #160]
+	WORD $0x3d802cdc // str q28, [x6, #176]
+	WORD $0x3dc02cf8 // ldr q24, [x7, #176]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc024fa // ldr q26, [x7, #144]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8030db // str q27, [x6, #192]
+	WORD $0x3d8034dc // str q28, [x6, #208]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc028fa // ldr q26, [x7, #160]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8038db // str q27, [x6, #224]
+	WORD $0x3d803cdc // str q28, [x6, #240]
+	WORD $0x3dc038f8 // ldr q24, [x7, #224]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc030fa // ldr q26, [x7, #192]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8040db // str q27, [x6, #256]
+	WORD $0x3d8044dc // str q28, [x6, #272]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc034fa // ldr q26, [x7, #208]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8048db // str q27, [x6, #288]
+	WORD $0x3d804cdc // str q28, [x6, #304]
+	WORD $0x3dc044f8 // ldr q24, [x7, #272]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc03cfa // ldr q26, [x7, #240]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8050db // str q27, [x6, #320]
+	WORD $0x3d8054dc // str q28, [x6, #336]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc040fa // ldr q26, [x7, #256]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8058db // str q27, [x6, #352]
+	WORD $0x3d805cdc // str q28, [x6, #368]
+	WORD $0x3dc050f8 // ldr q24, [x7, #320]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc048fa // ldr q26, [x7, #288]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8060db // str q27, [x6, #384]
+	WORD $0x3d8064dc // str q28, [x6, #400]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc04cfa // ldr q26, [x7, #304]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8068db // str q27, [x6, #416]
+	WORD $0x3d806cdc // str q28, [x6, #432]
+	WORD $0x3dc05cf8 // ldr q24, [x7, #368]
+	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc054fa // ldr q26, [x7, #336]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8070db // str q27, [x6, #448]
+	WORD $0x3d8074dc // str q28, [x6, #464]
+	WORD $0x6f0c0719 // ushr v25.16b, v24.16b, #4
+	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
+	WORD $0x3dc058fa // ldr q26, [x7, #352]
+	WORD $0x4e193b5b // zip1 v27.16b, v26.16b, v25.16b
+	WORD $0x4e197b5c // zip2 v28.16b, v26.16b, v25.16b
+	WORD $0x3d8078db // str q27, [x6, #480]
+	WORD $0x3d807cdc // str q28, [x6, #496]
+	WORD $0x910600e7 // add x7, x7, #384
+patch:
+	CMP R9, R8
+	BHS patched
+	MOVD Tile_Escapes(R0), R10
+	MOVWU (R10)(R8<<2), R10
+	LSR $7, R10, R15
+	AND $510, R15
+	WORD $0x8b0601ef // add x15, x15, x6
+	MOVB R10, 1(R15)
+	WORD $0x91000508 // add x8, x8, #1
+	B patch
+patched:
+	MOVD $16, R10
+step:
+	WORD $0xf100056b // subs x11, x11, #1
+	BLT store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0x3dc000db // ldr q27, [x6, #0]
+	WORD $0x3dc004dc // ldr q28, [x6, #16]
+	WORD $0x2e613b66 // shll v6.4s, v27.4h, #16
+	WORD $0x6e613b67 // shll2 v7.4s, v27.8h, #16
+	WORD $0x3d8001c6 // str q6, [x14, #0]
+	WORD $0x3d8005c7 // str q7, [x14, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x2e613b86 // shll v6.4s, v28.4h, #16
+	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
+	WORD $0x3d8009c6 // str q6, [x14, #32]
+	WORD $0x3d800dc7 // str q7, [x14, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x910101ce // add x14, x14, #64
+	WORD $0x910080c6 // add x6, x6, #32
+	WORD $0xf100054a // subs x10, x10, #1
+	BNE step
+	B turn
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	RET
+
+// func gemmMMLA_1x16_neon(a *Tile)
+TEXT ·gemmMMLA_1x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	MOVD R14, R4
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	MOVD R14, R4
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func gemmMMLA_1x16x2_neon(a *Tile)
+TEXT ·gemmMMLA_1x16x2_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
 	MOVD Tile_W(R0), R7
 	MOVD Tile_PanelStride(R0), R15
 	WORD $0x8b0f00e8 // add x8, x7, x15
@@ -10277,6 +13307,2424 @@ TEXT ·gemmDot_2x16x2_neon(SB), NOSPLIT, $0-8
 	MOVD Tile_AheadStep(R0), R13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
+	MOVD R14, R4
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x3dc011c0 // ldr q0, [x14, #64]
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
+	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
+	WORD $0x3dc015c0 // ldr q0, [x14, #80]
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
+	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
+	WORD $0x3dc019c0 // ldr q0, [x14, #96]
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
+	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
+	WORD $0x3dc01dc0 // ldr q0, [x14, #112]
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
+	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc00507 // ldr q7, [x8, #16]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc00903 // ldr q3, [x8, #32]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc00d04 // ldr q4, [x8, #48]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc01105 // ldr q5, [x8, #64]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc01506 // ldr q6, [x8, #80]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc01907 // ldr q7, [x8, #96]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc01d03 // ldr q3, [x8, #112]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc02106 // ldr q6, [x8, #128]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc02507 // ldr q7, [x8, #144]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc02903 // ldr q3, [x8, #160]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc02d04 // ldr q4, [x8, #176]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc03105 // ldr q5, [x8, #192]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc03506 // ldr q6, [x8, #208]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc03907 // ldr q7, [x8, #224]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc03d03 // ldr q3, [x8, #240]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc04106 // ldr q6, [x8, #256]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc04507 // ldr q7, [x8, #272]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc04903 // ldr q3, [x8, #288]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc04d04 // ldr q4, [x8, #304]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc05105 // ldr q5, [x8, #320]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc05506 // ldr q6, [x8, #336]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc05907 // ldr q7, [x8, #352]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc05d03 // ldr q3, [x8, #368]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc06106 // ldr q6, [x8, #384]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc06507 // ldr q7, [x8, #400]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc06903 // ldr q3, [x8, #416]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc06d04 // ldr q4, [x8, #432]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc07105 // ldr q5, [x8, #448]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc07506 // ldr q6, [x8, #464]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc07907 // ldr q7, [x8, #480]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc07d03 // ldr q3, [x8, #496]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0x91080108 // add x8, x8, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc00507 // ldr q7, [x8, #16]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc00903 // ldr q3, [x8, #32]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc00d04 // ldr q4, [x8, #48]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc01105 // ldr q5, [x8, #64]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc01506 // ldr q6, [x8, #80]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc01907 // ldr q7, [x8, #96]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc01d03 // ldr q3, [x8, #112]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x91020108 // add x8, x8, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	MOVD R14, R4
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
+	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
+	WORD $0x3d801081 // str q1, [x4, #64]
+	WORD $0x3d8011c0 // str q0, [x14, #64]
+	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
+	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
+	WORD $0x3d801481 // str q1, [x4, #80]
+	WORD $0x3d8015c0 // str q0, [x14, #80]
+	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
+	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
+	WORD $0x3d801881 // str q1, [x4, #96]
+	WORD $0x3d8019c0 // str q0, [x14, #96]
+	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
+	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
+	WORD $0x3d801c81 // str q1, [x4, #112]
+	WORD $0x3d801dc0 // str q0, [x14, #112]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func gemmMMLA_2x16_neon(a *Tile)
+TEXT ·gemmMMLA_2x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func gemmMMLA_2x16x2_neon(a *Tile)
+TEXT ·gemmMMLA_2x16x2_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	WORD $0x8b0f00e8 // add x8, x7, x15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x3dc011c0 // ldr q0, [x14, #64]
+	WORD $0x3dc01081 // ldr q1, [x4, #64]
+	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
+	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
+	WORD $0x3dc015c0 // ldr q0, [x14, #80]
+	WORD $0x3dc01481 // ldr q1, [x4, #80]
+	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
+	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
+	WORD $0x3dc019c0 // ldr q0, [x14, #96]
+	WORD $0x3dc01881 // ldr q1, [x4, #96]
+	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
+	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
+	WORD $0x3dc01dc0 // ldr q0, [x14, #112]
+	WORD $0x3dc01c81 // ldr q1, [x4, #112]
+	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
+	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0xf98100e0 // prfm pldl1keep, [x7, #512]
+	WORD $0xf9810100 // prfm pldl1keep, [x8, #512]
+	WORD $0xf98120e0 // prfm pldl1keep, [x7, #576]
+	WORD $0xf9812100 // prfm pldl1keep, [x8, #576]
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc00507 // ldr q7, [x8, #16]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc00903 // ldr q3, [x8, #32]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc00d04 // ldr q4, [x8, #48]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc01105 // ldr q5, [x8, #64]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc01506 // ldr q6, [x8, #80]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc01907 // ldr q7, [x8, #96]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc01d03 // ldr q3, [x8, #112]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0xf98140e0 // prfm pldl1keep, [x7, #640]
+	WORD $0xf9814100 // prfm pldl1keep, [x8, #640]
+	WORD $0xf98160e0 // prfm pldl1keep, [x7, #704]
+	WORD $0xf9816100 // prfm pldl1keep, [x8, #704]
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc02106 // ldr q6, [x8, #128]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc02507 // ldr q7, [x8, #144]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc02903 // ldr q3, [x8, #160]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc02d04 // ldr q4, [x8, #176]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc03105 // ldr q5, [x8, #192]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc03506 // ldr q6, [x8, #208]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc03907 // ldr q7, [x8, #224]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc03d03 // ldr q3, [x8, #240]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0xf98180e0 // prfm pldl1keep, [x7, #768]
+	WORD $0xf9818100 // prfm pldl1keep, [x8, #768]
+	WORD $0xf981a0e0 // prfm pldl1keep, [x7, #832]
+	WORD $0xf981a100 // prfm pldl1keep, [x8, #832]
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc04106 // ldr q6, [x8, #256]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc04507 // ldr q7, [x8, #272]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc04903 // ldr q3, [x8, #288]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc04d04 // ldr q4, [x8, #304]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc05105 // ldr q5, [x8, #320]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc05506 // ldr q6, [x8, #336]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc05907 // ldr q7, [x8, #352]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc05d03 // ldr q3, [x8, #368]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0xf981c0e0 // prfm pldl1keep, [x7, #896]
+	WORD $0xf981c100 // prfm pldl1keep, [x8, #896]
+	WORD $0xf981e0e0 // prfm pldl1keep, [x7, #960]
+	WORD $0xf981e100 // prfm pldl1keep, [x8, #960]
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc06106 // ldr q6, [x8, #384]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc06507 // ldr q7, [x8, #400]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc06903 // ldr q3, [x8, #416]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc06d04 // ldr q4, [x8, #432]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc07105 // ldr q5, [x8, #448]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc07506 // ldr q6, [x8, #464]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc07907 // ldr q7, [x8, #480]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc07d03 // ldr q3, [x8, #496]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0x91080108 // add x8, x8, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x3dc00106 // ldr q6, [x8, #0]
+	WORD $0x6e46ec10 // bfmmla v16.4s, v0.8h, v6.8h
+	WORD $0x3dc00507 // ldr q7, [x8, #16]
+	WORD $0x6e47ec11 // bfmmla v17.4s, v0.8h, v7.8h
+	WORD $0x3dc00903 // ldr q3, [x8, #32]
+	WORD $0x6e43ec12 // bfmmla v18.4s, v0.8h, v3.8h
+	WORD $0x3dc00d04 // ldr q4, [x8, #48]
+	WORD $0x6e44ec13 // bfmmla v19.4s, v0.8h, v4.8h
+	WORD $0x3dc01105 // ldr q5, [x8, #64]
+	WORD $0x6e45ec14 // bfmmla v20.4s, v0.8h, v5.8h
+	WORD $0x3dc01506 // ldr q6, [x8, #80]
+	WORD $0x6e46ec15 // bfmmla v21.4s, v0.8h, v6.8h
+	WORD $0x3dc01907 // ldr q7, [x8, #96]
+	WORD $0x6e47ec16 // bfmmla v22.4s, v0.8h, v7.8h
+	WORD $0x3dc01d03 // ldr q3, [x8, #112]
+	WORD $0x6e43ec17 // bfmmla v23.4s, v0.8h, v3.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x91020108 // add x8, x8, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
+	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
+	WORD $0x3d801081 // str q1, [x4, #64]
+	WORD $0x3d8011c0 // str q0, [x14, #64]
+	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
+	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
+	WORD $0x3d801481 // str q1, [x4, #80]
+	WORD $0x3d8015c0 // str q0, [x14, #80]
+	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
+	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
+	WORD $0x3d801881 // str q1, [x4, #96]
+	WORD $0x3d8019c0 // str q0, [x14, #96]
+	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
+	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
+	WORD $0x3d801c81 // str q1, [x4, #112]
+	WORD $0x3d801dc0 // str q0, [x14, #112]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func gemmMMLA_3x16_neon(a *Tile)
+TEXT ·gemmMMLA_3x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	MOVD R14, R4
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
+	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
+	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
+	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
+	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	MOVD R14, R4
+	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
+	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
+	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
+	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
+	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func gemmMMLA_4x16_neon(a *Tile)
+TEXT ·gemmMMLA_4x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
+	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
+	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
+	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
+	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
+	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
+	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
+	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
+	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func gemmMMLA_5x16_neon(a *Tile)
+TEXT ·gemmMMLA_5x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
+	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
+	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
+	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
+	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	MOVD R14, R4
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13818 // zip1 v24.2d, v0.2d, v1.2d
+	WORD $0x4ec17819 // zip2 v25.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1381a // zip1 v26.2d, v0.2d, v1.2d
+	WORD $0x4ec1781b // zip2 v27.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1381c // zip1 v28.2d, v0.2d, v1.2d
+	WORD $0x4ec1781d // zip2 v29.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1381e // zip1 v30.2d, v0.2d, v1.2d
+	WORD $0x4ec1781f // zip2 v31.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
+	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
+	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
+	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
+	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	MOVD R14, R4
+	WORD $0x4ed97b01 // zip2 v1.2d, v24.2d, v25.2d
+	WORD $0x4ed93b00 // zip1 v0.2d, v24.2d, v25.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4edb7b41 // zip2 v1.2d, v26.2d, v27.2d
+	WORD $0x4edb3b40 // zip1 v0.2d, v26.2d, v27.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4edd7b81 // zip2 v1.2d, v28.2d, v29.2d
+	WORD $0x4edd3b80 // zip1 v0.2d, v28.2d, v29.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4edf7bc1 // zip2 v1.2d, v30.2d, v31.2d
+	WORD $0x4edf3bc0 // zip1 v0.2d, v30.2d, v31.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func gemmMMLA_6x16_neon(a *Tile)
+TEXT ·gemmMMLA_6x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Tile_X(R0), R1
+	MOVD Tile_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD Tile_W(R0), R7
+	MOVD Tile_PanelStride(R0), R15
+	MOVD Tile_Steps(R0), R11
+	MOVD Tile_Ahead(R0), R12
+	MOVD Tile_AheadStep(R0), R13
+	MOVD Tile_Start(R0), R14
+	MOVD Tile_StartStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
+	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
+	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
+	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
+	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
+	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
+	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
+	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
+	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x3dc001c0 // ldr q0, [x14, #0]
+	WORD $0x3dc00081 // ldr q1, [x4, #0]
+	WORD $0x4ec13818 // zip1 v24.2d, v0.2d, v1.2d
+	WORD $0x4ec17819 // zip2 v25.2d, v0.2d, v1.2d
+	WORD $0x3dc005c0 // ldr q0, [x14, #16]
+	WORD $0x3dc00481 // ldr q1, [x4, #16]
+	WORD $0x4ec1381a // zip1 v26.2d, v0.2d, v1.2d
+	WORD $0x4ec1781b // zip2 v27.2d, v0.2d, v1.2d
+	WORD $0x3dc009c0 // ldr q0, [x14, #32]
+	WORD $0x3dc00881 // ldr q1, [x4, #32]
+	WORD $0x4ec1381c // zip1 v28.2d, v0.2d, v1.2d
+	WORD $0x4ec1781d // zip2 v29.2d, v0.2d, v1.2d
+	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
+	WORD $0x3dc00c81 // ldr q1, [x4, #48]
+	WORD $0x4ec1381e // zip1 v30.2d, v0.2d, v1.2d
+	WORD $0x4ec1781f // zip2 v31.2d, v0.2d, v1.2d
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+	PCALIGN $16
+loop:
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc020e3 // ldr q3, [x7, #128]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc024e4 // ldr q4, [x7, #144]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc028e5 // ldr q5, [x7, #160]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc02ce6 // ldr q6, [x7, #176]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc030e7 // ldr q7, [x7, #192]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc034e3 // ldr q3, [x7, #208]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc038e4 // ldr q4, [x7, #224]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc040e3 // ldr q3, [x7, #256]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc044e4 // ldr q4, [x7, #272]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc048e5 // ldr q5, [x7, #288]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc04ce6 // ldr q6, [x7, #304]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc050e7 // ldr q7, [x7, #320]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc054e3 // ldr q3, [x7, #336]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc058e4 // ldr q4, [x7, #352]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc05ce5 // ldr q5, [x7, #368]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
+	WORD $0x8b0d018c // add x12, x12, x13
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc060e3 // ldr q3, [x7, #384]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc064e4 // ldr q4, [x7, #400]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc068e5 // ldr q5, [x7, #416]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc06ce6 // ldr q6, [x7, #432]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc070e7 // ldr q7, [x7, #448]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc074e3 // ldr q3, [x7, #464]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc078e4 // ldr q4, [x7, #480]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc07ce5 // ldr q5, [x7, #496]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x910800e7 // add x7, x7, #512
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc000e3 // ldr q3, [x7, #0]
+	WORD $0x6e43ec08 // bfmmla v8.4s, v0.8h, v3.8h
+	WORD $0x6e43ec30 // bfmmla v16.4s, v1.8h, v3.8h
+	WORD $0x6e43ec58 // bfmmla v24.4s, v2.8h, v3.8h
+	WORD $0x3dc004e4 // ldr q4, [x7, #16]
+	WORD $0x6e44ec09 // bfmmla v9.4s, v0.8h, v4.8h
+	WORD $0x6e44ec31 // bfmmla v17.4s, v1.8h, v4.8h
+	WORD $0x6e44ec59 // bfmmla v25.4s, v2.8h, v4.8h
+	WORD $0x3dc008e5 // ldr q5, [x7, #32]
+	WORD $0x6e45ec0a // bfmmla v10.4s, v0.8h, v5.8h
+	WORD $0x6e45ec32 // bfmmla v18.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5a // bfmmla v26.4s, v2.8h, v5.8h
+	WORD $0x3dc00ce6 // ldr q6, [x7, #48]
+	WORD $0x6e46ec0b // bfmmla v11.4s, v0.8h, v6.8h
+	WORD $0x6e46ec33 // bfmmla v19.4s, v1.8h, v6.8h
+	WORD $0x6e46ec5b // bfmmla v27.4s, v2.8h, v6.8h
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x6e47ec0c // bfmmla v12.4s, v0.8h, v7.8h
+	WORD $0x6e47ec34 // bfmmla v20.4s, v1.8h, v7.8h
+	WORD $0x6e47ec5c // bfmmla v28.4s, v2.8h, v7.8h
+	WORD $0x3dc014e3 // ldr q3, [x7, #80]
+	WORD $0x6e43ec0d // bfmmla v13.4s, v0.8h, v3.8h
+	WORD $0x6e43ec35 // bfmmla v21.4s, v1.8h, v3.8h
+	WORD $0x6e43ec5d // bfmmla v29.4s, v2.8h, v3.8h
+	WORD $0x3dc018e4 // ldr q4, [x7, #96]
+	WORD $0x6e44ec0e // bfmmla v14.4s, v0.8h, v4.8h
+	WORD $0x6e44ec36 // bfmmla v22.4s, v1.8h, v4.8h
+	WORD $0x6e44ec5e // bfmmla v30.4s, v2.8h, v4.8h
+	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
+	WORD $0x6e45ec0f // bfmmla v15.4s, v0.8h, v5.8h
+	WORD $0x6e45ec37 // bfmmla v23.4s, v1.8h, v5.8h
+	WORD $0x6e45ec5f // bfmmla v31.4s, v2.8h, v5.8h
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD Tile_Out(R0), R14
+	MOVD Tile_OutStride(R0), R15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
+	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
+	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
+	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
+	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
+	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
+	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
+	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
+	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	WORD $0x8b0f01c4 // add x4, x14, x15
+	WORD $0x4ed97b01 // zip2 v1.2d, v24.2d, v25.2d
+	WORD $0x4ed93b00 // zip1 v0.2d, v24.2d, v25.2d
+	WORD $0x3d800081 // str q1, [x4, #0]
+	WORD $0x3d8001c0 // str q0, [x14, #0]
+	WORD $0x4edb7b41 // zip2 v1.2d, v26.2d, v27.2d
+	WORD $0x4edb3b40 // zip1 v0.2d, v26.2d, v27.2d
+	WORD $0x3d800481 // str q1, [x4, #16]
+	WORD $0x3d8005c0 // str q0, [x14, #16]
+	WORD $0x4edd7b81 // zip2 v1.2d, v28.2d, v29.2d
+	WORD $0x4edd3b80 // zip1 v0.2d, v28.2d, v29.2d
+	WORD $0x3d800881 // str q1, [x4, #32]
+	WORD $0x3d8009c0 // str q0, [x14, #32]
+	WORD $0x4edf7bc1 // zip2 v1.2d, v30.2d, v31.2d
+	WORD $0x4edf3bc0 // zip1 v0.2d, v30.2d, v31.2d
+	WORD $0x3d800c81 // str q1, [x4, #48]
+	WORD $0x3d800dc0 // str q0, [x14, #48]
+	WORD $0x8b0f008e // add x14, x4, x15
+	RET
+
+// func stridedF32_1x64_neon(a *Strided)
+TEXT ·stridedF32_1x64_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x3dc021d0 // ldr q16, [x14, #128]
+	WORD $0x3dc025d1 // ldr q17, [x14, #144]
+	WORD $0x3dc029d2 // ldr q18, [x14, #160]
+	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
+	WORD $0x3dc039d6 // ldr q22, [x14, #224]
+	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x3dc020e6 // ldr q6, [x7, #128]
+	WORD $0x3dc024e7 // ldr q7, [x7, #144]
+	WORD $0x4f8010d0 // fmla v16.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f1 // fmla v17.4s, v7.4s, v0.s[0]
+	WORD $0x3dc028e6 // ldr q6, [x7, #160]
+	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
+	WORD $0x4f8010d2 // fmla v18.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f3 // fmla v19.4s, v7.4s, v0.s[0]
+	WORD $0x3dc030e6 // ldr q6, [x7, #192]
+	WORD $0x3dc034e7 // ldr q7, [x7, #208]
+	WORD $0x4f8010d4 // fmla v20.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f5 // fmla v21.4s, v7.4s, v0.s[0]
+	WORD $0x3dc038e6 // ldr q6, [x7, #224]
+	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
+	WORD $0x4f8010d6 // fmla v22.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f7 // fmla v23.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x3dc020e6 // ldr q6, [x7, #128]
+	WORD $0x3dc024e7 // ldr q7, [x7, #144]
+	WORD $0x4fa010d0 // fmla v16.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f1 // fmla v17.4s, v7.4s, v0.s[1]
+	WORD $0x3dc028e6 // ldr q6, [x7, #160]
+	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
+	WORD $0x4fa010d2 // fmla v18.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f3 // fmla v19.4s, v7.4s, v0.s[1]
+	WORD $0x3dc030e6 // ldr q6, [x7, #192]
+	WORD $0x3dc034e7 // ldr q7, [x7, #208]
+	WORD $0x4fa010d4 // fmla v20.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f5 // fmla v21.4s, v7.4s, v0.s[1]
+	WORD $0x3dc038e6 // ldr q6, [x7, #224]
+	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
+	WORD $0x4fa010d6 // fmla v22.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f7 // fmla v23.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x3dc020e6 // ldr q6, [x7, #128]
+	WORD $0x3dc024e7 // ldr q7, [x7, #144]
+	WORD $0x4f8018d0 // fmla v16.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f1 // fmla v17.4s, v7.4s, v0.s[2]
+	WORD $0x3dc028e6 // ldr q6, [x7, #160]
+	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
+	WORD $0x4f8018d2 // fmla v18.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f3 // fmla v19.4s, v7.4s, v0.s[2]
+	WORD $0x3dc030e6 // ldr q6, [x7, #192]
+	WORD $0x3dc034e7 // ldr q7, [x7, #208]
+	WORD $0x4f8018d4 // fmla v20.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f5 // fmla v21.4s, v7.4s, v0.s[2]
+	WORD $0x3dc038e6 // ldr q6, [x7, #224]
+	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
+	WORD $0x4f8018d6 // fmla v22.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f7 // fmla v23.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x3dc020e6 // ldr q6, [x7, #128]
+	WORD $0x3dc024e7 // ldr q7, [x7, #144]
+	WORD $0x4fa018d0 // fmla v16.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f1 // fmla v17.4s, v7.4s, v0.s[3]
+	WORD $0x3dc028e6 // ldr q6, [x7, #160]
+	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
+	WORD $0x4fa018d2 // fmla v18.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f3 // fmla v19.4s, v7.4s, v0.s[3]
+	WORD $0x3dc030e6 // ldr q6, [x7, #192]
+	WORD $0x3dc034e7 // ldr q7, [x7, #208]
+	WORD $0x4fa018d4 // fmla v20.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f5 // fmla v21.4s, v7.4s, v0.s[3]
+	WORD $0x3dc038e6 // ldr q6, [x7, #224]
+	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
+	WORD $0x4fa018d6 // fmla v22.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f7 // fmla v23.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x3dc020e6 // ldr q6, [x7, #128]
+	WORD $0x3dc024e7 // ldr q7, [x7, #144]
+	WORD $0x4f8010d0 // fmla v16.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f1 // fmla v17.4s, v7.4s, v0.s[0]
+	WORD $0x3dc028e6 // ldr q6, [x7, #160]
+	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
+	WORD $0x4f8010d2 // fmla v18.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f3 // fmla v19.4s, v7.4s, v0.s[0]
+	WORD $0x3dc030e6 // ldr q6, [x7, #192]
+	WORD $0x3dc034e7 // ldr q7, [x7, #208]
+	WORD $0x4f8010d4 // fmla v20.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f5 // fmla v21.4s, v7.4s, v0.s[0]
+	WORD $0x3dc038e6 // ldr q6, [x7, #224]
+	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
+	WORD $0x4f8010d6 // fmla v22.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f7 // fmla v23.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $256, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x3d8021d0 // str q16, [x14, #128]
+	WORD $0x3d8025d1 // str q17, [x14, #144]
+	WORD $0x3d8029d2 // str q18, [x14, #160]
+	WORD $0x3d802dd3 // str q19, [x14, #176]
+	WORD $0x3d8031d4 // str q20, [x14, #192]
+	WORD $0x3d8035d5 // str q21, [x14, #208]
+	WORD $0x3d8039d6 // str q22, [x14, #224]
+	WORD $0x3d803dd7 // str q23, [x14, #240]
+	WORD $0x910401ad // add x13, x13, #256
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF32_1x32_neon(a *Strided)
+TEXT ·stridedF32_1x32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $128, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF32_1x16_neon(a *Strided)
+TEXT ·stridedF32_1x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF32_2x32_neon(a *Strided)
+TEXT ·stridedF32_2x32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
 	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
@@ -10294,210 +15742,160 @@ TEXT ·gemmDot_2x16x2_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc015d5 // ldr q21, [x14, #80]
 	WORD $0x3dc019d6 // ldr q22, [x14, #96]
 	WORD $0x3dc01dd7 // ldr q23, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
-	PCALIGN $16
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
 	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x91004042 // add x2, x2, #16
-	WORD $0xf98100e0 // prfm pldl1keep, [x7, #512]
-	WORD $0xf9810100 // prfm pldl1keep, [x8, #512]
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
-	WORD $0x3dc00507 // ldr q7, [x8, #16]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc00906 // ldr q6, [x8, #32]
-	WORD $0x3dc00d07 // ldr q7, [x8, #48]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
-	WORD $0xf98120e0 // prfm pldl1keep, [x7, #576]
-	WORD $0xf9812100 // prfm pldl1keep, [x8, #576]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
 	WORD $0x3dc010e6 // ldr q6, [x7, #64]
 	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d0 // bfdot v16.4s, v6.8h, v1.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f1 // bfdot v17.4s, v7.8h, v1.2h[1]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
 	WORD $0x3dc018e6 // ldr q6, [x7, #96]
 	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d2 // bfdot v18.4s, v6.8h, v1.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f3 // bfdot v19.4s, v7.8h, v1.2h[1]
-	WORD $0x3dc01106 // ldr q6, [x8, #64]
-	WORD $0x3dc01507 // ldr q7, [x8, #80]
-	WORD $0x4f60f0cc // bfdot v12.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d4 // bfdot v20.4s, v6.8h, v1.2h[1]
-	WORD $0x4f60f0ed // bfdot v13.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f5 // bfdot v21.4s, v7.8h, v1.2h[1]
-	WORD $0x3dc01906 // ldr q6, [x8, #96]
-	WORD $0x3dc01d07 // ldr q7, [x8, #112]
-	WORD $0x4f60f0ce // bfdot v14.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d6 // bfdot v22.4s, v6.8h, v1.2h[1]
-	WORD $0x4f60f0ef // bfdot v15.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f7 // bfdot v23.4s, v7.8h, v1.2h[1]
-	WORD $0xf98140e0 // prfm pldl1keep, [x7, #640]
-	WORD $0xf9814100 // prfm pldl1keep, [x8, #640]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d0 // bfdot v16.4s, v6.8h, v1.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f1 // bfdot v17.4s, v7.8h, v1.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d2 // bfdot v18.4s, v6.8h, v1.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f3 // bfdot v19.4s, v7.8h, v1.2h[2]
-	WORD $0x3dc02106 // ldr q6, [x8, #128]
-	WORD $0x3dc02507 // ldr q7, [x8, #144]
-	WORD $0x4f40f8cc // bfdot v12.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d4 // bfdot v20.4s, v6.8h, v1.2h[2]
-	WORD $0x4f40f8ed // bfdot v13.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f5 // bfdot v21.4s, v7.8h, v1.2h[2]
-	WORD $0x3dc02906 // ldr q6, [x8, #160]
-	WORD $0x3dc02d07 // ldr q7, [x8, #176]
-	WORD $0x4f40f8ce // bfdot v14.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d6 // bfdot v22.4s, v6.8h, v1.2h[2]
-	WORD $0x4f40f8ef // bfdot v15.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f7 // bfdot v23.4s, v7.8h, v1.2h[2]
-	WORD $0xf98160e0 // prfm pldl1keep, [x7, #704]
-	WORD $0xf9816100 // prfm pldl1keep, [x8, #704]
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d0 // bfdot v16.4s, v6.8h, v1.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f1 // bfdot v17.4s, v7.8h, v1.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d2 // bfdot v18.4s, v6.8h, v1.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f3 // bfdot v19.4s, v7.8h, v1.2h[3]
-	WORD $0x3dc03106 // ldr q6, [x8, #192]
-	WORD $0x3dc03507 // ldr q7, [x8, #208]
-	WORD $0x4f60f8cc // bfdot v12.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d4 // bfdot v20.4s, v6.8h, v1.2h[3]
-	WORD $0x4f60f8ed // bfdot v13.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f5 // bfdot v21.4s, v7.8h, v1.2h[3]
-	WORD $0x3dc03906 // ldr q6, [x8, #224]
-	WORD $0x3dc03d07 // ldr q7, [x8, #240]
-	WORD $0x4f60f8ce // bfdot v14.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d6 // bfdot v22.4s, v6.8h, v1.2h[3]
-	WORD $0x4f60f8ef // bfdot v15.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f7 // bfdot v23.4s, v7.8h, v1.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0x91040108 // add x8, x8, #256
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d0 // fmla v16.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f1 // fmla v17.4s, v7.4s, v1.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d2 // fmla v18.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d4 // fmla v20.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f5 // fmla v21.4s, v7.4s, v1.s[1]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d6 // fmla v22.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f7 // fmla v23.4s, v7.4s, v1.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d0 // fmla v16.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f1 // fmla v17.4s, v7.4s, v1.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d2 // fmla v18.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f3 // fmla v19.4s, v7.4s, v1.s[2]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d4 // fmla v20.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f5 // fmla v21.4s, v7.4s, v1.s[2]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d6 // fmla v22.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d0 // fmla v16.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f1 // fmla v17.4s, v7.4s, v1.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d2 // fmla v18.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f3 // fmla v19.4s, v7.4s, v1.s[3]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d4 // fmla v20.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f5 // fmla v21.4s, v7.4s, v1.s[3]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d6 // fmla v22.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop
 tail:
 	CMN $4, R11
 	BEQ store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
 	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
-	WORD $0x3dc00507 // ldr q7, [x8, #16]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc00906 // ldr q6, [x8, #32]
-	WORD $0x3dc00d07 // ldr q7, [x8, #48]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
 	WORD $0x3dc010e6 // ldr q6, [x7, #64]
 	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
 	WORD $0x3dc018e6 // ldr q6, [x7, #96]
 	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc01106 // ldr q6, [x8, #64]
-	WORD $0x3dc01507 // ldr q7, [x8, #80]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc01906 // ldr q6, [x8, #96]
-	WORD $0x3dc01d07 // ldr q7, [x8, #112]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc02106 // ldr q6, [x8, #128]
-	WORD $0x3dc02507 // ldr q7, [x8, #144]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x3dc02906 // ldr q6, [x8, #160]
-	WORD $0x3dc02d07 // ldr q7, [x8, #176]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
 store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
+	MOVD $128, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3d8001c8 // str q8, [x14, #0]
 	WORD $0x3d8005c9 // str q9, [x14, #16]
 	WORD $0x3d8009ca // str q10, [x14, #32]
@@ -10515,22 +15913,31 @@ store:
 	WORD $0x3d8015d5 // str q21, [x14, #80]
 	WORD $0x3d8019d6 // str q22, [x14, #96]
 	WORD $0x3d801dd7 // str q23, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func gemmDot_3x16_neon(a *Tile)
-TEXT ·gemmDot_3x16_neon(SB), NOSPLIT, $0-8
+// func stridedF32_2x16_neon(a *Strided)
+TEXT ·stridedF32_2x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
 	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
@@ -10540,163 +15947,100 @@ TEXT ·gemmDot_3x16_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc005cd // ldr q13, [x14, #16]
 	WORD $0x3dc009ce // ldr q14, [x14, #32]
 	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d0 // ldr q16, [x14, #0]
-	WORD $0x3dc005d1 // ldr q17, [x14, #16]
-	WORD $0x3dc009d2 // ldr q18, [x14, #32]
-	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
-	PCALIGN $16
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
 	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0cc // bfdot v12.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d0 // bfdot v16.4s, v6.8h, v2.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ed // bfdot v13.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f1 // bfdot v17.4s, v7.8h, v2.2h[1]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0ce // bfdot v14.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d2 // bfdot v18.4s, v6.8h, v2.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ef // bfdot v15.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f3 // bfdot v19.4s, v7.8h, v2.2h[1]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8cc // bfdot v12.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d0 // bfdot v16.4s, v6.8h, v2.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ed // bfdot v13.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f1 // bfdot v17.4s, v7.8h, v2.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8ce // bfdot v14.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d2 // bfdot v18.4s, v6.8h, v2.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ef // bfdot v15.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f3 // bfdot v19.4s, v7.8h, v2.2h[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8cc // bfdot v12.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d0 // bfdot v16.4s, v6.8h, v2.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ed // bfdot v13.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f1 // bfdot v17.4s, v7.8h, v2.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8ce // bfdot v14.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d2 // bfdot v18.4s, v6.8h, v2.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ef // bfdot v15.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f3 // bfdot v19.4s, v7.8h, v2.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop
 tail:
 	CMN $4, R11
 	BEQ store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
 	WORD $0xbd400041 // ldr s1, [x2, #0]
-	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001042 // add x2, x2, #4
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0xbd400462 // ldr s2, [x3, #4]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0xbd400862 // ldr s2, [x3, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
 store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3d8001c8 // str q8, [x14, #0]
 	WORD $0x3d8005c9 // str q9, [x14, #16]
 	WORD $0x3d8009ca // str q10, [x14, #32]
@@ -10706,28 +16050,47 @@ store:
 	WORD $0x3d8005cd // str q13, [x14, #16]
 	WORD $0x3d8009ce // str q14, [x14, #32]
 	WORD $0x3d800dcf // str q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d0 // str q16, [x14, #0]
-	WORD $0x3d8005d1 // str q17, [x14, #16]
-	WORD $0x3d8009d2 // str q18, [x14, #32]
-	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func gemmDot_3x16x2_neon(a *Tile)
-TEXT ·gemmDot_3x16x2_neon(SB), NOSPLIT, $0-8
+// func stridedF32_3x32_neon(a *Strided)
+TEXT ·stridedF32_3x32_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	WORD $0x8b0f00e8 // add x8, x7, x15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	WORD $0x6e3c1f9c // eor v28.16b, v28.16b, v28.16b
+	WORD $0x6e3d1fbd // eor v29.16b, v29.16b, v29.16b
+	WORD $0x6e3e1fde // eor v30.16b, v30.16b, v30.16b
+	WORD $0x6e3f1fff // eor v31.16b, v31.16b, v31.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
 	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
@@ -10754,9 +16117,15 @@ TEXT ·gemmDot_3x16x2_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc015dd // ldr q29, [x14, #80]
 	WORD $0x3dc019de // ldr q30, [x14, #96]
 	WORD $0x3dc01ddf // ldr q31, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
-	PCALIGN $16
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
@@ -10764,261 +16133,189 @@ loop:
 	WORD $0x91004042 // add x2, x2, #16
 	WORD $0x3dc00062 // ldr q2, [x3, #0]
 	WORD $0x91004063 // add x3, x3, #16
-	WORD $0xf98100e0 // prfm pldl1keep, [x7, #512]
-	WORD $0xf9810100 // prfm pldl1keep, [x8, #512]
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d8 // bfdot v24.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f9 // bfdot v25.4s, v7.8h, v2.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d8 // fmla v24.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f9 // fmla v25.4s, v7.4s, v2.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0da // bfdot v26.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fb // bfdot v27.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
-	WORD $0x3dc00507 // ldr q7, [x8, #16]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0dc // bfdot v28.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fd // bfdot v29.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc00906 // ldr q6, [x8, #32]
-	WORD $0x3dc00d07 // ldr q7, [x8, #48]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0de // bfdot v30.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0ff // bfdot v31.4s, v7.8h, v2.2h[0]
-	WORD $0xf98120e0 // prfm pldl1keep, [x7, #576]
-	WORD $0xf9812100 // prfm pldl1keep, [x8, #576]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210da // fmla v26.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
 	WORD $0x3dc010e6 // ldr q6, [x7, #64]
 	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d0 // bfdot v16.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d8 // bfdot v24.4s, v6.8h, v2.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f1 // bfdot v17.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f9 // bfdot v25.4s, v7.8h, v2.2h[1]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210dc // fmla v28.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fd // fmla v29.4s, v7.4s, v2.s[0]
 	WORD $0x3dc018e6 // ldr q6, [x7, #96]
 	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d2 // bfdot v18.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0da // bfdot v26.4s, v6.8h, v2.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f3 // bfdot v19.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0fb // bfdot v27.4s, v7.8h, v2.2h[1]
-	WORD $0x3dc01106 // ldr q6, [x8, #64]
-	WORD $0x3dc01507 // ldr q7, [x8, #80]
-	WORD $0x4f60f0cc // bfdot v12.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d4 // bfdot v20.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0dc // bfdot v28.4s, v6.8h, v2.2h[1]
-	WORD $0x4f60f0ed // bfdot v13.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f5 // bfdot v21.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0fd // bfdot v29.4s, v7.8h, v2.2h[1]
-	WORD $0x3dc01906 // ldr q6, [x8, #96]
-	WORD $0x3dc01d07 // ldr q7, [x8, #112]
-	WORD $0x4f60f0ce // bfdot v14.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0d6 // bfdot v22.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0de // bfdot v30.4s, v6.8h, v2.2h[1]
-	WORD $0x4f60f0ef // bfdot v15.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0f7 // bfdot v23.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0ff // bfdot v31.4s, v7.8h, v2.2h[1]
-	WORD $0xf98140e0 // prfm pldl1keep, [x7, #640]
-	WORD $0xf9814100 // prfm pldl1keep, [x8, #640]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d0 // bfdot v16.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d8 // bfdot v24.4s, v6.8h, v2.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f1 // bfdot v17.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f9 // bfdot v25.4s, v7.8h, v2.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d2 // bfdot v18.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8da // bfdot v26.4s, v6.8h, v2.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f3 // bfdot v19.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8fb // bfdot v27.4s, v7.8h, v2.2h[2]
-	WORD $0x3dc02106 // ldr q6, [x8, #128]
-	WORD $0x3dc02507 // ldr q7, [x8, #144]
-	WORD $0x4f40f8cc // bfdot v12.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d4 // bfdot v20.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8dc // bfdot v28.4s, v6.8h, v2.2h[2]
-	WORD $0x4f40f8ed // bfdot v13.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f5 // bfdot v21.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8fd // bfdot v29.4s, v7.8h, v2.2h[2]
-	WORD $0x3dc02906 // ldr q6, [x8, #160]
-	WORD $0x3dc02d07 // ldr q7, [x8, #176]
-	WORD $0x4f40f8ce // bfdot v14.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8d6 // bfdot v22.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8de // bfdot v30.4s, v6.8h, v2.2h[2]
-	WORD $0x4f40f8ef // bfdot v15.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8f7 // bfdot v23.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8ff // bfdot v31.4s, v7.8h, v2.2h[2]
-	WORD $0xf98160e0 // prfm pldl1keep, [x7, #704]
-	WORD $0xf9816100 // prfm pldl1keep, [x8, #704]
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d0 // bfdot v16.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d8 // bfdot v24.4s, v6.8h, v2.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f1 // bfdot v17.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f9 // bfdot v25.4s, v7.8h, v2.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d2 // bfdot v18.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8da // bfdot v26.4s, v6.8h, v2.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f3 // bfdot v19.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8fb // bfdot v27.4s, v7.8h, v2.2h[3]
-	WORD $0x3dc03106 // ldr q6, [x8, #192]
-	WORD $0x3dc03507 // ldr q7, [x8, #208]
-	WORD $0x4f60f8cc // bfdot v12.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d4 // bfdot v20.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8dc // bfdot v28.4s, v6.8h, v2.2h[3]
-	WORD $0x4f60f8ed // bfdot v13.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f5 // bfdot v21.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8fd // bfdot v29.4s, v7.8h, v2.2h[3]
-	WORD $0x3dc03906 // ldr q6, [x8, #224]
-	WORD $0x3dc03d07 // ldr q7, [x8, #240]
-	WORD $0x4f60f8ce // bfdot v14.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8d6 // bfdot v22.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8de // bfdot v30.4s, v6.8h, v2.2h[3]
-	WORD $0x4f60f8ef // bfdot v15.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8f7 // bfdot v23.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8ff // bfdot v31.4s, v7.8h, v2.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0x91040108 // add x8, x8, #256
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210de // fmla v30.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210ff // fmla v31.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d0 // fmla v16.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d8 // fmla v24.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f1 // fmla v17.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f9 // fmla v25.4s, v7.4s, v2.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d2 // fmla v18.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210da // fmla v26.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210fb // fmla v27.4s, v7.4s, v2.s[1]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d4 // fmla v20.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210dc // fmla v28.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f5 // fmla v21.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210fd // fmla v29.4s, v7.4s, v2.s[1]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d6 // fmla v22.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210de // fmla v30.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f7 // fmla v23.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210ff // fmla v31.4s, v7.4s, v2.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d0 // fmla v16.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d8 // fmla v24.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f1 // fmla v17.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f9 // fmla v25.4s, v7.4s, v2.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d2 // fmla v18.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218da // fmla v26.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f3 // fmla v19.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218fb // fmla v27.4s, v7.4s, v2.s[2]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d4 // fmla v20.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218dc // fmla v28.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f5 // fmla v21.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218fd // fmla v29.4s, v7.4s, v2.s[2]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d6 // fmla v22.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218de // fmla v30.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218ff // fmla v31.4s, v7.4s, v2.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d0 // fmla v16.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d8 // fmla v24.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f1 // fmla v17.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f9 // fmla v25.4s, v7.4s, v2.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d2 // fmla v18.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218da // fmla v26.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f3 // fmla v19.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218fb // fmla v27.4s, v7.4s, v2.s[3]
+	WORD $0x3dc010e6 // ldr q6, [x7, #64]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d4 // fmla v20.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218dc // fmla v28.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f5 // fmla v21.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218fd // fmla v29.4s, v7.4s, v2.s[3]
+	WORD $0x3dc018e6 // ldr q6, [x7, #96]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d6 // fmla v22.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218de // fmla v30.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218ff // fmla v31.4s, v7.4s, v2.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop
 tail:
 	CMN $4, R11
 	BEQ store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
 	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
 	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d8 // bfdot v24.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f9 // bfdot v25.4s, v7.8h, v2.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d8 // fmla v24.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f9 // fmla v25.4s, v7.4s, v2.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0da // bfdot v26.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fb // bfdot v27.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc00106 // ldr q6, [x8, #0]
-	WORD $0x3dc00507 // ldr q7, [x8, #16]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0dc // bfdot v28.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fd // bfdot v29.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc00906 // ldr q6, [x8, #32]
-	WORD $0x3dc00d07 // ldr q7, [x8, #48]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0de // bfdot v30.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0ff // bfdot v31.4s, v7.8h, v2.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0xbd400462 // ldr s2, [x3, #4]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210da // fmla v26.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
 	WORD $0x3dc010e6 // ldr q6, [x7, #64]
 	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d8 // bfdot v24.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f9 // bfdot v25.4s, v7.8h, v2.2h[0]
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210dc // fmla v28.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fd // fmla v29.4s, v7.4s, v2.s[0]
 	WORD $0x3dc018e6 // ldr q6, [x7, #96]
 	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0da // bfdot v26.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fb // bfdot v27.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc01106 // ldr q6, [x8, #64]
-	WORD $0x3dc01507 // ldr q7, [x8, #80]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0dc // bfdot v28.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fd // bfdot v29.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc01906 // ldr q6, [x8, #96]
-	WORD $0x3dc01d07 // ldr q7, [x8, #112]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0de // bfdot v30.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0ff // bfdot v31.4s, v7.8h, v2.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0xbd400862 // ldr s2, [x3, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d0 // bfdot v16.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d8 // bfdot v24.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f1 // bfdot v17.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f9 // bfdot v25.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d2 // bfdot v18.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0da // bfdot v26.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f3 // bfdot v19.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fb // bfdot v27.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc02106 // ldr q6, [x8, #128]
-	WORD $0x3dc02507 // ldr q7, [x8, #144]
-	WORD $0x4f40f0cc // bfdot v12.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d4 // bfdot v20.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0dc // bfdot v28.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ed // bfdot v13.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f5 // bfdot v21.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0fd // bfdot v29.4s, v7.8h, v2.2h[0]
-	WORD $0x3dc02906 // ldr q6, [x8, #160]
-	WORD $0x3dc02d07 // ldr q7, [x8, #176]
-	WORD $0x4f40f0ce // bfdot v14.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0d6 // bfdot v22.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0de // bfdot v30.4s, v6.8h, v2.2h[0]
-	WORD $0x4f40f0ef // bfdot v15.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0f7 // bfdot v23.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0ff // bfdot v31.4s, v7.8h, v2.2h[0]
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210de // fmla v30.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210ff // fmla v31.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
 store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
+	MOVD $128, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3d8001c8 // str q8, [x14, #0]
 	WORD $0x3d8005c9 // str q9, [x14, #16]
 	WORD $0x3d8009ca // str q10, [x14, #32]
@@ -11045,23 +16342,215 @@ store:
 	WORD $0x3d8015dd // str q29, [x14, #80]
 	WORD $0x3d8019de // str q30, [x14, #96]
 	WORD $0x3d801ddf // str q31, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func gemmDot_4x16_neon(a *Tile)
-TEXT ·gemmDot_4x16_neon(SB), NOSPLIT, $0-8
+// func stridedF32_3x16_neon(a *Strided)
+TEXT ·stridedF32_3x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
 	WORD $0x8b0f0022 // add x2, x1, x15
 	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF32_4x16_neon(a *Strided)
+TEXT ·stridedF32_4x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
 	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
@@ -11081,9 +16570,16 @@ TEXT ·gemmDot_4x16_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc005d5 // ldr q21, [x14, #16]
 	WORD $0x3dc009d6 // ldr q22, [x14, #32]
 	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
-	PCALIGN $16
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
@@ -11093,179 +16589,131 @@ loop:
 	WORD $0x91004063 // add x3, x3, #16
 	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x91004084 // add x4, x4, #16
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0cc // bfdot v12.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d0 // bfdot v16.4s, v6.8h, v2.2h[1]
-	WORD $0x4f63f0d4 // bfdot v20.4s, v6.8h, v3.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ed // bfdot v13.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f1 // bfdot v17.4s, v7.8h, v2.2h[1]
-	WORD $0x4f63f0f5 // bfdot v21.4s, v7.8h, v3.2h[1]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0ce // bfdot v14.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d2 // bfdot v18.4s, v6.8h, v2.2h[1]
-	WORD $0x4f63f0d6 // bfdot v22.4s, v6.8h, v3.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ef // bfdot v15.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f3 // bfdot v19.4s, v7.8h, v2.2h[1]
-	WORD $0x4f63f0f7 // bfdot v23.4s, v7.8h, v3.2h[1]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8cc // bfdot v12.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d0 // bfdot v16.4s, v6.8h, v2.2h[2]
-	WORD $0x4f43f8d4 // bfdot v20.4s, v6.8h, v3.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ed // bfdot v13.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f1 // bfdot v17.4s, v7.8h, v2.2h[2]
-	WORD $0x4f43f8f5 // bfdot v21.4s, v7.8h, v3.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8ce // bfdot v14.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d2 // bfdot v18.4s, v6.8h, v2.2h[2]
-	WORD $0x4f43f8d6 // bfdot v22.4s, v6.8h, v3.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ef // bfdot v15.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f3 // bfdot v19.4s, v7.8h, v2.2h[2]
-	WORD $0x4f43f8f7 // bfdot v23.4s, v7.8h, v3.2h[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8cc // bfdot v12.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d0 // bfdot v16.4s, v6.8h, v2.2h[3]
-	WORD $0x4f63f8d4 // bfdot v20.4s, v6.8h, v3.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ed // bfdot v13.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f1 // bfdot v17.4s, v7.8h, v2.2h[3]
-	WORD $0x4f63f8f5 // bfdot v21.4s, v7.8h, v3.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8ce // bfdot v14.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d2 // bfdot v18.4s, v6.8h, v2.2h[3]
-	WORD $0x4f63f8d6 // bfdot v22.4s, v6.8h, v3.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ef // bfdot v15.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f3 // bfdot v19.4s, v7.8h, v2.2h[3]
-	WORD $0x4f63f8f7 // bfdot v23.4s, v7.8h, v3.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop
 tail:
 	CMN $4, R11
 	BEQ store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
 	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
 	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
 	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0xbd400462 // ldr s2, [x3, #4]
-	WORD $0xbd400483 // ldr s3, [x4, #4]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0xbd400862 // ldr s2, [x3, #8]
-	WORD $0xbd400883 // ldr s3, [x4, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
 store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3d8001c8 // str q8, [x14, #0]
 	WORD $0x3d8005c9 // str q9, [x14, #16]
 	WORD $0x3d8009ca // str q10, [x14, #32]
@@ -11285,24 +16733,43 @@ store:
 	WORD $0x3d8005d5 // str q21, [x14, #16]
 	WORD $0x3d8009d6 // str q22, [x14, #32]
 	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func gemmDot_5x16_neon(a *Tile)
-TEXT ·gemmDot_5x16_neon(SB), NOSPLIT, $0-8
+// func stridedF32_5x16_neon(a *Strided)
+TEXT ·stridedF32_5x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	WORD $0x8b0f0085 // add x5, x4, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
 	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
@@ -11327,9 +16794,17 @@ TEXT ·gemmDot_5x16_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc005d9 // ldr q25, [x14, #16]
 	WORD $0x3dc009da // ldr q26, [x14, #32]
 	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
-	PCALIGN $16
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
@@ -11341,210 +16816,153 @@ loop:
 	WORD $0x91004084 // add x4, x4, #16
 	WORD $0x3dc000a4 // ldr q4, [x5, #0]
 	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0cc // bfdot v12.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d0 // bfdot v16.4s, v6.8h, v2.2h[1]
-	WORD $0x4f63f0d4 // bfdot v20.4s, v6.8h, v3.2h[1]
-	WORD $0x4f64f0d8 // bfdot v24.4s, v6.8h, v4.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ed // bfdot v13.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f1 // bfdot v17.4s, v7.8h, v2.2h[1]
-	WORD $0x4f63f0f5 // bfdot v21.4s, v7.8h, v3.2h[1]
-	WORD $0x4f64f0f9 // bfdot v25.4s, v7.8h, v4.2h[1]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0ce // bfdot v14.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d2 // bfdot v18.4s, v6.8h, v2.2h[1]
-	WORD $0x4f63f0d6 // bfdot v22.4s, v6.8h, v3.2h[1]
-	WORD $0x4f64f0da // bfdot v26.4s, v6.8h, v4.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ef // bfdot v15.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f3 // bfdot v19.4s, v7.8h, v2.2h[1]
-	WORD $0x4f63f0f7 // bfdot v23.4s, v7.8h, v3.2h[1]
-	WORD $0x4f64f0fb // bfdot v27.4s, v7.8h, v4.2h[1]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8cc // bfdot v12.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d0 // bfdot v16.4s, v6.8h, v2.2h[2]
-	WORD $0x4f43f8d4 // bfdot v20.4s, v6.8h, v3.2h[2]
-	WORD $0x4f44f8d8 // bfdot v24.4s, v6.8h, v4.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ed // bfdot v13.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f1 // bfdot v17.4s, v7.8h, v2.2h[2]
-	WORD $0x4f43f8f5 // bfdot v21.4s, v7.8h, v3.2h[2]
-	WORD $0x4f44f8f9 // bfdot v25.4s, v7.8h, v4.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8ce // bfdot v14.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d2 // bfdot v18.4s, v6.8h, v2.2h[2]
-	WORD $0x4f43f8d6 // bfdot v22.4s, v6.8h, v3.2h[2]
-	WORD $0x4f44f8da // bfdot v26.4s, v6.8h, v4.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ef // bfdot v15.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f3 // bfdot v19.4s, v7.8h, v2.2h[2]
-	WORD $0x4f43f8f7 // bfdot v23.4s, v7.8h, v3.2h[2]
-	WORD $0x4f44f8fb // bfdot v27.4s, v7.8h, v4.2h[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8cc // bfdot v12.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d0 // bfdot v16.4s, v6.8h, v2.2h[3]
-	WORD $0x4f63f8d4 // bfdot v20.4s, v6.8h, v3.2h[3]
-	WORD $0x4f64f8d8 // bfdot v24.4s, v6.8h, v4.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ed // bfdot v13.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f1 // bfdot v17.4s, v7.8h, v2.2h[3]
-	WORD $0x4f63f8f5 // bfdot v21.4s, v7.8h, v3.2h[3]
-	WORD $0x4f64f8f9 // bfdot v25.4s, v7.8h, v4.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8ce // bfdot v14.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d2 // bfdot v18.4s, v6.8h, v2.2h[3]
-	WORD $0x4f63f8d6 // bfdot v22.4s, v6.8h, v3.2h[3]
-	WORD $0x4f64f8da // bfdot v26.4s, v6.8h, v4.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ef // bfdot v15.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f3 // bfdot v19.4s, v7.8h, v2.2h[3]
-	WORD $0x4f63f8f7 // bfdot v23.4s, v7.8h, v3.2h[3]
-	WORD $0x4f64f8fb // bfdot v27.4s, v7.8h, v4.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop
 tail:
 	CMN $4, R11
 	BEQ store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
 	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
 	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
 	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
 	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x910010a5 // add x5, x5, #4
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0xbd400462 // ldr s2, [x3, #4]
-	WORD $0xbd400483 // ldr s3, [x4, #4]
-	WORD $0xbd4004a4 // ldr s4, [x5, #4]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0xbd400862 // ldr s2, [x3, #8]
-	WORD $0xbd400883 // ldr s3, [x4, #8]
-	WORD $0xbd4008a4 // ldr s4, [x5, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
 store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3d8001c8 // str q8, [x14, #0]
 	WORD $0x3d8005c9 // str q9, [x14, #16]
 	WORD $0x3d8009ca // str q10, [x14, #32]
@@ -11569,25 +16987,47 @@ store:
 	WORD $0x3d8005d9 // str q25, [x14, #16]
 	WORD $0x3d8009da // str q26, [x14, #32]
 	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func gemmDot_6x16_neon(a *Tile)
-TEXT ·gemmDot_6x16_neon(SB), NOSPLIT, $0-8
+// func stridedF32_6x16_neon(a *Strided)
+TEXT ·stridedF32_6x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	WORD $0x8b0f0085 // add x5, x4, x15
-	WORD $0x8b0f00a6 // add x6, x5, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	WORD $0x6e3c1f9c // eor v28.16b, v28.16b, v28.16b
+	WORD $0x6e3d1fbd // eor v29.16b, v29.16b, v29.16b
+	WORD $0x6e3e1fde // eor v30.16b, v30.16b, v30.16b
+	WORD $0x6e3f1fff // eor v31.16b, v31.16b, v31.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
 	WORD $0x3dc005c9 // ldr q9, [x14, #16]
 	WORD $0x3dc009ca // ldr q10, [x14, #32]
@@ -11617,9 +17057,18 @@ TEXT ·gemmDot_6x16_neon(SB), NOSPLIT, $0-8
 	WORD $0x3dc005dd // ldr q29, [x14, #16]
 	WORD $0x3dc009de // ldr q30, [x14, #32]
 	WORD $0x3dc00ddf // ldr q31, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	WORD $0x8b0f00a6 // add x6, x5, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
-	PCALIGN $16
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
@@ -11633,241 +17082,175 @@ loop:
 	WORD $0x910040a5 // add x5, x5, #16
 	WORD $0x3dc000c5 // ldr q5, [x6, #0]
 	WORD $0x910040c6 // add x6, x6, #16
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0dc // bfdot v28.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0fd // bfdot v29.4s, v7.8h, v5.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0de // bfdot v30.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0ff // bfdot v31.4s, v7.8h, v5.2h[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f60f0c8 // bfdot v8.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0cc // bfdot v12.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d0 // bfdot v16.4s, v6.8h, v2.2h[1]
-	WORD $0x4f63f0d4 // bfdot v20.4s, v6.8h, v3.2h[1]
-	WORD $0x4f64f0d8 // bfdot v24.4s, v6.8h, v4.2h[1]
-	WORD $0x4f65f0dc // bfdot v28.4s, v6.8h, v5.2h[1]
-	WORD $0x4f60f0e9 // bfdot v9.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ed // bfdot v13.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f1 // bfdot v17.4s, v7.8h, v2.2h[1]
-	WORD $0x4f63f0f5 // bfdot v21.4s, v7.8h, v3.2h[1]
-	WORD $0x4f64f0f9 // bfdot v25.4s, v7.8h, v4.2h[1]
-	WORD $0x4f65f0fd // bfdot v29.4s, v7.8h, v5.2h[1]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f60f0ca // bfdot v10.4s, v6.8h, v0.2h[1]
-	WORD $0x4f61f0ce // bfdot v14.4s, v6.8h, v1.2h[1]
-	WORD $0x4f62f0d2 // bfdot v18.4s, v6.8h, v2.2h[1]
-	WORD $0x4f63f0d6 // bfdot v22.4s, v6.8h, v3.2h[1]
-	WORD $0x4f64f0da // bfdot v26.4s, v6.8h, v4.2h[1]
-	WORD $0x4f65f0de // bfdot v30.4s, v6.8h, v5.2h[1]
-	WORD $0x4f60f0eb // bfdot v11.4s, v7.8h, v0.2h[1]
-	WORD $0x4f61f0ef // bfdot v15.4s, v7.8h, v1.2h[1]
-	WORD $0x4f62f0f3 // bfdot v19.4s, v7.8h, v2.2h[1]
-	WORD $0x4f63f0f7 // bfdot v23.4s, v7.8h, v3.2h[1]
-	WORD $0x4f64f0fb // bfdot v27.4s, v7.8h, v4.2h[1]
-	WORD $0x4f65f0ff // bfdot v31.4s, v7.8h, v5.2h[1]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f8c8 // bfdot v8.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8cc // bfdot v12.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d0 // bfdot v16.4s, v6.8h, v2.2h[2]
-	WORD $0x4f43f8d4 // bfdot v20.4s, v6.8h, v3.2h[2]
-	WORD $0x4f44f8d8 // bfdot v24.4s, v6.8h, v4.2h[2]
-	WORD $0x4f45f8dc // bfdot v28.4s, v6.8h, v5.2h[2]
-	WORD $0x4f40f8e9 // bfdot v9.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ed // bfdot v13.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f1 // bfdot v17.4s, v7.8h, v2.2h[2]
-	WORD $0x4f43f8f5 // bfdot v21.4s, v7.8h, v3.2h[2]
-	WORD $0x4f44f8f9 // bfdot v25.4s, v7.8h, v4.2h[2]
-	WORD $0x4f45f8fd // bfdot v29.4s, v7.8h, v5.2h[2]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f8ca // bfdot v10.4s, v6.8h, v0.2h[2]
-	WORD $0x4f41f8ce // bfdot v14.4s, v6.8h, v1.2h[2]
-	WORD $0x4f42f8d2 // bfdot v18.4s, v6.8h, v2.2h[2]
-	WORD $0x4f43f8d6 // bfdot v22.4s, v6.8h, v3.2h[2]
-	WORD $0x4f44f8da // bfdot v26.4s, v6.8h, v4.2h[2]
-	WORD $0x4f45f8de // bfdot v30.4s, v6.8h, v5.2h[2]
-	WORD $0x4f40f8eb // bfdot v11.4s, v7.8h, v0.2h[2]
-	WORD $0x4f41f8ef // bfdot v15.4s, v7.8h, v1.2h[2]
-	WORD $0x4f42f8f3 // bfdot v19.4s, v7.8h, v2.2h[2]
-	WORD $0x4f43f8f7 // bfdot v23.4s, v7.8h, v3.2h[2]
-	WORD $0x4f44f8fb // bfdot v27.4s, v7.8h, v4.2h[2]
-	WORD $0x4f45f8ff // bfdot v31.4s, v7.8h, v5.2h[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e6 // ldr q6, [x7, #192]
-	WORD $0x3dc034e7 // ldr q7, [x7, #208]
-	WORD $0x4f60f8c8 // bfdot v8.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8cc // bfdot v12.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d0 // bfdot v16.4s, v6.8h, v2.2h[3]
-	WORD $0x4f63f8d4 // bfdot v20.4s, v6.8h, v3.2h[3]
-	WORD $0x4f64f8d8 // bfdot v24.4s, v6.8h, v4.2h[3]
-	WORD $0x4f65f8dc // bfdot v28.4s, v6.8h, v5.2h[3]
-	WORD $0x4f60f8e9 // bfdot v9.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ed // bfdot v13.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f1 // bfdot v17.4s, v7.8h, v2.2h[3]
-	WORD $0x4f63f8f5 // bfdot v21.4s, v7.8h, v3.2h[3]
-	WORD $0x4f64f8f9 // bfdot v25.4s, v7.8h, v4.2h[3]
-	WORD $0x4f65f8fd // bfdot v29.4s, v7.8h, v5.2h[3]
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x4f60f8ca // bfdot v10.4s, v6.8h, v0.2h[3]
-	WORD $0x4f61f8ce // bfdot v14.4s, v6.8h, v1.2h[3]
-	WORD $0x4f62f8d2 // bfdot v18.4s, v6.8h, v2.2h[3]
-	WORD $0x4f63f8d6 // bfdot v22.4s, v6.8h, v3.2h[3]
-	WORD $0x4f64f8da // bfdot v26.4s, v6.8h, v4.2h[3]
-	WORD $0x4f65f8de // bfdot v30.4s, v6.8h, v5.2h[3]
-	WORD $0x4f60f8eb // bfdot v11.4s, v7.8h, v0.2h[3]
-	WORD $0x4f61f8ef // bfdot v15.4s, v7.8h, v1.2h[3]
-	WORD $0x4f62f8f3 // bfdot v19.4s, v7.8h, v2.2h[3]
-	WORD $0x4f63f8f7 // bfdot v23.4s, v7.8h, v3.2h[3]
-	WORD $0x4f64f8fb // bfdot v27.4s, v7.8h, v4.2h[3]
-	WORD $0x4f65f8ff // bfdot v31.4s, v7.8h, v5.2h[3]
-	WORD $0x910400e7 // add x7, x7, #256
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510dc // fmla v28.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510fd // fmla v29.4s, v7.4s, v5.s[1]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510de // fmla v30.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510ff // fmla v31.4s, v7.4s, v5.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518dc // fmla v28.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518fd // fmla v29.4s, v7.4s, v5.s[2]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518de // fmla v30.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518ff // fmla v31.4s, v7.4s, v5.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518dc // fmla v28.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518fd // fmla v29.4s, v7.4s, v5.s[3]
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518de // fmla v30.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518ff // fmla v31.4s, v7.4s, v5.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop
 tail:
 	CMN $4, R11
 	BEQ store
 	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
 	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
 	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
 	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
 	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x910010a5 // add x5, x5, #4
 	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	WORD $0x910010c6 // add x6, x6, #4
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0dc // bfdot v28.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0fd // bfdot v29.4s, v7.8h, v5.2h[0]
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
 	WORD $0x3dc008e6 // ldr q6, [x7, #32]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0de // bfdot v30.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0ff // bfdot v31.4s, v7.8h, v5.2h[0]
-	CMN $3, R11
-	BEQ store
-	WORD $0xbd400420 // ldr s0, [x1, #4]
-	WORD $0xbd400441 // ldr s1, [x2, #4]
-	WORD $0xbd400462 // ldr s2, [x3, #4]
-	WORD $0xbd400483 // ldr s3, [x4, #4]
-	WORD $0xbd4004a4 // ldr s4, [x5, #4]
-	WORD $0xbd4004c5 // ldr s5, [x6, #4]
-	WORD $0x3dc010e6 // ldr q6, [x7, #64]
-	WORD $0x3dc014e7 // ldr q7, [x7, #80]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0dc // bfdot v28.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0fd // bfdot v29.4s, v7.8h, v5.2h[0]
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0de // bfdot v30.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0ff // bfdot v31.4s, v7.8h, v5.2h[0]
-	CMN $2, R11
-	BEQ store
-	WORD $0xbd400820 // ldr s0, [x1, #8]
-	WORD $0xbd400841 // ldr s1, [x2, #8]
-	WORD $0xbd400862 // ldr s2, [x3, #8]
-	WORD $0xbd400883 // ldr s3, [x4, #8]
-	WORD $0xbd4008a4 // ldr s4, [x5, #8]
-	WORD $0xbd4008c5 // ldr s5, [x6, #8]
-	WORD $0x3dc020e6 // ldr q6, [x7, #128]
-	WORD $0x3dc024e7 // ldr q7, [x7, #144]
-	WORD $0x4f40f0c8 // bfdot v8.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0cc // bfdot v12.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d0 // bfdot v16.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d4 // bfdot v20.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0d8 // bfdot v24.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0dc // bfdot v28.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0e9 // bfdot v9.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ed // bfdot v13.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f1 // bfdot v17.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f5 // bfdot v21.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0f9 // bfdot v25.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0fd // bfdot v29.4s, v7.8h, v5.2h[0]
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x4f40f0ca // bfdot v10.4s, v6.8h, v0.2h[0]
-	WORD $0x4f41f0ce // bfdot v14.4s, v6.8h, v1.2h[0]
-	WORD $0x4f42f0d2 // bfdot v18.4s, v6.8h, v2.2h[0]
-	WORD $0x4f43f0d6 // bfdot v22.4s, v6.8h, v3.2h[0]
-	WORD $0x4f44f0da // bfdot v26.4s, v6.8h, v4.2h[0]
-	WORD $0x4f45f0de // bfdot v30.4s, v6.8h, v5.2h[0]
-	WORD $0x4f40f0eb // bfdot v11.4s, v7.8h, v0.2h[0]
-	WORD $0x4f41f0ef // bfdot v15.4s, v7.8h, v1.2h[0]
-	WORD $0x4f42f0f3 // bfdot v19.4s, v7.8h, v2.2h[0]
-	WORD $0x4f43f0f7 // bfdot v23.4s, v7.8h, v3.2h[0]
-	WORD $0x4f44f0fb // bfdot v27.4s, v7.8h, v4.2h[0]
-	WORD $0x4f45f0ff // bfdot v31.4s, v7.8h, v5.2h[0]
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
 store:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
 	WORD $0x3d8001c8 // str q8, [x14, #0]
 	WORD $0x3d8005c9 // str q9, [x14, #16]
 	WORD $0x3d8009ca // str q10, [x14, #32]
@@ -11897,520 +17280,2035 @@ store:
 	WORD $0x3d8005dd // str q29, [x14, #16]
 	WORD $0x3d8009de // str q30, [x14, #32]
 	WORD $0x3d800ddf // str q31, [x14, #48]
-	RET
-
-// func finishNone_neon(a *Finish)
-TEXT ·finishNone_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD Finish_Sums(R0), R1
-	MOVD Finish_SumsStride(R0), R2
-	MOVD Finish_Y(R0), R3
-	MOVD Finish_YStride(R0), R4
-	MOVD Finish_Rows(R0), R5
-	MOVBU Finish_Accumulate(R0), R6
-row:
-	MOVD R1, R7
-	MOVD R3, R8
-	MOVD Finish_Cols(R0), R9
-whole:
-	CMP $4, R9
-	BLT edge
-	WORD $0x3dc000e0 // ldr q0, [x7, #0]
-	CBZ R6, wholeActivate
-	WORD $0x3dc00108 // ldr q8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-wholeActivate:
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x910040e7 // add x7, x7, #16
-	WORD $0x91004108 // add x8, x8, #16
-	WORD $0xf1001129 // subs x9, x9, #4
-	B whole
-edge:
-	CMP $1, R9
-	BLT next
-	WORD $0xbd4000e0 // ldr s0, [x7, #0]
-	CBZ R6, edgeActivate
-	WORD $0xbd400108 // ldr s8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-edgeActivate:
-	WORD $0xbd000100 // str s0, [x8, #0]
-	WORD $0x910010e7 // add x7, x7, #4
-	WORD $0x91001108 // add x8, x8, #4
+	WORD $0x910101ad // add x13, x13, #64
 	WORD $0xf1000529 // subs x9, x9, #1
-	B edge
-next:
-	WORD $0x8b020021 // add x1, x1, x2
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf10004a5 // subs x5, x5, #1
-	BNE row
+	BNE panel
 	RET
 
-// func finishReLU_neon(a *Finish)
-TEXT ·finishReLU_neon(SB), NOSPLIT, $0-8
+// func stridedBF16_1x64_neon(a *Strided)
+TEXT ·stridedBF16_1x64_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD Finish_Sums(R0), R1
-	MOVD Finish_SumsStride(R0), R2
-	MOVD Finish_Y(R0), R3
-	MOVD Finish_YStride(R0), R4
-	MOVD Finish_Rows(R0), R5
-	MOVBU Finish_Accumulate(R0), R6
-row:
-	MOVD R1, R7
-	MOVD R3, R8
-	MOVD Finish_Cols(R0), R9
-whole:
-	CMP $4, R9
-	BLT edge
-	WORD $0x3dc000e0 // ldr q0, [x7, #0]
-	CBZ R6, wholeActivate
-	WORD $0x3dc00108 // ldr q8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-wholeActivate:
-	WORD $0x3dc001e1 // ldr q1, [x15, #0]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x910040e7 // add x7, x7, #16
-	WORD $0x91004108 // add x8, x8, #16
-	WORD $0xf1001129 // subs x9, x9, #4
-	B whole
-edge:
-	CMP $1, R9
-	BLT next
-	WORD $0xbd4000e0 // ldr s0, [x7, #0]
-	CBZ R6, edgeActivate
-	WORD $0xbd400108 // ldr s8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-edgeActivate:
-	WORD $0x3dc001e1 // ldr q1, [x15, #0]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
-	WORD $0xbd000100 // str s0, [x8, #0]
-	WORD $0x910010e7 // add x7, x7, #4
-	WORD $0x91001108 // add x8, x8, #4
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x3dc021d0 // ldr q16, [x14, #128]
+	WORD $0x3dc025d1 // ldr q17, [x14, #144]
+	WORD $0x3dc029d2 // ldr q18, [x14, #160]
+	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
+	WORD $0x3dc039d6 // ldr q22, [x14, #224]
+	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d0 // fmla v16.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f1 // fmla v17.4s, v7.4s, v0.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d2 // fmla v18.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f3 // fmla v19.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d4 // fmla v20.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f5 // fmla v21.4s, v7.4s, v0.s[0]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d6 // fmla v22.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f7 // fmla v23.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010d0 // fmla v16.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f1 // fmla v17.4s, v7.4s, v0.s[1]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010d2 // fmla v18.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f3 // fmla v19.4s, v7.4s, v0.s[1]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010d4 // fmla v20.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f5 // fmla v21.4s, v7.4s, v0.s[1]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010d6 // fmla v22.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f7 // fmla v23.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018d0 // fmla v16.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f1 // fmla v17.4s, v7.4s, v0.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018d2 // fmla v18.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f3 // fmla v19.4s, v7.4s, v0.s[2]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018d4 // fmla v20.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f5 // fmla v21.4s, v7.4s, v0.s[2]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018d6 // fmla v22.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f7 // fmla v23.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018d0 // fmla v16.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f1 // fmla v17.4s, v7.4s, v0.s[3]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018d2 // fmla v18.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f3 // fmla v19.4s, v7.4s, v0.s[3]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018d4 // fmla v20.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f5 // fmla v21.4s, v7.4s, v0.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018d6 // fmla v22.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f7 // fmla v23.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d0 // fmla v16.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f1 // fmla v17.4s, v7.4s, v0.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d2 // fmla v18.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f3 // fmla v19.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d4 // fmla v20.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f5 // fmla v21.4s, v7.4s, v0.s[0]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010d6 // fmla v22.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f7 // fmla v23.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $128, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x3d8021d0 // str q16, [x14, #128]
+	WORD $0x3d8025d1 // str q17, [x14, #144]
+	WORD $0x3d8029d2 // str q18, [x14, #160]
+	WORD $0x3d802dd3 // str q19, [x14, #176]
+	WORD $0x3d8031d4 // str q20, [x14, #192]
+	WORD $0x3d8035d5 // str q21, [x14, #208]
+	WORD $0x3d8039d6 // str q22, [x14, #224]
+	WORD $0x3d803dd7 // str q23, [x14, #240]
+	WORD $0x910401ad // add x13, x13, #256
 	WORD $0xf1000529 // subs x9, x9, #1
-	B edge
-next:
-	WORD $0x8b020021 // add x1, x1, x2
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf10004a5 // subs x5, x5, #1
-	BNE row
+	BNE panel
 	RET
 
-// func finishGELU_neon(a *Finish)
-TEXT ·finishGELU_neon(SB), NOSPLIT, $0-8
+// func stridedBF16_1x32_neon(a *Strided)
+TEXT ·stridedBF16_1x32_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD Finish_Sums(R0), R1
-	MOVD Finish_SumsStride(R0), R2
-	MOVD Finish_Y(R0), R3
-	MOVD Finish_YStride(R0), R4
-	MOVD Finish_Rows(R0), R5
-	MOVBU Finish_Accumulate(R0), R6
-row:
-	MOVD R1, R7
-	MOVD R3, R8
-	MOVD Finish_Cols(R0), R9
-whole:
-	CMP $4, R9
-	BLT edge
-	WORD $0x3dc000e0 // ldr q0, [x7, #0]
-	CBZ R6, wholeActivate
-	WORD $0x3dc00108 // ldr q8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-wholeActivate:
-	WORD $0x3dc005e1 // ldr q1, [x15, #16]
-	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
-	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc011e1 // ldr q1, [x15, #64]
-	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc015e1 // ldr q1, [x15, #80]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x3dc019e3 // ldr q3, [x15, #96]
-	WORD $0x3dc01de1 // ldr q1, [x15, #112]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc019e1 // ldr q1, [x15, #96]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc021e1 // ldr q1, [x15, #128]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc029e4 // ldr q4, [x15, #160]
-	WORD $0x3dc02de5 // ldr q5, [x15, #176]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc031e4 // ldr q4, [x15, #192]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc035e5 // ldr q5, [x15, #208]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc00de4 // ldr q4, [x15, #48]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc039e4 // ldr q4, [x15, #224]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc03de4 // ldr q4, [x15, #240]
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3dc039e7 // ldr q7, [x15, #224]
-	WORD $0x6e25fce7 // fdiv v7.4s, v7.4s, v5.4s
-	WORD $0x3dc041e4 // ldr q4, [x15, #256]
-	WORD $0x3dc045e5 // ldr q5, [x15, #272]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc049e4 // ldr q4, [x15, #288]
-	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x3dc04de5 // ldr q5, [x15, #304]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc051e4 // ldr q4, [x15, #320]
-	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
-	WORD $0x6e22fce7 // fdiv v7.4s, v7.4s, v2.4s
-	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x3dc001e1 // ldr q1, [x15, #0]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x4ea7d400 // fsub v0.4s, v0.4s, v7.4s
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x910040e7 // add x7, x7, #16
-	WORD $0x91004108 // add x8, x8, #16
-	WORD $0xf1001129 // subs x9, x9, #4
-	B whole
-edge:
-	CMP $1, R9
-	BLT next
-	WORD $0xbd4000e0 // ldr s0, [x7, #0]
-	CBZ R6, edgeActivate
-	WORD $0xbd400108 // ldr s8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-edgeActivate:
-	WORD $0x3dc005e1 // ldr q1, [x15, #16]
-	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
-	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc011e1 // ldr q1, [x15, #64]
-	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc015e1 // ldr q1, [x15, #80]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x3dc019e3 // ldr q3, [x15, #96]
-	WORD $0x3dc01de1 // ldr q1, [x15, #112]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc019e1 // ldr q1, [x15, #96]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc021e1 // ldr q1, [x15, #128]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc029e4 // ldr q4, [x15, #160]
-	WORD $0x3dc02de5 // ldr q5, [x15, #176]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc031e4 // ldr q4, [x15, #192]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc035e5 // ldr q5, [x15, #208]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc00de4 // ldr q4, [x15, #48]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc039e4 // ldr q4, [x15, #224]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc03de4 // ldr q4, [x15, #240]
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
-	WORD $0x3dc039e7 // ldr q7, [x15, #224]
-	WORD $0x6e25fce7 // fdiv v7.4s, v7.4s, v5.4s
-	WORD $0x3dc041e4 // ldr q4, [x15, #256]
-	WORD $0x3dc045e5 // ldr q5, [x15, #272]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc049e4 // ldr q4, [x15, #288]
-	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x3dc04de5 // ldr q5, [x15, #304]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc051e4 // ldr q4, [x15, #320]
-	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
-	WORD $0x6e22fce7 // fdiv v7.4s, v7.4s, v2.4s
-	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
-	WORD $0x3dc001e1 // ldr q1, [x15, #0]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x4ea7d400 // fsub v0.4s, v0.4s, v7.4s
-	WORD $0xbd000100 // str s0, [x8, #0]
-	WORD $0x910010e7 // add x7, x7, #4
-	WORD $0x91001108 // add x8, x8, #4
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
 	WORD $0xf1000529 // subs x9, x9, #1
-	B edge
-next:
-	WORD $0x8b020021 // add x1, x1, x2
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf10004a5 // subs x5, x5, #1
-	BNE row
+	BNE panel
 	RET
 
-// func finishGELUTanh_neon(a *Finish)
-TEXT ·finishGELUTanh_neon(SB), NOSPLIT, $0-8
+// func stridedBF16_1x16_neon(a *Strided)
+TEXT ·stridedBF16_1x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD Finish_Sums(R0), R1
-	MOVD Finish_SumsStride(R0), R2
-	MOVD Finish_Y(R0), R3
-	MOVD Finish_YStride(R0), R4
-	MOVD Finish_Rows(R0), R5
-	MOVBU Finish_Accumulate(R0), R6
-row:
-	MOVD R1, R7
-	MOVD R3, R8
-	MOVD Finish_Cols(R0), R9
-whole:
-	CMP $4, R9
-	BLT edge
-	WORD $0x3dc000e0 // ldr q0, [x7, #0]
-	CBZ R6, wholeActivate
-	WORD $0x3dc00108 // ldr q8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-wholeActivate:
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
-	WORD $0x3dc011e1 // ldr q1, [x15, #64]
-	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc015e1 // ldr q1, [x15, #80]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x3dc019e3 // ldr q3, [x15, #96]
-	WORD $0x3dc01de1 // ldr q1, [x15, #112]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc019e1 // ldr q1, [x15, #96]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc021e1 // ldr q1, [x15, #128]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc029e4 // ldr q4, [x15, #160]
-	WORD $0x3dc02de5 // ldr q5, [x15, #176]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc031e4 // ldr q4, [x15, #192]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc035e5 // ldr q5, [x15, #208]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc00de4 // ldr q4, [x15, #48]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc039e4 // ldr q4, [x15, #224]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05de1 // ldr q1, [x15, #368]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x910040e7 // add x7, x7, #16
-	WORD $0x91004108 // add x8, x8, #16
-	WORD $0xf1001129 // subs x9, x9, #4
-	B whole
-edge:
-	CMP $1, R9
-	BLT next
-	WORD $0xbd4000e0 // ldr s0, [x7, #0]
-	CBZ R6, edgeActivate
-	WORD $0xbd400108 // ldr s8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-edgeActivate:
-	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
-	WORD $0x3dc011e1 // ldr q1, [x15, #64]
-	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc015e1 // ldr q1, [x15, #80]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x3dc019e3 // ldr q3, [x15, #96]
-	WORD $0x3dc01de1 // ldr q1, [x15, #112]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc019e1 // ldr q1, [x15, #96]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc021e1 // ldr q1, [x15, #128]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc029e4 // ldr q4, [x15, #160]
-	WORD $0x3dc02de5 // ldr q5, [x15, #176]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc031e4 // ldr q4, [x15, #192]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc035e5 // ldr q5, [x15, #208]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc00de4 // ldr q4, [x15, #48]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc039e4 // ldr q4, [x15, #224]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05de1 // ldr q1, [x15, #368]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0xbd000100 // str s0, [x8, #0]
-	WORD $0x910010e7 // add x7, x7, #4
-	WORD $0x91001108 // add x8, x8, #4
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
 	WORD $0xf1000529 // subs x9, x9, #1
-	B edge
-next:
-	WORD $0x8b020021 // add x1, x1, x2
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf10004a5 // subs x5, x5, #1
-	BNE row
+	BNE panel
 	RET
 
-// func finishSiLU_neon(a *Finish)
-TEXT ·finishSiLU_neon(SB), NOSPLIT, $0-8
+// func stridedBF16_2x32_neon(a *Strided)
+TEXT ·stridedBF16_2x32_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD Finish_Sums(R0), R1
-	MOVD Finish_SumsStride(R0), R2
-	MOVD Finish_Y(R0), R3
-	MOVD Finish_YStride(R0), R4
-	MOVD Finish_Rows(R0), R5
-	MOVBU Finish_Accumulate(R0), R6
-row:
-	MOVD R1, R7
-	MOVD R3, R8
-	MOVD Finish_Cols(R0), R9
-whole:
-	CMP $4, R9
-	BLT edge
-	WORD $0x3dc000e0 // ldr q0, [x7, #0]
-	CBZ R6, wholeActivate
-	WORD $0x3dc00108 // ldr q8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-wholeActivate:
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
-	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
-	WORD $0x3dc011e1 // ldr q1, [x15, #64]
-	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc015e1 // ldr q1, [x15, #80]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x3dc019e3 // ldr q3, [x15, #96]
-	WORD $0x3dc01de1 // ldr q1, [x15, #112]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc019e1 // ldr q1, [x15, #96]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc021e1 // ldr q1, [x15, #128]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc029e4 // ldr q4, [x15, #160]
-	WORD $0x3dc02de5 // ldr q5, [x15, #176]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc031e4 // ldr q4, [x15, #192]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc035e5 // ldr q5, [x15, #208]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc00de4 // ldr q4, [x15, #48]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc039e4 // ldr q4, [x15, #224]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05de1 // ldr q1, [x15, #368]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0x3d800100 // str q0, [x8, #0]
-	WORD $0x910040e7 // add x7, x7, #16
-	WORD $0x91004108 // add x8, x8, #16
-	WORD $0xf1001129 // subs x9, x9, #4
-	B whole
-edge:
-	CMP $1, R9
-	BLT next
-	WORD $0xbd4000e0 // ldr s0, [x7, #0]
-	CBZ R6, edgeActivate
-	WORD $0xbd400108 // ldr s8, [x8, #0]
-	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
-edgeActivate:
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
-	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
-	WORD $0x3dc011e1 // ldr q1, [x15, #64]
-	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc015e1 // ldr q1, [x15, #80]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x3dc019e3 // ldr q3, [x15, #96]
-	WORD $0x3dc01de1 // ldr q1, [x15, #112]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc019e1 // ldr q1, [x15, #96]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc021e1 // ldr q1, [x15, #128]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc029e4 // ldr q4, [x15, #160]
-	WORD $0x3dc02de5 // ldr q5, [x15, #176]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc031e4 // ldr q4, [x15, #192]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc035e5 // ldr q5, [x15, #208]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc00de4 // ldr q4, [x15, #48]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc039e5 // ldr q5, [x15, #224]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc039e4 // ldr q4, [x15, #224]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc05de1 // ldr q1, [x15, #368]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0xbd000100 // str s0, [x8, #0]
-	WORD $0x910010e7 // add x7, x7, #4
-	WORD $0x91001108 // add x8, x8, #4
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x3dc011d4 // ldr q20, [x14, #64]
+	WORD $0x3dc015d5 // ldr q21, [x14, #80]
+	WORD $0x3dc019d6 // ldr q22, [x14, #96]
+	WORD $0x3dc01dd7 // ldr q23, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d0 // fmla v16.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f1 // fmla v17.4s, v7.4s, v1.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d2 // fmla v18.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d4 // fmla v20.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f5 // fmla v21.4s, v7.4s, v1.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d6 // fmla v22.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f7 // fmla v23.4s, v7.4s, v1.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d0 // fmla v16.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f1 // fmla v17.4s, v7.4s, v1.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d2 // fmla v18.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f3 // fmla v19.4s, v7.4s, v1.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d4 // fmla v20.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f5 // fmla v21.4s, v7.4s, v1.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d6 // fmla v22.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d0 // fmla v16.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f1 // fmla v17.4s, v7.4s, v1.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d2 // fmla v18.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f3 // fmla v19.4s, v7.4s, v1.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d4 // fmla v20.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f5 // fmla v21.4s, v7.4s, v1.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d6 // fmla v22.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x3d8011d4 // str q20, [x14, #64]
+	WORD $0x3d8015d5 // str q21, [x14, #80]
+	WORD $0x3d8019d6 // str q22, [x14, #96]
+	WORD $0x3d801dd7 // str q23, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
 	WORD $0xf1000529 // subs x9, x9, #1
-	B edge
-next:
-	WORD $0x8b020021 // add x1, x1, x2
-	WORD $0x8b040063 // add x3, x3, x4
-	WORD $0xf10004a5 // subs x5, x5, #1
-	BNE row
+	BNE panel
 	RET
 
-// func transposeWords_neon(a *strip)
-TEXT ·transposeWords_neon(SB), NOSPLIT, $0-8
+// func stridedBF16_2x16_neon(a *Strided)
+TEXT ·stridedBF16_2x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD strip_src(R0), R1
-	MOVD strip_srcStride(R0), R9
-	WORD $0x8b090022 // add x2, x1, x9
-	WORD $0x8b090043 // add x3, x2, x9
-	WORD $0x8b090064 // add x4, x3, x9
-	WORD $0x8b090085 // add x5, x4, x9
-	WORD $0x8b0900a6 // add x6, x5, x9
-	WORD $0x8b0900c7 // add x7, x6, x9
-	WORD $0x8b0900e8 // add x8, x7, x9
-	MOVD strip_dst(R0), R10
-	MOVD strip_dstStride(R0), R9
-	MOVD strip_words(R0), R11
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedBF16_3x32_neon(a *Strided)
+TEXT ·stridedBF16_3x32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	WORD $0x6e3c1f9c // eor v28.16b, v28.16b, v28.16b
+	WORD $0x6e3d1fbd // eor v29.16b, v29.16b, v29.16b
+	WORD $0x6e3e1fde // eor v30.16b, v30.16b, v30.16b
+	WORD $0x6e3f1fff // eor v31.16b, v31.16b, v31.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x3dc011d4 // ldr q20, [x14, #64]
+	WORD $0x3dc015d5 // ldr q21, [x14, #80]
+	WORD $0x3dc019d6 // ldr q22, [x14, #96]
+	WORD $0x3dc01dd7 // ldr q23, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	WORD $0x3dc011dc // ldr q28, [x14, #64]
+	WORD $0x3dc015dd // ldr q29, [x14, #80]
+	WORD $0x3dc019de // ldr q30, [x14, #96]
+	WORD $0x3dc01ddf // ldr q31, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d8 // fmla v24.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f9 // fmla v25.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210da // fmla v26.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210dc // fmla v28.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fd // fmla v29.4s, v7.4s, v2.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210de // fmla v30.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210ff // fmla v31.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d0 // fmla v16.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d8 // fmla v24.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f1 // fmla v17.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f9 // fmla v25.4s, v7.4s, v2.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d2 // fmla v18.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210da // fmla v26.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210fb // fmla v27.4s, v7.4s, v2.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d4 // fmla v20.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210dc // fmla v28.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f5 // fmla v21.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210fd // fmla v29.4s, v7.4s, v2.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d6 // fmla v22.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210de // fmla v30.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f7 // fmla v23.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210ff // fmla v31.4s, v7.4s, v2.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d0 // fmla v16.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d8 // fmla v24.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f1 // fmla v17.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f9 // fmla v25.4s, v7.4s, v2.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d2 // fmla v18.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218da // fmla v26.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f3 // fmla v19.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218fb // fmla v27.4s, v7.4s, v2.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d4 // fmla v20.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218dc // fmla v28.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f5 // fmla v21.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218fd // fmla v29.4s, v7.4s, v2.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d6 // fmla v22.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218de // fmla v30.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218ff // fmla v31.4s, v7.4s, v2.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d0 // fmla v16.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d8 // fmla v24.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f1 // fmla v17.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f9 // fmla v25.4s, v7.4s, v2.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d2 // fmla v18.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218da // fmla v26.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f3 // fmla v19.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218fb // fmla v27.4s, v7.4s, v2.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d4 // fmla v20.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218dc // fmla v28.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f5 // fmla v21.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218fd // fmla v29.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d6 // fmla v22.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218de // fmla v30.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218ff // fmla v31.4s, v7.4s, v2.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d8 // fmla v24.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f9 // fmla v25.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210da // fmla v26.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210dc // fmla v28.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fd // fmla v29.4s, v7.4s, v2.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210de // fmla v30.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210ff // fmla v31.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x3d8011d4 // str q20, [x14, #64]
+	WORD $0x3d8015d5 // str q21, [x14, #80]
+	WORD $0x3d8019d6 // str q22, [x14, #96]
+	WORD $0x3d801dd7 // str q23, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x3d8011dc // str q28, [x14, #64]
+	WORD $0x3d8015dd // str q29, [x14, #80]
+	WORD $0x3d8019de // str q30, [x14, #96]
+	WORD $0x3d801ddf // str q31, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedBF16_3x16_neon(a *Strided)
+TEXT ·stridedBF16_3x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedBF16_4x16_neon(a *Strided)
+TEXT ·stridedBF16_4x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedBF16_5x16_neon(a *Strided)
+TEXT ·stridedBF16_5x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x910010a5 // add x5, x5, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedBF16_6x16_neon(a *Strided)
+TEXT ·stridedBF16_6x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	WORD $0x6e3c1f9c // eor v28.16b, v28.16b, v28.16b
+	WORD $0x6e3d1fbd // eor v29.16b, v29.16b, v29.16b
+	WORD $0x6e3e1fde // eor v30.16b, v30.16b, v30.16b
+	WORD $0x6e3f1fff // eor v31.16b, v31.16b, v31.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001dc // ldr q28, [x14, #0]
+	WORD $0x3dc005dd // ldr q29, [x14, #16]
+	WORD $0x3dc009de // ldr q30, [x14, #32]
+	WORD $0x3dc00ddf // ldr q31, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	WORD $0x8b0f00a6 // add x6, x5, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
@@ -12424,58 +19322,2243 @@ loop:
 	WORD $0x910040a5 // add x5, x5, #16
 	WORD $0x3dc000c5 // ldr q5, [x6, #0]
 	WORD $0x910040c6 // add x6, x6, #16
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
-	WORD $0x910040e7 // add x7, x7, #16
-	WORD $0x3dc00107 // ldr q7, [x8, #0]
-	WORD $0x91004108 // add x8, x8, #16
-	WORD $0x4e812808 // trn1 v8.4s, v0.4s, v1.4s
-	WORD $0x4e816809 // trn2 v9.4s, v0.4s, v1.4s
-	WORD $0x4e83284a // trn1 v10.4s, v2.4s, v3.4s
-	WORD $0x4e83684b // trn2 v11.4s, v2.4s, v3.4s
-	WORD $0x4e85288c // trn1 v12.4s, v4.4s, v5.4s
-	WORD $0x4e85688d // trn2 v13.4s, v4.4s, v5.4s
-	WORD $0x4e8728ce // trn1 v14.4s, v6.4s, v7.4s
-	WORD $0x4e8768cf // trn2 v15.4s, v6.4s, v7.4s
-	WORD $0x4eca3910 // zip1 v16.2d, v8.2d, v10.2d
-	WORD $0x4ece3991 // zip1 v17.2d, v12.2d, v14.2d
-	WORD $0x3d800150 // str q16, [x10, #0]
-	WORD $0x3d800551 // str q17, [x10, #16]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4ecb3930 // zip1 v16.2d, v9.2d, v11.2d
-	WORD $0x4ecf39b1 // zip1 v17.2d, v13.2d, v15.2d
-	WORD $0x3d800150 // str q16, [x10, #0]
-	WORD $0x3d800551 // str q17, [x10, #16]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4eca7910 // zip2 v16.2d, v8.2d, v10.2d
-	WORD $0x4ece7991 // zip2 v17.2d, v12.2d, v14.2d
-	WORD $0x3d800150 // str q16, [x10, #0]
-	WORD $0x3d800551 // str q17, [x10, #16]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4ecb7930 // zip2 v16.2d, v9.2d, v11.2d
-	WORD $0x4ecf79b1 // zip2 v17.2d, v13.2d, v15.2d
-	WORD $0x3d800150 // str q16, [x10, #0]
-	WORD $0x3d800551 // str q17, [x10, #16]
-	WORD $0x8b09014a // add x10, x10, x9
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510dc // fmla v28.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510fd // fmla v29.4s, v7.4s, v5.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510de // fmla v30.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510ff // fmla v31.4s, v7.4s, v5.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518dc // fmla v28.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518fd // fmla v29.4s, v7.4s, v5.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518de // fmla v30.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518ff // fmla v31.4s, v7.4s, v5.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518dc // fmla v28.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518fd // fmla v29.4s, v7.4s, v5.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518de // fmla v30.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518ff // fmla v31.4s, v7.4s, v5.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
 	WORD $0xf100116b // subs x11, x11, #4
-	BGT loop
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x910010a5 // add x5, x5, #4
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	WORD $0x910010c6 // add x6, x6, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
+	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001dc // str q28, [x14, #0]
+	WORD $0x3d8005dd // str q29, [x14, #16]
+	WORD $0x3d8009de // str q30, [x14, #32]
+	WORD $0x3d800ddf // str q31, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func transposeHalves_neon(a *strip)
-TEXT ·transposeHalves_neon(SB), NOSPLIT, $0-8
+// func stridedF16_1x64_neon(a *Strided)
+TEXT ·stridedF16_1x64_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD strip_src(R0), R1
-	MOVD strip_srcStride(R0), R9
-	WORD $0x8b090022 // add x2, x1, x9
-	WORD $0x8b090043 // add x3, x2, x9
-	WORD $0x8b090064 // add x4, x3, x9
-	WORD $0x8b090085 // add x5, x4, x9
-	WORD $0x8b0900a6 // add x6, x5, x9
-	WORD $0x8b0900c7 // add x7, x6, x9
-	WORD $0x8b0900e8 // add x8, x7, x9
-	MOVD strip_dst(R0), R10
-	MOVD strip_dstStride(R0), R9
-	MOVD strip_words(R0), R11
-	LSR $1, R9
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x3dc021d0 // ldr q16, [x14, #128]
+	WORD $0x3dc025d1 // ldr q17, [x14, #144]
+	WORD $0x3dc029d2 // ldr q18, [x14, #160]
+	WORD $0x3dc02dd3 // ldr q19, [x14, #176]
+	WORD $0x3dc031d4 // ldr q20, [x14, #192]
+	WORD $0x3dc035d5 // ldr q21, [x14, #208]
+	WORD $0x3dc039d6 // ldr q22, [x14, #224]
+	WORD $0x3dc03dd7 // ldr q23, [x14, #240]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d0 // fmla v16.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f1 // fmla v17.4s, v7.4s, v0.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d2 // fmla v18.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f3 // fmla v19.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d4 // fmla v20.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f5 // fmla v21.4s, v7.4s, v0.s[0]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d6 // fmla v22.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f7 // fmla v23.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010d0 // fmla v16.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f1 // fmla v17.4s, v7.4s, v0.s[1]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010d2 // fmla v18.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f3 // fmla v19.4s, v7.4s, v0.s[1]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010d4 // fmla v20.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f5 // fmla v21.4s, v7.4s, v0.s[1]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010d6 // fmla v22.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010f7 // fmla v23.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018d0 // fmla v16.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f1 // fmla v17.4s, v7.4s, v0.s[2]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018d2 // fmla v18.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f3 // fmla v19.4s, v7.4s, v0.s[2]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018d4 // fmla v20.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f5 // fmla v21.4s, v7.4s, v0.s[2]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018d6 // fmla v22.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018f7 // fmla v23.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018d0 // fmla v16.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f1 // fmla v17.4s, v7.4s, v0.s[3]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018d2 // fmla v18.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f3 // fmla v19.4s, v7.4s, v0.s[3]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018d4 // fmla v20.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f5 // fmla v21.4s, v7.4s, v0.s[3]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018d6 // fmla v22.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018f7 // fmla v23.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x3dc010e7 // ldr q7, [x7, #64]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d0 // fmla v16.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f1 // fmla v17.4s, v7.4s, v0.s[0]
+	WORD $0x3dc014e7 // ldr q7, [x7, #80]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d2 // fmla v18.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f3 // fmla v19.4s, v7.4s, v0.s[0]
+	WORD $0x3dc018e7 // ldr q7, [x7, #96]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d4 // fmla v20.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f5 // fmla v21.4s, v7.4s, v0.s[0]
+	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010d6 // fmla v22.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010f7 // fmla v23.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $128, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x3d8021d0 // str q16, [x14, #128]
+	WORD $0x3d8025d1 // str q17, [x14, #144]
+	WORD $0x3d8029d2 // str q18, [x14, #160]
+	WORD $0x3d802dd3 // str q19, [x14, #176]
+	WORD $0x3d8031d4 // str q20, [x14, #192]
+	WORD $0x3d8035d5 // str q21, [x14, #208]
+	WORD $0x3d8039d6 // str q22, [x14, #224]
+	WORD $0x3d803dd7 // str q23, [x14, #240]
+	WORD $0x910401ad // add x13, x13, #256
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_1x32_neon(a *Strided)
+TEXT ·stridedF16_1x32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_1x16_neon(a *Strided)
+TEXT ·stridedF16_1x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_2x32_neon(a *Strided)
+TEXT ·stridedF16_2x32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x3dc011d4 // ldr q20, [x14, #64]
+	WORD $0x3dc015d5 // ldr q21, [x14, #80]
+	WORD $0x3dc019d6 // ldr q22, [x14, #96]
+	WORD $0x3dc01dd7 // ldr q23, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d0 // fmla v16.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f1 // fmla v17.4s, v7.4s, v1.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d2 // fmla v18.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d4 // fmla v20.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f5 // fmla v21.4s, v7.4s, v1.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d6 // fmla v22.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f7 // fmla v23.4s, v7.4s, v1.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d0 // fmla v16.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f1 // fmla v17.4s, v7.4s, v1.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d2 // fmla v18.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f3 // fmla v19.4s, v7.4s, v1.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d4 // fmla v20.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f5 // fmla v21.4s, v7.4s, v1.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d6 // fmla v22.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d0 // fmla v16.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f1 // fmla v17.4s, v7.4s, v1.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d2 // fmla v18.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f3 // fmla v19.4s, v7.4s, v1.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d4 // fmla v20.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f5 // fmla v21.4s, v7.4s, v1.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d6 // fmla v22.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x3d8011d4 // str q20, [x14, #64]
+	WORD $0x3d8015d5 // str q21, [x14, #80]
+	WORD $0x3d8019d6 // str q22, [x14, #96]
+	WORD $0x3d801dd7 // str q23, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_2x16_neon(a *Strided)
+TEXT ·stridedF16_2x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_3x32_neon(a *Strided)
+TEXT ·stridedF16_3x32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	WORD $0x6e3c1f9c // eor v28.16b, v28.16b, v28.16b
+	WORD $0x6e3d1fbd // eor v29.16b, v29.16b, v29.16b
+	WORD $0x6e3e1fde // eor v30.16b, v30.16b, v30.16b
+	WORD $0x6e3f1fff // eor v31.16b, v31.16b, v31.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x3dc011cc // ldr q12, [x14, #64]
+	WORD $0x3dc015cd // ldr q13, [x14, #80]
+	WORD $0x3dc019ce // ldr q14, [x14, #96]
+	WORD $0x3dc01dcf // ldr q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x3dc011d4 // ldr q20, [x14, #64]
+	WORD $0x3dc015d5 // ldr q21, [x14, #80]
+	WORD $0x3dc019d6 // ldr q22, [x14, #96]
+	WORD $0x3dc01dd7 // ldr q23, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	WORD $0x3dc011dc // ldr q28, [x14, #64]
+	WORD $0x3dc015dd // ldr q29, [x14, #80]
+	WORD $0x3dc019de // ldr q30, [x14, #96]
+	WORD $0x3dc01ddf // ldr q31, [x14, #112]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d8 // fmla v24.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f9 // fmla v25.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210da // fmla v26.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210dc // fmla v28.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fd // fmla v29.4s, v7.4s, v2.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210de // fmla v30.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210ff // fmla v31.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d0 // fmla v16.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d8 // fmla v24.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f1 // fmla v17.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f9 // fmla v25.4s, v7.4s, v2.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d2 // fmla v18.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210da // fmla v26.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210fb // fmla v27.4s, v7.4s, v2.s[1]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010cc // fmla v12.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d4 // fmla v20.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210dc // fmla v28.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010ed // fmla v13.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f5 // fmla v21.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210fd // fmla v29.4s, v7.4s, v2.s[1]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ce // fmla v14.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110d6 // fmla v22.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210de // fmla v30.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010ef // fmla v15.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110f7 // fmla v23.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210ff // fmla v31.4s, v7.4s, v2.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d0 // fmla v16.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d8 // fmla v24.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f1 // fmla v17.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f9 // fmla v25.4s, v7.4s, v2.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d2 // fmla v18.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218da // fmla v26.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f3 // fmla v19.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218fb // fmla v27.4s, v7.4s, v2.s[2]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018cc // fmla v12.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d4 // fmla v20.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218dc // fmla v28.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018ed // fmla v13.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f5 // fmla v21.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218fd // fmla v29.4s, v7.4s, v2.s[2]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ce // fmla v14.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118d6 // fmla v22.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218de // fmla v30.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218ff // fmla v31.4s, v7.4s, v2.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d0 // fmla v16.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d8 // fmla v24.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f1 // fmla v17.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f9 // fmla v25.4s, v7.4s, v2.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d2 // fmla v18.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218da // fmla v26.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f3 // fmla v19.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218fb // fmla v27.4s, v7.4s, v2.s[3]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018cc // fmla v12.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d4 // fmla v20.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218dc // fmla v28.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018ed // fmla v13.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f5 // fmla v21.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218fd // fmla v29.4s, v7.4s, v2.s[3]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ce // fmla v14.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118d6 // fmla v22.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218de // fmla v30.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218ff // fmla v31.4s, v7.4s, v2.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d0 // fmla v16.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d8 // fmla v24.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f1 // fmla v17.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f9 // fmla v25.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d2 // fmla v18.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210da // fmla v26.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
+	WORD $0x3dc008e7 // ldr q7, [x7, #32]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010cc // fmla v12.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d4 // fmla v20.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210dc // fmla v28.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ed // fmla v13.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f5 // fmla v21.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210fd // fmla v29.4s, v7.4s, v2.s[0]
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ce // fmla v14.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110d6 // fmla v22.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210de // fmla v30.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010ef // fmla v15.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110f7 // fmla v23.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210ff // fmla v31.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $64, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x3d8011cc // str q12, [x14, #64]
+	WORD $0x3d8015cd // str q13, [x14, #80]
+	WORD $0x3d8019ce // str q14, [x14, #96]
+	WORD $0x3d801dcf // str q15, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x3d8011d4 // str q20, [x14, #64]
+	WORD $0x3d8015d5 // str q21, [x14, #80]
+	WORD $0x3d8019d6 // str q22, [x14, #96]
+	WORD $0x3d801dd7 // str q23, [x14, #112]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x3d8011dc // str q28, [x14, #64]
+	WORD $0x3d8015dd // str q29, [x14, #80]
+	WORD $0x3d8019de // str q30, [x14, #96]
+	WORD $0x3d801ddf // str q31, [x14, #112]
+	WORD $0x910201ad // add x13, x13, #128
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_3x16_neon(a *Strided)
+TEXT ·stridedF16_3x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_4x16_neon(a *Strided)
+TEXT ·stridedF16_4x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_5x16_neon(a *Strided)
+TEXT ·stridedF16_5x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3dc000a4 // ldr q4, [x5, #0]
+	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x910010a5 // add x5, x5, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func stridedF16_6x16_neon(a *Strided)
+TEXT ·stridedF16_6x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	WORD $0x6e381f18 // eor v24.16b, v24.16b, v24.16b
+	WORD $0x6e391f39 // eor v25.16b, v25.16b, v25.16b
+	WORD $0x6e3a1f5a // eor v26.16b, v26.16b, v26.16b
+	WORD $0x6e3b1f7b // eor v27.16b, v27.16b, v27.16b
+	WORD $0x6e3c1f9c // eor v28.16b, v28.16b, v28.16b
+	WORD $0x6e3d1fbd // eor v29.16b, v29.16b, v29.16b
+	WORD $0x6e3e1fde // eor v30.16b, v30.16b, v30.16b
+	WORD $0x6e3f1fff // eor v31.16b, v31.16b, v31.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d8 // ldr q24, [x14, #0]
+	WORD $0x3dc005d9 // ldr q25, [x14, #16]
+	WORD $0x3dc009da // ldr q26, [x14, #32]
+	WORD $0x3dc00ddb // ldr q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001dc // ldr q28, [x14, #0]
+	WORD $0x3dc005dd // ldr q29, [x14, #16]
+	WORD $0x3dc009de // ldr q30, [x14, #32]
+	WORD $0x3dc00ddf // ldr q31, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	WORD $0x8b0f0085 // add x5, x4, x15
+	WORD $0x8b0f00a6 // add x6, x5, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+	WORD $0xf100116b // subs x11, x11, #4
+	BLT tail
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x91004021 // add x1, x1, #16
@@ -12489,354 +21572,923 @@ loop:
 	WORD $0x910040a5 // add x5, x5, #16
 	WORD $0x3dc000c5 // ldr q5, [x6, #0]
 	WORD $0x910040c6 // add x6, x6, #16
-	WORD $0x3dc000e6 // ldr q6, [x7, #0]
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410d8 // fmla v24.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510dc // fmla v28.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010e9 // fmla v9.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ed // fmla v13.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f1 // fmla v17.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f5 // fmla v21.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410f9 // fmla v25.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510fd // fmla v29.4s, v7.4s, v5.s[1]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4fa410da // fmla v26.4s, v6.4s, v4.s[1]
+	WORD $0x4fa510de // fmla v30.4s, v6.4s, v5.s[1]
+	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x4fa110ef // fmla v15.4s, v7.4s, v1.s[1]
+	WORD $0x4fa210f3 // fmla v19.4s, v7.4s, v2.s[1]
+	WORD $0x4fa310f7 // fmla v23.4s, v7.4s, v3.s[1]
+	WORD $0x4fa410fb // fmla v27.4s, v7.4s, v4.s[1]
+	WORD $0x4fa510ff // fmla v31.4s, v7.4s, v5.s[1]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418d8 // fmla v24.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518dc // fmla v28.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018e9 // fmla v9.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ed // fmla v13.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f1 // fmla v17.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f5 // fmla v21.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418f9 // fmla v25.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518fd // fmla v29.4s, v7.4s, v5.s[2]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4f8418da // fmla v26.4s, v6.4s, v4.s[2]
+	WORD $0x4f8518de // fmla v30.4s, v6.4s, v5.s[2]
+	WORD $0x4f8018eb // fmla v11.4s, v7.4s, v0.s[2]
+	WORD $0x4f8118ef // fmla v15.4s, v7.4s, v1.s[2]
+	WORD $0x4f8218f3 // fmla v19.4s, v7.4s, v2.s[2]
+	WORD $0x4f8318f7 // fmla v23.4s, v7.4s, v3.s[2]
+	WORD $0x4f8418fb // fmla v27.4s, v7.4s, v4.s[2]
+	WORD $0x4f8518ff // fmla v31.4s, v7.4s, v5.s[2]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418d8 // fmla v24.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518dc // fmla v28.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018e9 // fmla v9.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ed // fmla v13.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f1 // fmla v17.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f5 // fmla v21.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418f9 // fmla v25.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518fd // fmla v29.4s, v7.4s, v5.s[3]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x4fa418da // fmla v26.4s, v6.4s, v4.s[3]
+	WORD $0x4fa518de // fmla v30.4s, v6.4s, v5.s[3]
+	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
+	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
+	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
+	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
+	WORD $0x4fa418fb // fmla v27.4s, v7.4s, v4.s[3]
+	WORD $0x4fa518ff // fmla v31.4s, v7.4s, v5.s[3]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100116b // subs x11, x11, #4
+	BGE loop
+tail:
+	CMN $4, R11
+	BEQ store
+	WORD $0xbd400020 // ldr s0, [x1, #0]
+	WORD $0x91001021 // add x1, x1, #4
+	WORD $0xbd400041 // ldr s1, [x2, #0]
+	WORD $0x91001042 // add x2, x2, #4
+	WORD $0xbd400062 // ldr s2, [x3, #0]
+	WORD $0x91001063 // add x3, x3, #4
+	WORD $0xbd400083 // ldr s3, [x4, #0]
+	WORD $0x91001084 // add x4, x4, #4
+	WORD $0xbd4000a4 // ldr s4, [x5, #0]
+	WORD $0x910010a5 // add x5, x5, #4
+	WORD $0xbd4000c5 // ldr s5, [x6, #0]
+	WORD $0x910010c6 // add x6, x6, #4
+	WORD $0x3dc000e7 // ldr q7, [x7, #0]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410d8 // fmla v24.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510dc // fmla v28.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010e9 // fmla v9.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ed // fmla v13.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f1 // fmla v17.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f5 // fmla v21.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410f9 // fmla v25.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510fd // fmla v29.4s, v7.4s, v5.s[0]
+	WORD $0x3dc004e7 // ldr q7, [x7, #16]
+	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
+	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4f8410da // fmla v26.4s, v6.4s, v4.s[0]
+	WORD $0x4f8510de // fmla v30.4s, v6.4s, v5.s[0]
+	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
+	WORD $0x4f8110ef // fmla v15.4s, v7.4s, v1.s[0]
+	WORD $0x4f8210f3 // fmla v19.4s, v7.4s, v2.s[0]
+	WORD $0x4f8310f7 // fmla v23.4s, v7.4s, v3.s[0]
+	WORD $0x4f8410fb // fmla v27.4s, v7.4s, v4.s[0]
+	WORD $0x4f8510ff // fmla v31.4s, v7.4s, v5.s[0]
+	WORD $0x8b0800e7 // add x7, x7, x8
+	WORD $0xf100056b // subs x11, x11, #1
+	B tail
+store:
+	MOVD $32, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d8 // str q24, [x14, #0]
+	WORD $0x3d8005d9 // str q25, [x14, #16]
+	WORD $0x3d8009da // str q26, [x14, #32]
+	WORD $0x3d800ddb // str q27, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001dc // str q28, [x14, #0]
+	WORD $0x3d8005dd // str q29, [x14, #16]
+	WORD $0x3d8009de // str q30, [x14, #32]
+	WORD $0x3d800ddf // str q31, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
+	RET
+
+// func transposingF32_1x16_neon(a *Strided)
+TEXT ·transposingF32_1x16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
+loop:
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	MOVD R7, R12
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c9 // fmla v9.4s, v6.4s, v0.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c9 // fmla v9.4s, v6.4s, v0.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c9 // fmla v9.4s, v6.4s, v0.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c9 // fmla v9.4s, v6.4s, v0.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010cb // fmla v11.4s, v6.4s, v0.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010cb // fmla v11.4s, v6.4s, v0.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018cb // fmla v11.4s, v6.4s, v0.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018cb // fmla v11.4s, v6.4s, v0.s[3]
 	WORD $0x910040e7 // add x7, x7, #16
-	WORD $0x3dc00107 // ldr q7, [x8, #0]
-	WORD $0x91004108 // add x8, x8, #16
-	WORD $0x4e812808 // trn1 v8.4s, v0.4s, v1.4s
-	WORD $0x4e816809 // trn2 v9.4s, v0.4s, v1.4s
-	WORD $0x4e83284a // trn1 v10.4s, v2.4s, v3.4s
-	WORD $0x4e83684b // trn2 v11.4s, v2.4s, v3.4s
-	WORD $0x4e85288c // trn1 v12.4s, v4.4s, v5.4s
-	WORD $0x4e85688d // trn2 v13.4s, v4.4s, v5.4s
-	WORD $0x4e8728ce // trn1 v14.4s, v6.4s, v7.4s
-	WORD $0x4e8768cf // trn2 v15.4s, v6.4s, v7.4s
-	WORD $0x4eca3910 // zip1 v16.2d, v8.2d, v10.2d
-	WORD $0x4ece3991 // zip1 v17.2d, v12.2d, v14.2d
-	WORD $0x4e511a12 // uzp1 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4e515a12 // uzp2 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4ecb3930 // zip1 v16.2d, v9.2d, v11.2d
-	WORD $0x4ecf39b1 // zip1 v17.2d, v13.2d, v15.2d
-	WORD $0x4e511a12 // uzp1 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4e515a12 // uzp2 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4eca7910 // zip2 v16.2d, v8.2d, v10.2d
-	WORD $0x4ece7991 // zip2 v17.2d, v12.2d, v14.2d
-	WORD $0x4e511a12 // uzp1 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4e515a12 // uzp2 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4ecb7930 // zip2 v16.2d, v9.2d, v11.2d
-	WORD $0x4ecf79b1 // zip2 v17.2d, v13.2d, v15.2d
-	WORD $0x4e511a12 // uzp1 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
-	WORD $0x4e515a12 // uzp2 v18.8h, v16.8h, v17.8h
-	WORD $0x3d800152 // str q18, [x10, #0]
-	WORD $0x8b09014a // add x10, x10, x9
 	WORD $0xf100116b // subs x11, x11, #4
 	BGT loop
+	LSL $4, R8, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func widenBF16_neon(a *run)
-TEXT ·widenBF16_neon(SB), NOSPLIT, $0-8
+// func transposingF32_2x16_neon(a *Strided)
+TEXT ·transposingF32_2x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD run_src(R0), R2
-	MOVD run_dst(R0), R1
-	MOVD run_count(R0), R3
-loop:
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x2e613820 // shll v0.4s, v1.4h, #16
-	WORD $0x6e613821 // shll2 v1.4s, v1.8h, #16
-	WORD $0x3d800020 // str q0, [x1, #0]
-	WORD $0x3d800421 // str q1, [x1, #16]
-	WORD $0x91008021 // add x1, x1, #32
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0xf1002063 // subs x3, x3, #8
-	BGT loop
-	RET
-
-// func narrowBF16_neon(a *run)
-TEXT ·narrowBF16_neon(SB), NOSPLIT, $0-8
-	MOVD $constants<>(SB), R15
-	WORD $0x3dc065e4 // ldr q4, [x15, #400]
-	WORD $0x3dc069e5 // ldr q5, [x15, #416]
-	WORD $0x3dc06de6 // ldr q6, [x15, #432]
-	MOVD a+0(FP), R0
-	MOVD run_src(R0), R1
-	MOVD run_dst(R0), R2
-	MOVD run_count(R0), R3
-loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x3dc00421 // ldr q1, [x1, #16]
-	WORD $0x6f300402 // ushr v2.4s, v0.4s, #16
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
-	WORD $0x4ea08442 // add v2.4s, v2.4s, v0.4s
-	WORD $0x4e20e403 // fcmeq v3.4s, v0.4s, v0.4s
-	WORD $0x4ea61c00 // orr v0.16b, v0.16b, v6.16b
-	WORD $0x6ea31c40 // bit v0.16b, v2.16b, v3.16b
-	WORD $0x6f300422 // ushr v2.4s, v1.4s, #16
-	WORD $0x4e241c42 // and v2.16b, v2.16b, v4.16b
-	WORD $0x4ea58442 // add v2.4s, v2.4s, v5.4s
-	WORD $0x4ea18442 // add v2.4s, v2.4s, v1.4s
-	WORD $0x4e21e423 // fcmeq v3.4s, v1.4s, v1.4s
-	WORD $0x4ea61c21 // orr v1.16b, v1.16b, v6.16b
-	WORD $0x6ea31c41 // bit v1.16b, v2.16b, v3.16b
-	WORD $0x4e415800 // uzp2 v0.8h, v0.8h, v1.8h
-	WORD $0x3d800040 // str q0, [x2, #0]
-	WORD $0x91008021 // add x1, x1, #32
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0xf1002063 // subs x3, x3, #8
-	BGT loop
-	RET
-
-// func widenF16_neon(a *run)
-TEXT ·widenF16_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD run_src(R0), R2
-	MOVD run_dst(R0), R1
-	MOVD run_count(R0), R3
-loop:
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x0e217820 // fcvtl v0.4s, v1.4h
-	WORD $0x4e217821 // fcvtl2 v1.4s, v1.8h
-	WORD $0x3d800020 // str q0, [x1, #0]
-	WORD $0x3d800421 // str q1, [x1, #16]
-	WORD $0x91008021 // add x1, x1, #32
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0xf1002063 // subs x3, x3, #8
-	BGT loop
-	RET
-
-// func narrowF16_neon(a *run)
-TEXT ·narrowF16_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD run_src(R0), R1
-	MOVD run_dst(R0), R2
-	MOVD run_count(R0), R3
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 loop:
 	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x3dc00421 // ldr q1, [x1, #16]
-	WORD $0x0e216800 // fcvtn v0.4h, v0.4s
-	WORD $0x4e216820 // fcvtn2 v0.8h, v1.4s
-	WORD $0x3d800040 // str q0, [x2, #0]
-	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x91004042 // add x2, x2, #16
-	WORD $0xf1002063 // subs x3, x3, #8
+	MOVD R7, R12
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c9 // fmla v9.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cd // fmla v13.4s, v6.4s, v1.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c9 // fmla v9.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cd // fmla v13.4s, v6.4s, v1.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c9 // fmla v9.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cd // fmla v13.4s, v6.4s, v1.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c9 // fmla v9.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cd // fmla v13.4s, v6.4s, v1.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010cb // fmla v11.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cf // fmla v15.4s, v6.4s, v1.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010cb // fmla v11.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cf // fmla v15.4s, v6.4s, v1.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018cb // fmla v11.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cf // fmla v15.4s, v6.4s, v1.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018cb // fmla v11.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cf // fmla v15.4s, v6.4s, v1.s[3]
+	WORD $0x910040e7 // add x7, x7, #16
+	WORD $0xf100116b // subs x11, x11, #4
 	BGT loop
+	LSL $4, R8, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func multiplyOnly_neon(a *run)
-TEXT ·multiplyOnly_neon(SB), NOSPLIT, $0-8
+// func transposingF32_3x16_neon(a *Strided)
+TEXT ·transposingF32_3x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD run_count(R0), R1
-	WORD $0x3dc001e0 // ldr q0, [x15, #0]
-	WORD $0x3dc001e1 // ldr q1, [x15, #0]
-	WORD $0x3dc001e2 // ldr q2, [x15, #0]
-	WORD $0x3dc001e3 // ldr q3, [x15, #0]
-	WORD $0x3dc001e4 // ldr q4, [x15, #0]
-	WORD $0x3dc001e5 // ldr q5, [x15, #0]
-	WORD $0x3dc001e6 // ldr q6, [x15, #0]
-	WORD $0x3dc001e7 // ldr q7, [x15, #0]
-	WORD $0x3dc001e8 // ldr q8, [x15, #0]
-	WORD $0x3dc001e9 // ldr q9, [x15, #0]
-	WORD $0x3dc001ea // ldr q10, [x15, #0]
-	WORD $0x3dc001eb // ldr q11, [x15, #0]
-	WORD $0x3dc001ec // ldr q12, [x15, #0]
-	WORD $0x3dc001ed // ldr q13, [x15, #0]
-	WORD $0x3dc001ee // ldr q14, [x15, #0]
-	WORD $0x3dc001ef // ldr q15, [x15, #0]
-	WORD $0x3dc001f0 // ldr q16, [x15, #0]
-	WORD $0x3dc001f1 // ldr q17, [x15, #0]
-	WORD $0x3dc001f2 // ldr q18, [x15, #0]
-	WORD $0x3dc001f3 // ldr q19, [x15, #0]
-	WORD $0x3dc001f4 // ldr q20, [x15, #0]
-	WORD $0x3dc001f5 // ldr q21, [x15, #0]
-	WORD $0x3dc001f6 // ldr q22, [x15, #0]
-	WORD $0x3dc001f7 // ldr q23, [x15, #0]
-	WORD $0x3dc001f8 // ldr q24, [x15, #0]
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 loop:
-	WORD $0x4e38cf00 // fmla v0.4s, v24.4s, v24.4s
-	WORD $0x4e38cf01 // fmla v1.4s, v24.4s, v24.4s
-	WORD $0x4e38cf02 // fmla v2.4s, v24.4s, v24.4s
-	WORD $0x4e38cf03 // fmla v3.4s, v24.4s, v24.4s
-	WORD $0x4e38cf04 // fmla v4.4s, v24.4s, v24.4s
-	WORD $0x4e38cf05 // fmla v5.4s, v24.4s, v24.4s
-	WORD $0x4e38cf06 // fmla v6.4s, v24.4s, v24.4s
-	WORD $0x4e38cf07 // fmla v7.4s, v24.4s, v24.4s
-	WORD $0x4e38cf08 // fmla v8.4s, v24.4s, v24.4s
-	WORD $0x4e38cf09 // fmla v9.4s, v24.4s, v24.4s
-	WORD $0x4e38cf0a // fmla v10.4s, v24.4s, v24.4s
-	WORD $0x4e38cf0b // fmla v11.4s, v24.4s, v24.4s
-	WORD $0x4e38cf0c // fmla v12.4s, v24.4s, v24.4s
-	WORD $0x4e38cf0d // fmla v13.4s, v24.4s, v24.4s
-	WORD $0x4e38cf0e // fmla v14.4s, v24.4s, v24.4s
-	WORD $0x4e38cf0f // fmla v15.4s, v24.4s, v24.4s
-	WORD $0x4e38cf10 // fmla v16.4s, v24.4s, v24.4s
-	WORD $0x4e38cf11 // fmla v17.4s, v24.4s, v24.4s
-	WORD $0x4e38cf12 // fmla v18.4s, v24.4s, v24.4s
-	WORD $0x4e38cf13 // fmla v19.4s, v24.4s, v24.4s
-	WORD $0x4e38cf14 // fmla v20.4s, v24.4s, v24.4s
-	WORD $0x4e38cf15 // fmla v21.4s, v24.4s, v24.4s
-	WORD $0x4e38cf16 // fmla v22.4s, v24.4s, v24.4s
-	WORD $0x4e38cf17 // fmla v23.4s, v24.4s, v24.4s
-	WORD $0xf1000421 // subs x1, x1, #1
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	MOVD R7, R12
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c9 // fmla v9.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cd // fmla v13.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d1 // fmla v17.4s, v6.4s, v2.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c9 // fmla v9.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cd // fmla v13.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d1 // fmla v17.4s, v6.4s, v2.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c9 // fmla v9.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cd // fmla v13.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d1 // fmla v17.4s, v6.4s, v2.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c9 // fmla v9.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cd // fmla v13.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d1 // fmla v17.4s, v6.4s, v2.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010cb // fmla v11.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cf // fmla v15.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d3 // fmla v19.4s, v6.4s, v2.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010cb // fmla v11.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cf // fmla v15.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d3 // fmla v19.4s, v6.4s, v2.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018cb // fmla v11.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cf // fmla v15.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d3 // fmla v19.4s, v6.4s, v2.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018cb // fmla v11.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cf // fmla v15.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d3 // fmla v19.4s, v6.4s, v2.s[3]
+	WORD $0x910040e7 // add x7, x7, #16
+	WORD $0xf100116b // subs x11, x11, #4
 	BGT loop
+	LSL $4, R8, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func readOnly4_neon(a *run)
-TEXT ·readOnly4_neon(SB), NOSPLIT, $0-8
+// func transposingF32_4x16_neon(a *Strided)
+TEXT ·transposingF32_4x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
-	MOVD run_count(R0), R1
-	MOVD run_src(R0), R2
-	WORD $0x8b010043 // add x3, x2, x1
-	WORD $0x8b010064 // add x4, x3, x1
-	WORD $0x8b010085 // add x5, x4, x1
+	MOVD Strided_WStride(R0), R8
+	MOVD Strided_panels(R0), R9
+	MOVD Strided_w(R0), R10
+	MOVD Strided_out(R0), R13
+panel:
+	WORD $0x6e281d08 // eor v8.16b, v8.16b, v8.16b
+	WORD $0x6e291d29 // eor v9.16b, v9.16b, v9.16b
+	WORD $0x6e2a1d4a // eor v10.16b, v10.16b, v10.16b
+	WORD $0x6e2b1d6b // eor v11.16b, v11.16b, v11.16b
+	WORD $0x6e2c1d8c // eor v12.16b, v12.16b, v12.16b
+	WORD $0x6e2d1dad // eor v13.16b, v13.16b, v13.16b
+	WORD $0x6e2e1dce // eor v14.16b, v14.16b, v14.16b
+	WORD $0x6e2f1def // eor v15.16b, v15.16b, v15.16b
+	WORD $0x6e301e10 // eor v16.16b, v16.16b, v16.16b
+	WORD $0x6e311e31 // eor v17.16b, v17.16b, v17.16b
+	WORD $0x6e321e52 // eor v18.16b, v18.16b, v18.16b
+	WORD $0x6e331e73 // eor v19.16b, v19.16b, v19.16b
+	WORD $0x6e341e94 // eor v20.16b, v20.16b, v20.16b
+	WORD $0x6e351eb5 // eor v21.16b, v21.16b, v21.16b
+	WORD $0x6e361ed6 // eor v22.16b, v22.16b, v22.16b
+	WORD $0x6e371ef7 // eor v23.16b, v23.16b, v23.16b
+	MOVBU Strided_Continues(R0), R15
+	CBZ R15, begin
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3dc001c8 // ldr q8, [x14, #0]
+	WORD $0x3dc005c9 // ldr q9, [x14, #16]
+	WORD $0x3dc009ca // ldr q10, [x14, #32]
+	WORD $0x3dc00dcb // ldr q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001cc // ldr q12, [x14, #0]
+	WORD $0x3dc005cd // ldr q13, [x14, #16]
+	WORD $0x3dc009ce // ldr q14, [x14, #32]
+	WORD $0x3dc00dcf // ldr q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d0 // ldr q16, [x14, #0]
+	WORD $0x3dc005d1 // ldr q17, [x14, #16]
+	WORD $0x3dc009d2 // ldr q18, [x14, #32]
+	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3dc001d4 // ldr q20, [x14, #0]
+	WORD $0x3dc005d5 // ldr q21, [x14, #16]
+	WORD $0x3dc009d6 // ldr q22, [x14, #32]
+	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
+begin:
+	MOVD Strided_X(R0), R1
+	MOVD Strided_XStride(R0), R15
+	WORD $0x8b0f0022 // add x2, x1, x15
+	WORD $0x8b0f0043 // add x3, x2, x15
+	WORD $0x8b0f0064 // add x4, x3, x15
+	MOVD R10, R7
+	MOVD Strided_Steps(R0), R11
 loop:
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x3dc00441 // ldr q1, [x2, #16]
-	WORD $0x3dc00842 // ldr q2, [x2, #32]
-	WORD $0x3dc00c43 // ldr q3, [x2, #48]
-	WORD $0x91010042 // add x2, x2, #64
-	WORD $0x3dc00060 // ldr q0, [x3, #0]
-	WORD $0x3dc00461 // ldr q1, [x3, #16]
-	WORD $0x3dc00862 // ldr q2, [x3, #32]
-	WORD $0x3dc00c63 // ldr q3, [x3, #48]
-	WORD $0x91010063 // add x3, x3, #64
-	WORD $0x3dc00080 // ldr q0, [x4, #0]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x3dc00882 // ldr q2, [x4, #32]
-	WORD $0x3dc00c83 // ldr q3, [x4, #48]
-	WORD $0x91010084 // add x4, x4, #64
-	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc004a1 // ldr q1, [x5, #16]
-	WORD $0x3dc008a2 // ldr q2, [x5, #32]
-	WORD $0x3dc00ca3 // ldr q3, [x5, #48]
-	WORD $0x910100a5 // add x5, x5, #64
-	WORD $0xf1010021 // subs x1, x1, #64
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
+	WORD $0x91004084 // add x4, x4, #16
+	MOVD R7, R12
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cc // fmla v12.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d0 // fmla v16.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d4 // fmla v20.4s, v6.4s, v3.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c8 // fmla v8.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cc // fmla v12.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d0 // fmla v16.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d4 // fmla v20.4s, v6.4s, v3.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c8 // fmla v8.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cc // fmla v12.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d0 // fmla v16.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d4 // fmla v20.4s, v6.4s, v3.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c8 // fmla v8.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cc // fmla v12.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d0 // fmla v16.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d4 // fmla v20.4s, v6.4s, v3.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010c9 // fmla v9.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cd // fmla v13.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d1 // fmla v17.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d5 // fmla v21.4s, v6.4s, v3.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010c9 // fmla v9.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cd // fmla v13.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d1 // fmla v17.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d5 // fmla v21.4s, v6.4s, v3.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018c9 // fmla v9.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cd // fmla v13.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d1 // fmla v17.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d5 // fmla v21.4s, v6.4s, v3.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018c9 // fmla v9.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cd // fmla v13.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d1 // fmla v17.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d5 // fmla v21.4s, v6.4s, v3.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110ce // fmla v14.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d2 // fmla v18.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d6 // fmla v22.4s, v6.4s, v3.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110ce // fmla v14.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d2 // fmla v18.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d6 // fmla v22.4s, v6.4s, v3.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018ca // fmla v10.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118ce // fmla v14.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d2 // fmla v18.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d6 // fmla v22.4s, v6.4s, v3.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d2 // fmla v18.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d6 // fmla v22.4s, v6.4s, v3.s[3]
+	WORD $0x3dc00198 // ldr q24, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc00199 // ldr q25, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019a // ldr q26, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x3dc0019b // ldr q27, [x12, #0]
+	WORD $0x8b08018c // add x12, x12, x8
+	WORD $0x4e992b1c // trn1 v28.4s, v24.4s, v25.4s
+	WORD $0x4e996b1d // trn2 v29.4s, v24.4s, v25.4s
+	WORD $0x4e9b2b5e // trn1 v30.4s, v26.4s, v27.4s
+	WORD $0x4e9b6b5f // trn2 v31.4s, v26.4s, v27.4s
+	WORD $0x4ede3b86 // zip1 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8010cb // fmla v11.4s, v6.4s, v0.s[0]
+	WORD $0x4f8110cf // fmla v15.4s, v6.4s, v1.s[0]
+	WORD $0x4f8210d3 // fmla v19.4s, v6.4s, v2.s[0]
+	WORD $0x4f8310d7 // fmla v23.4s, v6.4s, v3.s[0]
+	WORD $0x4edf3ba6 // zip1 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa010cb // fmla v11.4s, v6.4s, v0.s[1]
+	WORD $0x4fa110cf // fmla v15.4s, v6.4s, v1.s[1]
+	WORD $0x4fa210d3 // fmla v19.4s, v6.4s, v2.s[1]
+	WORD $0x4fa310d7 // fmla v23.4s, v6.4s, v3.s[1]
+	WORD $0x4ede7b86 // zip2 v6.2d, v28.2d, v30.2d
+	WORD $0x4f8018cb // fmla v11.4s, v6.4s, v0.s[2]
+	WORD $0x4f8118cf // fmla v15.4s, v6.4s, v1.s[2]
+	WORD $0x4f8218d3 // fmla v19.4s, v6.4s, v2.s[2]
+	WORD $0x4f8318d7 // fmla v23.4s, v6.4s, v3.s[2]
+	WORD $0x4edf7ba6 // zip2 v6.2d, v29.2d, v31.2d
+	WORD $0x4fa018cb // fmla v11.4s, v6.4s, v0.s[3]
+	WORD $0x4fa118cf // fmla v15.4s, v6.4s, v1.s[3]
+	WORD $0x4fa218d3 // fmla v19.4s, v6.4s, v2.s[3]
+	WORD $0x4fa318d7 // fmla v23.4s, v6.4s, v3.s[3]
+	WORD $0x910040e7 // add x7, x7, #16
+	WORD $0xf100116b // subs x11, x11, #4
 	BGT loop
+	LSL $4, R8, R15
+	WORD $0x8b0f014a // add x10, x10, x15
+	MOVD R13, R14
+	MOVD Strided_OutStride(R0), R15
+	WORD $0x3d8001c8 // str q8, [x14, #0]
+	WORD $0x3d8005c9 // str q9, [x14, #16]
+	WORD $0x3d8009ca // str q10, [x14, #32]
+	WORD $0x3d800dcb // str q11, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001cc // str q12, [x14, #0]
+	WORD $0x3d8005cd // str q13, [x14, #16]
+	WORD $0x3d8009ce // str q14, [x14, #32]
+	WORD $0x3d800dcf // str q15, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d0 // str q16, [x14, #0]
+	WORD $0x3d8005d1 // str q17, [x14, #16]
+	WORD $0x3d8009d2 // str q18, [x14, #32]
+	WORD $0x3d800dd3 // str q19, [x14, #48]
+	WORD $0x8b0f01ce // add x14, x14, x15
+	WORD $0x3d8001d4 // str q20, [x14, #0]
+	WORD $0x3d8005d5 // str q21, [x14, #16]
+	WORD $0x3d8009d6 // str q22, [x14, #32]
+	WORD $0x3d800dd7 // str q23, [x14, #48]
+	WORD $0x910101ad // add x13, x13, #64
+	WORD $0xf1000529 // subs x9, x9, #1
+	BNE panel
 	RET
 
-// func readOnly8_neon(a *run)
-TEXT ·readOnly8_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD run_count(R0), R1
-	MOVD run_src(R0), R2
-	WORD $0x8b010043 // add x3, x2, x1
-	WORD $0x8b010064 // add x4, x3, x1
-	WORD $0x8b010085 // add x5, x4, x1
-	WORD $0x8b0100a6 // add x6, x5, x1
-	WORD $0x8b0100c7 // add x7, x6, x1
-	WORD $0x8b0100e8 // add x8, x7, x1
-	WORD $0x8b010109 // add x9, x8, x1
-loop:
-	WORD $0xf9810040 // prfm pldl1keep, [x2, #512]
-	WORD $0x3dc00040 // ldr q0, [x2, #0]
-	WORD $0x3dc00441 // ldr q1, [x2, #16]
-	WORD $0x3dc00842 // ldr q2, [x2, #32]
-	WORD $0x3dc00c43 // ldr q3, [x2, #48]
-	WORD $0x91010042 // add x2, x2, #64
-	WORD $0xf9810060 // prfm pldl1keep, [x3, #512]
-	WORD $0x3dc00060 // ldr q0, [x3, #0]
-	WORD $0x3dc00461 // ldr q1, [x3, #16]
-	WORD $0x3dc00862 // ldr q2, [x3, #32]
-	WORD $0x3dc00c63 // ldr q3, [x3, #48]
-	WORD $0x91010063 // add x3, x3, #64
-	WORD $0xf9810080 // prfm pldl1keep, [x4, #512]
-	WORD $0x3dc00080 // ldr q0, [x4, #0]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x3dc00882 // ldr q2, [x4, #32]
-	WORD $0x3dc00c83 // ldr q3, [x4, #48]
-	WORD $0x91010084 // add x4, x4, #64
-	WORD $0xf98100a0 // prfm pldl1keep, [x5, #512]
-	WORD $0x3dc000a0 // ldr q0, [x5, #0]
-	WORD $0x3dc004a1 // ldr q1, [x5, #16]
-	WORD $0x3dc008a2 // ldr q2, [x5, #32]
-	WORD $0x3dc00ca3 // ldr q3, [x5, #48]
-	WORD $0x910100a5 // add x5, x5, #64
-	WORD $0xf98100c0 // prfm pldl1keep, [x6, #512]
-	WORD $0x3dc000c0 // ldr q0, [x6, #0]
-	WORD $0x3dc004c1 // ldr q1, [x6, #16]
-	WORD $0x3dc008c2 // ldr q2, [x6, #32]
-	WORD $0x3dc00cc3 // ldr q3, [x6, #48]
-	WORD $0x910100c6 // add x6, x6, #64
-	WORD $0xf98100e0 // prfm pldl1keep, [x7, #512]
-	WORD $0x3dc000e0 // ldr q0, [x7, #0]
-	WORD $0x3dc004e1 // ldr q1, [x7, #16]
-	WORD $0x3dc008e2 // ldr q2, [x7, #32]
-	WORD $0x3dc00ce3 // ldr q3, [x7, #48]
-	WORD $0x910100e7 // add x7, x7, #64
-	WORD $0xf9810100 // prfm pldl1keep, [x8, #512]
-	WORD $0x3dc00100 // ldr q0, [x8, #0]
-	WORD $0x3dc00501 // ldr q1, [x8, #16]
-	WORD $0x3dc00902 // ldr q2, [x8, #32]
-	WORD $0x3dc00d03 // ldr q3, [x8, #48]
-	WORD $0x91010108 // add x8, x8, #64
-	WORD $0xf9810120 // prfm pldl1keep, [x9, #512]
-	WORD $0x3dc00120 // ldr q0, [x9, #0]
-	WORD $0x3dc00521 // ldr q1, [x9, #16]
-	WORD $0x3dc00922 // ldr q2, [x9, #32]
-	WORD $0x3dc00d23 // ldr q3, [x9, #48]
-	WORD $0x91010129 // add x9, x9, #64
-	WORD $0xf1010021 // subs x1, x1, #64
-	BGT loop
-	RET
-
-DATA constants<>+0(SB)/8, $0x0000000000000000
-DATA constants<>+8(SB)/8, $0x0000000000000000
-DATA constants<>+16(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+24(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+32(SB)/8, $0x461c4000461c4000
-DATA constants<>+40(SB)/8, $0x461c4000461c4000
-DATA constants<>+48(SB)/8, $0x3f0000003f000000
-DATA constants<>+56(SB)/8, $0x3f0000003f000000
-DATA constants<>+64(SB)/8, $0x42b2000042b20000
-DATA constants<>+72(SB)/8, $0x42b2000042b20000
-DATA constants<>+80(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+88(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+96(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+104(SB)/8, $0x4b40007f4b40007f
-DATA constants<>+112(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+120(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+128(SB)/8, $0xbf318000bf318000
-DATA constants<>+136(SB)/8, $0xbf318000bf318000
-DATA constants<>+144(SB)/8, $0x395e8083395e8083
-DATA constants<>+152(SB)/8, $0x395e8083395e8083
-DATA constants<>+160(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+168(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+176(SB)/8, $0x3c0888893c088889
-DATA constants<>+184(SB)/8, $0x3c0888893c088889
-DATA constants<>+192(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+200(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+208(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+216(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+224(SB)/8, $0x3f8000003f800000
-DATA constants<>+232(SB)/8, $0x3f8000003f800000
-DATA constants<>+240(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+248(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+256(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+264(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+272(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+280(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+288(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+296(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+304(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+312(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+320(SB)/8, $0x3e0279063e027906
-DATA constants<>+328(SB)/8, $0x3e0279063e027906
-DATA constants<>+336(SB)/8, $0xbd922279bd922279
-DATA constants<>+344(SB)/8, $0xbd922279bd922279
-DATA constants<>+352(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+360(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+368(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+376(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+384(SB)/8, $0xbf800000bf800000
-DATA constants<>+392(SB)/8, $0xbf800000bf800000
-DATA constants<>+400(SB)/8, $0x0000000100000001
-DATA constants<>+408(SB)/8, $0x0000000100000001
-DATA constants<>+416(SB)/8, $0x00007fff00007fff
-DATA constants<>+424(SB)/8, $0x00007fff00007fff
-DATA constants<>+432(SB)/8, $0x0040000000400000
-DATA constants<>+440(SB)/8, $0x0040000000400000
-GLOBL constants<>(SB), RODATA|NOPTR, $448
+DATA constants<>+0(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constants<>+8(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constants<>+16(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+24(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+32(SB)/8, $0x0808080808080808
+DATA constants<>+40(SB)/8, $0x0808080808080808
+DATA constants<>+48(SB)/8, $0x0101010101010101
+DATA constants<>+56(SB)/8, $0x0101010101010101
+GLOBL constants<>(SB), RODATA|NOPTR, $64

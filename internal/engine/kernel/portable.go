@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"math"
-
 	"gonum.org/v1/gonum/blas/gonum"
 
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -11,106 +9,75 @@ import (
 
 // The portable kernel is made of gonum's dot product. Its Sgemm and Saxpy will
 // not do: they skip a zero in x, which hides a NaN or Inf in W.
-const (
-	portableWidth = 8
-	portableBlock = 256 // values of k in one dot product
-)
+const portableRows, portableWidth = 6, 8
 
-var portable = &ISA{
-	Name: "portable",
-	arithmetic: &arithmetic{
-		lanes:   1,
-		streams: 1,
-		widths: []tileSet{{
-			panelWidth: portableWidth,
-			tilesF32:   portableTiles(nil),
-			tilesBF16:  portableTiles(portableMovers.widenBF16),
-			tilesF16:   portableTiles(portableMovers.widenF16),
-		}},
-		finish: finishers{
-			None:     portableFinish(func(x float64) float64 { return x }),
-			ReLU:     portableFinish(func(x float64) float64 { return max(x, 0) }),
-			GELU:     portableFinish(gated(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 })),
-			GELUTanh: portableFinish(gated(tanhGate)),
-			SiLU:     portableFinish(gated(sigmoid)),
-		},
-	},
-	movers: &portableMovers,
-}
-
-var portableMovers = movers{
-	widenBF16: portableWiden(view.WidenBF16), narrowBF16: portableNarrow(view.NarrowBF16),
-	widenF16: portableWiden(view.WidenF16), narrowF16: portableNarrow(view.NarrowF16),
-}
-
-// portableTiles returns the tiles for weights that widen converts, or for float32 if it is nil.
-func portableTiles(widen func(*run)) (tiles Tiles) {
-	for rows := 1; rows <= MaxRows; rows++ {
-		tiles[rows].One = func(t *Tile) { portableTile(t, rows, widen) }
+func portableSet() Set {
+	s := Set{strided: new(stridedTiles)}
+	for _, dtype := range []view.DType{float32Type, bfloat16Type, float16Type} {
+		g := Gemm{
+			Packing: Packing{Type: dtype, Order: RowBlocks, Width: portableWidth, Streams: 1},
+			Rows:    portableRows, RowUnit: 1, Step: 1, Tiles: make([]Routines, portableRows+1),
+		}
+		for rows := 1; rows <= portableRows; rows++ {
+			g.Tiles[rows].One = func(t *Tile) { portableTile(t, dtype, rows) }
+		}
+		for rows := 1; rows <= StridedRows; rows++ {
+			s.strided[dtype][rows] = []stridedTile{{func(a *Strided) { portableStrided(a, dtype, rows) }, StridedUnit}}
+		}
+		s.gemms = append(s.gemms, g)
 	}
-	return tiles
+	return s
 }
 
-func portableTile(t *Tile, rows int, widen func(*run)) {
+// floatsAt returns the values at p, which it widens into room unless they are float32.
+func floatsAt(p mem.Ptr, dtype view.DType, room []float32) []float32 {
+	switch dtype {
+	case view.BFloat16:
+		for i, half := range mem.Slice[uint16](p, len(room)) {
+			room[i] = view.WidenBF16(half)
+		}
+	case view.Float16:
+		for i, half := range mem.Slice[uint16](p, len(room)) {
+			room[i] = view.WidenF16(half)
+		}
+	default:
+		return mem.Slice[float32](p, len(room))
+	}
+	return room
+}
+
+func portableTile(t *Tile, dtype view.DType, rows int) {
 	out := func(row int) []float32 { return mem.Slice[float32](t.Out.Add(row*t.OutStride), portableWidth) }
 	for row := range rows {
 		copy(out(row), mem.Slice[float32](t.Start.Add(row*t.StartStride), portableWidth))
 	}
-	for k := 0; k < t.Steps; k += portableBlock {
-		depth := min(portableBlock, t.Steps-k)
+	for k := 0; k < t.Steps; k += RowBlock {
+		depth := min(RowBlock, t.Steps-k)
 		for col := range portableWidth {
-			weights, first := t.floats[:depth], k*portableWidth+col*depth
-			if widen == nil {
-				weights = mem.Slice[float32](t.W.Add(4*first), depth)
-			} else {
-				t.widening = run{src: t.W.Add(2 * first), dst: mem.Start(weights), count: depth}
-				widen(&t.widening)
-			}
+			weights := floatsAt(t.W.Add(dtype.Size()*(k*portableWidth+col*depth)), dtype, mem.Slice[float32](t.Decoded, depth))
 			for row := range rows {
-				x := mem.Slice[float32](t.X.Add(row*t.XStride+4*k), depth)
-				out(row)[col] += gonum.Implementation{}.Sdot(depth, x, 1, weights, 1)
+				// Sdot's order follows the alignment of its first operand, and only the weights' is the same in every call.
+				out(row)[col] += gonum.Implementation{}.Sdot(depth, weights, 1, mem.Slice[float32](t.X.Add(row*t.XStride+4*k), depth), 1)
 			}
 		}
 	}
 }
 
-func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }
-
-func tanhGate(x float64) float64 { return sigmoid(2 * math.Sqrt(2/math.Pi) * (x + 0.044715*x*x*x)) }
-
-// gated returns x·gate(x), with the limit 0 at −∞.
-func gated(gate func(float64) float64) func(float64) float64 {
-	return func(x float64) float64 { return max(x, -math.MaxFloat32) * gate(x) }
-}
-
-func portableFinish(activation func(float64) float64) func(*Finish) {
-	return func(f *Finish) {
-		for row := range f.Rows {
-			y := mem.Slice[float32](f.Y.Add(row*f.YStride), f.Cols)
-			for col, sum := range mem.Slice[float32](f.Sums.Add(row*f.SumsStride), f.Cols) {
-				if f.Accumulate {
-					sum += y[col]
+func portableStrided(a *Strided, dtype view.DType, rows int) {
+	var room [StridedUnit]float32
+	for col := 0; col < a.panels*StridedUnit; col += StridedUnit {
+		out := func(row int) []float32 { return mem.Slice[float32](a.out.Add(row*a.OutStride+4*col), StridedUnit) }
+		for row := 0; row < rows && !a.Continues; row++ {
+			clear(out(row))
+		}
+		for k := range a.Steps {
+			weights := floatsAt(a.w.Add(k*a.WStride+col*dtype.Size()), dtype, room[:])
+			for row := range rows {
+				x, sums := *mem.At[float32](a.X.Add(row*a.XStride + 4*k)), out(row)
+				for j, weight := range weights {
+					sums[j] += x * weight
 				}
-				y[col] = float32(activation(float64(sum)))
 			}
-		}
-	}
-}
-
-func portableWiden(widen func(uint16) float32) func(*run) {
-	return func(r *run) {
-		dst := mem.Slice[float32](r.dst, r.count)
-		for i, half := range mem.Slice[uint16](r.src, r.count) {
-			dst[i] = widen(half)
-		}
-	}
-}
-
-func portableNarrow(narrow func(float32) uint16) func(*run) {
-	return func(r *run) {
-		dst := mem.Slice[uint16](r.dst, r.count)
-		for i, value := range mem.Slice[float32](r.src, r.count) {
-			dst[i] = narrow(value)
 		}
 	}
 }

@@ -25,6 +25,9 @@ func (p Ptr) Addr() uintptr { return uintptr(p.p) }
 // Raw returns the address for a C call.
 func (p Ptr) Raw() unsafe.Pointer { return p.p }
 
+// Of returns the address of a variable.
+func Of[T Number](v *T) Ptr { return Ptr{unsafe.Pointer(v)} }
+
 // At returns the element at p.
 func At[T Number](p Ptr) *T { return (*T)(p.p) }
 
@@ -33,6 +36,13 @@ func Slice[T Number](p Ptr, n int) []T { return unsafe.Slice((*T)(p.p), n) }
 
 // CacheLine is the alignment at which no vector load spans two cache lines.
 const CacheLine = 64
+
+// Addresses that are a multiple of these apart share their sets: in the L1
+// cache, and in most L2 caches and first-level TLBs.
+const (
+	L1WayBytes = 4 << 10
+	L2WayBytes = 64 << 10
+)
 
 // Aligned returns n zero bytes of Go memory that start on a cache line.
 func Aligned(n int) []byte {

@@ -17,24 +17,8 @@ import (
 	"github.com/packmul/packmul/tensor"
 )
 
-func forEachAssemblyKernel(t *testing.T, test func(*testing.T, subject)) {
-	ran := false
-	for _, s := range subjects(t) {
-		if s.sameBits() {
-			ran = true
-			t.Run(s.name, func(t *testing.T) {
-				t.Setenv("PACKMUL_ISA", s.isa)
-				test(t, s)
-			})
-		}
-	}
-	if !ran {
-		t.Skip("only the assembly kernels promise the same bits, and none is under test")
-	}
-}
-
 func TestRowDependsOnNeitherBatchNorThreads(t *testing.T) {
-	forEachAssemblyKernel(t, func(t *testing.T, s subject) {
+	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
 		r := seeded(3)
 		rows, n, k := scaled(300, 20), scaled(330, 70), scaled(4500, 2100)
 		x := matrix(tensor.Float32, rows, k, r.uniform)
@@ -58,7 +42,7 @@ func TestRowDependsOnNeitherBatchNorThreads(t *testing.T) {
 func TestSameBitsOnEveryInstructionSet(t *testing.T) {
 	golden, err := os.ReadFile(filepath.Join(testkit.Root(t), "testdata", "same-bits.sha256"))
 	require.NoError(t, err)
-	forEachAssemblyKernel(t, func(t *testing.T, s subject) {
+	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
 		s.isa, s.bf16Math = strings.TrimSuffix(s.isa, "bf16"), false
 		r, hash := seeded(4), sha256.New()
 		for _, dtype := range dtypes {
@@ -77,7 +61,7 @@ func TestSameBitsOnEveryInstructionSet(t *testing.T) {
 
 // The products of 16-bit weights and such an x are exact in float32, so plain sums are the fused chain.
 func TestOutputIsOneChainFromTheBias(t *testing.T) {
-	forEachAssemblyKernel(t, func(t *testing.T, s subject) {
+	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
 		s.isa, s.bf16Math = strings.TrimSuffix(s.isa, "bf16"), false
 		const m, n, k = 7, 21, 2500
 		r := seeded(5)

@@ -127,40 +127,33 @@ func TestForwardInsideForAndAsync(t *testing.T) {
 		for _, opts := range []pool.Options{{Threads: 3}, {Threads: 3, Pin: true}} {
 			p := testkit.Pool(t, opts)
 			layer := s.newLayer(t, w, nil, linear.Options{Pool: p})
-			forward := func() {
+			insideForAndAsync(t, p, func() {
 				y := tensor.New(tensor.Float32, 20, 200)
 				assert.NoError(t, layer.Forward(y, x))
 				assert.Equal(t, -1, proof.wrongRow(y, x, false))
-			}
-			queue := p.NewQueue()
-			require.NoError(t, queue.Async(t.Context(), func() error {
-				forward()
-				return p.For(6, func(_, _ int) { forward() })
-			}))
-			require.NoError(t, p.For(6, func(_, _ int) { forward() }))
-			require.NoError(t, queue.Synchronize(t.Context()))
+			})
 		}
 	})
 }
 
+func insideForAndAsync(t *testing.T, p *pool.Pool, call func()) {
+	queue := p.NewQueue()
+	require.NoError(t, queue.Async(t.Context(), func() error {
+		call()
+		return p.For(6, func(_, _ int) { call() })
+	}))
+	require.NoError(t, p.For(6, func(_, _ int) { call() }))
+	require.NoError(t, queue.Synchronize(t.Context()))
+}
+
 func TestWarmCallAllocatesNothing(t *testing.T) {
-	if testkit.Race {
-		t.Skip("the race detector makes sync.Pool drop what it holds")
-	}
 	forEachSubject(t, func(t *testing.T, s subject) {
 		for _, dtype := range dtypes {
 			for _, m := range []int{1, 20} {
 				layer := s.newLayer(t, tensor.New(dtype, 100, 301), make([]float32, 100), linear.Options{Activation: linear.GELU})
 				x, y := tensor.New(dtype, m, 301), tensor.New(dtype, m, 100)
 				for _, p := range []*pool.Pool{nil, testkit.Pool(t, pool.Options{Pin: true})} {
-					var err error
-					// The count is the whole process's, and a worker may only now be starting, or taking its first scratch.
-					allocations := 1.0
-					for attempt := 0; attempt < 3 && allocations > 0; attempt++ {
-						allocations = testing.AllocsPerRun(20, func() { err = layer.ForwardWith(y, x, linear.Call{Pool: p}) })
-					}
-					require.NoError(t, err)
-					require.Zero(t, allocations, "M=%d %v", m, dtype)
+					testkit.RequireNoAllocation(t, func() error { return layer.ForwardWith(y, x, linear.Call{Pool: p}) })
 				}
 			}
 		}
@@ -168,7 +161,7 @@ func TestWarmCallAllocatesNothing(t *testing.T) {
 }
 
 func TestPackedSize(t *testing.T) {
-	forEachSubject(t, func(t *testing.T, s subject) {
+	forSubjectsThat(t, subject.isPlain, func(t *testing.T, s subject) {
 		for _, dtype := range dtypes {
 			for _, shape := range [][2]int{{1, 1}, {64, 64}, {10, 500}, {1023, 491}} {
 				info := s.newLayer(t, tensor.New(dtype, shape[0], shape[1]), nil, linear.Options{}).Info()
@@ -189,7 +182,7 @@ func TestDroppedLayersAreFreed(t *testing.T) {
 	if testing.Short() {
 		t.Skip("packing this much is too slow for -short")
 	}
-	forEachSubject(t, func(t *testing.T, s subject) {
+	forSubjectsThat(t, subject.isPlain, func(t *testing.T, s subject) {
 		const layers, bytes = 24, 16 << 20
 		w := matrix(tensor.Float32, 2048, 2048, constant(1))
 		debug.FreeOSMemory()

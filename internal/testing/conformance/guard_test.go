@@ -96,3 +96,19 @@ func TestOffsetsPast32Bits(t *testing.T) {
 		s.check(t, s.newLayer(t, p.w, nil, linear.Options{}), far(128), p)
 	})
 }
+
+func TestMulTouchesNoByteOutsideTheViews(t *testing.T) {
+	forSubjectsThat(t, subject.isInstructionSet, func(t *testing.T, s subject) {
+		for seed := range scaled(400, 80) {
+			r, atEnd := seeded(seed), seed%4 != 0
+			m, n, k := 1+r.IntN(pick(r, 4, 20)), 1+r.IntN(pick(r, 20, 300)), 1+r.IntN(pick(r, 10, 100))
+			either := func(rows, cols int) tensor.Matrix {
+				if dtype := pick(r, tensor.Float32, pick(r, dtypes...)); r.IntN(2) == 0 {
+					return guarded(t, atEnd, dtype, cols, rows, r.integer).T()
+				}
+				return guarded(t, atEnd, pick(r, dtypes...), rows, cols, r.integer)
+			}
+			s.checkMul(t, either(m, n), problem{w: either(n, k), x: either(m, k), exact: true})
+		}
+	})
+}

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
@@ -28,8 +28,8 @@ func TestMoreThan2To31Elements(t *testing.T) {
 		t.Skip("this takes 5 GB of memory, and too little is available")
 	}
 	const side = 46400 // squared, just over 2³¹
-	forEachSubject(t, func(t *testing.T, s subject) {
-		if s.isa != kernel.Native().Name && s.backend == linear.Fallback {
+	forSubjectsThat(t, subject.isPlain, func(t *testing.T, s subject) {
+		if s.isa != isa.Native().String() && s.backend == linear.Fallback {
 			t.Skip("all kernels share the driver, which does the addressing, so only the fastest runs this")
 		}
 		defer debug.FreeOSMemory()

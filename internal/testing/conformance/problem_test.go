@@ -67,6 +67,9 @@ func floats(m tensor.Matrix) []float32 { return tensor.Data[float32](m.Convert(t
 func bitsOf(m tensor.Matrix) []uint32 {
 	var bits []uint32
 	for _, v := range floats(m) {
+		if math.IsNaN(float64(v)) { // which NaN is not promised
+			v = nan
+		}
 		bits = append(bits, math.Float32bits(v))
 	}
 	return bits
@@ -108,8 +111,19 @@ func activate(a linear.Activation, x float64) float64 {
 func (s subject) check(t *testing.T, layer *linear.Layer, y tensor.Matrix, p problem) {
 	t.Helper()
 	before := floats(y)
+	plain := y.Convert(y.DType())
 	require.NoError(t, layer.ForwardWith(y, p.x, p.call), "%v", p)
+	if s.compact {
+		twin := s.newLayer(t, p.w, p.bias, linear.Options{Activation: p.activation, PlainPacking: true})
+		require.NoError(t, twin.ForwardWith(plain, p.x, p.call))
+		require.Equal(t, bitsOf(plain), bitsOf(y), "compact and plain differ: %v", p)
+	}
+	s.compare(t, y, before, p)
+}
 
+// compare holds y, which had the given values before the call, to the bound.
+func (s subject) compare(t *testing.T, y tensor.Matrix, before []float32, p problem) {
+	t.Helper()
 	w, x, got := floats(p.w), floats(p.x), floats(y)
 	if s.bf16Math {
 		w, x = floats(p.w.Convert(tensor.BFloat16)), floats(p.x.Convert(tensor.BFloat16))

@@ -3,6 +3,7 @@ package conformance
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,7 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/acl"
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
@@ -21,6 +25,7 @@ type subject struct {
 	backend  linear.Backend
 	isa      string
 	bf16Math bool
+	compact  bool // whenever the values allow it, however small the layer
 }
 
 // sameBits reports whether the subject promises rows that depend on neither M nor threads.
@@ -29,19 +34,25 @@ func (s subject) sameBits() bool { return s.backend == linear.Fallback && s.isa 
 // subjects lists what this CPU and build can run. PACKMUL_ISA and PACKMUL_BACKEND narrow the list.
 func subjects(t *testing.T) []subject {
 	var list []subject
-	onlyISA, onlyBackend := os.Getenv(kernel.Variable), os.Getenv("PACKMUL_BACKEND")
-	for _, isa := range kernel.Available() {
-		if onlyBackend != "onednn" && (onlyISA == "" || onlyISA == isa.Name) {
-			list = append(list, subject{isa.Name, linear.Fallback, isa.Name, strings.HasSuffix(isa.Name, "bf16")})
+	onlyISA, onlyBackend := os.Getenv(isa.Variable), os.Getenv("PACKMUL_BACKEND")
+	for _, level := range isa.Available() {
+		if onlyBackend == "onednn" || onlyISA != "" && onlyISA != level.String() {
+			continue
+		}
+		s := subject{name: level.String(), backend: linear.Fallback, isa: level.String(), bf16Math: level != level.Exact()}
+		list = append(list, s)
+		if kernel.Choose(level, view.BFloat16, 1, true) != nil {
+			s.name, s.compact = s.name+"-compact", true
+			list = append(list, s)
 		}
 	}
 	probe, err := linear.New(tensor.New(tensor.Float32, 8, 8), nil, &linear.Options{Backend: linear.OneDNN})
 	if !errors.Is(err, linear.ErrUnsupported) && onlyBackend != "fallback" {
 		require.NoError(t, err)
 		require.NoError(t, probe.Close())
-		list = append(list, subject{"onednn", linear.OneDNN, "", false})
-		if strings.HasSuffix(kernel.Native().Name, "bf16") {
-			list = append(list, subject{"onednn-bf16", linear.OneDNN, "", true})
+		list = append(list, subject{name: "onednn", backend: linear.OneDNN})
+		if strings.HasSuffix(isa.Native().String(), "bf16") {
+			list = append(list, subject{name: "onednn-bf16", backend: linear.OneDNN, bf16Math: true})
 		}
 	}
 	require.NotEmpty(t, list, "oneDNN: %v", err)
@@ -49,12 +60,32 @@ func subjects(t *testing.T) []subject {
 }
 
 func forEachSubject(t *testing.T, test func(*testing.T, subject)) {
-	for _, s := range subjects(t) {
+	forSubjectsThat(t, func(subject) bool { return true }, test)
+}
+
+func forSubjectsThat(t *testing.T, fits func(subject) bool, test func(*testing.T, subject)) {
+	list := slices.DeleteFunc(subjects(t), func(s subject) bool { return !fits(s) })
+	if len(list) == 0 {
+		t.Skip("this concerns none of the kernels that are under test")
+	}
+	for _, s := range list {
 		t.Run(s.name, func(t *testing.T) {
-			t.Setenv(kernel.Variable, s.isa)
+			t.Setenv(isa.Variable, s.isa)
+			if s.compact {
+				defer func(before backend.Packing) { backend.DefaultPacking = before }(backend.DefaultPacking)
+				backend.DefaultPacking = backend.CompactIfItCan
+			}
 			test(t, s)
 		})
 	}
+}
+
+// isPlain reports whether the subject packs as users' layers do.
+func (s subject) isPlain() bool { return !s.compact }
+
+// isInstructionSet reports whether the subject is one of those that matmul and nn have.
+func (s subject) isInstructionSet() bool {
+	return s.backend == linear.Fallback && !s.compact && !s.bf16Math
 }
 
 // newLayer makes a layer, and checks that the subject is what runs it.
@@ -69,6 +100,9 @@ func (s subject) newLayer(t *testing.T, weight tensor.Matrix, bias []float32, op
 	require.Equal(t, s.backend, info.Backend)
 	if s.backend == linear.Fallback {
 		require.Equal(t, s.isa, info.Kernel)
+		if s.compact && !opts.PlainPacking && weight.DType() == tensor.BFloat16 && weight.Rows()*weight.Cols() > 0 {
+			require.True(t, info.Compact, info.Reason)
+		}
 	} else if acl.Supported() && weight.Rows()*weight.Cols() > 0 {
 		require.Contains(t, info.Kernel, "acl")
 		require.Equal(t, s.bf16Math && cpuid.CPU.Has(cpuid.BF16), strings.Contains(info.Reason, "bfloat16 x"), info.Reason)

@@ -115,3 +115,19 @@ func InChild(t *testing.T, variables ...string) bool {
 	require.Contains(t, string(output), "--- PASS: "+t.Name())
 	return false
 }
+
+// RequireNoAllocation checks that a warm call succeeds, and allocates nothing.
+func RequireNoAllocation(t *testing.T, call func() error) {
+	t.Helper()
+	if Race {
+		t.Skip("the race detector makes sync.Pool drop what it holds")
+	}
+	// The count is the whole process's, and a worker may only now be starting, or taking its first scratch.
+	var err error
+	allocations := 1.0
+	for attempt := 0; attempt < 3 && allocations > 0; attempt++ {
+		allocations = testing.AllocsPerRun(20, func() { err = call() })
+	}
+	require.NoError(t, err)
+	require.Zero(t, allocations)
+}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/linear"
@@ -124,12 +124,12 @@ type repacking struct {
 }
 
 func loadRepacking(w tensor.Matrix, opts linear.Options) (engine, error) {
-	isa, err := kernel.Selected()
+	level, err := isa.Selected()
 	if err != nil {
 		return nil, err
 	}
 	r := &repacking{opts: opts, sources: rotated(w, w.DType())}
-	r.spec = backend.Spec{Weight: view.Matrix(w), BF16Math: opts.BF16Math, ISA: isa, Crew: crew.Of(opts.Pool)}
+	r.spec = backend.Spec{Weight: backend.WeightsOf(view.Matrix(w)), BF16Math: opts.BF16Math, Packing: backend.Plain, ISA: level, Crew: crew.Of(opts.Pool)}
 	r.layer, err = fallback.New(r.spec)
 	return r, err
 }
@@ -140,7 +140,7 @@ func (r *repacking) time(calls int) (time.Duration, error) {
 	overwriter, _ := r.layer.(backend.Overwriter)
 	r.spec.Crew = crew.Of(PoolFor(r.opts, r.x.Rows()))
 	return r.repeat(calls, len(r.sources), func(i int) error {
-		r.spec.Weight = view.Matrix(r.sources[i])
+		r.spec.Weight = backend.WeightsOf(view.Matrix(r.sources[i]))
 		if err := overwriter.Overwrite(r.spec); err != nil {
 			return err
 		}

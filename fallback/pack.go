@@ -1,0 +1,70 @@
+package fallback
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// packTaskBytes, about 300 µs, keeps threads far enough apart that they seldom fault on the same huge page.
+const packTaskBytes = 2 << 20
+
+var windows = sync.Pool{New: func() any { return new(backend.Window) }}
+
+func takeWindow() *backend.Window {
+	win, _ := windows.Get().(*backend.Window)
+	return win
+}
+
+func putWindow(win *backend.Window) {
+	win.Release()
+	windows.Put(win)
+}
+
+// eachWindow passes all the weights to visit, in parallel, so many rows at a time. It stops at the first error.
+func eachWindow(spec *backend.Spec, height int, visit func(win *backend.Window, worker, first int, rows view.Matrix) error) error {
+	w := &spec.Weight
+	run, tasks := spec.Crew.Compute, 0
+	if !w.InMemory() {
+		run = spec.Crew.For
+	}
+	taskRows := height * engine.CeilDiv(packTaskBytes, max(1, height*w.Cols*w.Type.Size()))
+	if w.Cols > 0 { // with nothing to pack, a closed pool is an error all the same
+		tasks = engine.CeilDiv(w.Rows, taskRows)
+	}
+	var failure atomic.Pointer[error]
+	err := run(tasks, func(task, worker int) {
+		win := takeWindow()
+		defer putWindow(win)
+		for first := task * taskRows; first < min((task+1)*taskRows, w.Rows) && failure.Load() == nil; first += height {
+			rows, err := win.View(w, first, min(first+height, w.Rows))
+			if err == nil {
+				err = visit(win, worker, first, rows)
+			}
+			if err != nil {
+				failure.CompareAndSwap(nil, &err)
+			}
+		}
+	})
+	if failed := failure.Load(); failed != nil {
+		return *failed
+	}
+	return err
+}
+
+func (l *layer) Overwrite(spec backend.Spec) error {
+	// Rows that are read must stay in the L2 cache until they are packed.
+	height := l.stored.Width
+	if parts := spec.Weight.Parts; len(parts) == 1 && spec.Weight.InMemory() {
+		height *= engine.CeilDiv(engine.SpreadOutputs, height)
+	}
+	return eachWindow(&spec, height, func(_ *backend.Window, worker, first int, rows view.Matrix) error {
+		s := engine.TakeScratch(worker)
+		defer s.Release()
+		l.stored.Pack(s, first, rows)
+		return nil
+	})
+}

@@ -1,0 +1,214 @@
+package engine
+
+import (
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+)
+
+// zeros starts the sums of the widest tile.
+var zeros [256]float32
+
+// A task computes one block of y on one thread. Its loops, from the outside in, with BLIS's names:
+//
+//	span     NC  some panels, whose sums wait in scratch between stretches
+//	stretch  KC  some values of k
+//	group        a few panels, whose weights for that stretch stay in the L2 cache
+//	tile     MR  a few rows of x, which stay in the L1 cache
+//	panel    NR  one call of the kernel
+type task struct {
+	product *Product
+	w       *Operand
+	scratch *Scratch
+	loops   loops
+	block   block
+	input   rowsAt // all of x as the kernel reads it; if there is none, the task packs its own
+
+	tiles        []tile
+	span0, span1 int // panels
+	k0, k1       int
+	x            rowsAt // the block's rows from k0 on
+	sums         rowsAt
+	widened      rowsAt // one for each panel of a group
+}
+
+// run is the serial routine.
+func (t *task) run() {
+	t.prepare()
+	for t.span0 = t.block.panel0; t.span0 < t.block.panel1; t.span0 = t.span1 {
+		t.span1 = min(t.span0+t.loops.span, t.block.panel1)
+		for t.k0 = 0; ; t.k0 = t.k1 {
+			t.k1 = min(t.k0+t.loops.stretch, t.w.In)
+			t.findX()
+			for first := t.span0; first < t.span1; first += t.loops.group {
+				t.runGroup(first, min(first+t.loops.group, t.span1))
+			}
+			if t.k1 == t.w.In {
+				break
+			}
+		}
+	}
+}
+
+func (t *task) prepare() {
+	s, w, panels := t.scratch, t.w, t.block.panel1-t.block.panel0
+	s.tiles = w.cutTiles(s.tiles[:0], t.block.rows)
+	t.tiles = s.tiles
+	s.tile.Escapes, s.tile.SideStride = mem.Start(w.Escapes), w.SideStride
+
+	// A spare cache line keeps the rows of sums out of each other's cache sets.
+	panelSums := 4 * w.Width
+	t.sums.stride = min(t.loops.span, panels)*panelSums + mem.CacheLine
+	t.sums.first = s.sums.Room(t.block.rows * t.sums.stride)
+	if w.widens(t.block.rows) {
+		t.widened.stride = min(t.loops.stretch, w.In) * panelSums
+		t.widened.first = s.widened.Room(min(t.loops.group, panels) * t.widened.stride)
+	}
+}
+
+// findX sets t.x for the stretch.
+func (t *task) findX() {
+	g, b := t.w.gemm, t.block
+	switch {
+	case t.k0 == t.k1:
+		t.x = rowsAt{}
+	case t.input != rowsAt{}:
+		t.x = rowsAt{t.input.at(CeilDiv(b.row0, g.RowUnit), inputBytes(g, t.k0)), t.input.stride}
+	default:
+		t.x = inputIn(&t.scratch.x, g, b.rows, t.k1-t.k0)
+		t.scratch.packInput(t.w, t.x, t.product.X.Slice(b.row0, b.row0+b.rows, t.k0, t.k1))
+	}
+	t.scratch.tile.Steps = CeilDiv(t.k1-t.k0, g.Step)
+}
+
+// A group is the panels [first, end), for one stretch.
+type group struct {
+	first, end int
+	fullEnd    int // the panels before it have the full width
+	directEnd  int // the sums of those before it go straight to y
+
+	weights            rowsAt // a row for each panel, from first on
+	offset, edgeOffset int    // of the stretch, in a full panel and in the last
+	length             int    // of the stretch, in each stream
+	ahead              int    // how far on the weights to prefetch lie
+}
+
+// runGroup passes every tile over the panels [first, end).
+func (t *task) runGroup(first, end int) {
+	w, last := t.w, t.k1 == t.w.In
+	g := group{first: first, end: end, fullEnd: min(end, w.fullPanels), directEnd: first, length: w.Offset(t.k1 - t.k0)}
+	if last && t.product.storesSums() {
+		g.directEnd = max(first, min(end, w.Out/w.Width))
+	}
+	if w.Unpacked.Empty() {
+		g.weights, g.ahead = rowsAt{w.Data.Add(first * w.PanelStride), w.PanelStride}, t.distanceAhead(first, end)
+		g.offset, g.edgeOffset = w.Offset(t.k0), w.edge.Offset(t.k0)
+		t.scratch.tile.StreamStride = w.StreamStride
+	} else {
+		t.packGroup(&g)
+	}
+	t.scratch.tile.PanelStride = g.weights.stride
+	for i := range t.tiles {
+		t.runTile(&t.tiles[i], &g)
+		if last && g.directEnd < end {
+			t.finish(&t.tiles[i], g.directEnd, end)
+		}
+	}
+}
+
+// packGroup packs the group's weights into scratch, where they stay in cache.
+func (t *task) packGroup(g *group) {
+	w := t.w
+	weights := w.Unpacked.Slice(g.first*w.Width, min(g.end*w.Width, w.Out), t.k0, t.k1)
+	edge := w.gemm
+	if g.end == w.panels {
+		edge = w.edge
+	}
+	packed := Operand{level: w.level}
+	packed.layOut(w.gemm, edge, weights.Rows(), weights.Cols())
+	packed.Data = t.scratch.weights.Room(packed.Bytes())
+	packed.Pack(t.scratch, 0, weights)
+	g.weights, t.scratch.tile.StreamStride = rowsAt{packed.Data, packed.PanelStride}, packed.StreamStride
+}
+
+func (t *task) runTile(tile *tile, g *group) {
+	args, width, y := &t.scratch.tile, t.w.Width, &t.product.Y
+	ahead := g.ahead + tile.share.offset(g.length)
+	args.X, args.XStride, args.AheadStep = t.x.at(tile.unit, 0), tile.pitch*t.x.stride, tile.share.step
+	for panel := g.first; panel < g.end; {
+		routine, next, offset := tile.one, panel+1, g.offset
+		if g.canSpan(panel, tile.spanning.Panels) {
+			routine, next = tile.spanning.Routine, panel+tile.spanning.Panels
+		} else if panel == g.fullEnd {
+			routine, offset = tile.edge, g.edgeOffset
+		}
+		args.W, args.Widened = g.weights.at(panel-g.first, offset), t.widened.at(panel-g.first, 0)
+		args.Ahead = args.W.Addr() + uintptr(ahead)
+		if t.w.IsCompact() {
+			args.Table = t.w.Side.Add(panel * t.w.SideStride)
+			args.Directory = args.Table.Add(kernel.TableBytes + t.k0/compactTurnDepth*4)
+		}
+		args.Out, args.OutStride = t.sums.at(tile.row, 4*(panel-t.span0)*width), tile.pitch*t.sums.stride
+		args.Start, args.StartStride = args.Out, args.OutStride
+		if t.k0 == 0 {
+			args.Start, args.StartStride = t.biasAt(panel*width), 0
+		}
+		if panel < g.directEnd {
+			args.Out, args.OutStride = y.Ptr(t.block.row0+tile.row, panel*width), tile.pitch*y.RowBytes()
+		}
+		preemptibly(routine, args)
+		t.scratch.Courtesy.Spend(args.Steps * (tile.rows + weightRows) * (next - panel) * width)
+		panel = next
+	}
+}
+
+// canSpan reports whether one call can take so many panels: they are all full, and all go to the same place.
+func (g *group) canSpan(first, panels int) bool {
+	end := first + panels
+	straddles := first < g.directEnd && g.directEnd < end
+	return panels > 0 && end <= g.fullEnd && !straddles
+}
+
+// distanceAhead returns how far beyond the group [first, end) the weights to prefetch lie.
+func (t *task) distanceAhead(first, end int) int {
+	if len(t.tiles) == 1 {
+		return streamAhead
+	}
+	panel, k := t.groupAfter(end)
+	return (panel-first)*t.w.PanelStride + t.w.Offset(k-t.k0)
+}
+
+// groupAfter returns where the weights start that are read after the group that ends at a panel.
+func (t *task) groupAfter(end int) (panel, k int) {
+	switch {
+	case end < t.span1:
+		return end, t.k0
+	case t.k1 < t.w.In:
+		return t.span0, t.k1
+	case end < t.w.panels: // the next span, or the worker's next task, which is usually the one beside this
+		return end, 0
+	}
+	return 0, 0 // or the one below
+}
+
+func (t *task) biasAt(col int) mem.Ptr {
+	if t.product.Bias == nil {
+		return mem.Start(zeros[:])
+	}
+	return mem.Start(t.product.Bias[col:])
+}
+
+// finish is the last step for a tile's sums, while they are still in the L1 cache.
+func (t *task) finish(tile *tile, panel0, panel1 int) {
+	width, row0 := t.w.Width, t.block.row0+tile.row
+	y := t.product.Y.Slice(row0, row0+(tile.rows-1)*tile.pitch+1, panel0*width, min(panel1*width, t.w.Out))
+	if tile.pitch > 1 {
+		y = y.EveryNthRow(tile.pitch)
+	}
+	t.product.finish(t.scratch, t.w.level, &y, rowsAt{t.sums.at(tile.row, 4*(panel0-t.span0)*width), tile.pitch * t.sums.stride})
+}
+
+// preemptibly calls a kernel. Assembly cannot be preempted, and nor can a loop
+// of calls to it: this function's prologue is where the scheduler gets in.
+//
+//go:noinline
+func preemptibly(routine func(*kernel.Tile), args *kernel.Tile) { routine(args) }

@@ -1,0 +1,69 @@
+package engine
+
+import (
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// rowsAt is rows, or units of interleaved rows, that are so many bytes apart.
+type rowsAt struct {
+	first  mem.Ptr
+	stride int
+}
+
+func (r rowsAt) at(row, bytes int) mem.Ptr { return r.first.Add(row*r.stride + bytes) }
+
+// canRead reports whether a kernel's tiles can read x where it lies.
+func canRead(g *kernel.Gemm, x *view.Matrix) bool {
+	return g.RowUnit == 1 && x.HasDenseRows(g.Input()) && x.Cols()&(g.Step-1) == 0
+}
+
+// inputBytes returns the size of so many values of k, in a unit of packed rows.
+func inputBytes(g *kernel.Gemm, depth int) int { return depth * g.RowUnit * g.Input().Size() }
+
+// inputDepth rounds up to what interleaving takes at a time, which is whole steps too.
+func inputDepth(depth int) int { return roundUp(depth, rows.StripUnitBytes/2) }
+
+// inputStride has a spare cache line, which keeps the rows out of each other's cache sets.
+func inputStride(g *kernel.Gemm, depth int) int {
+	return roundUp(inputBytes(g, inputDepth(depth)), mem.CacheLine) + mem.CacheLine
+}
+
+// inputIn returns room for x as the kernel reads it.
+func inputIn(buffer *mem.Buffer, g *kernel.Gemm, height, depth int) rowsAt {
+	stride := inputStride(g, depth)
+	return rowsAt{buffer.Room(CeilDiv(height, g.RowUnit) * stride), stride}
+}
+
+// packInput converts x for a kernel, and completes its last step with zeros.
+func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix) {
+	if o.gemm.RowUnit == 1 {
+		s.convertInput(o, dst, x)
+		return
+	}
+	const piece, pieceBytes = 1024, 2 * 1024
+	pair, a := rowsAt{mem.Start(s.strip[:]), pieceBytes}, &s.Rows.Spread
+	for row := 0; row < x.Rows(); row += 2 {
+		for k := 0; k < x.Cols(); k += piece {
+			part := x.Slice(row, min(row+2, x.Rows()), k, min(k+piece, x.Cols()))
+			s.convertInput(o, pair, part)
+			// A last row is its own partner.
+			*a = rows.Spread{Src: pair.first, Second: (part.Rows() - 1) * pieceBytes, Pieces: 1, Bytes: 2 * inputDepth(part.Cols())}
+			a.Dst = dst.at(row/2, inputBytes(o.gemm, k))
+			rows.Call(rows.For(o.level).InterleaveQuads, a)
+		}
+	}
+}
+
+func (s *Scratch) convertInput(o *Operand, dst rowsAt, x view.Matrix) {
+	dtype := o.gemm.Input()
+	padded := view.Dense(dtype, x.Rows(), roundUp(x.Cols(), o.gemm.Step), dst.stride/dtype.Size(), dst.first)
+	rows.For(o.level).Copy(&s.Rows, padded.Slice(0, x.Rows(), 0, x.Cols()), x)
+	for col := x.Cols(); col < padded.Cols(); col++ {
+		for row := range x.Rows() {
+			padded.Set(row, col, 0)
+		}
+	}
+}

@@ -1,0 +1,79 @@
+package engine
+
+import (
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// Operand is weights: a layout, and the memory that it describes. Its owner keeps that memory alive.
+type Operand struct {
+	Layout
+	Data    mem.Ptr
+	Side    mem.Ptr  // a compact layout's tables and directories
+	Escapes []uint32 // and its high bytes that no table holds
+
+	// Unpacked, unless it is empty, stands in for Data: each task packs what it needs of it.
+	Unpacked view.Matrix
+
+	level      isa.Level
+	gemm, edge *kernel.Gemm
+	panels     int
+	fullPanels int // those that gemm reads
+}
+
+// NewOperand lays out weights for an instruction set, without their memory. It reports false if compact cannot be had.
+func NewOperand(level isa.Level, dtype view.DType, out, in int, compact bool) (o Operand, ok bool) {
+	g := kernel.Choose(level, dtype, out, compact)
+	if g == nil {
+		return o, false
+	}
+	o.level = level
+	o.layOut(g, kernel.Choose(level, dtype, (out-1)%g.Width+1, compact), out, in)
+	return o, true
+}
+
+func (o *Operand) layOut(g, edge *kernel.Gemm, out, in int) {
+	o.gemm, o.edge = g, edge
+	o.Layout = Layout{Packing: g.Packing, Out: out, In: in, EdgeWidth: edge.Width}
+	o.spaceOut()
+	o.panels = o.Panels()
+	if o.fullPanels = o.panels; edge.Width < g.Width {
+		o.fullPanels--
+	}
+}
+
+// Adopt makes o use stored weights of its size where they lie, if its kernel can read them.
+func (o *Operand) Adopt(stored *Operand) bool {
+	if stored.Packing != o.Packing || stored.EdgeWidth != o.EdgeWidth {
+		return false
+	}
+	o.Layout, o.Data, o.Side, o.Escapes = stored.Layout, stored.Data, stored.Side, stored.Escapes
+	return true
+}
+
+// Level returns the instruction set that multiplies o.
+func (o *Operand) Level() isa.Level { return o.level }
+
+// isCached reports whether the weights are likely to be in the L2 caches.
+func (o *Operand) isCached() bool { return o.Bytes() <= CachedBytes || !o.Unpacked.Empty() }
+
+// isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.
+func (o *Operand) isThin() bool { return o.panels*o.Width <= thinOutputs && o.Bytes() <= CachedBytes }
+
+// widens reports whether the first tile of so many rows widens the weights for the others.
+func (o *Operand) widens(rows int) bool {
+	return o.gemm.WidenTiles > 0 && rows > (o.gemm.WidenTiles-1)*o.gemm.Rows
+}
+
+// isSparse reports whether so many rows have a tile to prefetch for each stream.
+func (o *Operand) isSparse(rows int) bool {
+	return rows > (o.Streams-1)*o.gemm.Rows && o.gemm.Tiles[o.gemm.Rows].Sparse != nil
+}
+
+// waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
+// Several tiles on weights that need widening never do.
+func (o *Operand) waitsOnMemory(rows int) bool {
+	return o.Type == o.gemm.Input() && rows <= o.gemm.MemoryRows && o.Unpacked.Empty()
+}

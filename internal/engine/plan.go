@@ -1,0 +1,159 @@
+package engine
+
+// A plan cuts y into blocks of rows by panels, one for each task. K is never
+// shared between tasks, so each output stays one chain of sums.
+type plan struct {
+	rowCut, panelCut cut
+	loops            loops
+}
+
+// loops is how a task goes through its block.
+type loops struct {
+	span    int // panels that go through all of k before the next ones
+	stretch int // values of k in one kernel call
+	group   int // panels that one tile passes over before the next tile
+}
+
+// A cut shares total items among parts, in whole units and as evenly as it can.
+type cut struct{ total, unit, parts int }
+
+func (c cut) bounds(part int) (first, end int) {
+	units := CeilDiv(c.total, c.unit)
+	each, extra := units/c.parts, units%c.parts
+	at := func(part int) int { return min(c.total, (part*each+part*extra/c.parts)*c.unit) }
+	return at(part), at(part + 1)
+}
+
+// A block is the part of y that one task computes.
+type block struct{ row0, rows, panel0, panel1 int }
+
+func (p *plan) tasks() int { return p.rowCut.parts * p.panelCut.parts }
+
+// block numbers the tasks along the rows of y, so that a worker's next task reads the same x.
+func (p *plan) block(task int) (b block) {
+	if p.tasks() == 1 {
+		return block{rows: p.rowCut.total, panel1: p.panelCut.total}
+	}
+	row0, row1 := p.rowCut.bounds(task / p.panelCut.parts)
+	b.panel0, b.panel1 = p.panelCut.bounds(task % p.panelCut.parts)
+	b.row0, b.rows = row0, row1-row0
+	return b
+}
+
+// A problem is what a plan depends on, beside the weights.
+type problem struct {
+	rows, threads int
+	stagesX       bool // each task copies its part of x, once for each span
+}
+
+func (p *plan) choose(w *Operand, c *problem) {
+	p.rowCut = cut{total: c.rows, unit: w.gemm.Rows, parts: CeilDiv(c.rows, BlockRows)}
+	p.panelCut = cut{total: w.panels, unit: 1, parts: 1}
+	p.loops = chooseLoops(w, c)
+
+	cols := w.panels * w.Width
+	wanted := WantedTasks(Work(c.rows, cols, w.In), c.threads)
+	switch {
+	case wanted == 1:
+	case w.isThin() && c.rows >= min(wanted, c.threads)*thinRows:
+		p.cutRows(w, wanted, c.threads)
+	default:
+		p.cutColumnsFirst(w, wanted, c.threads)
+	}
+}
+
+func chooseLoops(w *Operand, c *problem) (l loops) {
+	l.span = sumsBytes / (4 * min(c.rows, BlockRows) * w.Width)
+	depthBytes := w.Width * w.Type.Size()
+	switch {
+	case c.rows <= w.gemm.Rows && w.Unpacked.Empty():
+		l.stretch, l.group = StreamDepth, l.span
+	case w.waitsOnMemory(c.rows) && !c.stagesX:
+		l.stretch = evenStretch(w.In, shortStretchBytes/depthBytes, w.DepthUnit())
+		l.group = max(1, shortStretchBytes/(depthBytes*l.stretch))
+		l.span = l.group
+	default:
+		if w.widens(c.rows) {
+			depthBytes *= 2
+		}
+		depth := StretchDepth
+		if w.canSpread(&w.Unpacked) {
+			depth = spreadDepth
+		}
+		l.stretch = evenStretch(w.In, depth, w.DepthUnit())
+		l.group = max(1, groupBytes/(depthBytes*l.stretch))
+	}
+	return l
+}
+
+// evenStretch cuts depth into stretches of about equal length, so that each can prefetch the next.
+func evenStretch(depth, most, unit int) int {
+	units := max(1, CeilDiv(depth, unit))
+	return CeilDiv(units, CeilDiv(units, max(1, most/unit))) * unit
+}
+
+// cutRows gives each thread the same number of tasks. Low ones are cut evenly, rather than in whole tiles.
+func (p *plan) cutRows(w *Operand, wanted, threads int) {
+	busy, most := min(wanted, threads), p.rowCut.total/splitRows
+	each := max(1, min(most, wanted, rowCutTasks*threads)/busy)
+	if p.rowCut.parts = max(p.rowCut.parts, each*busy); p.rowCut.parts > most {
+		p.rowCut.unit = w.gemm.RowUnit
+		p.rowCut.parts = min(p.rowCut.parts, CeilDiv(p.rowCut.total, p.rowCut.unit))
+	}
+}
+
+// cutColumnsFirst cuts rows only as far as it must, since that reads weights twice.
+func (p *plan) cutColumnsFirst(w *Operand, wanted, threads int) {
+	mostRowParts := p.mostRowParts(w, threads)
+	enoughTasks := min(wanted, wholeUnitTasks*threads)
+	if unit := p.panelUnit(w); CeilDiv(w.panels, unit)*mostRowParts >= enoughTasks {
+		p.panelCut.unit = unit
+	}
+	units := CeilDiv(w.panels, p.panelCut.unit)
+	p.panelCut.parts = min(units, CeilDiv(wanted, p.rowCut.parts))
+	if wanted > threads && units < 2*p.panelCut.parts {
+		p.panelCut.parts = units // or some tasks would be twice the others, and end late
+	}
+	if p.panelCut.parts*mostRowParts < threads {
+		mostRowParts = CeilDiv(p.rowCut.total, w.gemm.Rows) // better than idle cores
+	}
+	wantedRowParts := CeilDiv(min(wanted, rowCutTasks*threads), p.panelCut.parts)
+	p.rowCut.parts = max(p.rowCut.parts, min(mostRowParts, wantedRowParts))
+}
+
+// panelUnit returns how many panels are better kept in one task.
+func (p *plan) panelUnit(w *Operand) int {
+	switch rows := p.rowCut.total; {
+	case !w.Unpacked.Empty():
+		return p.loops.group
+	case rows <= w.gemm.Rows:
+		return max(1, w.loneTile(rows).spanning.Panels)
+	}
+	return min(p.loops.group, unitPanels)
+}
+
+// mostRowParts returns how often it is worth passing over the weights, to make more tasks.
+func (p *plan) mostRowParts(w *Operand, threads int) int {
+	rows := p.rowCut.total
+	// Widening or packing the weights again costs more than reading them, but not as much as idle threads.
+	if few := max(p.rowCut.parts, rows/wideningSplitRows); (w.widens(rows) || !w.Unpacked.Empty()) && w.panels*few >= wholeUnitTasks*threads {
+		return few
+	}
+	return max(p.rowCut.parts, rows/splitRows)
+}
+
+// Work returns the cost of a product, in multiply-adds.
+func Work(rows, cols, depth int) float64 {
+	return float64(rows+weightRows) * float64(cols) * float64(depth+outputDepth)
+}
+
+// WantedTasks returns how many tasks the work deserves: fewer than the threads, or a multiple of them.
+func WantedTasks(work float64, threads int) int {
+	switch {
+	case threads == 1 || work < 2*threadWork:
+		return 1
+	case work < float64(threads)*threadWork:
+		return int(work / threadWork)
+	}
+	return threads * int(max(1, min(tasksPerThread, work/taskWork/float64(threads))))
+}

@@ -1,0 +1,37 @@
+package engine
+
+import (
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// Product is one checked multiplication, whose Y is not empty:
+//
+//	Y = act(Scale·(X·Wᵀ + Bias)), with Y added before act under Accumulate
+type Product struct {
+	Y, X       view.Matrix
+	Bias       []float32 // padded to whole panels, or nil
+	Scale      float32   // 0 is 1
+	Activation rows.Activation
+	Accumulate bool
+}
+
+// storesSums reports whether the last sums can go straight to Y, with nothing left to do to them.
+func (p *Product) storesSums() bool {
+	return p.Activation == rows.None && !p.Accumulate && p.Scale == 0 && p.Y.HasDenseRows(view.Float32)
+}
+
+// finish is the last step for some sums, whose rows have room for whole blocks.
+func (p *Product) finish(s *Scratch, level isa.Level, y *view.Matrix, at rowsAt) {
+	r := rows.For(level)
+	if p.Scale != 0 {
+		s.Rows.Args = rows.Args{
+			Y: at.first, A: at.first, YStride: at.stride, AStride: at.stride,
+			Rows: y.Rows(), Count: roundUp(y.Cols(), rows.Block), P: [3]float32{p.Scale},
+		}
+		rows.Call(r.Scale, &s.Rows.Args)
+	}
+	sums := view.Dense(view.Float32, y.Rows(), y.Cols(), at.stride/4, at.first)
+	r.Finish(&s.Rows, y, &sums, p.Activation, p.Accumulate)
+}

@@ -1,0 +1,145 @@
+package engine
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// forEachKernel visits each instruction set's kernels, with the level that chooses them.
+func forEachKernel(visit func(isa.Level, *kernel.Gemm)) {
+	for _, level := range isa.Available() {
+		for _, g := range kernel.For(level).Gemms() {
+			if (g.Step > 1) == (level != level.Exact()) {
+				visit(level, &g)
+			}
+		}
+	}
+}
+
+// routinesOf lists a tile's routines, with Widening before Widened.
+func routinesOf(r kernel.Routines) []kernel.Spanning {
+	all := []kernel.Spanning{r.Wide, r.Streaming}
+	for _, routine := range []func(*kernel.Tile){r.One, r.Sparse, r.Widening, r.Widened} {
+		all = append(all, kernel.Spanning{Routine: routine, Panels: 1})
+	}
+	return slices.DeleteFunc(all, func(s kernel.Spanning) bool { return s.Routine == nil })
+}
+
+// A tileCase is the arguments for the tallest and widest tile, and its exact result.
+type tileCase struct {
+	args       kernel.Tile
+	out, exact view.Matrix
+}
+
+func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
+	const panels = 4
+	random, cols := rand.New(rand.NewPCG(1, uint64(depth))), panels*g.Width
+	small := func(dtype view.DType, height, width int) view.Matrix {
+		m := view.New(dtype, height, width)
+		for i := range height * width {
+			m.Set(i/width, i%width, float32(random.IntN(17)-8))
+		}
+		return m
+	}
+	w, x, start := small(g.Type, cols, depth), small(view.Float32, g.Rows, depth), small(view.Float32, g.Rows, cols)
+	for range 3 { // escapes, where the weights are compact
+		w.Set(random.IntN(cols), random.IntN(depth), 1<<13)
+	}
+	o := Operand{level: level}
+	o.layOut(g, g, cols, depth)
+	o = *packed(o, w)
+	s := TakeScratch(0)
+	defer s.Release()
+	input := inputIn(new(mem.Buffer), g, g.Rows, depth)
+	s.packInput(&o, input, x)
+
+	c := &tileCase{out: view.New(view.Float32, g.Rows, cols), exact: view.New(view.Float32, g.Rows, cols)}
+	c.args = kernel.Tile{
+		X: input.first, XStride: input.stride, Steps: CeilDiv(depth, g.Step), W: o.Data, PanelStride: o.PanelStride, StreamStride: o.StreamStride,
+		Start: start.Ptr(0, 0), StartStride: start.RowBytes(), Out: c.out.Ptr(0, 0), OutStride: c.out.RowBytes(),
+		Widened: mem.Start(mem.Aligned(4 * g.Width * depth)), Decoded: mem.Start(mem.Aligned(kernel.DecodedBytes)),
+	}
+	if o.IsCompact() {
+		c.args.Table, c.args.Directory, c.args.SideStride, c.args.Escapes = o.Side, o.Side.Add(kernel.TableBytes), o.SideStride, mem.Start(o.Escapes)
+	}
+	for i := range g.Rows * cols {
+		sum := start.At(i/cols, i%cols)
+		for k := range depth {
+			sum += x.At(i/cols, k) * w.At(i%cols, k)
+		}
+		c.exact.Set(i/cols, i%cols, sum)
+	}
+	return c
+}
+
+// isRight reports whether the routine computes just so many rows and columns.
+func (c *tileCase) isRight(routine func(*kernel.Tile), height, cols int) bool {
+	const untouched = 0.5
+	floats := func(m view.Matrix) []float32 { return mem.Slice[float32](m.Ptr(0, 0), m.Rows()*m.Cols()) }
+	got, want := floats(c.out), slices.Clone(floats(c.exact))
+	for i := range got {
+		if got[i] = untouched; i/c.out.Cols() >= height || i%c.out.Cols() >= cols {
+			want[i] = untouched
+		}
+	}
+	routine(&c.args)
+	return slices.Equal(want, got)
+}
+
+// The driver picks among the routines by size, so small layers would leave most of them untried.
+func TestEveryRoutineAtEveryDepth(t *testing.T) {
+	forEachKernel(func(level isa.Level, g *kernel.Gemm) {
+		t.Run(fmt.Sprint(level, g.Packing), func(t *testing.T) {
+			for depth := 1; depth <= 49; depth++ { // three turns of the longest loop
+				c := newTileCase(level, g, depth)
+				for height := g.Rows; height >= 1; height-- {
+					if g.Tiles[height].Widening != nil {
+						clear(mem.Slice[byte](c.args.Widened, 4*g.Width*depth))
+					}
+					for i, r := range routinesOf(g.Tiles[height]) {
+						require.True(t, c.isRight(r.Routine, height, r.Panels*g.Width), "routine %d, %d rows, depth %d", i, height, depth)
+					}
+				}
+			}
+		})
+	})
+}
+
+func TestFewOutputsGetTheNarrowestPanelThatHoldsThem(t *testing.T) {
+	if !slices.Contains(isa.Available(), isa.AVX512) {
+		t.Skip("only AVX-512 has panels of several widths")
+	}
+	for outputs, want := range map[int]int{0: 16, 16: 16, 17: 32, 33: 48, 49: 64, 65: 64} {
+		require.Equal(t, want, kernel.Choose(isa.AVX512, view.Float32, outputs, false).Width, "%d outputs", outputs)
+	}
+}
+
+func FuzzCompress(f *testing.F) {
+	f.Add([]byte("\x80\x3f\x00\x00\xc1\xff\x01\x80 any bits at all"), uint8(70), uint16(300))
+	f.Fuzz(func(t *testing.T, content []byte, n uint8, k uint16) {
+		w, got := view.New(view.BFloat16, 1+int(n), 1+int(k%600)), view.New(view.BFloat16, 1+int(n), 1+int(k%600))
+		for piece := range slices.Chunk(w.Bytes(), max(1, len(content))) {
+			copy(piece, content)
+		}
+		for _, level := range isa.Available() {
+			if o, ok := NewOperand(level, view.BFloat16, w.Rows(), w.Cols(), true); ok {
+				compact, s := packed(o, w), TakeScratch(0)
+				compact.Unpack(s, got, 0)
+				s.Release()
+				require.NoError(t, errors.Join(compact.Check(), compact.CheckEscapes()))
+				require.True(t, bytes.Equal(w.Bytes(), got.Bytes()), level)
+			}
+		}
+	})
+}

@@ -1,0 +1,83 @@
+package engine
+
+import (
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/memory/mem"
+)
+
+// A tile is a few rows of a block, and the routines that compute them.
+type tile struct {
+	row, rows, pitch int                // its rows are row, row + pitch and so on
+	unit             int                // row, in the kernel's units of rows
+	one, edge        func(*kernel.Tile) // for a panel, and for the narrower last one
+	spanning         kernel.Spanning    // in place of one, where it fits
+	share            share
+}
+
+// A share is the part of the next group's weights that one tile prefetches. The
+// first tile over a group would wait on memory while the later ones left it
+// idle, so all of them take a turn.
+type share struct {
+	stream int // in bytes from the first
+	start  int // along a panel's stretch, in units of 1/shareUnits
+	step   int // for kernel.Tile.AheadStep
+}
+
+const shareUnits = 1 << 10
+
+func shareOf(place, sharers int) share {
+	return share{start: place * shareUnits / sharers, step: CeilDiv(mem.CacheLine, sharers)}
+}
+
+// offset returns where the share starts, if a panel's stretch has so many bytes in each stream.
+func (s share) offset(length int) int { return s.stream + s.start*length/shareUnits }
+
+// cutTiles appends the tiles for so many rows, which are shared out evenly: 7 is 4 + 3, never 6 + 1.
+func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
+	g := o.gemm
+	if rows <= g.Rows {
+		return append(tiles, o.loneTile(rows))
+	}
+	count, widens, sparse := CeilDiv(rows, g.Rows), o.widens(rows), o.isSparse(rows)
+	// On a thin layer each row of x leads on to one of the next tile's, which the hardware prefetches.
+	staggers := o.isThin() && g.RowUnit == 1
+	for i, row := 0, 0; i < count; i++ {
+		height := min(roundUp(CeilDiv(rows-row, count-i), g.RowUnit), rows-row)
+		t := tile{row: row, rows: height, pitch: 1, share: shareOf(i, count)}
+		if staggers {
+			t.row, t.pitch = i, count
+		}
+		t.unit = CeilDiv(t.row, g.RowUnit)
+		full, edge := &g.Tiles[height], &o.edge.Tiles[height]
+		switch {
+		case widens && i == 0:
+			t.one, t.edge = full.Widening, edge.Widening
+		case widens:
+			t.one, t.edge = full.Widened, edge.Widened
+		case sparse:
+			stream := i % o.Streams
+			t.one, t.edge, t.share = full.Sparse, edge.Sparse, shareOf(i/o.Streams, CeilDiv(count-stream, o.Streams))
+			t.share.stream = stream * o.StreamStride
+		default:
+			t.one, t.edge = full.One, edge.One
+		}
+		if !o.Unpacked.Empty() {
+			t.share = share{} // what it reads has just been packed
+		}
+		tiles, row = append(tiles, t), row+height
+	}
+	return tiles
+}
+
+// loneTile returns the tile for a block that has no other.
+func (o *Operand) loneTile(rows int) tile {
+	full := &o.gemm.Tiles[rows]
+	t := tile{rows: rows, pitch: 1, one: full.One, edge: o.edge.Tiles[rows].One, spanning: full.Wide, share: share{step: mem.CacheLine}}
+	if full.Streaming.Routine != nil && (!o.isCached() || full.Wide.Routine == nil && full.Streaming.Panels > 1) {
+		t.spanning = full.Streaming
+	}
+	if rows == 1 && !o.isCached() && !kernel.For(o.level).LoneRowPrefetches {
+		t.share.step = 0
+	}
+	return t
+}

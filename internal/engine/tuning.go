@@ -1,0 +1,89 @@
+package engine
+
+// Every tuning number of the driver. None of them changes a result.
+const (
+	// StretchDepth is the most k of one kernel call. Six rows of it fill most of a
+	// 32 KiB L1 cache; half as much pays 3% more for loading and storing sums.
+	StretchDepth = 1024
+	// StreamDepth replaces it when there is a single tile, which reuses nothing.
+	// A call then reads 1 MiB from memory at most, or 2 MiB from cache, in about 100 µs.
+	StreamDepth = 4096
+
+	// groupBytes of weights stay in the L2 cache beside the next group, which is
+	// being prefetched, and x. A larger group reads x from L3 less often.
+	groupBytes = 128 << 10
+
+	// Up to a kernel's MemoryRows, a stretch has only shortStretchBytes of weights. Those stay in the
+	// L1 cache and the streams never pause, which gains 10 to 25%, and costs up to 8% on a cached layer.
+	shortStretchBytes = 16 << 10
+
+	// CachedBytes is the largest layer that may stay in the L2 caches between calls.
+	CachedBytes = 4 << 20
+	// streamAhead is how many bytes ahead a single tile prefetches in each stream: about one memory latency.
+	streamAhead = 1024
+
+	// BlockRows is the most rows that share one pass over the weights. By then
+	// that pass takes under 1 GB/s for each core, and x's stretch is 1 MiB.
+	BlockRows = 264
+	// splitRows is the fewest rows worth another pass over the weights, just to make more tasks.
+	splitRows = 24
+	// Widening them again takes more, unless the threads would be short of tasks.
+	wideningSplitRows = 96
+	// sumsBytes bounds a span's sums, and with them scratch memory.
+	sumsBytes = 512 << 10
+
+	// Work is counted in multiply-adds. Reading the weights costs as much as weightRows more rows.
+	weightRows = 4
+	// Finishing an output costs as much as outputDepth more values of k.
+	outputDepth = 8
+	// threadWork, about 1.5 µs, is the least that pays for handing it to another thread.
+	threadWork = 160_000
+	// taskWork, about 10 µs, is the least for further tasks, which even out slow cores.
+	taskWork = 700_000
+	// tasksPerThread is enough that the wait for the last task is under 2% of a call.
+	tasksPerThread = 32
+	// Columns are cut in units of a group, up to unitPanels, so that a tile's x serves
+	// several panels. That gives way if it leaves under wholeUnitTasks for each thread.
+	unitPanels     = 4
+	wholeUnitTasks = 4
+	// Cutting rows reads the weights again, so it stops at rowCutTasks for each thread.
+	rowCutTasks = 8
+
+	// A cached layer of up to thinOutputs has so few panels that they share out unevenly.
+	// It is cut by rows alone, if each thread gets thinRows, which gains up to 25%.
+	thinOutputs = 128
+	thinRows    = 4
+
+	// Rows of x that are a multiple of collidingBytes apart share their cache sets. Copying them apart
+	// gains 2 to 3% on Zen 3 and costs Ice Lake 1%, with over copyRows rows and copyOutputs outputs.
+	collidingBytes = 4096
+	copyRows       = 32
+	copyOutputs    = 2048
+
+	// SharedBytes bounds what a call packs for all its tasks. More goes in batches.
+	SharedBytes = 16 << 20
+	// A converting task takes at least so many values, and rows that fill a cache line of a transposed x.
+	convertTaskValues = 1 << 15
+	convertTaskRows   = 16
+
+	// packBlockBytes of each row are packed before the next strip, so that the
+	// panel's lines are still in cache when that strip completes them.
+	packBlockBytes = 512
+	// Weights that are stored [in, out] are packed in runs of SpreadOutputs, and prefetched spreadAheadRows
+	// ahead. A task that packs its own takes spreadDepth of k at a time, to make its runs as long.
+	SpreadOutputs   = 256
+	spreadAheadRows = 4
+	spreadDepth     = 128
+
+	// A stream's padding is at most one part in so many.
+	plainSlack, compactSlack = 32, 256
+	// If more than one value in tailShare has the highest magnitude of a sample, the tail goes on into the next.
+	tailShare = 24
+
+	// Unpacked weights of up to SmallBytes stay in cache however they lie. Larger ones are read inPlaceDepth
+	// rows at a time, along spans of inPlaceSpan outputs whose sums stay in the L1 cache.
+	SmallBytes   = 64 << 10
+	inPlaceDepth = 8
+	inPlaceSpan  = 2048
+	inPlaceAhead = 512
+)

@@ -1,0 +1,151 @@
+package linear_test
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/testing/measure"
+	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/tensor"
+	"github.com/packmul/packmul/weights"
+)
+
+func skipUnlessCompacts(t testing.TB) {
+	if level, err := isa.Selected(); err != nil || !kernel.For(level).Compacts || testing.Short() {
+		t.Skip("this needs an instruction set on which weights are compact by default, and is too slow for -short")
+	}
+}
+
+func bitsPerWeight(layer *linear.Layer) float64 {
+	return 8 * float64(layer.Info().PackedBytes) / float64(layer.In()*layer.Out())
+}
+
+func TestCompactIsChosenWhereItPays(t *testing.T) {
+	skipUnlessCompacts(t)
+	const n, k = 1536, 2048
+	gaussian := measure.Generate(tensor.BFloat16, n, k, 1)
+	changed := func(change func(values []float32)) tensor.Matrix {
+		m := gaussian.Convert(tensor.Float32)
+		change(tensor.Data[float32](m))
+		return m
+	}
+	everyNth := func(step int, factor float32) func([]float32) {
+		return func(values []float32) {
+			for i := 0; i < len(values); i += step {
+				values[i] *= factor
+			}
+		}
+	}
+	const compact = "are compact"
+	for i, c := range []struct {
+		w     tensor.Matrix
+		plain bool
+		want  string
+	}{
+		{w: gaussian, want: compact}, {w: gaussian.T(), want: compact},
+		{w: gaussian.Convert(tensor.Float32), want: compact}, {w: gaussian.Convert(tensor.Float16), want: compact},
+		{w: changed(everyNth(2, 0)), want: compact},
+		{w: changed(func(values []float32) { everyNth(1, 0x1p-70)(values[5*k : 9*k]) }), want: compact},
+		{w: gaussian, plain: true, want: "Options.PlainPacking"},
+		{w: gaussian.Slice(0, 64, 0, k), want: "fit the cache"},
+		{w: measure.Generate(tensor.Float16, n, k, 1), want: "not all bfloat16"},
+		{w: changed(func(values []float32) { values[len(values)-1] = math.Pi }), want: "not all bfloat16"},
+		{w: measure.Generate(tensor.BFloat16, 1, 3<<20, 1), want: "would not shrink"},
+		{w: changed(func(values []float32) {
+			for i := range values {
+				values[i] *= float32(math.Ldexp(1, -i%61))
+			}
+		}), want: "exponents vary"},
+	} {
+		layer := layerOf(t, c.w, linear.Options{Backend: linear.Fallback, PlainPacking: c.plain})
+		assert.Contains(t, layer.Info().Reason, c.want, "case %d", i)
+		assert.Equal(t, c.want == compact, layer.Info().Compact, "case %d", i)
+		assert.Equal(t, c.want == compact, bitsPerWeight(layer) <= 12.3, "case %d: %.2f bits", i, bitsPerWeight(layer))
+	}
+}
+
+// The trained layers are small, so each is repeated until it is too large for the cache.
+func TestTrainedWeightsTakeTwelveBits(t *testing.T) {
+	skipUnlessCompacts(t)
+	for path, names := range map[string][]string{
+		"mnist/mnist-fc-f32.safetensors": {"fc1.weight", "fc2.weight"},
+		"stories/stories260K-f32.gguf":   {"token_embd.weight", "blk.0.attn_q.weight", "blk.2.ffn_up.weight", "blk.4.ffn_down.weight"},
+	} {
+		file, err := weights.Open(testkit.Shared(t, path))
+		require.NoError(t, err)
+		for _, name := range names {
+			w, err := file.Matrix(name)
+			require.NoError(t, err)
+			values := tensor.Data[tensor.BF16](w.Convert(tensor.BFloat16))
+			layer := layerOf(t, tensor.Of(2048, 2048, slices.Repeat(values, 1+2048*2048/len(values))), linear.Options{Backend: linear.Fallback})
+			assert.LessOrEqual(t, bitsPerWeight(layer), 12.3, "%s: %s", name, layer.Info().Reason)
+			t.Logf("%s: %.2f bits", name, bitsPerWeight(layer))
+		}
+		require.NoError(t, file.Close())
+	}
+}
+
+// BenchmarkCompact times compact and plain weights in turn, from memory.
+func BenchmarkCompact(b *testing.B) {
+	skipUnlessCompacts(b)
+	for _, shape := range [][2]int{{4096, 4096}, {14336, 4096}, {4096, 14336}} {
+		b.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(b *testing.B) {
+			w := measure.Generate(tensor.BFloat16, shape[0], shape[1], 1)
+			copies := func(w tensor.Matrix, plain bool) (layers []*linear.Layer) {
+				for range 1 + measure.UncachedBytes()/(shape[0]*shape[1]*3/2) {
+					layers = append(layers, layerOf(b, w, linear.Options{Backend: linear.Fallback, PlainPacking: plain}))
+				}
+				return layers
+			}
+			compare := func(name string, m int, plain, compact []*linear.Layer) {
+				b.Run(name, func(b *testing.B) {
+					b.ReportMetric(testkit.TimeRatio(b, inTurn(b, plain, m), inTurn(b, compact, m)), "×-plain")
+				})
+			}
+			plain, compact := copies(w, true), copies(w, false)
+			compare("float32", 1, copies(w.Convert(tensor.Float32), true), compact)
+			for _, m := range []int{1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 24, 30, 31, 64, 128, 512} {
+				compare(fmt.Sprint("M=", m), m, plain, compact)
+			}
+			b.Run("New", func(b *testing.B) {
+				b.ReportMetric(testkit.TimeRatio(b, packer(b, w, false), packer(b, w, true)), "×-as-long")
+			})
+		})
+	}
+}
+
+// inTurn returns a function that calls the next of the layers each time.
+func inTurn(b *testing.B, layers []*linear.Layer, m int) func() {
+	var calls []func()
+	for _, layer := range layers {
+		calls = append(calls, caller(b, layer, m, linear.Call{}))
+		calls[len(calls)-1]()
+	}
+	next := 0
+	return func() { next++; calls[next%len(calls)]() }
+}
+
+func packer(b *testing.B, w tensor.Matrix, plain bool) func() {
+	return func() {
+		layer, err := linear.New(w, nil, &linear.Options{Backend: linear.Fallback, PlainPacking: plain})
+		require.NoError(b, err)
+		require.NoError(b, layer.Close())
+	}
+}
+
+func BenchmarkPackingTransposed(b *testing.B) {
+	for _, dtype := range []tensor.DType{tensor.Float32, tensor.BFloat16} {
+		b.Run(dtype.String(), func(b *testing.B) {
+			w := measure.Generate(dtype, 4096, 4096, 1)
+			b.ReportMetric(testkit.TimeRatio(b, packer(b, w.T(), true), packer(b, w, true)), "×-as-long")
+		})
+	}
+}

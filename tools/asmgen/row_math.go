@@ -1,0 +1,161 @@
+package main
+
+import "math"
+
+// The routines here are described in rows.Arithmetic.
+
+// reduce combines a row's values, which term leaves in a register, and fills regPartial with the result.
+func reduce(u rowUnit, op vectorOp, start float64, term func(part int) int) {
+	for part := range u.parts() {
+		load(u, regPartial+part, start)
+	}
+	u.sweep(func(part int) {
+		if v := term(part); op == opMulAdd {
+			u.op(op, regPartial+part, v, v)
+		} else {
+			u.op(op, regPartial+part, regPartial+part, v)
+		}
+	})
+	if op == opMulAdd {
+		op = opAdd
+	}
+	for half := u.parts() / 2; half > 0; half /= 2 {
+		for part := range half {
+			u.op(op, regPartial+part, regPartial+part, regPartial+half+part)
+		}
+	}
+	u.foldRegister(op, regPartial)
+}
+
+// largest starts at the lowest finite number, so that subtracting it from −∞ gives no NaN.
+func largest(u rowUnit) {
+	reduce(u, opMax, -math.MaxFloat32, func(part int) int {
+		u.loadPart(regX, toA, part)
+		return regX
+	})
+}
+
+// decay replaces v by 2^((v − top)·P1), for v ≤ top. It is exactly 1 at top, and exactly 0 from 2⁻¹²⁷ down.
+func decay(u rowUnit, v, top int) {
+	const whole = regSeries
+	u.op(opSub, v, v, top)
+	u.op(opMul, v, v, regParameter+1)
+	with(u, opMax, v, v, -127)
+	with(u, opAdd, regScale, v, rounder)
+	u.op(opSub, whole, regScale, regConstant)
+	u.op(opSub, v, v, whole)
+	u.shiftLeft(regScale, regScale, 23)
+	// The best fit to 2ˣ from −½ to ½ that is 1 at 0. Its relative error is under 1e-7.
+	series := polynomial(u, v, 0.00132647272, 0.00967151281, 0.0555073374, 0.240222421, 0.693146978, 1)
+	u.op(opMul, v, series, regScale)
+}
+
+func exponentiate(u rowUnit) {
+	reduce(u, opAdd, 0, func(part int) int {
+		u.loadPart(regX, toA, part)
+		decay(u, regX, regParameter)
+		u.storePart(toY, part, regX)
+		return regX
+	})
+	u.storeFirst(toC, regPartial)
+}
+
+func weigh(u rowUnit) {
+	largest(u)
+	u.storeFirst(toB, regPartial)
+	u.op(opAnd, regParameter, regPartial, regPartial)
+	exponentiate(u)
+}
+
+func rebase(u rowUnit) {
+	const oldFactor, newFactor, top = regX, regArgument, regMagnitude
+	u.sweep(func(part int) {
+		u.loadPart(oldFactor, toA, part)
+		u.loadPart(newFactor, toC, part)
+		u.op(opMax, top, oldFactor, newFactor)
+		u.storePart(toA, part, top)
+		decay(u, oldFactor, top)
+		decay(u, newFactor, top)
+		u.loadPart(regTail, toY, part)
+		u.op(opMul, regTail, regTail, oldFactor)
+		u.loadPart(top, toB, part)
+		u.op(opMulAdd, regTail, top, newFactor)
+		u.storePart(toY, part, regTail)
+		u.storePart(toB, part, oldFactor)
+		u.storePart(toC, part, newFactor)
+	})
+}
+
+// each maps a row: body turns regX from A's values into Y's.
+func each(u rowUnit, body func(part int)) {
+	u.sweep(func(part int) {
+		u.loadPart(regX, toA, part)
+		body(part)
+		u.storePart(toY, part, regX)
+	})
+}
+
+func blend(u rowUnit) {
+	u.loadFirst(regParameter, toB)
+	u.loadFirst(regParameter+1, toC)
+	each(u, func(part int) {
+		u.op(opMul, regX, regX, regParameter+1)
+		u.loadPart(regArgument, toY, part)
+		u.op(opMulAdd, regX, regArgument, regParameter)
+	})
+}
+
+func scale(u rowUnit) { each(u, func(int) { u.op(opMul, regX, regX, regParameter) }) }
+
+func multiply(u rowUnit) { each(u, func(part int) { times(u, regX, toB, part) }) }
+
+func times(u rowUnit, v int, by pointer, part int) {
+	u.loadPart(regConstant, by, part)
+	u.op(opMul, v, v, regConstant)
+}
+
+func moment(u rowUnit, power int) {
+	reduce(u, [...]vectorOp{1: opAdd, 2: opMulAdd}[power], 0, func(part int) int {
+		u.loadPart(regX, toA, part)
+		u.op(opSub, regX, regX, regParameter)
+		return regX
+	})
+	u.storeFirst(toC, regPartial)
+}
+
+func normalize(u rowUnit) {
+	each(u, func(part int) {
+		u.op(opSub, regArgument, regX, regParameter)
+		u.op(opSub, regArgument, regArgument, regParameter+1)
+		u.op(opMul, regArgument, regArgument, regParameter+2)
+		u.loadPart(regConstant, toB, part)
+		u.loadPart(regX, toC, part)
+		u.op(opMulAdd, regX, regArgument, regConstant)
+	})
+}
+
+func rotatePairs(u rowUnit) {
+	each(u, func(part int) {
+		u.swapPairs(regArgument, regX)
+		times(u, regX, toB, part)
+		u.loadPart(regConstant, toC, part)
+		u.op(opMulAdd, regX, regArgument, regConstant)
+	})
+}
+
+func rotateHalves(u rowUnit) {
+	const first, second, cos, sin = regX, regArgument, regScale, regSeries
+	u.sweep(func(part int) {
+		u.loadPart(first, toY, part)
+		u.loadPart(second, toA, part)
+		u.loadPart(cos, toB, part)
+		u.loadPart(sin, toC, part)
+		u.op(opMul, regTail, second, cos)
+		u.op(opMulAdd, regTail, first, sin)
+		u.storePart(toA, part, regTail)
+		with(u, opMul, second, second, -1)
+		u.op(opMul, first, first, cos)
+		u.op(opMulAdd, first, second, sin)
+		u.storePart(toY, part, first)
+	})
+}
