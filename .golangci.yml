@@ -20,6 +20,8 @@ linters:
         - fmt.Fprintln
         # These always return nil.
         - (*github.com/packmul/packmul/linear.Layer).Close
+        - (*github.com/packmul/packmul/linear.File).Close
+        - (*github.com/packmul/packmul/nn.Cache).Close
     testifylint:
       disable:
         - float-compare # exact results are the promise

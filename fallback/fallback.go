@@ -47,7 +47,7 @@ func New(spec backend.Spec) (backend.Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	l.stored.Source, l.stored.Rounded = w.Type, levelFor(&spec) != spec.ISA.Exact() && w.Type != view.BFloat16
+	l.stored.Source, l.stored.Rounded = w.Type, levelFor(&spec) != spec.ISA.Exact() && w.Type != view.BFloat16 && w.Rows > 0 && w.Cols > 0
 	l.complete(&spec, whyPlain)
 	return l, nil
 }

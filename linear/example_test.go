@@ -1,8 +1,11 @@
 package linear_test
 
 import (
+	"errors"
 	"fmt"
 	"log"
+	"os"
+	"path/filepath"
 
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
@@ -35,4 +38,19 @@ func ExampleLayer_ForwardWith() {
 	err = layer.ForwardWith(tensor.Of(1, 2, y), tensor.Of(1, 2, []float32{1, 2}), linear.Call{Accumulate: true})
 	fmt.Println(y, err)
 	// Output: [3.5 0] <nil>
+}
+
+func ExampleSave() {
+	path := filepath.Join(os.TempDir(), fmt.Sprint("layers-", os.Getpid()))
+	packed, _ := linear.New(tensor.Of(1, 2, []float32{3, 4}), nil, nil)
+	fmt.Println(linear.Save(path, map[string]*linear.Layer{"fc": packed}, nil))
+
+	// Later, or in another process:
+	file, _ := linear.Open(path)
+	layer, _ := file.Layer("fc", nil)
+	row := make([]float32, 2)
+	fmt.Println(errors.Join(layer.Row(row, 0), layer.Close(), file.Close(), os.Remove(path)), row)
+	// Output:
+	// <nil>
+	// <nil> [3 4]
 }

@@ -22,7 +22,6 @@ import (
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/internal/threads/gate"
-	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -85,10 +84,7 @@ func build(w backend.Weights, bias []float32, opts *Options, newFallback func(ba
 	if err != nil {
 		return nil, err
 	}
-	rowPool := opts.Pool
-	if rowPool == nil {
-		rowPool = pool.Default()
-	}
+	rowPool := opts.rowPool()
 	l := &Layer{in: w.Cols, out: w.Rows, rowCrew: crew.Of(rowPool), batchCrew: crew.Of(cmp.Or(opts.BatchPool, rowPool))}
 	if l.rowCrew == nil || l.batchCrew == nil {
 		return nil, crew.ErrNotMade

@@ -63,6 +63,13 @@ type Options struct {
 	PlainPacking bool
 }
 
+func (o *Options) rowPool() *pool.Pool {
+	if o.Pool == nil {
+		return pool.Default()
+	}
+	return o.Pool
+}
+
 // Call changes one call of a layer.
 type Call struct {
 	Pool       *pool.Pool // overrides the layer's pools, so streams can share one copy of the weights

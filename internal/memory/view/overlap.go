@@ -15,6 +15,12 @@ func (m *Matrix) RepeatsElements() bool {
 	return m.colStride/g < m.rows && m.rowStride/g < m.cols
 }
 
+// Is reports whether m and other are views of the same elements, in the same places.
+func (m *Matrix) Is(other *Matrix) bool {
+	return m.data == other.data && m.dtype == other.dtype && m.rows == other.rows && m.cols == other.cols &&
+		(m.rowStride == other.rowStride || m.rows == 1) && (m.colStride == other.colStride || m.cols == 1)
+}
+
 // Overlaps reports whether a and b share a byte. The answer is exact, so views
 // that interleave, such as column blocks of one matrix, do not overlap.
 func Overlaps(a, b *Matrix) bool {

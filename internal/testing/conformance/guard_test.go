@@ -14,6 +14,7 @@ import (
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -109,6 +110,21 @@ func TestMulTouchesNoByteOutsideTheViews(t *testing.T) {
 				return guarded(t, atEnd, pick(r, dtypes...), rows, cols, r.integer)
 			}
 			s.checkMul(t, either(m, n), problem{w: either(n, k), x: either(m, k), exact: true})
+		}
+	})
+}
+
+func TestOperatorsTouchNoByteOutsideTheViews(t *testing.T) {
+	forSubjectsThat(t, subject.isInstructionSet, func(t *testing.T, _ subject) {
+		for cols := 1; cols <= 130; cols++ {
+			r := seeded(cols)
+			made := func(rows, cols int) tensor.Matrix {
+				return guarded(t, cols%5 != 0 || r.IntN(2) == 0, tensor.Float32, rows, cols, func() float32 { return r.uniform() + 0.5 })
+			}
+			for _, op := range rowOperators(r, 2, cols, nil, made) {
+				op.check(t, made(2, cols), made(2, cols))
+			}
+			checkAttention(t, nn.Attention{Heads: 1, Causal: true}, made(2, cols), made(2, cols), made(9, cols), made(9, cols))
 		}
 	})
 }

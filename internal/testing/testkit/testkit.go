@@ -66,6 +66,9 @@ func Threads(t testing.TB) int { return procValue(t, "self/status", "Threads:") 
 // ResidentBytes returns the process's resident memory.
 func ResidentBytes(t testing.TB) int { return procValue(t, "self/status", "VmRSS:") << 10 }
 
+// PrivateBytes returns the part of that which no file backs.
+func PrivateBytes(t testing.TB) int { return procValue(t, "self/status", "RssAnon:") << 10 }
+
 // VirtualBytes returns the size of the process's address space.
 func VirtualBytes(t testing.TB) int { return procValue(t, "self/status", "VmSize:") << 10 }
 

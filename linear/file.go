@@ -1,0 +1,154 @@
+package linear
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+
+	"github.com/packmul/packmul/fallback"
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/files/atomicfile"
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
+	"github.com/packmul/packmul/internal/threads/gate"
+	"github.com/packmul/packmul/prepack"
+)
+
+// Save writes the layers' packed weights and biases, whole or not at all. notes may be nil.
+// It replaces a file rather than changing it, so processes that have the old one open go on unharmed.
+// A layer's options, its activation among them, are not saved.
+func Save(path string, layers map[string]*Layer, notes map[string]string) error {
+	stored := map[string]*packed.Stored{}
+	for name, l := range layers {
+		if err := l.enter(); err != nil {
+			return fmt.Errorf("saving layer %q: %w", name, err)
+		}
+		defer l.calls.Leave()
+		s := l.impl.Stored()
+		s.Rounded = s.Rounded || l.rounded
+		stored[name] = &s
+	}
+	if err := atomicfile.Write(path, func(w io.Writer) error { return prepack.Write(w, stored, notes) }); err != nil {
+		return fmt.Errorf("linear: %w", err)
+	}
+	return nil
+}
+
+// File is an open file of packed layers. It is safe for concurrent use.
+type File struct {
+	path  string
+	file  *prepack.File
+	calls gate.Gate
+}
+
+var errFileNotMade = errors.New("linear: this File was not made by linear.Open; use linear.Open")
+
+// Open maps a file that [Save] wrote, on any machine and in any earlier release. It reads only the header.
+func Open(path string) (*File, error) {
+	file, err := prepack.Open(path)
+	if err != nil {
+		return nil, fmt.Errorf("linear: %s: %w", text.Plain(path), err)
+	}
+	return &File{path: path, file: file}, nil
+}
+
+func (f *File) isMade() bool { return f != nil && f.file != nil }
+
+// Names returns the layers' names, sorted.
+func (f *File) Names() []string {
+	if !f.isMade() {
+		return nil
+	}
+	return f.file.Names()
+}
+
+// Notes returns the notes that were saved with the layers.
+func (f *File) Notes() map[string]string {
+	if !f.isMade() {
+		return nil
+	}
+	return f.file.Notes()
+}
+
+// Layer verifies a layer's checksum and returns it. It gives the results of a layer that [New]
+// makes from the original weights, and stays valid after Close. opts may be nil.
+//
+// It runs on the file's pages, with no copy, if they are packed as this CPU, backend and opts
+// want. Otherwise it is repacked from them, and its [Info] says so.
+func (f *File) Layer(name string, opts *Options) (*Layer, error) {
+	if !f.isMade() {
+		return nil, errFileNotMade
+	}
+	l, err := f.layer(name, cmp.Or(opts, &Options{}))
+	if err != nil {
+		return nil, fmt.Errorf("linear: %s: layer %.200q: %w", text.Plain(f.path), name, err)
+	}
+	return l, nil
+}
+
+func (f *File) layer(name string, opts *Options) (*Layer, error) {
+	if !f.calls.Enter() {
+		return nil, os.ErrClosed
+	}
+	defer f.calls.Leave()
+	if !f.file.Has(name) {
+		return nil, fmt.Errorf("%w; the nearest is %.200q", fs.ErrNotExist, text.Nearest(name, f.Names()))
+	}
+	stored, mapping, err := f.file.Take(name, crew.Of(cmp.Or(opts.BatchPool, opts.rowPool())))
+	if err != nil {
+		return nil, err
+	}
+	mapped := false
+	defer func() {
+		if !mapped {
+			mapping.Release()
+		}
+	}()
+	if stored.Rounded && !opts.BF16Math {
+		return nil, fmt.Errorf("%w: its %v weights were rounded to bfloat16 under Options.BF16Math, so it opens only with that option", ErrUnsupported, stored.Source)
+	}
+	l, err := build(weightsOf(stored), stored.Bias, opts, func(spec backend.Spec) (backend.Layer, error) {
+		impl, err := fallback.Open(spec, stored, mapping)
+		if mapped = impl != nil; mapped || err != nil {
+			return impl, err
+		}
+		return fallback.New(spec)
+	})
+	if err != nil {
+		return nil, err
+	}
+	if l.rounded, l.origin = stored.Rounded, "; it was repacked from its file, whose layout is not the one for this CPU, backend and options"; mapped {
+		l.origin = "; it runs on its file's pages"
+	}
+	return l, nil
+}
+
+// weightsOf returns the weights that a stored layer was made from, or what is left of them if they were rounded.
+func weightsOf(s *packed.Stored) backend.Weights {
+	w := backend.Weights{Rows: s.Out, Cols: s.In, Type: s.Source}
+	if s.Rounded {
+		w.Type = s.Type
+	}
+	w.Parts = []backend.Part{{Rows: s.Out, Read: func(dst view.Matrix, first int) error {
+		scratch := engine.TakeScratch(0)
+		defer scratch.Release()
+		s.Unpack(scratch, dst, first)
+		return nil
+	}}}
+	return w
+}
+
+// Close waits for the calls in flight. The file's pages stay mapped until its last layer is closed or dropped.
+func (f *File) Close() error {
+	if !f.isMade() {
+		return errFileNotMade
+	}
+	f.calls.Close(f.file.Close)
+	return nil
+}

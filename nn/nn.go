@@ -1,0 +1,96 @@
+// Package nn holds what lies between the linear layers of a transformer: norms,
+// softmax, gates, rotary positions, and attention with its cache. docs/nn.md builds a block from them.
+//
+// Matrices have a row for each token, and any type and strides. The functions work
+// row by row, y may be their first input itself, and a nil pool is the default one.
+// They keep the promises of a layer: a row's bits depend neither on the other rows nor on the
+// threads, and a warm call allocates nothing. A bad call leaves y untouched, with an error
+// that matches linear.ErrShape or linear.ErrOverlap.
+package nn
+
+import (
+	"fmt"
+	"math"
+
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+)
+
+// Softmax computes
+//
+//	y = exp(x) / Σ exp(x)
+//
+// −Inf gives 0, so it serves as a mask. A row that is all −Inf gives zeros.
+func Softmax(y, x tensor.Matrix, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).softmax}.run(p)
+}
+
+// LayerNorm computes
+//
+//	y = (x − mean(x)) / √(variance(x) + epsilon) · gain + bias
+//
+// gain and bias have a value for each column, or are nil.
+func LayerNorm(y, x tensor.Matrix, gain, bias []float32, epsilon float32, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, bias: bias, epsilon: epsilon, apply: (*rowTask).layerNorm}.run(p)
+}
+
+// RMSNorm computes
+//
+//	y = x / √(mean(x²) + epsilon) · gain
+//
+// gain has a value for each column, or is nil.
+func RMSNorm(y, x tensor.Matrix, gain []float32, epsilon float32, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, epsilon: epsilon, apply: (*rowTask).rmsNorm}.run(p)
+}
+
+// Activate computes
+//
+//	y = act(x)
+//
+// with the bits of a layer's fused activation.
+func Activate(y, x tensor.Matrix, act linear.Activation, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), activation: act, apply: (*rowTask).activate}.run(p)
+}
+
+// Gate computes
+//
+//	y = act(gate) · up
+//
+// element by element, as in SwiGLU and GeGLU.
+func Gate(y, gate, up tensor.Matrix, act linear.Activation, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(gate), up: view.Matrix(up), gated: true, activation: act, apply: (*rowTask).gate}.run(p)
+}
+
+// begin admits a call on a pool. Unless there is an error, the caller must End it.
+func begin(p *pool.Pool) (isa.Level, crew.Call, error) {
+	level, err := backend.Level()
+	if err != nil {
+		return 0, crew.Call{}, err
+	}
+	if p == nil {
+		p = pool.Default()
+	}
+	call, err := crew.Of(p).Begin()
+	return level, call, err
+}
+
+func shapeError(format string, args ...any) error {
+	return fmt.Errorf("%w: %s", linear.ErrShape, fmt.Sprintf(format, args...))
+}
+
+// wholeBlocks rounds up to what the row routines take at a time.
+func wholeBlocks(n int) int { return (n + rows.Block - 1) &^ (rows.Block - 1) }
+
+func fill(values []float32, value float32) {
+	for i := range values {
+		values[i] = value
+	}
+}
+
+var minusInf = float32(math.Inf(-1))
