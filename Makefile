@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm bench-peers compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm bench-peers bench-mul bench-operators bench-models compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -76,7 +76,7 @@ test-arm:
 	for run in cortex-a72:neon neoverse-n1:neon max:neon max:neonbf16; do \
 		echo "qemu-aarch64 -cpu $${run%:*}, $${run#*:}"; \
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
-			./internal/testing/conformance ./internal/engine/kernel ./fallback ./linear; \
+			./internal/testing/conformance ./internal/engine/... ./linear ./matmul; \
 	done
 	for cpu in cortex-a72 neoverse-n1 max; do \
 		GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu $$cpu" -run 'MNIST|OnceUpon' ./cmd/packmul ./examples/llama; \
@@ -86,6 +86,16 @@ PEER_FLAGS ?= -shapes 768x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 5 -plot o
 
 bench-peers: $(ONEDNN_PREFIX)/env
 	mkdir -p out && . $< && peers/run.sh $(CACHE) $(PEER_FLAGS)
+
+bench-mul:
+	$(MAKE) bench-peers PEER_FLAGS='-r 7 -mul 64x64x64,128x32x128,512x512x512,2048x2048x2048,1x4096x4096,8x1024x1024,4096x64x4096'
+
+bench-operators:
+	peers/compare.sh $(CACHE) operators
+
+# LLAMA_CPP names a folder with llama-bench and llama-completion, built for this CPU.
+bench-models:
+	peers/compare.sh $(CACHE) models $(LLAMA_CPP)
 
 COMPARE_FLAGS ?= -shapes 768x768,4096x4096 -m 1,16,128 -r 10
 

@@ -215,10 +215,10 @@ int pm_matmul_run(uintptr_t handle, pm_team team, const int64_t *pins, char *y, 
 
 void pm_matmul_destroy(uintptr_t handle) { delete reinterpret_cast<matmul *>(handle); }
 
-int pm_plain_layout(int64_t n, int64_t k, int64_t row_stride, int dtype, pm_matmul_info *info, pm_text *error) {
+int pm_plain_layout(int64_t n, int64_t k, int64_t n_stride, int64_t k_stride, int dtype, pm_matmul_info *info, pm_text *error) {
     return guarded(error, [&] {
         descriptor md;
-        dnnl_dims_t dims = {k, n}, strides = {1, row_stride};
+        dnnl_dims_t dims = {k, n}, strides = {k_stride, n_stride};
         CHECK(dnnl_memory_desc_create_with_strides, md.out(), 2, dims, data_types[dtype], strides);
         describe_weights(md, info);
     });

@@ -56,7 +56,7 @@ int pm_matmul_run(uintptr_t handle, pm_team team, const int64_t *pins, char *y, 
                   const float *bias, int keep_y, pm_text *error);
 void pm_run_tasks(pm_team team, const int64_t *pins, uintptr_t body, int tasks, int workers);
 void pm_matmul_destroy(uintptr_t handle);
-int pm_plain_layout(int64_t n, int64_t k, int64_t row_stride, int dtype, pm_matmul_info *info, pm_text *error);
+int pm_plain_layout(int64_t n, int64_t k, int64_t n_stride, int64_t k_stride, int dtype, pm_matmul_info *info, pm_text *error);
 int pm_reorder(pm_team team, const int64_t *pins, const char *dst_layout, char *dst, const char *src_layout, char *src,
                pm_text *error);
 

@@ -83,12 +83,15 @@ func Run(m *dnnl.Matmul, team dnnl.Team, o *dnnl.Operands) error {
 // Free wraps pm_matmul_destroy.
 func Free(m *dnnl.Matmul) { C.pm_matmul_destroy(C.uintptr_t(m.Handle)) }
 
-// PlainLayout wraps pm_plain_layout, for [out, in] weights with dense rows that do not overlap.
+// PlainLayout wraps pm_plain_layout, for [out, in] weights whose elements do not overlap.
 func PlainLayout(weights view.Matrix) (dnnl.Layout, error) {
-	rowStride, _ := weights.Strides()
+	rowStride, colStride := weights.Strides()
+	if weights.HasDenseRows(weights.DType()) {
+		rowStride, colStride = max(rowStride, weights.Cols()), 1
+	}
 	var info C.pm_matmul_info
 	var message C.pm_text
-	status := C.pm_plain_layout(C.int64_t(weights.Rows()), C.int64_t(weights.Cols()), C.int64_t(max(rowStride, weights.Cols())),
+	status := C.pm_plain_layout(C.int64_t(weights.Rows()), C.int64_t(weights.Cols()), C.int64_t(rowStride), C.int64_t(colStride),
 		C.int(weights.DType()), &info, &message)
 	return layoutOf(&info), asError(status, &message)
 }

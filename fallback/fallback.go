@@ -127,11 +127,8 @@ func (l *layer) Forward(call backend.Call) error {
 }
 
 func (l *layer) ReadRows(dst view.Matrix, first int) error {
-	s := engine.TakeScratch(0)
-	defer s.Release()
-	l.stored.Unpack(s, dst, first)
-	runtime.KeepAlive(l)
-	return nil
+	defer runtime.KeepAlive(l)
+	return l.stored.ReadRows(dst, first)
 }
 
 func (l *layer) Stored() packed.Stored {

@@ -11,10 +11,8 @@ import (
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/packed"
-	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/internal/files/text"
-	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/internal/threads/gate"
 	"github.com/packmul/packmul/prepack"
@@ -113,7 +111,8 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 	if stored.Rounded && !opts.BF16Math {
 		return nil, fmt.Errorf("%w: its %v weights were rounded to bfloat16 under Options.BF16Math, so it opens only with that option", ErrUnsupported, stored.Source)
 	}
-	l, err := build(weightsOf(stored), stored.Bias, opts, func(spec backend.Spec) (backend.Layer, error) {
+	original := backend.Weights{Parts: []backend.Part{{Rows: stored.Out, Read: stored.ReadRows}}, Rows: stored.Out, Cols: stored.In, Type: stored.Original()}
+	l, err := build(original, stored.Bias, opts, func(spec backend.Spec) (backend.Layer, error) {
 		impl, err := fallback.Open(spec, stored, mapping)
 		if mapped = impl != nil; mapped || err != nil {
 			return impl, err
@@ -127,21 +126,6 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 		l.origin = "; it runs on its file's pages"
 	}
 	return l, nil
-}
-
-// weightsOf returns the weights that a stored layer was made from, or what is left of them if they were rounded.
-func weightsOf(s *packed.Stored) backend.Weights {
-	w := backend.Weights{Rows: s.Out, Cols: s.In, Type: s.Source}
-	if s.Rounded {
-		w.Type = s.Type
-	}
-	w.Parts = []backend.Part{{Rows: s.Out, Read: func(dst view.Matrix, first int) error {
-		scratch := engine.TakeScratch(0)
-		defer scratch.Release()
-		s.Unpack(scratch, dst, first)
-		return nil
-	}}}
-	return w
 }
 
 // Close waits for the calls in flight. The file's pages stay mapped until its last layer is closed or dropped.

@@ -80,6 +80,12 @@ func (f *File) Notes() map[string]string { return maps.Clone(f.notes) }
 // Has reports whether there is a layer of that name.
 func (f *File) Has(name string) bool { return f.layers[name] != nil }
 
+// Describe returns a layer that the file has, without its memory and without verifying it.
+func (f *File) Describe(name string) *packed.Stored {
+	s, _ := f.layers[name].stored() // Open has checked it
+	return s
+}
+
 // Take verifies a layer that the file has, and returns it on the file's pages, with a claim on them to release.
 // The file must not be closed meanwhile.
 func (f *File) Take(name string, threads *crew.Crew) (*packed.Stored, packed.Mapping, error) {
@@ -89,7 +95,7 @@ func (f *File) Take(name string, threads *crew.Crew) (*packed.Stored, packed.Map
 	if err := verify(content, l.checksum, threads); err != nil {
 		return nil, nil, err
 	}
-	s, _ := l.stored() // Open has checked it
+	s := f.Describe(name)
 	starts := l.offsets(&s.Layout)
 	part := func(which int) mem.Ptr { return mem.Start(content[starts[which]:]) }
 	s.Data, s.Side, s.Escapes = part(streamsPart), part(sidePart), mem.Slice[uint32](part(escapesPart), l.Escapes)

@@ -16,7 +16,8 @@ import (
 
 // A file of packed layers is a safetensors file of bytes. docs/packed.md describes it.
 const (
-	formatName    = "packmul-layers"
+	// FormatName is the value of "format" in its metadata.
+	FormatName    = "packmul-layers"
 	formatVersion = "1"
 	// checksumsName is the last tensor: a checksum of the header, and then one for each layer by the order of their names.
 	checksumsName = "checksums"

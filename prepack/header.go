@@ -67,16 +67,16 @@ func readContents(file io.ReaderAt, size int64) (*contents, error) {
 		Metadata  metadata    `json:"__metadata__"`
 		Checksums tensorEntry `json:"checksums"`
 	}
-	if !bytes.Contains(header, []byte(formatName)) {
+	if !bytes.Contains(header, []byte(FormatName)) {
 		return nil, ErrNotPacked
 	}
 	err = json.Unmarshal(header[8:], &head)
 	switch m := &head.Metadata; {
-	case m.Format == formatName && m.Version != formatVersion:
+	case m.Format == FormatName && m.Version != formatVersion:
 		return nil, fmt.Errorf("the file has version %.20q, and this packmul reads version %s; use a newer packmul, or pack it again", m.Version, formatVersion)
 	case err != nil:
 		return nil, damaged("its header cannot be read (%v)", err)
-	case m.Format != formatName:
+	case m.Format != FormatName:
 		return nil, ErrNotPacked
 	}
 

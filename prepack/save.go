@@ -61,7 +61,7 @@ func makeHeader(names []string, layers map[string]*packed.Stored, notes map[stri
 		addTensor(layerPrefix+name, "U8", size, size)
 	}
 	addTensor(checksumsName, "U32", int64(1+len(names)), int64(4+4*len(names)))
-	members["__metadata__"] = encode(metadata{formatName, formatVersion, string(encode(descriptions)), string(encode(notes))})
+	members["__metadata__"] = encode(metadata{FormatName, formatVersion, string(encode(descriptions)), string(encode(notes))})
 
 	text := encode(members)
 	text = append(text, strings.Repeat(" ", padding(8+len(text)))...)

@@ -51,6 +51,16 @@ func (f *File) Close() (err error) {
 	return err
 }
 
+// Paths returns the files that were opened, the index first if there is one. A model's other files lie beside it.
+func (f *File) Paths() (paths []string) {
+	for _, part := range f.parts {
+		if !slices.Contains(paths, part.Name()) {
+			paths = append(paths, part.Name())
+		}
+	}
+	return paths
+}
+
 // Names returns the names of all tensors, sorted, whatever their type and rank.
 func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.tensors)) }
 

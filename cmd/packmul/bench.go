@@ -13,7 +13,6 @@ import (
 	"github.com/packmul/packmul/cmd/packmul/internal/bench"
 	"github.com/packmul/packmul/cmd/packmul/internal/chart"
 	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/weights"
 )
 
 const defaultPreset = "llama-3.1-8b"
@@ -21,12 +20,16 @@ const defaultPreset = "llama-3.1-8b"
 func defineBench(flags *flag.FlagSet) func(*invocation) error {
 	presets := listFlag(flags, "preset", "", "`models` whose layer shapes to time: "+bench.PresetNames()+" (default "+defaultPreset+")", bench.Preset)
 	shapes := listFlag(flags, "shapes", "", "`shapes` to time, each outputs by inputs, such as 14336x4096", parseShape)
-	model := flags.String("model", "", "a `checkpoint` whose own layers to time, one of each shape")
+	model := flags.String("model", "", "a `checkpoint`, or a file of packed layers, whose own layers to time, one of each shape")
+	products := listFlag(flags, "mul", "", "`products` to time with matmul.Mul, each MxKxN, such as 512x64x512", parseProduct)
+	orders := listFlag(flags, "mul-b", "kn,nk", "`orders` in which a product's b is stored: kn, nk", named(bench.KN, bench.NK))
+	packings := listFlag(flags, "packing", "auto", "`packings`: auto, which is compact where that pays, or plain", named(bench.AutoPacking, bench.PlainPacking))
+	cached := flags.Bool("cached", false, "call the same weights again and again, rather than taking large ones from memory")
 	rows := listFlag(flags, "m", "1,16,64", "`rows` of x", between(1, 1<<24))
 	types := listFlag(flags, "types", "", "`types` of the weights: f32, bf16, f16 (default f32, or as in -model)", parseType)
 	backends := listFlag(flags, "backends", "auto", "`backends`: auto, fallback, onednn", parseBackend)
 	bf16Math := flags.Bool("bf16-math", false, bf16MathUsage)
-	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), onednn if linked, or none (default all)", parsePeer)
+	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn if linked, or none (default all)", parsePeer)
 	var externals []bench.Peer
 	flags.Func("external", "a further peer, as `NAME=COMMAND`; may be repeated (see docs/benchmarks.md)", func(s string) error {
 		name, command, _ := strings.Cut(s, "=")
@@ -54,7 +57,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 		}
 		sweep := bench.Sweep{
 			Layers: append(bench.Distinct(slices.Concat(presets.values...)), shapes.values...),
-			Rows:   rows.values, Types: types.values, Backends: backends.values, BF16Math: *bf16Math,
+			Rows:   rows.values, Types: types.values, Backends: backends.values, Packings: packings.values, BF16Math: *bf16Math, Cached: *cached,
 			Peers: slices.Concat(peers.values...), Repetitions: repetitions.first(), Sample: *sample,
 			Progress: func(done, total int, next string) { fmt.Fprintf(in.stderr, "[%d/%d] %s\n", done+1, total, next) },
 		}
@@ -63,16 +66,21 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 		}
 		sweep.Peers = append(sweep.Peers, externals...)
 		if *model != "" {
-			file, err := weights.Open(*model)
+			file, err := openModel(*model)
 			if err != nil {
 				return err
 			}
 			defer closeAll(file)
-			layers, err := layersOf(file, *model, true, in.stderr)
+			layers, err := layersOf(file, true, in.stderr)
 			if err != nil {
 				return fmt.Errorf("%s: %w", *model, err)
 			}
 			sweep.Layers = append(sweep.Layers, layers...)
+		}
+		for _, product := range products.values {
+			for _, product.Order = range orders.values {
+				sweep.Layers = append(sweep.Layers, product)
+			}
 		}
 		if len(sweep.Layers) == 0 {
 			sweep.Layers = bench.Distinct(bench.Presets[defaultPreset])

@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/loadgen"
 )
@@ -116,8 +118,40 @@ func FuzzFlagValues(f *testing.F) {
 		if layer, err := parseShape(s); err == nil {
 			require.True(t, layer.N > 0 && layer.K > 0 && float64(layer.N)*float64(layer.K) <= maxElements)
 		}
+		if product, err := parseProduct(s); err == nil {
+			require.Positive(t, min(product.M, product.K, product.N))
+		}
 		if layer, err := parseLayerName(s); err == nil {
 			require.True(t, layer.name != "" && strings.Contains(s, layer.name))
 		}
 	})
+}
+
+func TestEveryCommandTakesPackedLayers(t *testing.T) {
+	model, packed := smallModel(t), filepath.Join(t.TempDir(), "layers")
+	assert.Contains(t, succeed(t, "pack", "-weights", model, "-output", packed).stderr, "[4/4] gpt")
+	assert.Regexp(t, `(?s)\\x1b.*b +bfloat16 +\[1, 2\] +plain.*4 packed layers`, succeed(t, "info", packed).stdout)
+	x := inputFile(t, []float32{1, 1, 1}, 3)
+	y, _ := runOn(t, packed, "a:relu,b.weight", x)
+	assert.Equal(t, []float32{32}, y.Data)
+	refuse(t, `nearest is "gpt"`, packed, "gtp", x)
+	refuse(t, "already [out, in]", packed, "gpt", x, "-transposed")
+	assert.Contains(t, packmul(t, "pack", model, model).stderr, "part of the checkpoint")
+	if testing.Short() {
+		t.Skip("bench and loadgen are too slow for -short")
+	}
+	assert.Contains(t, succeed(t, words(quickBench+"-m 2 -model", packed)...).stdout, "gpt")
+	assert.Contains(t, succeed(t, words("loadgen -scenario single-stream -min-duration 1ms -model", packed)...).stderr, "layers 4")
+}
+
+func TestBenchTimesProductsAndPackings(t *testing.T) {
+	if testing.Short() {
+		t.Skip("measuring the hardware's limits is too slow for -short")
+	}
+	assert.Regexp(t, `(?s)vs gonum.*vs packed.*7×5 \| +3 \| +kn .* nk `, succeed(t, words(quickBench+"-mul 3x5x7")...).stdout)
+	if level, _ := isa.Selected(); !kernel.For(level).Compacts || os.Getenv("PACKMUL_BACKEND") == "onednn" {
+		t.Skip("weights are not compact by default here")
+	}
+	table := succeed(t, words(quickBench+"-shapes 1536x2048 -m 1 -types bf16 -cached -packing auto,plain -peers none")...).stdout
+	assert.Regexp(t, `(?s)compact.*% FMA.*plain`, table)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -136,7 +137,7 @@ func parseType(s string) (tensor.DType, error) {
 const maxElements = 1 << 31
 
 func parseShape(s string) (bench.Layer, error) {
-	out, in, _ := strings.Cut(strings.NewReplacer("×", "x", "X", "x", " ", "").Replace(s), "x")
+	out, in, _ := strings.Cut(timesSigns.Replace(s), "x")
 	n, errN := between(1, 1<<30)(out)
 	k, errK := between(1, 1<<30)(in)
 	if errors.Join(errN, errK) != nil {
@@ -148,10 +149,22 @@ func parseShape(s string) (bench.Layer, error) {
 	return bench.Layer{N: n, K: k}, nil
 }
 
+func parseProduct(s string) (bench.Layer, error) {
+	rows, rest, _ := strings.Cut(timesSigns.Replace(s), "x")
+	m, errM := between(1, 1<<24)(rows)
+	b, errB := parseShape(rest)
+	if errors.Join(errM, errB) != nil {
+		return bench.Layer{}, fmt.Errorf("%q is not MxKxN, such as 512x64x512, with up to 2³¹ values in each matrix", s)
+	}
+	return bench.Layer{M: m, K: b.N, N: b.K}, nil
+}
+
+var timesSigns = strings.NewReplacer("×", "x", "X", "x", " ", "")
+
 // checkRows refuses a batch whose x or y would be past the limit.
 func checkRows(rows int, layers []bench.Layer) error {
 	for _, layer := range layers {
-		if float64(rows)*float64(max(layer.N, layer.K)) > maxElements {
+		if rows := cmp.Or(layer.M, rows); float64(rows)*float64(max(layer.N, layer.K)) > maxElements {
 			return usagef("%d rows of a %d×%d layer are past the limit of 2³¹ values in x or y", rows, layer.N, layer.K)
 		}
 	}

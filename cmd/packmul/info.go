@@ -20,8 +20,8 @@ import (
 	"github.com/packmul/packmul/internal/threads/topology"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/prepack"
 	"github.com/packmul/packmul/tensor"
-	"github.com/packmul/packmul/weights"
 )
 
 func defineInfo(*flag.FlagSet) func(*invocation) error {
@@ -41,11 +41,16 @@ func defineInfo(*flag.FlagSet) func(*invocation) error {
 }
 
 func listTensors(w io.Writer, path string) error {
-	file, err := weights.Open(path)
+	m, err := openModel(path)
 	if err != nil {
 		return err
 	}
-	defer closeAll(file)
+	defer closeAll(m)
+	if m.packed != nil {
+		listPacked(w, m.stored)
+		return nil
+	}
+	file := m.checkpoint
 	names, parameters := file.Names(), 0.0
 	fmt.Fprintln(w, "name\ttype\tshape")
 	for _, name := range names {
@@ -62,6 +67,25 @@ func listTensors(w io.Writer, path string) error {
 	}
 	fmt.Fprintf(w, "\n%d tensors, %.0f values\n", len(names), parameters)
 	return nil
+}
+
+func listPacked(w io.Writer, file *prepack.File) {
+	fmt.Fprintln(w, "name\ttype\tshape\tpacking")
+	for _, name := range file.Names() {
+		s, packing := file.Describe(name), "plain"
+		if s.IsCompact() {
+			packing = "compact"
+		}
+		if s.Rounded {
+			packing += ", rounded under BF16Math"
+		}
+		fmt.Fprintf(w, "%.200s\t%v\t[%d, %d]\t%s, in panels of %d\n", text.Plain(name), s.Source, s.Out, s.In, packing, s.Width)
+	}
+	fmt.Fprintf(w, "\n%d packed layers\n", len(file.Names()))
+	notes := file.Notes()
+	for _, key := range slices.Sorted(maps.Keys(notes)) {
+		fmt.Fprintf(w, "note %.200s: %.200s\n", text.Plain(key), text.Plain(notes[key]))
+	}
 }
 
 func describeMachine(w io.Writer) error {

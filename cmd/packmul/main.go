@@ -25,6 +25,7 @@ type command struct {
 var commands = []command{
 	{"info", "[CHECKPOINT]", "show the CPU, its topology and the chosen kernel, or list a checkpoint's tensors", defineInfo},
 	{"run", "", "apply layers of a checkpoint to a .npy input", defineRun},
+	{"pack", "[CHECKPOINT OUTPUT]", "write a checkpoint's layers to a file that is mapped, not loaded", definePack},
 	{"bench", "", "time layers beside their peers and the hardware's limits", defineBench},
 	{"compare", "OLD.json NEW.json", "show the speed-ups between two reports of bench -o json", defineCompare},
 	{"loadgen", "", "measure latency under load, in MLPerf's scenarios", defineLoadgen},

@@ -1,135 +1,153 @@
 package main
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
-	"maps"
-	"os"
-	"path/filepath"
-	"regexp"
-	"slices"
-	"strconv"
 	"strings"
 
-	"github.com/packmul/packmul/cmd/packmul/internal/bench"
+	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/threads/crew"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/prepack"
 	"github.com/packmul/packmul/tensor"
 	"github.com/packmul/packmul/weights"
 )
 
-var (
-	tokenTable = regexp.MustCompile(`(^|\.)(token_embd|embed_tokens|tok_embeddings|wte|embed_in|shared)\.weight$`)
-	otherTable = regexp.MustCompile(`embd|embed_tokens|embed_positions|token_types|embeddings\.weight$|(^|\.)wpe\.weight$`)
-	outputHead = regexp.MustCompile(`^output\.weight$|(^|\.)(lm_head|embed_out)\.weight$`)
-	// Experts are stacked in one tensor, or numbered in the names of many.
-	stackedExperts = regexp.MustCompile(`_exps\.weight$|(^|\.)experts\.`)
-	numberedExpert = regexp.MustCompile(`(?:\.experts|\.ffn_(?:gate|up|down))\.(\d+)\.`)
-)
-
-// A survey sorts a checkpoint's tensors into the layers that one token passes through, and the rest.
-type survey struct {
-	file        *weights.File
-	tied        bool // whether the table of tokens is the output layer too
-	experts     int  // that a token uses, or 0 if the model does not say
-	hasExperts  bool
-	leftOut     map[string]int // tensors, by the reason
-	unreadTypes map[string]bool
+// A model is a checkpoint, or a file of packed layers, whose layer NAME then stands for a tensor NAME.weight.
+type model struct {
+	checkpoint *weights.File
+	packed     *linear.File
+	stored     *prepack.File // the same file, for what linear does not tell
 }
 
-// layersOf returns the matrices that one token is multiplied by, or with distinct one of each
-// shape and type. It says what it takes, and what it leaves out.
-func layersOf(file *weights.File, path string, distinct bool, notes io.Writer) ([]bench.Layer, error) {
-	s := &survey{file: file, experts: expertsUsed(file, path), leftOut: map[string]int{}, unreadTypes: map[string]bool{}}
-	architecture, _ := weights.Metadata[string](file, "general.architecture") // only GGUF has one
-	s.tied = !slices.ContainsFunc(file.Names(), outputHead.MatchString) && !strings.Contains(architecture, "bert")
-	seen, count := map[string]bool{}, 0
-	var layers []bench.Layer
-	for _, name := range file.Names() {
-		t, err := file.Describe(name)
-		if err != nil {
-			return nil, err
-		}
-		for _, layer := range s.layersIn(name, t, notes) {
-			if kind := fmt.Sprint(t.Type, layer.N, layer.K); !seen[kind] {
-				seen[kind], layers = distinct, append(layers, layer)
-			}
-			count++
-		}
+func openModel(path string) (m *model, err error) {
+	m = &model{}
+	if m.checkpoint, err = weights.Open(path); err != nil {
+		return nil, err
 	}
-	if types := strings.Join(slices.Sorted(maps.Keys(s.unreadTypes)), ", "); count == 0 && types != "" {
-		return nil, fmt.Errorf("its matrices have type %s; use an unquantized checkpoint, in F32, F16 or BF16", types)
-	} else if count == 0 {
-		return nil, errors.New("it holds no matrix to time")
+	if format, _ := weights.Metadata[string](m.checkpoint, "format"); format != prepack.FormatName {
+		return m, nil
 	}
-	fmt.Fprintf(notes, "running %d of the %d matrices that a token is multiplied by\n", len(layers), count)
-	if s.hasExperts && s.experts == 0 {
-		fmt.Fprintln(notes, "running 1 expert of each block, since the model does not say how many a token uses")
-	} else if s.hasExperts {
-		fmt.Fprintf(notes, "running %d experts of each block, as a token does\n", s.experts)
+	path = m.checkpoint.Paths()[0]
+	if m.packed, err = linear.Open(path); err == nil {
+		m.stored, err = prepack.Open(path)
 	}
-	for _, reason := range slices.Sorted(maps.Keys(s.leftOut)) {
-		fmt.Fprintf(notes, "leaving out %s: %d\n", reason, s.leftOut[reason])
+	if err != nil {
+		closeAll(m)
+		return nil, err
 	}
-	return layers, nil
+	return m, nil
 }
 
-// layersIn returns the layers that a tensor holds.
-func (s *survey) layersIn(name string, t weights.Tensor, notes io.Writer) (layers []bench.Layer) {
-	rank, used := len(t.Shape), max(s.experts, 1)
-	add := func(index ...int) {
-		layers = append(layers, bench.Layer{
-			Name: strings.TrimSuffix(name, ".weight"), N: t.Shape[rank-2], K: t.Shape[rank-1],
-			Load: func() (tensor.Matrix, error) { return s.file.MatrixAt(name, index...) },
-		})
+func (m *model) Close() error {
+	if m.stored != nil {
+		m.stored.Close()
 	}
-	switch expert := numberedExpert.FindStringSubmatch(name); {
-	case rank < 2 || slices.Contains(t.Shape, 0):
-	case !slices.Contains([]string{"F32", "F16", "BF16", "F64"}, t.Type):
-		s.unreadTypes[fmt.Sprintf("%.40q", t.Type)] = true
-		s.leftOut[fmt.Sprintf("matrices of type %.40q", t.Type)]++
-	case rank == 3 && stackedExperts.MatchString(name):
-		s.hasExperts = true
-		for e := range min(used, t.Shape[0]) {
-			add(e)
-		}
-		if t.Shape[0] > used {
-			s.leftOut["matrices of the other experts"] += t.Shape[0] - used
-		}
-	case rank > 2:
-		s.leftOut["tensors of higher rank, such as convolutions"]++
-	case s.tied && tokenTable.MatchString(name):
-		fmt.Fprintf(notes, "running %.200q as the output layer, to which it is tied\n", name)
-		s.tied = false
-		add()
-	case tokenTable.MatchString(name) || otherTable.MatchString(name):
-		s.leftOut["tables that are only looked up"]++
-	case expert != nil:
-		s.hasExperts = true
-		if number, err := strconv.Atoi(expert[1]); err == nil && number < used {
-			add()
-		} else {
-			s.leftOut["matrices of the other experts"]++
-		}
-	default:
-		add()
+	if m.packed != nil {
+		closeAll(m.packed)
 	}
-	return layers
+	return m.checkpoint.Close()
 }
 
-// expertsUsed returns how many experts a token passes through, by a GGUF's keys or a folder's config.json, or 0.
-func expertsUsed(file *weights.File, path string) int {
-	if architecture, err := weights.Metadata[string](file, "general.architecture"); err == nil {
-		used, _ := weights.Metadata[int](file, architecture+".expert_used_count")
-		return max(used, 0)
+const weightEnding = ".weight"
+
+func (m *model) names() []string {
+	if m.packed == nil {
+		return m.checkpoint.Names()
 	}
-	for _, dir := range []string{path, filepath.Dir(path)} {
-		var config struct {
-			Used int `json:"num_experts_per_tok"`
-		}
-		if content, err := os.ReadFile(filepath.Join(dir, "config.json")); err == nil && json.Unmarshal(content, &config) == nil {
-			return max(config.Used, 0)
+	names := m.packed.Names()
+	for i := range names {
+		names[i] += weightEnding
+	}
+	return names
+}
+
+// packedName returns the layer that a name stands for.
+func (m *model) packedName(name string) string {
+	if layer := strings.TrimSuffix(name, weightEnding); m.stored.Has(layer) {
+		return layer
+	}
+	return name
+}
+
+func (m *model) describe(name string) (weights.Tensor, error) {
+	if m.packed == nil {
+		return m.checkpoint.Describe(name)
+	}
+	s := m.stored.Describe(m.packedName(name))
+	return weights.Tensor{Type: [...]string{"F32", "BF16", "F16"}[s.Original()], Shape: []int{s.Out, s.In}}, nil
+}
+
+func (m *model) matrixAt(name string, index ...int) (tensor.Matrix, error) {
+	if m.packed == nil {
+		return m.checkpoint.MatrixAt(name, index...)
+	}
+	s, mapping, err := m.stored.Take(m.packedName(name), crew.Of(pool.Default()))
+	if err != nil {
+		return tensor.Matrix{}, fmt.Errorf("layer %.200q: %w", name, err)
+	}
+	defer mapping.Release()
+	w := view.New(s.Original(), s.Out, s.In)
+	return tensor.Matrix(w), s.ReadRows(w, 0)
+}
+
+// layer returns a layer with its bias.
+func (m *model) layer(name string, transposed bool, opts linear.Options) (*linear.Layer, error) {
+	switch {
+	case m.packed == nil:
+		return loadLayer(m.checkpoint, name, transposed, opts)
+	case transposed:
+		return nil, usagef("packed layers are already [out, in]; give -transposed to packmul pack instead")
+	}
+	return m.packed.Layer(m.packedName(name), &opts)
+}
+
+// tensorsOf returns the names of a layer's weight and bias. People also give the weight's whole name, as packmul info lists it.
+func tensorsOf(file *weights.File, name string) (weight, bias string) {
+	weight = strings.TrimSuffix(name, weightEnding) + weightEnding
+	if has(file, name) && !has(file, weight) {
+		weight = name
+	}
+	for _, ending := range []string{"weight", "kernel"} {
+		if stem, ok := strings.CutSuffix(weight, ending); ok {
+			return weight, stem + "bias"
 		}
 	}
-	return 0
+	return weight, weight + ".bias"
+}
+
+func has(file *weights.File, name string) bool {
+	_, err := file.Describe(name)
+	return err == nil
+}
+
+func loadLayer(file *weights.File, name string, transposed bool, opts linear.Options) (*linear.Layer, error) {
+	weightName, biasName := tensorsOf(file, name)
+	w, err := sourceOf(file, weightName, transposed)
+	if err != nil {
+		return nil, err
+	}
+	bias, err := file.Vector(biasName)
+	switch {
+	case errors.Is(err, weights.ErrNotFound):
+	case err != nil:
+		return nil, err
+	case len(bias) != w.Rows():
+		return nil, fmt.Errorf("%s has %d values, but %s has %d outputs and %d inputs%s",
+			biasName, len(bias), weightName, w.Rows(), w.Cols(), transposedHint(len(bias) == w.Cols(), transposed))
+	}
+	return linear.NewFrom([]tensor.Source{w}, bias, &opts)
+}
+
+// sourceOf leaves a plain matrix in its file until it is packed.
+func sourceOf(file *weights.File, name string, transposed bool) (tensor.Source, error) {
+	if t, err := file.Describe(name); err != nil || len(t.Shape) < 2 || len(t.Shape) == 2 && !transposed {
+		return file.Source(name)
+	}
+	w, err := file.Flattened(name)
+	if transposed {
+		w = w.T()
+	}
+	return w, err
 }

@@ -19,7 +19,7 @@ import (
 const bf16MathUsage = "allow rounding weights and inputs to bfloat16, where the CPU has instructions for it"
 
 func defineRun(flags *flag.FlagSet) func(*invocation) error {
-	checkpoint := flags.String("weights", "", "the checkpoint: a safetensors or GGUF `file`, an index of shards, or a model's folder")
+	checkpoint := flags.String("weights", "", "the checkpoint: a safetensors or GGUF `file`, an index of shards, a model's folder, or packed layers")
 	names := listFlag(flags, "layers", "", layersUsage, parseLayerName)
 	input := flags.String("input", "", "a .npy `file` whose last dimension is the first layer's inputs")
 	output := flags.String("output", "", "the float32 .npy `file` to write")

@@ -18,7 +18,6 @@ import (
 	"github.com/packmul/packmul/internal/testing/checkpoint"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/tensor"
-	"github.com/packmul/packmul/weights"
 )
 
 type outcome struct {
@@ -209,13 +208,13 @@ func TestLargeInputGoesInBatchesAndCanBeInterrupted(t *testing.T) {
 func TestModelSaysWhatItRuns(t *testing.T) {
 	dir, m := t.TempDir(), tensor.New(tensor.Float32, 8, 2)
 	testkit.Write(t, dir, "config.json", []byte(`{"num_experts_per_tok": 2}`))
-	file, err := weights.Open(testkit.Write(t, dir, "model.safetensors", checkpoint.Safetensors(0,
+	file, err := openModel(testkit.Write(t, dir, "model.safetensors", checkpoint.Safetensors(0,
 		checkpoint.Of("model.embed_tokens.weight", m), checkpoint.Of("a.experts.up", m, 4, 2, 2), checkpoint.Of("conv.weight", m, 2, 2, 2, 2),
 		checkpoint.Of("b.experts.0.w.weight", m), checkpoint.Of("b.experts.1.w.weight", m), checkpoint.Of("b.experts.2.w.weight", m))))
 	require.NoError(t, err)
 	defer closeAll(file)
 	var notes strings.Builder
-	layers, err := layersOf(file, dir, false, &notes)
+	layers, err := layersOf(file, false, &notes)
 	require.NoError(t, err)
 	assert.Len(t, layers, 5)
 	assert.Regexp(t, `(?s)as the output layer.*2 experts of each block.*other experts: 3.*convolutions: 1`, notes.String())

@@ -10,7 +10,7 @@ import (
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/loadgen"
 	"github.com/packmul/packmul/pool"
-	"github.com/packmul/packmul/weights"
+	"github.com/packmul/packmul/tensor"
 )
 
 // startService loads the layers and starts the streams' pools. Call closeService even after an error.
@@ -68,13 +68,13 @@ func (f *loadgenFlags) loadLayers(ctx context.Context, opts linear.Options, warn
 		return nil, usageError{err}
 	}
 	types := f.dtype.values
+	var file *model
 	if f.model != "" {
-		file, err := weights.Open(f.model)
-		if err != nil {
+		if file, err = openModel(f.model); err != nil {
 			return nil, err
 		}
 		defer closeAll(file)
-		if layers, err = layersOf(file, f.model, false, warnings); err != nil {
+		if layers, err = layersOf(file, false, warnings); err != nil {
 			return nil, fmt.Errorf("%s: %w", f.model, err)
 		}
 		if !f.dtype.given {
@@ -82,15 +82,19 @@ func (f *loadgenFlags) loadLayers(ctx context.Context, opts linear.Options, warn
 		}
 	}
 	for _, l := range layers {
-		w, err := l.Weights(types...)
+		var layer *linear.Layer
+		var w tensor.Matrix
+		if file != nil && file.packed != nil && types == nil {
+			layer, err = file.layer(l.Name, false, opts)
+		} else if w, err = l.Weights(types...); err == nil {
+			layer, err = linear.New(w, nil, &opts)
+		}
 		if err != nil {
 			return stack, err
 		}
-		layer, err := linear.New(w, nil, &opts)
-		if err != nil {
-			return stack, err
+		if stack = append(stack, layer); ctx.Err() != nil {
+			return stack, ctx.Err()
 		}
-		stack = append(stack, layer)
 	}
 	return stack, nil
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/weights"
 )
 
 // A layerName is one item of -layers.
@@ -44,14 +43,14 @@ func transposedHint(wouldFit, transposed bool) string {
 
 // loadStack packs the named layers of a checkpoint, each of which feeds the next.
 func loadStack(ctx context.Context, path string, names []layerName, transposed bool, opts linear.Options) (stack []*linear.Layer, err error) {
-	file, err := weights.Open(path)
+	file, err := openModel(path)
 	if err != nil {
 		return nil, err
 	}
 	defer closeAll(file)
 	for i, name := range names {
 		opts.Activation = name.activation
-		layer, err := loadLayer(file, name.name, transposed, opts)
+		layer, err := file.layer(name.name, transposed, opts)
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			closeAll(stack...)
 			return nil, err
@@ -64,48 +63,4 @@ func loadStack(ctx context.Context, path string, names []layerName, transposed b
 		}
 	}
 	return stack, nil
-}
-
-// tensorsOf returns the names of a layer's weight and bias. People also give the weight's whole name, as packmul info lists it.
-func tensorsOf(file *weights.File, name string) (weight, bias string) {
-	weight = strings.TrimSuffix(name, ".weight") + ".weight"
-	if has(file, name) && !has(file, weight) {
-		weight = name
-	}
-	for _, ending := range []string{"weight", "kernel"} {
-		if stem, ok := strings.CutSuffix(weight, ending); ok {
-			return weight, stem + "bias"
-		}
-	}
-	return weight, weight + ".bias"
-}
-
-func has(file *weights.File, name string) bool {
-	_, err := file.Describe(name)
-	return err == nil
-}
-
-func loadLayer(file *weights.File, name string, transposed bool, opts linear.Options) (*linear.Layer, error) {
-	weightName, biasName := tensorsOf(file, name)
-	read := file.Matrix
-	if t, err := file.Describe(weightName); err == nil && len(t.Shape) > 2 {
-		read = file.Flattened
-	}
-	w, err := read(weightName)
-	if err != nil {
-		return nil, err
-	}
-	if transposed {
-		w = w.T()
-	}
-	bias, err := file.Vector(biasName)
-	switch {
-	case errors.Is(err, weights.ErrNotFound):
-	case err != nil:
-		return nil, err
-	case len(bias) != w.Rows():
-		return nil, fmt.Errorf("%s has %d values, but %s has %d outputs and %d inputs%s",
-			biasName, len(bias), weightName, w.Rows(), w.Cols(), transposedHint(len(bias) == w.Cols(), transposed))
-	}
-	return linear.New(w, bias, &opts)
 }

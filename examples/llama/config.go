@@ -1,137 +1,174 @@
 package main
 
 import (
-	"errors"
 	"fmt"
+	"maps"
+	"math"
 	"slices"
 
+	"github.com/packmul/packmul/examples/internal/tokenizer"
+	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/weights"
 )
 
-// config is a model's sizes.
+// config is what a model's files say of it, in either format.
 type config struct {
 	name                       string
 	blocks, width, hidden      int
 	heads, kvHeads, headSize   int
-	rotated                    int // values of each head that RoPE turns
 	vocabulary, trainedContext int
-	epsilon, ropeBase          float64
-	headName                   string // the tensor of the output layer
-	parameters, bytes          float64
+	epsilon                    float32
+	rope                       nn.RoPE
+	tied                       bool // whether the output layer is the table of embeddings
+	headNorms                  bool // whether q and k are normalized, head by head
+	biased                     []part
+	names                      naming
+	ignored                    func(tensor string) bool
+
+	tokenizer *tokenizer.Tokenizer
+	begin     int // the token that stands for an empty prompt, or −1
+	ends      []int
+
+	parameters, bytes float64
 }
 
-// metadata reads keys, and keeps the first error.
-type metadata struct {
-	file *weights.File
-	err  error
+// A part is the role of a weight, and perhaps of its bias.
+type part int
+
+const (
+	embedding part = iota
+	finalNorm
+	head
+	attentionNorm // this and the rest are in each block
+	query
+	key
+	value
+	attentionOutput
+	feedForwardNorm
+	gate
+	up
+	down
+	queryNorm
+	keyNorm
+	parts
+)
+
+// A naming gives each part's tensors, less their ending.
+type naming struct {
+	block string // what comes before a block's parts, with its number
+	parts [parts]string
 }
 
-// get returns a key's value. Given a default, the key may be missing.
-func get[T weights.MetadataType](m *metadata, key string, byDefault ...T) T {
-	value, err := weights.Metadata[T](m.file, key)
-	if errors.Is(err, weights.ErrNotFound) && len(byDefault) > 0 {
-		return byDefault[0]
+func (n *naming) stem(p part, block int) string {
+	if p < attentionNorm {
+		return n.parts[p]
 	}
-	if m.err == nil {
-		m.err = err
-	}
-	return value
+	return fmt.Sprintf(n.block, block) + n.parts[p]
 }
 
-func (m *metadata) size(key string, byDefault ...int) int {
-	n := get(m, "llama."+key, byDefault...)
-	if m.err == nil && (n < 1 || n > 1<<24) {
-		m.err = fmt.Errorf("the model's llama.%s is %d, which cannot be right", key, n)
+func (c *config) weightName(p part, block int) string {
+	if p == head && c.tied {
+		p = embedding
 	}
-	return max(n, 1)
+	return c.names.stem(p, block) + ".weight"
 }
 
-func readConfig(file *weights.File) (*config, error) {
-	m := &metadata{file: file}
-	switch architecture := get(m, "general.architecture", ""); {
-	case architecture == "":
-		return nil, errors.New("this checkpoint names no architecture; use a Llama GGUF, as llama.cpp's converter writes it")
-	case architecture != "llama":
-		return nil, fmt.Errorf("the model's architecture is %.40q, and only llama can be run", architecture)
-	case get(m, "llama.expert_count", 0) > 0:
-		return nil, errors.New("the model is a mixture of experts (llama.expert_count), which cannot be run")
-	}
-	scaling, factor := get(m, "llama.rope.scaling.type", ""), get(m, "llama.rope.scaling.factor", get(m, "llama.rope.scale_linear", 1.0))
-	if scaling != "none" && (factor != 1 && factor != 0 || scaling != "" && scaling != "linear") {
-		return nil, fmt.Errorf("the model uses RoPE scaling (%.40q, by %g), which cannot be run", scaling, factor)
-	}
+func (c *config) biasName(p part, block int) string { return c.names.stem(p, block) + ".bias" }
 
-	c := &config{
-		name: get(m, "general.name", "llama"), blocks: m.size("block_count"), width: m.size("embedding_length"),
-		hidden: m.size("feed_forward_length"), heads: m.size("attention.head_count"), trainedContext: m.size("context_length"),
-		epsilon: get(m, "llama.attention.layer_norm_rms_epsilon", 1e-5), ropeBase: get(m, "llama.rope.freq_base", 10000.0),
+func readConfig(file *weights.File) (c *config, err error) {
+	if _, notGGUF := weights.Metadata[string](file, "general.architecture"); notGGUF == nil {
+		c, err = readGGUF(file)
+	} else {
+		c, err = readFolder(file)
 	}
-	c.kvHeads, c.headSize = m.size("attention.head_count_kv", c.heads), m.size("attention.key_length", c.width/c.heads)
-	c.rotated = m.size("rope.dimension_count", c.headSize)
-	if m.err != nil {
-		return nil, m.err
-	}
-	if c.heads%c.kvHeads != 0 || c.rotated > c.headSize || c.rotated%2 != 0 {
-		return nil, fmt.Errorf("the model's %d heads of %d values do not fit its %d KV heads and %d rotated values", c.heads, c.headSize, c.kvHeads, c.rotated)
-	}
-	if err := checkTokenizer(m); err != nil {
+	if err != nil {
 		return nil, err
 	}
 	return c, c.checkTensors(file)
 }
 
-const embeddingName = "token_embd.weight"
+// checkSizes comes before anything is made of the sizes.
+func (c *config) checkSizes(rotated int) error {
+	sizes := []int{c.blocks, c.width, c.hidden, c.heads, c.kvHeads, c.headSize, c.trainedContext}
+	switch {
+	case slices.Min(sizes) < 1 || slices.Max(sizes) > 1<<24 || !(c.epsilon >= 0):
+		return fmt.Errorf("the model's blocks, width, hidden width, heads, KV heads, head size and context are %v, and its epsilon %v, which cannot be right", sizes, c.epsilon)
+	case c.heads%c.kvHeads != 0 || rotated > c.headSize || rotated%2 != 0:
+		return fmt.Errorf("the model's %d heads of %d values do not fit its %d KV heads and %d rotated values", c.heads, c.headSize, c.kvHeads, rotated)
+	}
+	return nil
+}
 
-func blockTensor(block int, name string) string { return fmt.Sprintf("blk.%d.%s.weight", block, name) }
+// setFrequencies gives RoPE its usual frequencies, for so many values of each head.
+func (c *config) setFrequencies(base float64, rotated int) {
+	c.rope.HeadSize, c.rope.Frequencies = c.headSize, make([]float64, rotated/2)
+	for i := range c.rope.Frequencies {
+		// Rounding to float32, as the models' own code does, also hides the last bits, in which architectures differ.
+		c.rope.Frequencies[i] = float64(float32(math.Pow(base, -2*float64(i)/float64(rotated))))
+	}
+}
+
+// shapes returns the shape of every tensor that the model has.
+func (c *config) shapes() map[string][]int {
+	queries, keys := c.heads*c.headSize, c.kvHeads*c.headSize
+	byPart := [parts][]int{
+		embedding: {c.vocabulary, c.width}, finalNorm: {c.width}, head: {c.vocabulary, c.width},
+		attentionNorm: {c.width}, query: {queries, c.width}, key: {keys, c.width}, value: {keys, c.width}, attentionOutput: {c.width, queries},
+		feedForwardNorm: {c.width}, gate: {c.hidden, c.width}, up: {c.hidden, c.width}, down: {c.width, c.hidden},
+	}
+	if c.headNorms {
+		byPart[queryNorm], byPart[keyNorm] = []int{c.headSize}, []int{c.headSize}
+	}
+	shapes := map[string][]int{}
+	for block := range c.blocks {
+		for p, shape := range byPart {
+			if shape != nil {
+				shapes[c.weightName(part(p), block)] = shape
+			}
+		}
+		for _, p := range c.biased {
+			shapes[c.biasName(p, block)] = byPart[p][:1]
+		}
+	}
+	return shapes
+}
 
 // checkTensors makes sure that the file holds just the tensors that are used,
 // in their shapes. One that went unused would mean wrong text, with no error.
 func (c *config) checkTensors(file *weights.File) error {
-	embedding, err := file.Describe(embeddingName)
+	table, err := file.Describe(c.weightName(embedding, 0))
 	if err != nil {
 		return err
 	}
 	names := file.Names()
-	if len(embedding.Shape) != 2 || c.blocks > len(names) {
+	if len(table.Shape) != 2 || c.blocks > len(names) {
 		return fmt.Errorf("the model's %d tensors do not make %d blocks and a table of embeddings", len(names), c.blocks)
 	}
-	c.vocabulary, c.headName = embedding.Shape[0], embeddingName
-	if slices.Contains(names, "output.weight") {
-		c.headName = "output.weight"
+	if c.vocabulary = table.Shape[0]; c.tokenizer.Size() > c.vocabulary {
+		return fmt.Errorf("the model has %d embeddings, but %d tokens", c.vocabulary, c.tokenizer.Size())
 	}
-
-	table, queries, keys := []int{c.vocabulary, c.width}, c.heads*c.headSize, c.kvHeads*c.headSize
-	shapes := map[string][]int{embeddingName: table, "output_norm.weight": {c.width}}
-	shapes[c.headName] = table
-	for i := range c.blocks {
-		for name, shape := range map[string][]int{
-			"attn_norm": {c.width}, "attn_q": {queries, c.width}, "attn_k": {keys, c.width}, "attn_v": {keys, c.width},
-			"attn_output": {c.width, queries}, "ffn_norm": {c.width},
-			"ffn_gate": {c.hidden, c.width}, "ffn_up": {c.hidden, c.width}, "ffn_down": {c.width, c.hidden},
-		} {
-			shapes[blockTensor(i, name)] = shape
+	shapes := c.shapes()
+	for _, name := range names {
+		if shapes[name] == nil && !c.ignored(name) {
+			return fmt.Errorf("the model has the tensor %.100q, which its architecture lacks, so it cannot be run", name)
 		}
 	}
-	for _, name := range names {
-		t, _ := file.Describe(name) // it was listed
+	for _, name := range slices.Sorted(maps.Keys(shapes)) {
+		t, err := file.Describe(name)
 		size := map[string]float64{"F32": 4, "F16": 2, "BF16": 2}[t.Type]
 		switch {
-		case shapes[name] == nil:
-			return fmt.Errorf("the model has the tensor %.100q, which a plain Llama lacks, so it cannot be run", name)
+		case err != nil:
+			return fmt.Errorf("the model lacks the tensor %q", name)
 		case size == 0:
-			return fmt.Errorf("tensor %q is quantized or of another type, %.40q; use an F32, F16 or BF16 GGUF", name, t.Type)
+			return fmt.Errorf("tensor %q is quantized or of another type, %.40q; use a model in F32, F16 or BF16", name, t.Type)
 		case !slices.Equal(t.Shape, shapes[name]):
 			return fmt.Errorf("tensor %q has shape %v, but the model's sizes give %v", name, t.Shape, shapes[name])
 		}
-		values := 1.0
-		for _, dim := range t.Shape {
-			values *= float64(dim)
+		values := float64(t.Shape[0])
+		if len(t.Shape) == 2 {
+			values *= float64(t.Shape[1])
 		}
 		c.parameters, c.bytes = c.parameters+values, c.bytes+values*size
-		delete(shapes, name)
-	}
-	for name := range shapes {
-		return fmt.Errorf("the model lacks the tensor %q", name)
 	}
 	return nil
 }

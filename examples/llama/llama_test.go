@@ -1,22 +1,24 @@
 package main
 
 import (
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
 	"io"
-	"math"
-	"math/cmplx"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-	"gonum.org/v1/gonum/floats"
 
+	"github.com/packmul/packmul/examples/internal/cases"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/internal/testing/checkpoint"
-	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -32,16 +34,13 @@ func save(t testing.TB, g checkpoint.GGUF) string {
 	return path
 }
 
-func load(t testing.TB, shape checkpoint.LlamaShape) (*model, *weights.File) {
-	file, err := weights.Open(save(t, checkpoint.Llama(shape)))
-	require.NoError(t, err)
-	t.Cleanup(func() { require.NoError(t, file.Close()) })
+func loadFrom(t testing.TB, file *weights.File) *model {
 	c, err := readConfig(file)
 	require.NoError(t, err)
-	m, err := loadModel(file, c, linear.Options{Pool: testkit.Pool(t, pool.Options{}), BatchPool: testkit.Pool(t, pool.Options{})}, io.Discard)
+	m, err := loadModel(file, nil, c, linear.Options{Pool: testkit.Pool(t, pool.Options{Threads: 1}), BatchPool: testkit.Pool(t, pool.Options{Threads: 3})}, io.Discard)
 	require.NoError(t, err)
 	t.Cleanup(m.close)
-	return m, file
+	return m
 }
 
 func llama(args ...string) (stdout, stderr string, err error) {
@@ -59,122 +58,127 @@ func TestOnceUponATime(t *testing.T) {
 	t.Log(log)
 }
 
-// reference is the model as textbooks give it, in float64, one token at a time.
-func reference(t *testing.T, file *weights.File, c *config, tokens []int) []float64 {
-	apply := func(name string, x []float64) (y []float64) {
-		w, err := file.Matrix(name)
+func promptsFile(t *testing.T, lines []cases.Line) string {
+	var content []byte
+	for _, line := range lines {
+		encoded, err := json.Marshal(line)
 		require.NoError(t, err)
-		y = make([]float64, w.Rows())
-		for i, v := range tensor.Data[float32](w.Convert(tensor.Float32)) {
-			y[i/len(x)] += float64(v) * x[i%len(x)]
-		}
-		return y
+		content = append(append(content, encoded...), "\r\n"...)
 	}
-	norm := func(name string, x []float64) (y []float64) {
-		gain, err := file.Vector(name)
-		require.NoError(t, err)
-		for i, v := range x {
-			y = append(y, v*float64(gain[i])/math.Sqrt(floats.Dot(x, x)/float64(len(x))+c.epsilon))
-		}
-		return y
-	}
-	rope := func(x []float64, position int) []float64 {
-		for i := 0; i < len(x); i += 2 {
-			z := complex(x[i], x[i+1]) * cmplx.Rect(1, float64(position)/math.Pow(10000, float64(i%c.headSize)/float64(c.headSize)))
-			x[i], x[i+1] = real(z), imag(z)
-		}
-		return x
-	}
-	embedding, err := file.Matrix(embeddingName)
-	require.NoError(t, err)
+	return testkit.Write(t, t.TempDir(), "prompts.jsonl", content)
+}
 
-	var x []float64
-	keys, values := make([][][]float64, c.blocks), make([][][]float64, c.blocks)
-	for position, token := range tokens {
-		x = embedding.Slice(token, token+1, 0, c.width).ToMat().RawRowView(0)
-		for b := range c.blocks {
-			h := norm(blockTensor(b, "attn_norm"), x)
-			q, mixed := rope(apply(blockTensor(b, "attn_q"), h), position), make([]float64, c.width)
-			keys[b], values[b] = append(keys[b], rope(apply(blockTensor(b, "attn_k"), h), position)), append(values[b], apply(blockTensor(b, "attn_v"), h))
-			for head := range c.heads {
-				of := func(v []float64, head int) []float64 { return v[head*c.headSize:][:c.headSize] }
-				shared, total := head/(c.heads/c.kvHeads), 0.0
-				for p, key := range keys[b] {
-					weight := math.Exp(floats.Dot(of(q, head), of(key, shared)) / math.Sqrt(float64(c.headSize)))
-					floats.AddScaled(of(mixed, head), weight, of(values[b][p], shared))
-					total += weight
-				}
-				floats.Scale(1/total, of(mixed, head))
+func TestModelsMatchTransformers(t *testing.T) {
+	names := []string{"qwen2", "llama-biased", "llama3-gguf", "llama2", "llama3", "qwen3"}
+	if testing.Short() {
+		names = names[:4]
+	}
+	cases.Each(t, names, func(t *testing.T, dir string, expected []cases.Line) {
+		tokens := map[bool]string{true: "12", false: "16"}[strings.Contains(dir, "testdata")]
+		for _, flags := range []string{"-parallel 3 -threads 3", "-threads 1 -packed " + filepath.Join(t.TempDir(), "packed")} {
+			out, log, err := llama(append(strings.Fields(flags), "-model", dir, "-n", tokens, "-prompts", promptsFile(t, expected))...)
+			require.NoError(t, err)
+			assert.Contains(t, log, "requests/s")
+			got := cases.Parse[cases.Line](t, out)
+			require.Len(t, got, len(expected))
+			for i, want := range expected {
+				assert.Equal(t, [2][]int{want.PromptIDs, want.IDs}, [2][]int{got[i].PromptIDs, got[i].IDs}, want.Prompt)
 			}
-			floats.Add(x, apply(blockTensor(b, "attn_output"), mixed))
-			h = norm(blockTensor(b, "ffn_norm"), x)
-			up := apply(blockTensor(b, "ffn_up"), h)
-			for i, g := range apply(blockTensor(b, "ffn_gate"), h) {
-				up[i] *= g / (1 + math.Exp(-g))
-			}
-			floats.Add(x, apply(blockTensor(b, "ffn_down"), up))
 		}
-	}
-	return apply("output.weight", norm("output_norm.weight", x))
-}
-
-func TestLogitsMatchAPlainLlamaHoweverTokensAreBatched(t *testing.T) {
-	m, file := load(t, small)
-	tokens := make([]int, 2*pageTokens+9)
-	for i := range tokens {
-		tokens[i] = i * 37 % small.Vocabulary
-	}
-	want := reference(t, file, m.config, tokens)
-	for _, size := range []int{1, 50, pageTokens, len(tokens)} {
-		s := newSequence(m)
-		for batch := range slices.Chunk(tokens, size) {
-			require.NoError(t, s.feed(batch))
-		}
-		require.InDeltaSlice(t, want, s.logits, 1e-4, "in batches of %d", size)
-	}
-}
-
-func TestDecay(t *testing.T) {
-	for x := float32(0); x <= 63; x += 0.0013 {
-		require.InEpsilon(t, math.Exp(-float64(x)), decay(x), 3e-7)
-	}
-}
-
-func TestSoftmaxKeepsNaNAndSurvivesDistantScores(t *testing.T) {
-	scores := []float32{1e30, -1e30, float32(math.Inf(-1)), 1e30}
-	require.InDelta(t, 2, exponentiate(scores), 1e-20)
-	require.InDeltaSlice(t, []float32{1, 0, 0, 1}, scores, 1e-20)
-	require.True(t, math.IsNaN(float64(exponentiate([]float32{1, float32(math.NaN()), 2}))))
-}
-
-func smallVocabulary(t testing.TB) *vocabulary {
-	_, file := load(t, small)
-	v, err := readVocabulary(file, small.Vocabulary)
-	require.NoError(t, err)
-	return v
-}
-
-func TestEncode(t *testing.T) {
-	// "bc" outscores "ab", then "▁a" forms, and the two join. é falls back to its bytes.
-	tokens, err := smallVocabulary(t).encode("abc bé", 10)
-	require.NoError(t, err)
-	assert.Equal(t, []int{1, 266, 259, 261, 3 + 0xc3, 3 + 0xa9}, tokens)
-}
-
-func FuzzEncode(f *testing.F) {
-	v := smallVocabulary(f)
-	f.Add("abc  é\n\xff")
-	f.Fuzz(func(t *testing.T, text string) {
-		tokens, err := v.encode(text, 1000)
-		if err != nil {
-			return
-		}
-		var decoded strings.Builder
-		for i, token := range tokens[1:] {
-			decoded.WriteString(v.decode(token, i == 0))
-		}
-		require.Equal(t, strings.ReplaceAll(text, spaceMark, " "), decoded.String())
 	})
+}
+
+func TestLogitsAreTheSameHoweverTokensAreBatchedAndOnEveryCPU(t *testing.T) {
+	t.Setenv("PACKMUL_BACKEND", "fallback")
+	file, err := weights.Open(cases.Dir(t, "qwen2"))
+	require.NoError(t, err)
+	defer func() { require.NoError(t, file.Close()) }()
+	p := &pass{model: loadFrom(t, file)}
+	tokens := make([]int, maxBatch+40)
+	for i := range tokens {
+		tokens[i] = i * 37 % p.vocabulary
+	}
+	var want []float32
+	for _, size := range []int{len(tokens), 3, 300} {
+		s, err := newSequence(p.model)
+		require.NoError(t, err)
+		neighbour, err := newSequence(p.model)
+		require.NoError(t, err)
+		for batch := range slices.Chunk(tokens, size) {
+			for s.pending = batch; len(s.pending) > 0; {
+				neighbour.pending = tokens[:2]
+				require.NoError(t, p.run(neighbour, s))
+			}
+		}
+		if want == nil {
+			want = slices.Clone(s.logits)
+		}
+		require.Equal(t, want, s.logits, "in batches of %d", size)
+	}
+	if level, _ := isa.Selected(); level == isa.Portable {
+		t.Skip("the portable kernel does not promise the others' bits")
+	}
+	assert.Equal(t, "2dc0103d330e86cd", fmt.Sprintf("%.8x", sha256.Sum256(checkpoint.Encode(want))))
+}
+
+func TestPackedFileFollowsItsWeights(t *testing.T) {
+	g, dir := checkpoint.Llama(small), t.TempDir()
+	model, packed := testkit.Write(t, dir, "m.gguf", g.Bytes()), filepath.Join(dir, "packed")
+	check := func(writes bool) {
+		t.Helper()
+		want, _, err := llama("-model", model, "-prompt", "abc", "-n", "9")
+		require.NoError(t, err)
+		got, log, err := llama("-model", model, "-prompt", "abc", "-n", "9", "-packed", packed)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		assert.Equal(t, writes, strings.Contains(log, "writing"))
+	}
+	check(true)
+	check(false)
+	require.NoError(t, os.Chtimes(model, time.Time{}, time.Unix(1e9, 0)))
+	check(false)
+	g.Tensors[2].Data[1] ^= 0x80
+	testkit.Write(t, dir, "m.gguf", g.Bytes())
+	require.NoError(t, os.Chtimes(model, time.Time{}, time.Unix(1e9, 0)))
+	check(true)
+	_, _, err := llama("-model", model, "-packed", model)
+	require.ErrorContains(t, err, "not a file of packed layers")
+	check(false)
+}
+
+func TestBadPromptsAreNamedBeforeAnyRuns(t *testing.T) {
+	for line, want := range map[string]string{"plain text": "not of the form", `{"text": "a"}`: "not of the form", `{"prompt": "zzzzzzzzz"}`: "raise -ctx"} {
+		prompts := testkit.Write(t, t.TempDir(), "p", []byte(`{"prompt": "a"}`+"\n\n"+line))
+		out, _, err := llama("-model", save(t, checkpoint.Llama(small)), "-ctx", "8", "-prompts", prompts)
+		require.ErrorContains(t, err, "line 3: ")
+		require.ErrorContains(t, err, want)
+		assert.Empty(t, out)
+	}
+}
+
+func TestKnownFaultyVocabularies(t *testing.T) {
+	out, _, err := llama("-model", testkit.Shared(t, "faults/added-token.gguf"), "-prompt", "[x]", "-n", "1")
+	require.NoError(t, err)
+	assert.Equal(t, "[x]Y\n", out)
+	_, log, err := llama("-model", testkit.Shared(t, "faults/no-bytes.gguf"), "-prompt", "🦙", "-n", "1")
+	require.NoError(t, err)
+	assert.Contains(t, log, "prompt: 2 tokens")
+}
+
+func TestBenchTable(t *testing.T) {
+	out, _, err := llama(append(strings.Fields("-bench -r 2 -p 5,7 -n 3 -d 0,4 -parallel 2 -model"), save(t, checkpoint.Llama(small)))...)
+	require.NoError(t, err)
+	assert.Regexp(t, `(?s)\| pp5 \|.*\| pp7 \|.*\| tg3 × 2 \|.*\| pp5 @ d4 \|`, out)
+}
+
+func TestFoldersThatCannotRunAreRefusedByName(t *testing.T) {
+	for _, c := range [][3]string{
+		{`"qwen2"`, `"gemma"`, "gemma"}, {`"default"`, `"yarn"`, "yarn"}, {`"silu"`, `"gelu"`, "gelu"}, {"{", `{"quantization_config": {},`, "quantized"},
+		{`"use_sliding_window": false`, `"use_sliding_window": true`, "sliding"}, {`"qwen2"`, `"llama"`, "k_proj.bias"},
+	} {
+		_, _, err := llama("-model", cases.Changed(t, "qwen2", "config.json", c[0], c[1]), "-prompt", "a")
+		assert.ErrorContains(t, err, c[2])
+	}
 }
 
 func TestOutputStaysText(t *testing.T) {
@@ -194,6 +198,7 @@ func TestSamplingAndLimits(t *testing.T) {
 		return out
 	}
 	assert.Equal(t, text("-temp 1 -seed 1"), text("-temp 1 -seed 1 -cpu-strict 1 -threads 1 -threads-batch 1 -reserve -poll 0 -prio low"))
+	assert.Equal(t, text(""), text("-threads -1 -cpu-range 0- -cpu-mask 0x0"))
 	assert.NotEqual(t, text("-temp 1 -seed 1"), text("-temp 1 -seed 2"))
 	assert.Equal(t, "abc\n", text("-n 0"))
 
@@ -218,7 +223,7 @@ func TestModelsThatCannotRunAreRefusedByName(t *testing.T) {
 		"sizes give":            set("llama.feed_forward_length", checkpoint.One(uint32(41))),
 		"1 scores":              set("tokenizer.ggml.scores", checkpoint.List[float32](0)),
 		`"Q8_0"`:                func(g *checkpoint.GGUF) { g.Tensors[2].Type = "Q8_0" },
-		`"rope_freqs.weight"`:   func(g *checkpoint.GGUF) { g.Tensors[2].Name = "rope_freqs.weight" },
+		`"output.bias"`:         func(g *checkpoint.GGUF) { g.Tensors[2].Name = "output.bias" },
 		`"blk.1.ffn_down.weigh`: func(g *checkpoint.GGUF) { g.Tensors = g.Tensors[:len(g.Tensors)-1] },
 	} {
 		g := checkpoint.Llama(small)
@@ -226,41 +231,5 @@ func TestModelsThatCannotRunAreRefusedByName(t *testing.T) {
 		out, _, err := llama("-model", save(t, g))
 		require.ErrorContains(t, err, want)
 		assert.Empty(t, out)
-	}
-}
-
-// BenchmarkTinyLlama measures the hardware's limits before and after each run.
-func BenchmarkTinyLlama(b *testing.B) {
-	m, _ := load(b, checkpoint.TinyLlama)
-	limits, err := measure.NewLimits()
-	require.NoError(b, err)
-	if limits == nil {
-		b.Skip("there is no assembly to measure the limits with")
-	}
-	defer limits.Close()
-	for _, test := range []speedTest{pp512, tg128} {
-		b.Run(test.name, func(b *testing.B) {
-			flops, bytes := test.work(m)
-			var rates, ofPeak, ofReads []float64
-			for b.Loop() {
-				var peaks, reads []float64
-				probe := func() {
-					for range 5 {
-						gflops, gbps, err := limits.Measure(test.pool(m))
-						require.NoError(b, err)
-						peaks, reads = append(peaks, gflops), append(reads, gbps)
-					}
-				}
-				probe()
-				took, err := test.time(m)
-				require.NoError(b, err)
-				probe()
-				rates = append(rates, float64(test.tokens)/took.Seconds())
-				ofPeak, ofReads = append(ofPeak, flops/float64(took)/measure.Median(peaks)), append(ofReads, bytes/float64(took)/measure.Median(reads))
-			}
-			b.ReportMetric(measure.Median(rates), "t/s")
-			b.ReportMetric(100*measure.Median(ofPeak), "%-of-FMA-peak")
-			b.ReportMetric(100*measure.Median(ofReads), "%-of-reads")
-		})
 	}
 }

@@ -1,5 +1,5 @@
-// Llama generates text from an unquantized GGUF model with a SentencePiece
-// vocabulary, on packmul's public API alone. See docs/llama.md.
+// Llama generates text from an unquantized Llama or Qwen, in a GGUF or a Hugging Face
+// folder, on packmul's public API alone. See docs/llama.md.
 package main
 
 import (
@@ -9,8 +9,10 @@ import (
 	"io"
 	"math"
 	"os"
-	"time"
+	"strconv"
+	"strings"
 
+	"github.com/packmul/packmul/examples/internal/poolflags"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/weights"
 )
@@ -22,32 +24,42 @@ func main() {
 	}
 }
 
+const defaultTokens, maxContext, maxParallel = 128, 1 << 20, 1024
+
 type options struct {
-	path, prompt        string
-	tokens, context     int
-	temperature         float64
-	seed                uint64
-	bf16Math, benchmark bool
-	repetitions         int
-	pools               poolFlags
+	path, prompt          string
+	tokens, context       int
+	temperature           float64
+	seed                  uint64
+	bf16Math, benchmark   bool
+	repetitions           int
+	prompts, packed       string
+	parallel              int
+	promptLengths, depths []int
+	pools                 poolflags.Flags
 }
 
 func parseFlags(args []string, stderr io.Writer) (*options, error) {
-	var o options
+	o := options{promptLengths: []int{512}, depths: []int{0}}
 	flags := flag.NewFlagSet("llama", flag.ContinueOnError)
 	flags.SetOutput(stderr)
-	flags.StringVar(&o.path, "model", "", "the GGUF `file`, in F32, F16 or BF16")
+	flags.StringVar(&o.path, "model", "", "a GGUF `file` or a Hugging Face folder, in F32, F16 or BF16")
+	flags.StringVar(&o.packed, "packed", "", "keep the packed layers in this `file`, so that later runs start at once")
 	flags.StringVar(&o.prompt, "prompt", "", "the `text` to continue")
-	flags.IntVar(&o.tokens, "n", 128, "tokens to generate; -1 goes on until the text or the context ends")
+	flags.StringVar(&o.prompts, "prompts", "", "a `file` of lines such as {\"prompt\": \"text\"} to continue instead, or - for standard input")
+	flags.IntVar(&o.parallel, "parallel", 1, "sequences that share each pass, for -prompts and -bench")
+	flags.IntVar(&o.tokens, "n", defaultTokens, "tokens to generate; -1 goes on until the text or the context ends")
 	flags.IntVar(&o.context, "ctx", 0, "tokens of context, prompt included (default the model's, up to 4096)")
 	flags.Float64Var(&o.temperature, "temp", 0, "sampling temperature; 0 takes the likeliest token")
 	flags.Uint64Var(&o.seed, "seed", 0, "seed for sampling")
 	flags.BoolVar(&o.bf16Math, "bf16-math", false, "allow rounding to bfloat16, where the CPU has instructions for it")
 	flags.BoolVar(&o.benchmark, "bench", false, "report pp512 and tg128, as llama-bench does")
 	flags.IntVar(&o.repetitions, "r", 3, "repetitions for -bench")
-	o.pools.define(flags)
+	flags.Func("p", "`lengths` of the prompts for -bench, such as 512,2048 (default 512)", counts(&o.promptLengths))
+	flags.Func("d", "`depths` for -bench: tokens that are already in the context (default 0)", counts(&o.depths))
+	o.pools.Define(flags)
 
-	switch err := flags.Parse(joinSwitchValues(args)); {
+	switch err := flags.Parse(poolflags.JoinSwitchValues(args)); {
 	case err != nil:
 		return nil, err
 	case flags.NArg() > 0:
@@ -56,12 +68,31 @@ func parseFlags(args []string, stderr io.Writer) (*options, error) {
 		return nil, errors.New("-model is missing; -h lists the flags")
 	case o.tokens < -1 || o.repetitions < 1:
 		return nil, errors.New("-n must be -1 or more, and -r 1 or more")
-	case o.context < 0 || o.context > 1<<20:
-		return nil, fmt.Errorf("-ctx must be from 1 to %d, not %d", 1<<20, o.context)
+	case o.prompts != "" && o.prompt != "":
+		return nil, errors.New("give -prompt or -prompts, not both")
+	case o.parallel < 1 || o.parallel > maxParallel:
+		return nil, fmt.Errorf("-parallel must be from 1 to %d, not %d", maxParallel, o.parallel)
+	case o.context < 0 || o.context > maxContext:
+		return nil, fmt.Errorf("-ctx must be from 1 to %d, not %d", maxContext, o.context)
 	case !(o.temperature >= 0) || math.IsInf(o.temperature, 0):
 		return nil, fmt.Errorf("-temp must be 0 or more, not %g", o.temperature)
 	}
 	return &o, nil
+}
+
+// counts returns the parser of a flag that lists whole numbers, such as 512,2048.
+func counts(list *[]int) func(string) error {
+	return func(text string) error {
+		*list = nil
+		for field := range strings.SplitSeq(text, ",") {
+			n, err := strconv.Atoi(strings.TrimSpace(field))
+			if err != nil || n < 0 || n > maxContext {
+				return fmt.Errorf("%q is not a whole number from 0 to %d", field, maxContext)
+			}
+			*list = append(*list, n)
+		}
+		return nil
+	}
 }
 
 func run(args []string, stdout, stderr io.Writer) (err error) {
@@ -80,71 +111,45 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	vocabulary, err := readVocabulary(file, c.vocabulary)
-	if err != nil {
-		return err
-	}
 	if o.context == 0 {
 		o.context = min(c.trainedContext, 4096)
 	} else if o.context > c.trainedContext {
 		fmt.Fprintf(stderr, "note: -ctx %d is more than the %d that the model states\n", o.context, c.trainedContext)
 	}
-	prompt, err := vocabulary.encode(o.prompt, o.context)
-	if err != nil && !o.benchmark {
+	requests := make([]*request, 1)
+	switch {
+	case o.benchmark:
+	case o.prompts != "":
+		requests, err = readRequests(c, o)
+	default:
+		requests[0], err = newRequest(c, o, o.prompt)
+	}
+	if err != nil {
 		return err
 	}
 
-	rows, batches, err := o.pools.open(stderr)
+	rows, batches, err := o.pools.Open(stderr)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, rows.Close(), batches.Close()) }()
-	m, err := loadModel(file, c, linear.Options{BF16Math: o.bf16Math, Pool: rows, BatchPool: batches}, stderr)
+	m, err := o.load(file, c, linear.Options{BF16Math: o.bf16Math, Pool: rows, BatchPool: batches}, stderr)
 	if err != nil {
 		return err
 	}
 	defer m.close()
-	if o.benchmark {
-		return benchmark(m, o.repetitions, stdout, stderr)
+	switch {
+	case o.benchmark:
+		return benchmark(m, o, stdout, stderr)
+	case o.prompts != "":
+		return serve(m, requests, o, stdout, stderr)
 	}
-	return generate(m, vocabulary, prompt, o, stdout, stderr)
+	return generate(m, requests[0], o, stdout, stderr)
 }
 
-func generate(m *model, vocabulary *vocabulary, prompt []int, o *options, stdout, stderr io.Writer) error {
-	s, sampler, out := newSequence(m), newSampler(o.temperature, o.seed), &textWriter{to: stdout}
-	if err := out.write(o.prompt); err != nil {
-		return err
+func (o *options) load(file *weights.File, c *config, opts linear.Options, progress io.Writer) (*model, error) {
+	if o.packed != "" {
+		return loadPacked(o.packed, file, c, opts, progress)
 	}
-	start := time.Now()
-	if err := onPool(m.batchPool, func() error { return s.feed(prompt) }); err != nil {
-		return err
-	}
-	promptTime, generated, note := time.Since(start), 0, ""
-
-	err := onPool(m.rowPool, func() error {
-		for generated != o.tokens {
-			token, err := sampler.pick(s.logits)
-			if err != nil || token == vocabulary.end {
-				return err
-			}
-			if err := out.write(vocabulary.decode(token, generated == 0 && o.prompt == "")); err != nil {
-				return err
-			}
-			if generated++; generated == o.tokens {
-				break
-			}
-			if s.length == o.context {
-				note = fmt.Sprintf("; stopped because the context of %d tokens is full (see -ctx)", o.context)
-				break
-			}
-			if err := s.feed([]int{token}); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	err = errors.Join(err, out.write("\n"))
-	fmt.Fprintf(stderr, "prompt: %d tokens, %.1f t/s; generated: %d tokens, %.1f t/s%s\n", len(prompt),
-		float64(len(prompt))/promptTime.Seconds(), generated, float64(s.length-len(prompt))/(time.Since(start)-promptTime).Seconds(), note)
-	return err
+	return loadModel(file, nil, c, opts, progress)
 }

@@ -3,7 +3,6 @@ package main
 import (
 	"fmt"
 	"io"
-	"runtime/debug"
 	"slices"
 
 	"github.com/packmul/packmul/linear"
@@ -14,45 +13,44 @@ import (
 
 type model struct {
 	*config
-	embedding          tensor.Matrix
+	embeddings         tensor.Source // in the checkpoint, unless they are tied to head
 	stack              []block
 	finalNorm          []float32
 	head               *linear.Layer
-	silu               *linear.Layer
-	layers             []*linear.Layer // all of them
+	layers             map[string]*linear.Layer // all of them
 	rowPool, batchPool *pool.Pool
 }
 
 type block struct {
-	attentionNorm, feedForwardNorm []float32
-	qkv, output, gateUp, down      *linear.Layer
+	attentionNorm, queryNorm, keyNorm, feedForwardNorm []float32
+	qkv, output, gateUp, down                          *linear.Layer
 }
 
-// A loader packs one layer at a time, so memory holds little more than the packed weights. It keeps the first error.
+// A loader takes each layer from a file of packed ones, or else packs it straight from the checkpoint. It keeps the first error.
 type loader struct {
 	*model
-	file *weights.File
-	opts linear.Options
-	err  error
+	file   *weights.File
+	packed *linear.File
+	opts   linear.Options
+	err    error
 }
 
-func loadModel(file *weights.File, c *config, opts linear.Options, progress io.Writer) (*model, error) {
-	// The heap holds large, short-lived matrices and no pointers, so collecting often is cheap.
-	defer debug.SetGCPercent(debug.SetGCPercent(20))
-	m := &model{config: c, rowPool: opts.Pool, batchPool: opts.BatchPool}
-	l := &loader{model: m, file: file, opts: opts}
+// loadModel returns a model that reads from file for as long as it is used. packed may be nil.
+func loadModel(file *weights.File, packed *linear.File, c *config, opts linear.Options, progress io.Writer) (*model, error) {
+	m := &model{config: c, layers: map[string]*linear.Layer{}, rowPool: opts.Pool, batchPool: opts.BatchPool}
+	l := &loader{model: m, file: file, packed: packed, opts: opts}
 
 	fmt.Fprintf(progress, "loading %.60q, %.0f MB ", c.name, c.bytes/1e6)
-	m.head, m.finalNorm = l.layer(c.headName), l.vector("output_norm.weight")
+	m.embeddings, m.head, m.finalNorm = l.source(embedding, 0), l.layer(0, head), l.vector(c.weightName(finalNorm, 0))
 	for i := 0; i < c.blocks && l.err == nil; i++ {
-		name := func(part string) string { return blockTensor(i, part) }
-		m.stack = append(m.stack, block{
-			attentionNorm: l.vector(name("attn_norm")), feedForwardNorm: l.vector(name("ffn_norm")),
-			qkv:    l.layer(name("attn_q"), name("attn_k"), name("attn_v")),
-			output: l.layer(name("attn_output")),
-			gateUp: l.layer(name("ffn_gate"), name("ffn_up")),
-			down:   l.layer(name("ffn_down")),
-		})
+		b := block{
+			attentionNorm: l.vector(c.weightName(attentionNorm, i)), feedForwardNorm: l.vector(c.weightName(feedForwardNorm, i)),
+			qkv: l.layer(i, query, key, value), output: l.layer(i, attentionOutput), gateUp: l.layer(i, gate, up), down: l.layer(i, down),
+		}
+		if c.headNorms {
+			b.queryNorm, b.keyNorm = l.vector(c.weightName(queryNorm, i)), l.vector(c.weightName(keyNorm, i))
+		}
+		m.stack = append(m.stack, b)
 		if quarter := 4 * (i + 1) / c.blocks; quarter > 4*i/c.blocks {
 			fmt.Fprintf(progress, "%d%%", 25*quarter)
 		} else {
@@ -60,23 +58,16 @@ func loadModel(file *weights.File, c *config, opts linear.Options, progress io.W
 		}
 	}
 	fmt.Fprintln(progress)
-	// Only the gate's half of gateUp is activated. A layer without inputs, called
-	// with Accumulate, applies its vectorised activation to y in place.
-	l.opts.Activation, l.opts.Backend = linear.SiLU, linear.Fallback
-	m.silu = l.pack(tensor.New(tensor.Float32, c.hidden, 0))
-	debug.FreeOSMemory()
-	if m.embedding = l.matrix(embeddingName); l.err != nil {
+	if l.err != nil {
 		m.close()
 		return nil, l.err
 	}
-	info := m.stack[0].qkv.Info()
-	fmt.Fprintf(progress, "backend %v, kernel %s\n", info.Backend, info.Kernel)
 	return m, nil
 }
 
 func (m *model) close() {
 	for _, layer := range m.layers {
-		_ = layer.Close() // it cannot fail
+		layer.Close()
 	}
 }
 
@@ -87,56 +78,40 @@ func (l *loader) vector(name string) (v []float32) {
 	return v
 }
 
-func (l *loader) matrix(name string) (m tensor.Matrix) {
+func (l *loader) source(p part, block int) (s tensor.Source) {
 	if l.err == nil {
-		m, l.err = l.file.Matrix(name)
+		s, l.err = l.file.Source(l.weightName(p, block))
 	}
-	return m
+	return s
 }
 
-// layer makes one layer of matrices that read the same input, so that they take one call.
-func (l *loader) layer(names ...string) *linear.Layer {
-	var parts []tensor.Matrix
-	for _, name := range names {
-		parts = append(parts, l.matrix(name))
+// layer makes one layer of parts that read the same input, so that they take one call.
+func (l *loader) layer(block int, parts ...part) (layer *linear.Layer) {
+	var sources []tensor.Source
+	var bias []float32
+	for _, p := range parts {
+		if sources = append(sources, l.source(p, block)); slices.Contains(l.biased, p) {
+			bias = append(bias, l.vector(l.biasName(p, block))...)
+		}
 	}
-	if l.err != nil {
-		return nil
+	name := l.names.stem(parts[0], block)
+	switch {
+	case l.err != nil:
+	case l.packed != nil:
+		layer, l.err = l.packed.Layer(name, &l.opts)
+	default:
+		layer, l.err = linear.NewFrom(sources, bias, &l.opts)
 	}
-	return l.pack(concatenate(parts))
-}
-
-func (l *loader) pack(weight tensor.Matrix) (layer *linear.Layer) {
-	if l.err != nil {
-		return nil
-	}
-	if layer, l.err = linear.New(weight, nil, &l.opts); l.err == nil {
-		l.layers = append(l.layers, layer)
+	if l.err == nil {
+		l.layers[name] = layer
 	}
 	return layer
 }
 
-func concatenate(parts []tensor.Matrix) tensor.Matrix {
-	dtype := parts[0].DType()
-	switch mixed := slices.ContainsFunc(parts, func(m tensor.Matrix) bool { return m.DType() != dtype }); {
-	case len(parts) == 1:
-		return parts[0]
-	case mixed || dtype == tensor.Float32:
-		return concatenateAs[float32](tensor.Float32, parts)
-	case dtype == tensor.Float16:
-		return concatenateAs[tensor.F16](dtype, parts)
+// embed writes a token's embedding.
+func (m *model) embed(dst tensor.Matrix, token int) error {
+	if m.tied {
+		return m.head.Row(tensor.Data[float32](dst), token)
 	}
-	return concatenateAs[tensor.BF16](dtype, parts)
-}
-
-func concatenateAs[T tensor.Element](dtype tensor.DType, parts []tensor.Matrix) tensor.Matrix {
-	var data [][]T
-	rows := 0
-	for _, part := range parts {
-		if part.DType() != dtype {
-			part = part.Convert(dtype)
-		}
-		data, rows = append(data, tensor.Data[T](part)), rows+part.Rows()
-	}
-	return tensor.Of(rows, parts[0].Cols(), slices.Concat(data...))
+	return m.embeddings.ReadRows(dst, token)
 }

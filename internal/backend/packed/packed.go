@@ -50,5 +50,21 @@ type Stored struct {
 	Settled bool       // whether they have been found not to suit the compact layout
 }
 
+// Original returns the type of the weights that the layer was made from, or of what is left of them if they were rounded.
+func (s *Stored) Original() view.DType {
+	if s.Rounded {
+		return s.Type
+	}
+	return s.Source
+}
+
+// ReadRows copies rows of weights that are in memory into dst, from row first on.
+func (s *Stored) ReadRows(dst view.Matrix, first int) error {
+	scratch := engine.TakeScratch(0)
+	defer scratch.Release()
+	s.Unpack(scratch, dst, first)
+	return nil
+}
+
 // Mapping is a claim on memory that holds stored layers.
 type Mapping interface{ Release() }

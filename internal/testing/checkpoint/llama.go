@@ -18,21 +18,21 @@ type LlamaShape struct {
 // TinyLlama is the shape of TinyLlama-1.1B.
 var TinyLlama = LlamaShape{Blocks: 22, Width: 2048, Hidden: 5632, Heads: 32, KVHeads: 4, Vocabulary: 32000, Type: tensor.Float16}
 
-// Llama returns a model of random weights, which llama.cpp loads too. All its blocks are alike, to save memory here.
+// Llama returns a model of Gaussian bfloat16 values, which llama.cpp loads too. All its blocks are alike, to save memory here.
 func Llama(s LlamaShape) GGUF {
 	random := rand.New(rand.NewPCG(1, 2))
-	fill := func(n int, centre, spread float64) []float32 {
+	fill := func(n int, centre, deviation float64) []float32 {
 		values := make([]float32, n)
 		for i := range values {
-			values[i] = float32(centre + spread*(2*random.Float64()-1))
+			values[i] = float32(centre + deviation*random.NormFloat64())
 		}
 		return values
 	}
 	matrix := func(name string, rows, cols int) Tensor {
-		return Of(name+".weight", tensor.Of(rows, cols, fill(rows*cols, 0, math.Sqrt(3/float64(cols)))).Convert(s.Type))
+		return Of(name+".weight", tensor.Of(rows, cols, fill(rows*cols, 0, math.Sqrt(1/float64(cols)))).Convert(tensor.BFloat16).Convert(s.Type))
 	}
 	gain := func(name string) Tensor {
-		return Of(name+".weight", tensor.Of(1, s.Width, fill(s.Width, 1, 0.2)), s.Width)
+		return Of(name+".weight", tensor.Of(1, s.Width, fill(s.Width, 1, 0.1)), s.Width)
 	}
 
 	kvWidth := s.Width / s.Heads * s.KVHeads
@@ -72,7 +72,7 @@ func llamaMetadata(s LlamaShape) map[string]Value {
 	size := func(n int) Value { return One(uint32(n)) }
 	return map[string]Value{
 		"general.architecture": One("llama"), "general.name": One("generated"),
-		"llama.block_count": size(s.Blocks), "llama.context_length": size(2048),
+		"llama.block_count": size(s.Blocks), "llama.context_length": size(4096),
 		"llama.embedding_length": size(s.Width), "llama.feed_forward_length": size(s.Hidden),
 		"llama.attention.head_count": size(s.Heads), "llama.attention.head_count_kv": size(s.KVHeads),
 		"llama.attention.layer_norm_rms_epsilon": One(float32(1e-5)),

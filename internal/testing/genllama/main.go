@@ -1,4 +1,4 @@
-// Genllama writes a GGUF of TinyLlama-1.1B's shape, with random F16 weights, for benchmarks.
+// Genllama writes a GGUF of TinyLlama-1.1B's shape, with Gaussian bfloat16 values in F16, for benchmarks.
 package main
 
 import (

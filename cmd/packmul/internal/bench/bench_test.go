@@ -92,9 +92,9 @@ func servingMix(b *testing.B, dtype tensor.DType) {
 	var shapes []Layer
 	for _, layer := range Presets["llama-3.1-8b"] {
 		w := measure.Generate(dtype, layer.N, layer.K, 1)
-		packed, err := loadPackmul(w, opts)
+		packed, err := loadPackmul(workload{w: w, opts: opts})
 		require.NoError(b, err)
-		repacked, err := loadRepacking(w, opts)
+		repacked, err := loadRepacking(workload{w: w, opts: opts})
 		require.NoError(b, err)
 		b.Cleanup(packed.close)
 		b.Cleanup(repacked.close)
@@ -117,7 +117,7 @@ func servingMix(b *testing.B, dtype tensor.DType) {
 func BenchmarkHalfWidthWeights(b *testing.B) {
 	x, y := measure.Generate(tensor.Float32, 1, 4096, 2), tensor.New(tensor.Float32, 1, 14336)
 	forward := func(dtype tensor.DType) func() {
-		p, err := loadPackmul(measure.Generate(dtype, 14336, 4096, 1), linear.Options{Backend: linear.Fallback})
+		p, err := loadPackmul(workload{w: measure.Generate(dtype, 14336, 4096, 1), opts: linear.Options{Backend: linear.Fallback, PlainPacking: true}})
 		require.NoError(b, err)
 		b.Cleanup(p.close)
 		return func() { require.NoError(b, p.prepare(y, x)) }

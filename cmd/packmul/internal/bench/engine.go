@@ -2,18 +2,16 @@ package bench
 
 import (
 	"errors"
-	"runtime"
 	"time"
-
-	"gonum.org/v1/gonum/blas"
-	"gonum.org/v1/gonum/blas/blas32"
 
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/matmul"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -29,16 +27,31 @@ type engine interface {
 // Peer is something to compare packmul with.
 type Peer struct {
 	Name string
-	load func(w tensor.Matrix, opts linear.Options) (engine, error)
+	load func(workload) (engine, error)
+	// ours marks packmul itself, used in another way. That serves either products or layers.
+	ours, forProducts bool
 }
 
 // errNotApplicable leaves a peer's cell empty.
 var errNotApplicable = errors.New("the peer cannot run this case")
 
+const repackPeer, packedPeer = "repack", "packed"
+
 // BuiltinPeers lists the peers that this build holds.
 func BuiltinPeers() []Peer {
-	return append([]Peer{{"gonum", loadGonum}, {"repack", loadRepacking}}, linkedPeers()...)
+	return append([]Peer{
+		{Name: "gonum", load: loadGonum},
+		{Name: repackPeer, load: loadRepacking, ours: true},
+		{Name: packedPeer, load: func(l workload) (engine, error) { return loadPackmul(l) }, ours: true, forProducts: true},
+	}, linkedPeers()...)
 }
+
+// absent is a peer that sits a case out.
+type absent struct{}
+
+func (absent) prepare(_, _ tensor.Matrix) error { return errNotApplicable }
+func (absent) time(int) (time.Duration, error)  { return 0, errNotApplicable }
+func (absent) close()                           {}
 
 // turns is the part of an engine that lives in this process.
 type turns struct {
@@ -72,15 +85,17 @@ type packmul struct {
 	layers []*linear.Layer
 }
 
-func loadPackmul(w tensor.Matrix, opts linear.Options) (*packmul, error) {
+func loadPackmul(l workload) (*packmul, error) {
 	p := &packmul{}
-	for range copiesOf(w) {
-		layer, err := linear.New(w, nil, &opts)
+	for copies := 1; len(p.layers) < copies; {
+		layer, err := linear.New(l.w, nil, &l.opts)
 		if err != nil {
 			p.close()
 			return nil, err
 		}
-		p.layers = append(p.layers, layer)
+		if p.layers, copies = append(p.layers, layer), l.copies(bytesOf(l.w)); copies > 1 {
+			copies = max(copies, measure.UncachedBytes()/int(layer.Info().PackedBytes)) // they may be compact
+		}
 	}
 	return p, nil
 }
@@ -102,17 +117,29 @@ func (p *packmul) close() {
 	}
 }
 
-// rotated returns w in the given type, as many times as its own size asks for.
-func rotated(w tensor.Matrix, dtype tensor.DType) []tensor.Matrix {
-	copies := []tensor.Matrix{w}
-	if w.DType() != dtype {
-		copies[0] = w.Convert(dtype)
-	}
-	for len(copies) < copiesOf(copies[0]) {
-		copies = append(copies, w.Convert(dtype))
-	}
-	return copies
+// multiplying is matmul.Mul.
+type multiplying struct {
+	turns
+	opts linear.Options
+	bs   []tensor.Matrix
 }
+
+func loadMultiplying(l workload) *multiplying {
+	m := &multiplying{opts: l.opts, bs: l.rotated(l.w.DType())}
+	for i := 0; i < len(m.bs) && l.order == NK; i++ {
+		m.bs[i] = m.bs[i].T()
+	}
+	return m
+}
+
+func (m *multiplying) prepare(y, x tensor.Matrix) error { return m.prepareBy(m, y, x, 1) }
+
+func (m *multiplying) time(calls int) (time.Duration, error) {
+	opts := &matmul.Options{Pool: PoolFor(m.opts, m.x.Rows())}
+	return m.repeat(calls, len(m.bs), func(i int) error { return matmul.Mul(m.y, m.x, m.bs[i], opts) })
+}
+
+func (m *multiplying) close() {}
 
 // repacking is the fallback with its weights packed on every call, into memory that it keeps.
 type repacking struct {
@@ -123,12 +150,13 @@ type repacking struct {
 	layer   backend.Layer
 }
 
-func loadRepacking(w tensor.Matrix, opts linear.Options) (engine, error) {
+func loadRepacking(l workload) (engine, error) {
+	w, opts := l.w, l.opts
 	level, err := isa.Selected()
 	if err != nil {
 		return nil, err
 	}
-	r := &repacking{opts: opts, sources: rotated(w, w.DType())}
+	r := &repacking{opts: opts, sources: l.rotated(w.DType())}
 	r.spec = backend.Spec{Weight: backend.WeightsOf(view.Matrix(w)), BF16Math: opts.BF16Math, Packing: backend.Plain, ISA: level, Crew: crew.Of(opts.Pool)}
 	r.layer, err = fallback.New(r.spec)
 	return r, err
@@ -149,48 +177,3 @@ func (r *repacking) time(calls int) (time.Duration, error) {
 }
 
 func (r *repacking) close() { r.layer.Close() }
-
-// gonumPeer has float32 only, so 16-bit weights are widened beforehand.
-type gonumPeer struct {
-	turns
-	opts    linear.Options
-	weights []tensor.Matrix
-	useGemv bool
-}
-
-func loadGonum(w tensor.Matrix, opts linear.Options) (engine, error) {
-	return &gonumPeer{opts: opts, weights: rotated(w, tensor.Float32)}, nil
-}
-
-func (g *gonumPeer) prepare(y, x tensor.Matrix) error {
-	g.y, g.x, g.useGemv = y, x, false
-	gemm, err := g.time(1)
-	if err != nil || x.Rows() > 1 {
-		return err
-	}
-	g.useGemv = true
-	gemv, err := g.time(1)
-	g.useGemv = gemv < gemm
-	return err
-}
-
-func (g *gonumPeer) time(calls int) (time.Duration, error) {
-	if threads := PoolFor(g.opts, g.x.Rows()).Options().Threads; threads != runtime.GOMAXPROCS(0) {
-		defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(threads)) // gonum has no other limit
-	}
-	general := func(m tensor.Matrix) blas32.General {
-		return blas32.General{Rows: m.Rows(), Cols: m.Cols(), Stride: m.Cols(), Data: tensor.Data[float32](m)}
-	}
-	y, x := general(g.y), general(g.x)
-	return g.repeat(calls, len(g.weights), func(i int) error {
-		if g.useGemv {
-			blas32.Gemv(blas.NoTrans, 1, general(g.weights[i]),
-				blas32.Vector{N: x.Cols, Inc: 1, Data: x.Data}, 0, blas32.Vector{N: y.Cols, Inc: 1, Data: y.Data})
-		} else {
-			blas32.Gemm(blas.NoTrans, blas.Trans, 1, x, general(g.weights[i]), 0, y)
-		}
-		return nil
-	})
-}
-
-func (g *gonumPeer) close() {}

@@ -13,19 +13,18 @@ import (
 	"time"
 
 	"github.com/packmul/packmul/internal/memory/view"
-	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
 
 // External returns a peer that runs as another process. docs/benchmarks.md gives the protocol.
 func External(name string, command []string) Peer {
-	return Peer{name, func(w tensor.Matrix, opts linear.Options) (engine, error) {
+	return Peer{Name: name, load: func(l workload) (engine, error) {
 		dir, err := os.MkdirTemp("", "packmul-peer-")
 		if err != nil {
 			return nil, err
 		}
-		e := &external{command: command, dir: dir, opts: opts, w: w}
-		if err := e.write("w", w.Convert(tensor.Float32)); err != nil {
+		e := &external{command: command, dir: dir, workload: l}
+		if err := e.write("w", l.stored(tensor.Float32)); err != nil {
 			e.close()
 			return nil, err
 		}
@@ -36,8 +35,7 @@ func External(name string, command []string) Peer {
 type external struct {
 	command []string
 	dir     string
-	opts    linear.Options
-	w       tensor.Matrix
+	workload
 
 	threads  int
 	process  *exec.Cmd
@@ -54,7 +52,7 @@ func (e *external) write(name string, m tensor.Matrix) error {
 func (e *external) start(threads int) (err error) {
 	e.stop()
 	process := exec.Command(e.command[0], e.command[1:]...)
-	process.Env = append(os.Environ(), "PACKMUL_PEER_DIR="+e.dir, "OMP_NUM_THREADS="+strconv.Itoa(threads))
+	process.Env = append(os.Environ(), "PACKMUL_PEER_DIR="+e.dir, "PACKMUL_PEER_B="+e.order.String(), "OMP_NUM_THREADS="+strconv.Itoa(threads))
 	process.Stderr = os.Stderr
 	if e.requests, err = process.StdinPipe(); err != nil {
 		return err
@@ -67,7 +65,7 @@ func (e *external) start(threads int) (err error) {
 		return err
 	}
 	e.threads, e.process, e.replies = threads, process, bufio.NewReader(replies)
-	_, err = e.ask("load %d %d %d", e.w.Rows(), e.w.Cols(), copiesFor(4*e.w.Rows()*e.w.Cols()))
+	_, err = e.ask("load %d %d %d", e.w.Rows(), e.w.Cols(), e.copies(4*e.w.Rows()*e.w.Cols()))
 	return err
 }
 

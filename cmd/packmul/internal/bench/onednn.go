@@ -14,7 +14,6 @@ import (
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
-	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/prepack"
 	"github.com/packmul/packmul/tensor"
 )
@@ -23,15 +22,14 @@ func linkedPeers() []Peer {
 	if cgo.HasACL && !acl.Supported() {
 		return nil
 	}
-	return []Peer{{"onednn", loadOneDNN}}
+	return []Peer{{Name: "onednn", load: loadOneDNN}}
 }
 
 // onednnPeer is oneDNN at its best, without the bridge: the primitive and x are
 // made beforehand, the weights are on huge pages in the faster of two formats,
 // and all the calls of a sample come from one thread, with no hand-off.
 type onednnPeer struct {
-	w    tensor.Matrix
-	opts linear.Options
+	workload
 	crew *crew.Crew
 	best *onednnPlan
 }
@@ -44,9 +42,9 @@ type onednnPlan struct {
 	weights  []mem.Ptr
 }
 
-func loadOneDNN(w tensor.Matrix, opts linear.Options) (engine, error) {
+func loadOneDNN(l workload) (engine, error) {
 	_, err := cgo.Start()
-	return &onednnPeer{w: w, opts: opts}, err
+	return &onednnPeer{workload: l}, err
 }
 
 func (o *onednnPeer) onThread(task func(dnnl.Team) error) error {
@@ -64,17 +62,14 @@ func (o *onednnPeer) prepare(y, x tensor.Matrix) error {
 		if err != nil {
 			return err
 		}
-		input, w := view.Matrix(x.Convert(tensor.DType(shape.Input))), o.w
-		if w.DType() != tensor.DType(shape.Weights) {
-			w = w.Convert(tensor.DType(shape.Weights))
-		}
+		input := view.Matrix(x.Convert(tensor.DType(shape.Input)))
 		var plans []*onednnPlan
 		for _, matmul := range matmuls {
 			plan := &onednnPlan{matmul: matmul, operands: dnnl.Operands{
 				Y: mem.Start(tensor.Data[float32](y)), X: input.Ptr(0, 0), Scratch: mem.Start(mem.Aligned(matmul.ScratchBytes)),
 			}}
 			plans = append(plans, plan)
-			err = errors.Join(err, plan.pack(team, w))
+			err = errors.Join(err, plan.load(team, &o.workload, tensor.DType(shape.Weights)))
 		}
 		if err == nil {
 			o.best, err = fastest(team, plans)
@@ -100,6 +95,12 @@ func (o *onednnPeer) candidates(m, threads int) (dnnl.Shape, []*dnnl.Matmul, err
 	}
 	for _, pair := range types {
 		shape := dnnl.Shape{M: m, N: o.w.Rows(), K: o.w.Cols(), Input: pair[0], Weights: pair[1], Threads: threads}
+		if o.order != "" { // a product's b is not packed
+			var err error
+			if shape.Layout, err = cgo.PlainLayout(o.asWeights(view.Dense(pair[1], shape.N, shape.K, shape.K, mem.Ptr{}))); err != nil {
+				return shape, nil, err
+			}
+		}
 		own, err := cgo.NewMatmul(shape)
 		if err != nil {
 			continue
@@ -146,13 +147,31 @@ func fastest(team dnnl.Team, plans []*onednnPlan) (*onednnPlan, error) {
 	return best, nil
 }
 
-func (p *onednnPlan) pack(team dnnl.Team, w tensor.Matrix) error {
+// asWeights gives [N, K] weights the strides with which the workload stores them.
+func (o *onednnPeer) asWeights(w view.Matrix) view.Matrix {
+	if o.order == KN {
+		return view.Dense(w.DType(), w.Cols(), w.Rows(), w.Rows(), mem.Ptr{}).T()
+	}
+	return w
+}
+
+func (p *onednnPlan) load(team dnnl.Team, l *workload, dtype tensor.DType) error {
+	if l.order != "" {
+		for _, b := range l.rotated(dtype) {
+			p.weights = append(p.weights, (*view.Matrix)(&b).Ptr(0, 0))
+		}
+		return nil
+	}
+	w := l.w
+	if w.DType() != dtype {
+		w = w.Convert(dtype)
+	}
 	source := view.Matrix(w)
 	plain, err := cgo.PlainLayout(source)
 	if err != nil {
 		return err
 	}
-	for range copiesOf(w) {
+	for range l.copies(bytesOf(w)) {
 		store, err := prepack.New(p.matmul.Format, func(dst *packed.Weights) error {
 			p.weights = append(p.weights, dst.Data)
 			return cgo.Reorder(team, p.matmul.Layout, dst.Data, plain, source.Ptr(0, 0))

@@ -42,17 +42,22 @@ type Case struct {
 	Backend  string `json:"backend"`
 	Threads  int    `json:"threads"`
 	Pool     string `json:"pool"`
+
+	Order        Order `json:"mul_b,omitempty"`
+	Cached       bool  `json:"cached,omitempty"`
+	PlainPacking bool  `json:"plain_packing,omitempty"`
 }
 
 // Row holds one value for each repetition in each of its lists.
 type Row struct {
 	Case
-	Kernel     string      `json:"kernel"`
-	FromMemory bool        `json:"from_memory"`
-	Seconds    []float64   `json:"seconds"`
-	PeakGFLOPS []float64   `json:"peak_gflops,omitempty"`
-	ReadGBps   []float64   `json:"read_gbps,omitempty"`
-	Peers      []PeerTimes `json:"peers,omitempty"`
+	Kernel       string      `json:"kernel"`
+	CompactBytes int64       `json:"compact_bytes,omitempty"`
+	FromMemory   bool        `json:"from_memory"`
+	Seconds      []float64   `json:"seconds"`
+	PeakGFLOPS   []float64   `json:"peak_gflops,omitempty"`
+	ReadGBps     []float64   `json:"read_gbps,omitempty"`
+	Peers        []PeerTimes `json:"peers,omitempty"`
 }
 
 // PeerTimes is a peer's seconds for each call. It has none if it cannot run the case.
@@ -129,6 +134,9 @@ func (r *Row) gigaflop() float64 { return 2 * float64(r.M) * float64(r.N) * floa
 
 // gigabytes is the size of the weights as they are read.
 func (r *Row) gigabytes() float64 {
+	if r.CompactBytes > 0 {
+		return float64(r.CompactBytes) / 1e9
+	}
 	size := 2.0
 	if r.Type == "float32" && !strings.HasSuffix(r.Kernel, "bf16") {
 		size = 4
@@ -165,4 +173,24 @@ func (r *Row) speedUp(peer int) float64 {
 		return 0
 	}
 	return r.medianOf(func(i int) float64 { return theirs[i] / r.Seconds[i] })
+}
+
+// rivals lists the peers that are not packmul itself, and that ran.
+func (r *Row) rivals() (peers []int) {
+	for i, peer := range r.Peers {
+		if peer.Name != repackPeer && peer.Name != packedPeer && len(peer.Seconds) > 0 {
+			peers = append(peers, i)
+		}
+	}
+	return peers
+}
+
+// overFastest returns the speed-up over the fastest rival, or 0 if none ran.
+func (r *Row) overFastest() (least float64) {
+	for i, peer := range r.rivals() {
+		if i == 0 || r.speedUp(peer) < least {
+			least = r.speedUp(peer)
+		}
+	}
+	return least
 }

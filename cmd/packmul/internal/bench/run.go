@@ -6,8 +6,10 @@ import (
 	"fmt"
 	"math"
 	"runtime/debug"
+	"slices"
 	"time"
 
+	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -27,13 +29,26 @@ type Sweep struct {
 	Rows        []int
 	Types       []tensor.DType // empty: as loaded, or float32
 	Backends    []linear.Backend
+	Packings    []Packing
 	BF16Math    bool
+	Cached      bool // call one copy of the weights again and again, however large
 	Settings    []Setting
 	Peers       []Peer
 	Repetitions int
 	Sample      time.Duration // how long one engine runs in one repetition, at least
 	Progress    func(done, total int, next string)
 }
+
+// Packing is whether a layer may be compact.
+type Packing string
+
+// The packings.
+const (
+	AutoPacking  Packing = "auto"
+	PlainPacking Packing = "plain"
+)
+
+func (p Packing) String() string { return string(p) }
 
 // PoolFor returns the pool that a layer with these options uses for so many rows.
 func PoolFor(opts linear.Options, rows int) *pool.Pool {
@@ -45,10 +60,11 @@ func PoolFor(opts linear.Options, rows int) *pool.Pool {
 
 type runner struct {
 	Sweep
-	limits  *measure.Limits
-	report  *Report
-	setting Setting
-	opts    linear.Options
+	limits      *measure.Limits
+	report      *Report
+	setting     Setting
+	opts        linear.Options
+	done, total int // cases
 }
 
 // Run times the sweep, and checks every engine's result.
@@ -59,12 +75,25 @@ func Run(ctx context.Context, sweep Sweep) (*Report, error) {
 	}
 	defer limits.Close()
 	r := &runner{Sweep: sweep, limits: limits, report: newReport()}
+	r.Peers = slices.DeleteFunc(slices.Clone(r.Peers), func(p Peer) bool { return !slices.ContainsFunc(r.Layers, p.serves) })
+	for _, layer := range r.Layers {
+		r.total += len(r.Settings) * max(1, len(r.Types)) * len(r.rowsOf(layer))
+	}
 	for _, r.setting = range sweep.Settings {
 		if err := r.runSetting(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return r.report, nil
+}
+
+func (p Peer) serves(l Layer) bool { return !p.ours || p.forProducts == (l.M > 0) }
+
+func (r *runner) rowsOf(l Layer) []int {
+	if l.M > 0 {
+		return []int{l.M}
+	}
+	return r.Rows
 }
 
 func (r *runner) runSetting(ctx context.Context) error {
@@ -102,7 +131,8 @@ type contestant struct {
 	engine
 	name    string
 	info    *linear.Info // nil for a peer
-	calls   int          // in one sample; 0 if it sits this case out
+	plain   bool
+	calls   int // in one sample; 0 if it sits this case out
 	seconds []float64
 }
 
@@ -113,35 +143,53 @@ func (r *runner) runLayer(ctx context.Context, layer Layer, w tensor.Matrix) err
 			c.close()
 		}
 	}()
-	for _, backend := range r.Backends {
-		opts := r.opts
-		opts.Backend = backend
-		loaded, err := loadPackmul(w, opts)
+	load := workload{w: w, order: layer.Order, cached: r.Cached, opts: r.opts}
+	if err := r.enter(&field, layer, load); err != nil {
+		return err
+	}
+	proof := newChecker(w)
+	for _, m := range r.rowsOf(layer) {
+		row := Row{Case: Case{
+			Layer: layer.Name, N: layer.N, K: layer.K, M: m, Type: w.DType().String(), BF16Math: r.BF16Math,
+			Threads: PoolFor(r.opts, m).Options().Threads, Pool: r.setting.Label, Order: layer.Order, Cached: r.Cached,
+		}, FromMemory: !r.Cached && bytesOf(w) > cachedBytes}
+		r.Progress(r.done, r.total, fmt.Sprintf("%d×%d %s, M = %d", row.N, row.K, row.Type, m))
+		r.done++
+		if err := r.runCase(ctx, row, field, proof); err != nil {
+			return fmt.Errorf("at M = %d: %w", m, err)
+		}
+	}
+	return nil
+}
+
+// enter adds packmul's engines to the field, and then the peers.
+func (r *runner) enter(field *[]*contestant, layer Layer, load workload) error {
+	if layer.M > 0 {
+		level, err := backend.Level()
+		if err != nil {
+			return err
+		}
+		*field = append(*field, &contestant{engine: loadMultiplying(load), name: "matmul", info: &linear.Info{Kernel: level.Exact().String()}})
+	}
+	for i := 0; i < len(r.Backends)*len(r.Packings) && layer.M == 0; i++ {
+		own := load
+		own.opts.Backend, own.opts.PlainPacking = r.Backends[i/len(r.Packings)], r.Packings[i%len(r.Packings)] == PlainPacking
+		loaded, err := loadPackmul(own)
 		if err != nil {
 			return err
 		}
 		info := loaded.layers[0].Info()
-		field = append(field, &contestant{engine: loaded, name: backend.String(), info: &info})
+		*field = append(*field, &contestant{engine: loaded, name: own.opts.Backend.String(), info: &info, plain: own.opts.PlainPacking})
 	}
 	for _, peer := range r.Peers {
-		loaded, err := peer.load(w, r.opts)
-		if err != nil {
-			return fmt.Errorf("%s: %w", peer.Name, err)
+		var loaded engine = absent{}
+		if peer.serves(layer) {
+			var err error
+			if loaded, err = peer.load(load); err != nil {
+				return fmt.Errorf("%s: %w", peer.Name, err)
+			}
 		}
-		field = append(field, &contestant{engine: loaded, name: peer.Name})
-	}
-
-	proof := newChecker(w)
-	for _, m := range r.Rows {
-		row := Row{Case: Case{
-			Layer: layer.Name, N: layer.N, K: layer.K, M: m, Type: w.DType().String(), BF16Math: r.BF16Math,
-			Threads: PoolFor(r.opts, m).Options().Threads, Pool: r.setting.Label,
-		}, FromMemory: bytesOf(w) > cachedBytes}
-		total := len(r.Settings) * len(r.Layers) * max(1, len(r.Types)) * len(r.Rows)
-		r.Progress(len(r.report.Rows)/len(r.Backends), total, fmt.Sprintf("%d×%d %s, M = %d", row.N, row.K, row.Type, m))
-		if err := r.runCase(ctx, row, field, proof); err != nil {
-			return fmt.Errorf("at M = %d: %w", m, err)
-		}
+		*field = append(*field, &contestant{engine: loaded, name: peer.Name})
 	}
 	return nil
 }
@@ -168,11 +216,15 @@ func (r *runner) runCase(ctx context.Context, row Row, field []*contestant, proo
 			row.PeakGFLOPS, row.ReadGBps = append(row.PeakGFLOPS, gflops), append(row.ReadGBps, gbps)
 		}
 	}
-	for _, c := range field[len(r.Backends):] {
+	ours := len(field) - len(r.Peers)
+	for _, c := range field[ours:] {
 		row.Peers = append(row.Peers, PeerTimes{Name: c.name, Seconds: c.seconds})
 	}
-	for _, c := range field[:len(r.Backends)] {
-		row.Backend, row.Kernel, row.Seconds = c.name, c.info.Kernel, c.seconds
+	for _, c := range field[:ours] {
+		row.Backend, row.Kernel, row.Seconds, row.PlainPacking, row.CompactBytes = c.name, c.info.Kernel, c.seconds, c.plain, 0
+		if c.info.Compact {
+			row.CompactBytes = c.info.PackedBytes
+		}
 		r.report.Rows = append(r.report.Rows, row)
 	}
 	return nil
@@ -222,10 +274,10 @@ func (c *contestant) settle() {
 	switch c.engine.(type) {
 	case *external:
 		pause = 250 * time.Millisecond // Intel's OpenMP spins for 200 ms
-	case *gonumPeer, *repacking:
+	case *gonumPeer, *repacking, *multiplying, absent:
 		pause = time.Millisecond
 	case *packmul:
-		if c.info.Backend == linear.Fallback {
+		if c.info != nil && c.info.Backend == linear.Fallback {
 			pause = time.Millisecond
 		}
 	}

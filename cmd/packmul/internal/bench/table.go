@@ -60,6 +60,8 @@ func caseColumns(rows []Row) (columns []column, shared []string) {
 		columnOf("M", rows, func(r *Row) string { return strconv.Itoa(r.M) }))
 	for _, c := range []column{
 		columnOf("weights", rows, (*Row).weights),
+		columnOf("b", rows, func(r *Row) string { return string(r.Order) }),
+		columnOf("packing", rows, (*Row).packing),
 		columnOf("backend", rows, func(r *Row) string { return r.Backend }),
 		columnOf("kernel", rows, func(r *Row) string { return r.Kernel }),
 		columnOf("threads", rows, func(r *Row) string { return strconv.Itoa(r.Threads) }),
@@ -79,6 +81,16 @@ func (r *Row) weights() string {
 		return r.Type + " (BF16Math)"
 	}
 	return r.Type
+}
+
+func (r *Row) packing() string {
+	switch {
+	case r.Order != "":
+		return ""
+	case r.CompactBytes > 0:
+		return "compact"
+	}
+	return "plain"
 }
 
 func duration(seconds float64) string {
@@ -114,18 +126,24 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 			return "n/a"
 		}))
 	var notes string
-	for i, peer := range rows[0].Peers {
-		columns = append(columns, columnOf("vs "+peer.Name, rows, func(r *Row) string { return ratio(r.speedUp(i)) }))
+	against := func(name string, speedUp func(*Row) float64) {
+		columns = append(columns, columnOf("vs "+name, rows, func(r *Row) string { return ratio(speedUp(r)) }))
 		var ratios []float64
 		for _, row := range rows {
-			if speedUp := row.speedUp(i); speedUp > 0 {
-				ratios = append(ratios, speedUp)
+			if times := speedUp(&row); times > 0 {
+				ratios = append(ratios, times)
 			}
 		}
 		if len(ratios) > 0 {
-			notes += fmt.Sprintf("- vs %s: geometric mean %s, from %s to %s\n", text.Markdown(peer.Name),
+			notes += fmt.Sprintf("- vs %s: geometric mean %s, from %s to %s\n", text.Markdown(name),
 				ratio(stat.GeometricMean(ratios, nil)), ratio(slices.Min(ratios)), ratio(slices.Max(ratios)))
 		}
+	}
+	for i, peer := range rows[0].Peers {
+		against(peer.Name, func(r *Row) float64 { return r.speedUp(i) })
+	}
+	if len(rows[0].rivals()) > 1 {
+		against("the fastest", (*Row).overFastest)
 	}
 	if last := rows[len(rows)-1]; last.PeakGFLOPS != nil {
 		var peaks, reads []float64
@@ -148,6 +166,11 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	for _, peer := range r.Rows[0].Peers {
 		headings = append(headings, "vs_"+text.Plain(peer.Name))
 	}
+	// Later columns come last, and only where they say something, so that the released ones keep their places.
+	extended := slices.ContainsFunc(r.Rows, func(r Row) bool { return r.CompactBytes > 0 || r.Order != "" || r.Cached })
+	if extended {
+		headings = append(headings, "packing", "mul_b", "cached")
+	}
 	number := func(v float64) string {
 		if v == 0 {
 			return ""
@@ -165,6 +188,9 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		}
 		for i := range row.Peers {
 			record = append(record, number(row.speedUp(i)))
+		}
+		if extended {
+			record = append(record, row.packing(), string(row.Order), strconv.FormatBool(row.Cached))
 		}
 		records = append(records, record)
 	}
@@ -193,7 +219,7 @@ func (r *Report) Panels() []chart.Panel {
 				panels[at].Add(name, float64(row.M), row.gigaflop()/measure.Median(seconds))
 			}
 		}
-		add("packmul "+row.Kernel, row.Seconds)
+		add(strings.Join(strings.Fields(fmt.Sprint("packmul ", row.Kernel, " ", row.Order, " ", map[bool]string{true: "plain"}[row.PlainPacking])), " "), row.Seconds)
 		for _, peer := range row.Peers {
 			add(peer.Name, peer.Seconds)
 		}

@@ -6,12 +6,12 @@ import (
 	"cmp"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/measure"
+	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -19,8 +19,51 @@ import (
 type Layer struct {
 	Name string
 	N, K int
+	// With M, this is a product for matmul.Mul, of so many rows, whose b is stored as Order says.
+	M     int
+	Order Order
 	// Load, if set, supplies real weights in place of generated ones.
 	Load func() (tensor.Matrix, error)
+}
+
+// Order is how a product's b is stored. A layer has none.
+type Order string
+
+// The orders.
+const (
+	KN Order = "kn"
+	NK Order = "nk"
+)
+
+func (o Order) String() string { return string(o) }
+
+// A workload is what every engine loads.
+type workload struct {
+	w      tensor.Matrix // [N, K], and contiguous
+	order  Order
+	cached bool // whether to keep to one copy, however large
+	opts   linear.Options
+}
+
+// stored returns a new copy of the weights, as they lie in memory.
+func (l *workload) stored(dtype tensor.DType) tensor.Matrix {
+	if l.order == KN {
+		return l.w.T().Convert(dtype)
+	}
+	return l.w.Convert(dtype)
+}
+
+// rotated returns the copies that an engine takes turns over.
+func (l *workload) rotated(dtype tensor.DType) []tensor.Matrix {
+	first := l.w
+	if first.DType() != dtype || l.order == KN {
+		first = l.stored(dtype)
+	}
+	copies := []tensor.Matrix{first}
+	for len(copies) < l.copies(bytesOf(first)) {
+		copies = append(copies, l.stored(dtype))
+	}
+	return copies
 }
 
 // Presets holds the linear layers of one block of each model, in order.
@@ -84,53 +127,10 @@ func bytesOf(w tensor.Matrix) int { return w.Rows() * w.Cols() * view.DType(w.DT
 // layers may well fit there; larger ones come from memory in any real model.
 const cachedBytes = 4 << 20
 
-// copiesOf returns how many copies of w to take turns over.
-func copiesOf(w tensor.Matrix) int { return copiesFor(bytesOf(w)) }
-
-func copiesFor(bytes int) int {
-	if bytes <= cachedBytes {
+// copies returns how many copies of so many bytes to take turns over.
+func (l *workload) copies(bytes int) int {
+	if l.cached || bytes <= cachedBytes {
 		return 1
 	}
 	return (measure.UncachedBytes() + bytes - 1) / bytes
-}
-
-// A checker tests every element of a result in far less than M·N·K steps, by
-// Freivalds' method: for random signs r, y·r must be close to x·(Wᵀ·r).
-type checker struct {
-	signs, projected []float64
-	norm             float64 // W's, squared
-}
-
-func newChecker(w tensor.Matrix) *checker {
-	c := &checker{projected: make([]float64, w.Cols())}
-	for j, random := range tensor.Data[float32](measure.Generate(tensor.Float32, 1, w.Rows(), 3)) {
-		sign, row := math.Copysign(1, float64(random)), w.Slice(j, j+1, 0, w.Cols())
-		if row.DType() != tensor.Float32 {
-			row = row.Convert(tensor.Float32)
-		}
-		norm := 0.0
-		for k, value := range tensor.Data[float32](row) {
-			c.projected[k] += sign * float64(value)
-			norm += float64(value) * float64(value)
-		}
-		c.signs, c.norm = append(c.signs, sign), c.norm+norm
-	}
-	return c
-}
-
-func (c *checker) check(y, x tensor.Matrix) error {
-	dot := func(m tensor.Matrix, i int, with []float64) (sum float64) {
-		for j, value := range tensor.Data[float32](m.Slice(i, i+1, 0, m.Cols())) {
-			sum += float64(value) * with[j]
-		}
-		return sum
-	}
-	// Rounding errors add up like a random walk, over k and then over the outputs.
-	slack := 4 * 0x1p-24 * math.Sqrt(float64(x.Cols()+2)*c.norm)
-	for i := range y.Rows() {
-		if got, want := dot(y, i, c.signs), dot(x, i, c.projected); !(math.Abs(got-want) <= slack) {
-			return fmt.Errorf("wrong result: row %d has the checksum %g, not %g ± %.2g", i, got, want, slack)
-		}
-	}
-	return nil
 }

@@ -1,4 +1,5 @@
-package main
+// Package poolflags gives the examples llama.cpp's flags for thread pools.
+package poolflags
 
 import (
 	"cmp"
@@ -16,20 +17,21 @@ import (
 	"github.com/packmul/packmul/pool"
 )
 
-// poolFlags are llama.cpp's flags for thread pools.
-type poolFlags struct {
+// Flags is what the flags say.
+type Flags struct {
 	pool.Options
 	batchThreads, poll int
 }
 
-func (f *poolFlags) define(flags *flag.FlagSet) {
+// Define adds the flags.
+func (f *Flags) Define(flags *flag.FlagSet) {
 	addCPUs := func(text string) error {
 		set, err := cpus.Parse(text)
 		f.CPUs = cpus.Of(append(f.CPUs.List(), set.List()...)...)
 		return err
 	}
-	flags.IntVar(&f.Threads, "threads", 0, "threads for generating (default one for each core)")
-	flags.IntVar(&f.batchThreads, "threads-batch", 0, "threads for the prompt (default as -threads)")
+	flags.IntVar(&f.Threads, "threads", 0, "threads for single tokens (default one for each core)")
+	flags.IntVar(&f.batchThreads, "threads-batch", 0, "threads for batches (default as -threads)")
 	flags.Func("cpu-range", "CPUs to run on, as `lo-hi`", func(span string) error {
 		if strings.HasPrefix(span, "-") {
 			span = "0" + span
@@ -60,8 +62,8 @@ func (f *poolFlags) define(flags *flag.FlagSet) {
 	})
 }
 
-// joinSwitchValues lets a switch be written as llama.cpp writes it: "-cpu-strict 1".
-func joinSwitchValues(args []string) (joined []string) {
+// JoinSwitchValues lets a switch be written as llama.cpp writes it: "-cpu-strict 1".
+func JoinSwitchValues(args []string) (joined []string) {
 	for i, arg := range args {
 		if (arg == "0" || arg == "1") && i > 0 && slices.Contains([]string{"-cpu-strict", "--cpu-strict", "-reserve", "--reserve"}, args[i-1]) {
 			joined[len(joined)-1] += "=" + arg
@@ -72,8 +74,8 @@ func joinSwitchValues(args []string) (joined []string) {
 	return joined
 }
 
-// open starts one pool for single rows and one for batches, on the same CPUs.
-func (f *poolFlags) open(stderr io.Writer) (rows, batches *pool.Pool, err error) {
+// Open starts one pool for single rows and one for batches, on the same CPUs.
+func (f *Flags) Open(stderr io.Writer) (rows, batches *pool.Pool, err error) {
 	if f.poll < 0 || f.poll > 100 {
 		return nil, nil, fmt.Errorf("-poll must be from 0 to 100, not %d", f.poll)
 	}
@@ -106,8 +108,8 @@ func (f *poolFlags) open(stderr io.Writer) (rows, batches *pool.Pool, err error)
 	return rows, batches, nil
 }
 
-// onPool runs work as one step of a queue. On a pool with a CPU set, that saves a hand-off for each layer.
-func onPool(p *pool.Pool, work func() error) error {
+// Run runs work as one step of a queue. On a pool with a CPU set, that saves a hand-off for each layer.
+func Run(p *pool.Pool, work func() error) error {
 	queue := p.NewQueue()
 	if err := queue.Async(context.Background(), work); err != nil {
 		return err

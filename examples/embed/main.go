@@ -1,0 +1,55 @@
+// Embed turns each line of standard input into an embedding, with a BERT-family
+// sentence-transformers model, on packmul's public API alone. See docs/embed.md.
+package main
+
+import (
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"os"
+
+	"github.com/packmul/packmul/examples/internal/poolflags"
+)
+
+func main() {
+	if err := run(os.Args[1:], os.Stdin, os.Stdout, os.Stderr); err != nil && !errors.Is(err, flag.ErrHelp) {
+		fmt.Fprintln(os.Stderr, "embed:", err)
+		os.Exit(1)
+	}
+}
+
+func run(args []string, stdin io.Reader, stdout, stderr io.Writer) (err error) {
+	flags := flag.NewFlagSet("embed", flag.ContinueOnError)
+	flags.SetOutput(stderr)
+	path := flags.String("model", "", "a sentence-transformers `folder`, such as all-MiniLM-L6-v2")
+	timesIt := flags.Bool("bench", false, "time batches of 1×32, 1×128 and 32×128 tokens, and read no input")
+	repetitions := flags.Int("r", 20, "repetitions for -bench")
+	var pools poolflags.Flags
+	pools.Define(flags)
+	switch err := flags.Parse(poolflags.JoinSwitchValues(args)); {
+	case err != nil:
+		return err
+	case flags.NArg() > 0:
+		return fmt.Errorf("unexpected argument %q; the texts come on standard input, one to a line", flags.Arg(0))
+	case *path == "":
+		return errors.New("-model is missing; -h lists the flags")
+	case *repetitions < 1:
+		return errors.New("-r must be 1 or more")
+	}
+
+	unused, threads, err := pools.Open(stderr)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, unused.Close(), threads.Close()) }()
+	e, err := load(*path, threads)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	if *timesIt {
+		return poolflags.Run(threads, func() error { return benchmark(e, *repetitions, stdout) })
+	}
+	return poolflags.Run(threads, func() error { return embedLines(e, stdin, stdout) })
+}
