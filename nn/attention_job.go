@@ -16,7 +16,9 @@ import (
 
 const (
 	// unitRows is the most queries that share each read of the keys, and unitValues bounds their scratch.
-	unitRows, unitValues = 256, 1 << 16
+	unitRows, unitValues = 256, 3 << 15
+	// stagingRows replaces it where there is no cache, since each unit then copies the keys as well.
+	stagingRows = 768
 	// leastUnitRows is the fewest worth another read of the keys, just to make more tasks.
 	leastUnitRows = 24
 	// A unit's keys are shared out among tasks if it would take over one part in unitShare of a thread's work.
@@ -135,7 +137,11 @@ func (j *attentionJob) run(p *pool.Pool) error {
 
 // cutUnits returns the work of the largest unit that has several blocks, and the bytes of all the blocks' results.
 func (j *attentionJob) cutUnits(tasks int) (largest, bytes float64) {
-	height := min(unitRows, unitValues/(j.layout.keySize+j.layout.valueSize), max(leastUnitRows, engine.CeilDiv(j.q.Rows()*j.heads, tasks)))
+	height := unitRows
+	if j.sequences[0].cache == nil {
+		height = stagingRows
+	}
+	height = min(height, unitValues/(j.layout.keySize+j.layout.valueSize), max(leastUnitRows, engine.CeilDiv(j.q.Rows()*j.heads, tasks)))
 	most := max(1, height/j.group())
 	for i := range j.sequences {
 		s := &j.sequences[i]

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Every static check. It needs golangci-lint, shellcheck and actionlint. Builds
+# Every static check. It needs golangci-lint, shellcheck, actionlint, ruff and mypy. Builds
 # with -tags acl are checked for each env file that is given.
 set -euo pipefail
 cd "$(dirname "$0")/.."
@@ -11,15 +11,19 @@ unformatted=$(gofmt -l .)
 }
 shellcheck scripts/*.sh peers/*.sh .ci/run
 actionlint .github/workflows/*.yml
+python=(peers/*.py testdata/*.py examples/testdata/*.py)
+ruff check --no-cache --select E4,E7,E9,F,ANN "${python[@]}"
+mypy --cache-dir /dev/null --disallow-untyped-defs --ignore-missing-imports "${python[@]}"
 
 generated=$(mktemp -d)
 # A shared cache replays findings from other checkouts, whose nolint comments may be gone.
 GOLANGCI_LINT_CACHE=$(mktemp -d)
 export GOLANGCI_LINT_CACHE
 trap 'rm -rf "$generated" "$GOLANGCI_LINT_CACHE"' EXIT
+mkdir "$generated"/{kernel,rows,probe}
 go run -C tools ./asmgen -out "$generated"
-for file in "$generated"/*; do
-	cmp "$file" "internal/engine/kernel/${file##*/}" || {
+for file in "$generated"/*/*; do
+	cmp "$file" "internal/engine/${file#"$generated"/}" || {
 		echo "generated code is stale: run make generate" >&2
 		exit 1
 	}
@@ -36,7 +40,7 @@ for arch in amd64 arm64; do
 	GOARCH=$arch go vet ./...
 	GOARCH=$arch go build ./...
 	for tags in purego noacl acl,noacl; do
-		GOARCH=$arch go vet -tags $tags ./acl ./cgo ./onednn ./linear ./internal/engine/kernel
+		GOARCH=$arch go vet -tags $tags ./acl ./cgo ./onednn ./linear ./matmul ./nn ./internal/engine/...
 	done
 done
 for target in {darwin,windows}/{amd64,arm64}; do

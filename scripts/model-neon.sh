@@ -7,21 +7,34 @@ cd "$(dirname "$0")/.."
 
 iterations=500
 
+# loop ROUTINE prints its inner loop, in GNU's syntax.
+loop() {
+	sed -n "/^TEXT ·gemm$1_neon(/,/B\(GE\)\? loop/p" internal/engine/kernel/neon_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p'
+}
+
+# cycles ROUTINE CPU prints the cycles of all the iterations.
+cycles() {
+	printf 'loop:\n%s\nb.ge loop\n' "$(loop "$1")" |
+		"${LLVM_MCA:-llvm-mca}" -mtriple=aarch64 -mcpu="$2" -iterations=$iterations | awk '/^Total Cycles/ {print $3}'
+}
+
 # share ROUTINE CPU PIPES
 share() {
-	local loop cycles
-	loop=$(sed -n "/^TEXT ·$1(/,/BGE loop/p" internal/engine/kernel/neon_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p')
-	cycles=$(printf 'loop:\n%s\nb.ge loop\n' "$loop" |
-		"${LLVM_MCA:-llvm-mca}" -mtriple=aarch64 -mcpu="$2" -iterations=$iterations | awk '/^Total Cycles/ {print $3}')
-	echo "$((100 * iterations * $(grep -cE '^(fmla|bfdot)' <<<"$loop") / ($3 * cycles)))%"
+	echo "$((100 * iterations * $(loop "$1" | grep -cE '^(fmla|bfmmla)') / ($3 * $(cycles "$1" "$2"))))%"
 }
 
 echo '| tile | Neoverse N1 | Neoverse V2 |'
 echo '| --- | ---: | ---: |'
 for tile in F32_6x16 F32_5x16 F32_4x16 BF16_6x16 F16_6x16 Widened_6x16; do
-	n1=$(share "gemm${tile}_neon" neoverse-n1 2)
-	v2=$(share "gemm${tile}_neon" neoverse-v2 4)
-	echo "| gemm${tile}_neon | $n1 | $v2 |"
+	echo "| $tile | $(share $tile neoverse-n1 2) | $(share $tile neoverse-v2 4) |"
 done
-v2=$(share gemmDot_6x16_neon neoverse-v2 4)
-echo "| gemmDot_6x16_neon | no BFDOT | $v2 |"
+for tile in MMLA_6x16 MMLA_4x16; do
+	echo "| $tile | no BFMMLA | $(share $tile neoverse-v2 4) |"
+done
+
+# pace ROUTINE CPU BYTES prints the bytes of weights that the loop gets through in a cycle, given those in one iteration.
+pace() { awk -v cycles="$(cycles "$1" "$2")" -v bytes=$((iterations * $3)) 'BEGIN {printf "%.1f", bytes / cycles}'; }
+
+printf '\n| bytes of weights in a cycle, for one row | Neoverse N1 | Neoverse V2 |\n| --- | ---: | ---: |\n'
+echo "| BF16Compact_1x16 | $(pace BF16Compact_1x16 neoverse-n1 384) | $(pace BF16Compact_1x16 neoverse-v2 384) |"
+echo "| MMLA_1x16x2 | no BFMMLA | $(pace MMLA_1x16x2 neoverse-v2 1024) |"

@@ -71,7 +71,7 @@ CONFIG
 	echo "ok	$1 on $2"
 }
 
-run ./internal/engine/kernel avx512
-run ./fallback avx512
+run ./internal/engine avx512
+run ./nn avx512
 run ./internal/testing/conformance avx512
 run ./internal/testing/conformance avx512bf16

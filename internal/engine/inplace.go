@@ -87,7 +87,7 @@ func (p *inPlace) findX(k0, k1 int) rowsAt {
 func (p *inPlace) multiply(k int, piece *view.Matrix) {
 	x, a, height := p.findX(k, k+piece.Rows()), &p.scratch.Strided, p.x.Rows()
 	a.XStride, a.W, a.WStride, a.OutStride = x.stride, piece.Ptr(0, 0), piece.RowBytes(), p.sums.stride
-	a.Steps, a.Ahead, a.Continues = piece.Rows(), inPlaceAhead, k > 0
+	a.Steps, a.Ahead, a.Continues = piece.Rows(), piece.Rows()*a.WStride, k > 0 // the next piece
 	for row, tiles := 0, CeilDiv(height, kernel.StridedRows); tiles > 0; tiles-- {
 		tileRows := CeilDiv(height-row, tiles)
 		a.X, a.Out = x.at(row, 0), p.sums.at(row, 0)
@@ -101,7 +101,7 @@ func (p *inPlace) multiplyTransposed(k0, k1 int) {
 	const width = 4 * kernel.StridedUnit // with StreamDepth, 1 MiB for one call
 	x, a, columns := p.findX(k0, k1), &p.scratch.Strided, p.b.T()
 	a.X, a.XStride, a.WStride, a.OutStride = x.first, x.stride, columns.RowBytes(), p.sums.stride
-	a.Steps, a.Ahead, a.Continues = k1-k0, inPlaceAhead, k0 > 0
+	a.Steps, a.Ahead, a.Continues = k1-k0, streamAhead, k0 > 0
 	for col := 0; col < columns.Rows(); col += width {
 		a.W, a.Out = columns.Ptr(col, k0), p.sums.at(0, 4*col)
 		kernel.For(p.level).MultiplyTransposed(a, p.x.Rows(), min(width, columns.Rows()-col))

@@ -85,5 +85,4 @@ const (
 	SmallBytes   = 64 << 10
 	inPlaceDepth = 8
 	inPlaceSpan  = 2048
-	inPlaceAhead = 512
 )

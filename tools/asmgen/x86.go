@@ -26,7 +26,7 @@ func avx2(f *file) x86 {
 			{weights: weightsF32, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone},
 			{weights: weightsBF16, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
 			{weights: weightsF16, order: "Halves", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
-			{weights: weightsBF16, order: "Words", compact: true, vectors: 2, rows: x86Rows, streamingPanels: lone, widenTiles: 3},
+			{weights: weightsBF16, order: "Words", compact: true, vectors: 2, rows: x86Rows, streamingPanels: lone, widenTiles: 2},
 		},
 	}, 16}
 }
@@ -49,12 +49,20 @@ func avx512(f *file) x86 {
 		}
 	}
 	kernels = append(kernels,
-		kernel{weights: weightsBF16, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight, widenTiles: 6},
+		kernel{weights: weightsBF16, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight, widenTiles: 2},
 		kernel{weights: weightsDot, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight})
 	return x86{f, target{
 		name: "avx512", lanes: 16, streams: x86Streams, memoryRows: 18, kernels: kernels,
-		stridedWidths: func(int) []int { return []int{64, 32, 16} },
+		stridedWidths: wideStridedWidths,
 	}, 32}
+}
+
+// wideStridedWidths lets a low tile read all of a head of 128 in one pass.
+func wideStridedWidths(rows int) []int {
+	if rows <= 2 {
+		return []int{128, 64, 32, 16}
+	}
+	return []int{64, 32, 16}
 }
 
 func (x x86) is512() bool { return x.lanes == 16 }

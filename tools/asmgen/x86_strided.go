@@ -80,7 +80,7 @@ func (x x86) strided(shape tile) {
 func (t x86Tile) stridedStep(k int) {
 	x := t.x
 	for offset := 0; offset < t.stepBytes() && t.rows <= stridedPrefetchRows; offset += cacheLine {
-		x.ins("PREFETCHT0 %d(BX)(DX*1)", offset)
+		x.ins("PREFETCHT1 %d(BX)(DX*1)", offset) // on Zen 4, a third faster from memory than PREFETCHT0
 	}
 	t.multiplyStep(k, t.rows < t.across(), func(d, column int) {
 		address := fmt.Sprintf("%d(BX)", column*t.lanes*t.weights.size)
@@ -114,7 +114,7 @@ func (x x86) transposing(rows int) {
 			for _, base := range []string{"AX", "R15"} {
 				x.ins("ADDQ DX, %s", base)
 				for output := range 4 {
-					x.ins("PREFETCHT0 %s", inOutput(output, 0, base))
+					x.ins("PREFETCHT1 %s", inOutput(output, 0, base))
 				}
 			}
 			x.ins("LEAQ (BX)(R10*8), AX")

@@ -43,13 +43,13 @@ var avx2Gemms = []Gemm{
 	},
 	{
 		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 32},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 3,
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 2,
 		Compress: compress_avx2,
 		Tiles: []Routines{
 			1: {One: gemmBF16Compact_1x16_avx2, Streaming: Spanning{gemmBF16Compact_1x16x2_avx2_streaming, 2}},
 			2: {One: gemmBF16Compact_2x16_avx2, Streaming: Spanning{gemmBF16Compact_2x16x2_avx2_streaming, 2}},
-			3: {One: gemmBF16Compact_3x16_avx2},
-			4: {One: gemmBF16Compact_4x16_avx2, Widened: gemmWidened_4x16_avx2},
+			3: {One: gemmBF16Compact_3x16_avx2, Widened: gemmWidened_3x16_avx2},
+			4: {One: gemmBF16Compact_4x16_avx2, Widening: gemmBF16Compact_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
 			5: {One: gemmBF16Compact_5x16_avx2, Widening: gemmBF16Compact_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
 			6: {One: gemmBF16Compact_6x16_avx2, Widening: gemmBF16Compact_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
 		},
@@ -235,7 +235,13 @@ func gemmBF16Compact_2x16x2_avx2_streaming(a *Tile)
 func gemmBF16Compact_3x16_avx2(a *Tile)
 
 //go:noescape
+func gemmWidened_3x16_avx2(a *Tile)
+
+//go:noescape
 func gemmBF16Compact_4x16_avx2(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x16_avx2_widening(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_5x16_avx2(a *Tile)

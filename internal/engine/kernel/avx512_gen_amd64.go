@@ -151,14 +151,14 @@ var avx512Gemms = []Gemm{
 	},
 	{
 		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 2,
 		Compress: compress_avx512,
 		Tiles: []Routines{
 			1: {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}},
 			2: {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}},
-			3: {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}},
-			4: {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}},
-			5: {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
+			3: {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Widened: gemmWidened_3x64_avx512},
+			4: {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Widening: gemmBF16Compact_4x64_avx512_widening, Widened: gemmWidened_4x64_avx512},
+			5: {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
 			6: {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
 		},
 	},
@@ -179,24 +179,24 @@ var avx512Gemms = []Gemm{
 
 var avx512Strided = stridedTiles{
 	{ // Float32
-		1: {{stridedF32_1x64_avx512, 64}, {stridedF32_1x32_avx512, 32}, {stridedF32_1x16_avx512, 16}},
-		2: {{stridedF32_2x64_avx512, 64}, {stridedF32_2x32_avx512, 32}, {stridedF32_2x16_avx512, 16}},
+		1: {{stridedF32_1x128_avx512, 128}, {stridedF32_1x64_avx512, 64}, {stridedF32_1x32_avx512, 32}, {stridedF32_1x16_avx512, 16}},
+		2: {{stridedF32_2x128_avx512, 128}, {stridedF32_2x64_avx512, 64}, {stridedF32_2x32_avx512, 32}, {stridedF32_2x16_avx512, 16}},
 		3: {{stridedF32_3x64_avx512, 64}, {stridedF32_3x32_avx512, 32}, {stridedF32_3x16_avx512, 16}},
 		4: {{stridedF32_4x64_avx512, 64}, {stridedF32_4x32_avx512, 32}, {stridedF32_4x16_avx512, 16}},
 		5: {{stridedF32_5x64_avx512, 64}, {stridedF32_5x32_avx512, 32}, {stridedF32_5x16_avx512, 16}},
 		6: {{stridedF32_6x64_avx512, 64}, {stridedF32_6x32_avx512, 32}, {stridedF32_6x16_avx512, 16}},
 	},
 	{ // BFloat16
-		1: {{stridedBF16_1x64_avx512, 64}, {stridedBF16_1x32_avx512, 32}, {stridedBF16_1x16_avx512, 16}},
-		2: {{stridedBF16_2x64_avx512, 64}, {stridedBF16_2x32_avx512, 32}, {stridedBF16_2x16_avx512, 16}},
+		1: {{stridedBF16_1x128_avx512, 128}, {stridedBF16_1x64_avx512, 64}, {stridedBF16_1x32_avx512, 32}, {stridedBF16_1x16_avx512, 16}},
+		2: {{stridedBF16_2x128_avx512, 128}, {stridedBF16_2x64_avx512, 64}, {stridedBF16_2x32_avx512, 32}, {stridedBF16_2x16_avx512, 16}},
 		3: {{stridedBF16_3x64_avx512, 64}, {stridedBF16_3x32_avx512, 32}, {stridedBF16_3x16_avx512, 16}},
 		4: {{stridedBF16_4x64_avx512, 64}, {stridedBF16_4x32_avx512, 32}, {stridedBF16_4x16_avx512, 16}},
 		5: {{stridedBF16_5x64_avx512, 64}, {stridedBF16_5x32_avx512, 32}, {stridedBF16_5x16_avx512, 16}},
 		6: {{stridedBF16_6x64_avx512, 64}, {stridedBF16_6x32_avx512, 32}, {stridedBF16_6x16_avx512, 16}},
 	},
 	{ // Float16
-		1: {{stridedF16_1x64_avx512, 64}, {stridedF16_1x32_avx512, 32}, {stridedF16_1x16_avx512, 16}},
-		2: {{stridedF16_2x64_avx512, 64}, {stridedF16_2x32_avx512, 32}, {stridedF16_2x16_avx512, 16}},
+		1: {{stridedF16_1x128_avx512, 128}, {stridedF16_1x64_avx512, 64}, {stridedF16_1x32_avx512, 32}, {stridedF16_1x16_avx512, 16}},
+		2: {{stridedF16_2x128_avx512, 128}, {stridedF16_2x64_avx512, 64}, {stridedF16_2x32_avx512, 32}, {stridedF16_2x16_avx512, 16}},
 		3: {{stridedF16_3x64_avx512, 64}, {stridedF16_3x32_avx512, 32}, {stridedF16_3x16_avx512, 16}},
 		4: {{stridedF16_4x64_avx512, 64}, {stridedF16_4x32_avx512, 32}, {stridedF16_4x16_avx512, 16}},
 		5: {{stridedF16_5x64_avx512, 64}, {stridedF16_5x32_avx512, 32}, {stridedF16_5x16_avx512, 16}},
@@ -616,16 +616,25 @@ func gemmBF16Compact_3x64_avx512(a *Tile)
 func gemmBF16Compact_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmWidened_3x64_avx512(a *Tile)
+
+//go:noescape
 func gemmBF16Compact_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmBF16Compact_4x64_avx512_widening(a *Tile)
+
+//go:noescape
 func gemmBF16Compact_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_5x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_5x64_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_6x64_avx512(a *Tile)
@@ -679,6 +688,9 @@ func gemmDotCompact_6x64_avx512_streaming(a *Tile)
 func gemmDotCompact_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
+func stridedF32_1x128_avx512(a *Strided)
+
+//go:noescape
 func stridedF32_1x64_avx512(a *Strided)
 
 //go:noescape
@@ -686,6 +698,9 @@ func stridedF32_1x32_avx512(a *Strided)
 
 //go:noescape
 func stridedF32_1x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF32_2x128_avx512(a *Strided)
 
 //go:noescape
 func stridedF32_2x64_avx512(a *Strided)
@@ -733,6 +748,9 @@ func stridedF32_6x32_avx512(a *Strided)
 func stridedF32_6x16_avx512(a *Strided)
 
 //go:noescape
+func stridedBF16_1x128_avx512(a *Strided)
+
+//go:noescape
 func stridedBF16_1x64_avx512(a *Strided)
 
 //go:noescape
@@ -740,6 +758,9 @@ func stridedBF16_1x32_avx512(a *Strided)
 
 //go:noescape
 func stridedBF16_1x16_avx512(a *Strided)
+
+//go:noescape
+func stridedBF16_2x128_avx512(a *Strided)
 
 //go:noescape
 func stridedBF16_2x64_avx512(a *Strided)
@@ -787,6 +808,9 @@ func stridedBF16_6x32_avx512(a *Strided)
 func stridedBF16_6x16_avx512(a *Strided)
 
 //go:noescape
+func stridedF16_1x128_avx512(a *Strided)
+
+//go:noescape
 func stridedF16_1x64_avx512(a *Strided)
 
 //go:noescape
@@ -794,6 +818,9 @@ func stridedF16_1x32_avx512(a *Strided)
 
 //go:noescape
 func stridedF16_1x16_avx512(a *Strided)
+
+//go:noescape
+func stridedF16_2x128_avx512(a *Strided)
 
 //go:noescape
 func stridedF16_2x64_avx512(a *Strided)

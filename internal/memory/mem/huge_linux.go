@@ -7,3 +7,10 @@ func adviseHuge(b []byte) {
 		_ = unix.Madvise(b, unix.MADV_HUGEPAGE) // only a hint
 	}
 }
+
+// MoveToHugePages moves the whole huge pages of memory that is already in use, where the kernel can.
+func MoveToHugePages(b []byte) {
+	if skip := int(-Start(b).Addr() % hugePage); len(b) >= skip+hugePage {
+		_ = unix.Madvise(b[skip:][:(len(b)-skip)&^(hugePage-1)], unix.MADV_COLLAPSE) // only a hint
+	}
+}

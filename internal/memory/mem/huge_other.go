@@ -3,3 +3,6 @@
 package mem
 
 func adviseHuge([]byte) {}
+
+// MoveToHugePages does nothing here.
+func MoveToHugePages([]byte) {}

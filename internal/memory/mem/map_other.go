@@ -16,3 +16,6 @@ func MapFile(file *os.File, n int) ([]byte, error) {
 	_, err := file.ReadAt(b, 0)
 	return b, err
 }
+
+// MoveToHugePages does nothing here.
+func MoveToHugePages([]byte) {}

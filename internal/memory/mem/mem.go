@@ -25,9 +25,6 @@ func (p Ptr) Addr() uintptr { return uintptr(p.p) }
 // Raw returns the address for a C call.
 func (p Ptr) Raw() unsafe.Pointer { return p.p }
 
-// Of returns the address of a variable.
-func Of[T Number](v *T) Ptr { return Ptr{unsafe.Pointer(v)} }
-
 // At returns the element at p.
 func At[T Number](p Ptr) *T { return (*T)(p.p) }
 

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/linear"
@@ -45,22 +46,21 @@ type workload struct {
 	opts   linear.Options
 }
 
-// stored returns a new copy of the weights, as they lie in memory.
+// stored returns a new copy of the weights, as they lie in memory. It is on huge pages, as packed weights and the external peers' are.
 func (l *workload) stored(dtype tensor.DType) tensor.Matrix {
+	w := l.w
 	if l.order == KN {
-		return l.w.T().Convert(dtype)
+		w = w.T()
 	}
-	return l.w.Convert(dtype)
+	w = w.Convert(dtype)
+	mem.MoveToHugePages(mem.Slice[byte]((*view.Matrix)(&w).Ptr(0, 0), bytesOf(w)))
+	return w
 }
 
 // rotated returns the copies that an engine takes turns over.
 func (l *workload) rotated(dtype tensor.DType) []tensor.Matrix {
-	first := l.w
-	if first.DType() != dtype || l.order == KN {
-		first = l.stored(dtype)
-	}
-	copies := []tensor.Matrix{first}
-	for len(copies) < l.copies(bytesOf(first)) {
+	copies := []tensor.Matrix{l.stored(dtype)}
+	for len(copies) < l.copies(bytesOf(copies[0])) {
 		copies = append(copies, l.stored(dtype))
 	}
 	return copies

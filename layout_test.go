@@ -1,0 +1,72 @@
+package packmul_test
+
+import (
+	"go/parser"
+	"go/token"
+	"io/fs"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/packmul/packmul/"
+
+// layers is the table in docs/architecture.md, from the top. A folder stands for all that is in it.
+var layers = []string{
+	"cmd", "examples", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
+	"internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
+}
+
+// imports maps each of the module's own source files to what it imports. Tests and their support may import anything.
+func imports(t *testing.T) map[string][]string {
+	all := map[string][]string{}
+	require.NoError(t, filepath.WalkDir(".", func(file string, _ fs.DirEntry, err error) error {
+		file = filepath.ToSlash(file)
+		if slices.Contains([]string{"tools", "peers", "out", ".git", "internal/testing", "examples/internal/cases"}, file) {
+			return filepath.SkipDir
+		}
+		if err != nil || !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go") {
+			return err
+		}
+		source, err := parser.ParseFile(token.NewFileSet(), file, nil, parser.ImportsOnly)
+		require.NoError(t, err)
+		for _, spec := range source.Imports {
+			all[file] = append(all[file], strings.Trim(spec.Path.Value, `"`))
+		}
+		return nil
+	}))
+	require.Greater(t, len(all), len(layers))
+	return all
+}
+
+func layerOf(t *testing.T, dir string) int {
+	layer := slices.IndexFunc(layers, func(folder string) bool { return strings.HasPrefix(dir+"/", folder+"/") })
+	require.GreaterOrEqual(t, layer, 0, "%s is not in the table", dir)
+	return layer
+}
+
+func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
+	for file, imported := range imports(t) {
+		for _, name := range imported {
+			dir, isOurs := strings.CutPrefix(name, module)
+			if !isOurs || strings.HasPrefix(file, "cmd/") && dir == "internal/testing/measure" {
+				continue
+			}
+			assert.GreaterOrEqual(t, layerOf(t, dir), layerOf(t, path.Dir(file)), "%s imports %s", file, dir)
+			assert.False(t, strings.HasPrefix(file, "examples/") && strings.HasPrefix(dir, "internal/"), "%s imports %s", file, dir)
+		}
+	}
+}
+
+func TestUnsafeStaysInItsPlaces(t *testing.T) {
+	for file, imported := range imports(t) {
+		if slices.Contains(imported, "unsafe") {
+			assert.Contains(t, []string{"cgo", "internal/memory/mem"}, path.Dir(file))
+		}
+	}
+}
