@@ -9,7 +9,7 @@ iterations=500
 
 # loop ROUTINE prints its inner loop, in GNU's syntax.
 loop() {
-	sed -n "/^TEXT ·gemm$1_neon(/,/B\(GE\)\? loop/p" internal/engine/kernel/neon_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p'
+	sed -n "/^TEXT ·gemm$1_neon(/,/BGE loop\|B turn/p" internal/engine/kernel/neon_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p'
 }
 
 # cycles ROUTINE CPU prints the cycles of all the iterations.
