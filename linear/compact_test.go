@@ -3,6 +3,7 @@ package linear_test
 import (
 	"fmt"
 	"math"
+	"path/filepath"
 	"slices"
 	"testing"
 
@@ -146,6 +147,30 @@ func BenchmarkPackingTransposed(b *testing.B) {
 		b.Run(dtype.String(), func(b *testing.B) {
 			w := measure.Generate(dtype, 4096, 4096, 1)
 			b.ReportMetric(testkit.TimeRatio(b, packer(b, w.T(), true), packer(b, w, true)), "×-as-long")
+		})
+	}
+}
+
+func BenchmarkMapped(b *testing.B) {
+	w, path := measure.Generate(tensor.BFloat16, 4096, 4096, 1), filepath.Join(b.TempDir(), "layers")
+	var packed, mapped []*linear.Layer
+	byName := map[string]*linear.Layer{}
+	for i := range 1 + measure.UncachedBytes()/(4096*4096*3/2) {
+		packed = append(packed, layerOf(b, w, linear.Options{Backend: linear.Fallback}))
+		byName[fmt.Sprint(i)] = packed[i]
+	}
+	require.NoError(b, linear.Save(path, byName, nil))
+	file, err := linear.Open(path)
+	require.NoError(b, err)
+	defer file.Close()
+	for name := range byName {
+		layer, err := file.Layer(name, &linear.Options{Backend: linear.Fallback})
+		require.NoError(b, err)
+		mapped = append(mapped, layer)
+	}
+	for _, m := range []int{1, 16, 128} {
+		b.Run(fmt.Sprint("M=", m), func(b *testing.B) {
+			b.ReportMetric(testkit.TimeRatio(b, inTurn(b, packed, m), inTurn(b, mapped, m)), "×-packed")
 		})
 	}
 }

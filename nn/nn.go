@@ -28,7 +28,7 @@ import (
 //
 // −Inf gives 0, so it serves as a mask. A row that is all −Inf gives zeros.
 func Softmax(y, x tensor.Matrix, p *pool.Pool) error {
-	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).softmax}.run(p)
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).softmax, together: (*rowTask).softmaxTogether}.run(p)
 }
 
 // LayerNorm computes

@@ -26,6 +26,7 @@ const (
 // A rowCall is the arguments of a function that works row by row.
 type rowCall struct {
 	apply      func(t *rowTask, row int)
+	together   func(t *rowTask, first, end int) // if set, it gives apply's bits for rows that lie direct and make one piece in all
 	y, x, up   view.Matrix
 	gated      bool
 	gain, bias []float32
@@ -128,9 +129,17 @@ func (j *rowJob) runTask(task, worker int) {
 		t.room[i] = all[i*pieceValues:][:pieceValues]
 	}
 	t.result, *t.args = all[len(t.room)*pieceValues:], rows.Args{Rows: 1}
-	for row := task * j.taskRows; row < min((task+1)*j.taskRows, t.y.Rows()); row++ {
-		t.apply(t, row)
-		s.Courtesy.Spend(t.y.Cols() * valueWork)
+	whole, step := piece{values: t.x.Cols()}, 1
+	if t.together != nil && whole.isDirect(&t.x) && whole.isDirect(&t.y) {
+		step = max(1, pieceValues/whole.values)
+	}
+	for row, end := task*j.taskRows, min((task+1)*j.taskRows, t.y.Rows()); row < end; row += step {
+		if step > 1 {
+			t.together(t, row, min(row+step, end))
+		} else {
+			t.apply(t, row)
+		}
+		s.Courtesy.Spend(step * whole.values * valueWork)
 	}
 	*t = rowTask{}
 	rowTasks.Put(t)

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/mem"
 )
 
 func (t *rowTask) softmax(row int) {
@@ -27,6 +28,21 @@ func (t *rowTask) softmax(row int) {
 		a.Y, a.A, a.P[0] = t.output(p), t.output(p), inverse(total)
 		rows.Call(t.routines.Scale, a)
 		t.store(p)
+	}
+}
+
+// softmaxTogether takes several short rows through each routine at once, since one alone would mostly wait for its own sums.
+func (t *rowTask) softmaxTogether(first, end int) {
+	a, tops, totals := t.args, t.room[forFactor], t.room[forTerm]
+	*a = rows.Args{
+		Y: t.y.Ptr(first, 0), A: t.x.Ptr(first, 0), B: mem.Start(tops), C: mem.Start(totals), P: [3]float32{1: math.Log2E},
+		YStride: t.y.RowBytes(), AStride: t.x.RowBytes(), BStride: 4, CStride: 4, Rows: end - first, Count: t.x.Cols(),
+	}
+	rows.Call(t.routines.Weigh, a)
+	a.Rows = 1
+	for row := first; row < end; row++ {
+		a.Y, a.A, a.P[0] = t.y.Ptr(row, 0), t.y.Ptr(row, 0), inverse(float64(totals[row-first]))
+		rows.Call(t.routines.Scale, a)
 	}
 }
 

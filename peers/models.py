@@ -99,8 +99,13 @@ def decoder(model: Path, llama_cpp: Path) -> None:
 
     print("| test | packmul | llama.cpp | ratio |\n| --- | ---: | ---: | ---: |")
     tests = {"pp512": "-p 512 -n 0", "pp2048": "-p 2048 -n 0", "tg128": "-p 0 -n 128", "tg32 at depth 2048": "-p 0 -n 32 -d 2048"}
-    for name, flags in tests.items():
-        report(f"{name}, t/s", [(our_rate(*flags.split()), their_rate(*flags.split())) for _ in range(ROUNDS)], more_is_faster=True)
+    for name, line in tests.items():
+        flags = line.split()
+        # llama.cpp rounds its inputs to bfloat16 where the CPU can multiply that, so prompts are timed that way too.
+        ways = [[], ["-bf16-math"]] if name.startswith("pp") else [[]]
+        rounds = [([our_rate(*flags, *way) for way in ways], their_rate(*flags)) for _ in range(ROUNDS)]
+        for i, way in enumerate(ways):
+            report(" ".join([name, *way]) + ", t/s", [(rates[i], theirs) for rates, theirs in rounds], more_is_faster=True)
 
     start = partial(ours, "-packed", model.with_suffix(".packed"), "-prompt", "a", "-n", "1")
     their_start = partial(output, llama_cpp / "llama-completion", "-m", model, "-t", THREADS, "-p", "a", "-n", "1", "-c", "512", "--no-warmup")

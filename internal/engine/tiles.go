@@ -76,7 +76,7 @@ func (o *Operand) loneTile(rows int) tile {
 	if full.Streaming.Routine != nil && (!o.isCached() || full.Wide.Routine == nil && full.Streaming.Panels > 1) {
 		t.spanning = full.Streaming
 	}
-	if rows == 1 && !o.isCached() && !kernel.For(o.level).LoneRowPrefetches {
+	if rows == 1 && !o.isCached() && !o.IsCompact() && !kernel.For(o.level).LoneRowPrefetches {
 		t.share.step = 0
 	}
 	return t

@@ -103,7 +103,7 @@ type Set struct {
 	Chains bool
 	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
 	Compacts bool
-	// LoneRowPrefetches is whether a tile of one row gains by prefetching its own weights.
+	// LoneRowPrefetches is whether a tile of one row gains by prefetching its own plain weights. Compact ones always do.
 	LoneRowPrefetches bool
 }
 

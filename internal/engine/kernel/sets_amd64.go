@@ -10,8 +10,8 @@ import (
 	"github.com/packmul/packmul/internal/engine/isa"
 )
 
-// Ice Lake gains 3 to 8% by it, and Zen 3 loses 10%.
-var loneRowPrefetches = cpuid.CPU.VendorID != cpuid.AMD
+// Ice Lake gains 3 to 8% by it, and Zen 4 up to 40%. Zen 3, which lacks AVX-512, loses 10%.
+var loneRowPrefetches = cpuid.CPU.VendorID != cpuid.AMD || cpuid.CPU.Has(cpuid.AVX512F)
 
 var sets = [isa.Count]Set{
 	isa.Portable: portableSet(),
