@@ -42,7 +42,8 @@ func attention(causal bool, sequences, heads, kvHeads, tokens, size int) speedCa
 	}}
 }
 
-func decode(heads, kvHeads, tokens, size int, dtype tensor.DType) speedCase {
+func decode(kvHeads, tokens, size int, dtype tensor.DType) speedCase {
+	const heads = 32
 	return speedCase{fmt.Sprintf("decode/1x%dx%dx%dx%d", heads, kvHeads, tokens, size), func() func() error {
 		y, q, k := values(1, heads*size), values(1, heads*size), values(256, kvHeads*size)
 		cache, err := nn.NewCache(kvHeads, size, dtype)
@@ -63,7 +64,7 @@ func BenchmarkOperators(b *testing.B) {
 		rowwise("layer_norm", 128, 384, layerNorm), rowwise("layer_norm", 4096, 384, layerNorm), rowwise("layer_norm", 512, 4096, layerNorm),
 		attention(false, 1, 12, 12, 128, 32), attention(false, 32, 12, 12, 128, 32), attention(false, 1, 12, 12, 512, 64),
 		attention(true, 1, 32, 4, 512, 64), attention(true, 1, 32, 32, 2048, 64), attention(true, 1, 32, 8, 1024, 128),
-		decode(32, 4, 2048, 64, tensor.Float32), decode(32, 32, 8192, 128, tensor.Float32),
+		decode(4, 2048, 64, tensor.Float32), decode(32, 8192, 128, tensor.Float32),
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			for call := c.prepare(); b.Loop(); {
@@ -96,7 +97,7 @@ func BenchmarkLimits(b *testing.B) {
 		})
 	}
 	run("causal-FMA", attention(true, 1, 32, 32, 2048, 64), 4*32*64*2048*2049/2, 0)
-	run("decode-reads-float32", decode(32, 32, 8192, 128, tensor.Float32), 0, 2*32*8192*128*4)
-	run("decode-reads-float16", decode(32, 32, 16384, 128, tensor.Float16), 0, 2*32*16384*128*2)
-	run("decode-reads-64", decode(32, 32, 16384, 64, tensor.Float32), 0, 2*32*16384*64*4)
+	run("decode-reads-float32", decode(32, 8192, 128, tensor.Float32), 0, 2*32*8192*128*4)
+	run("decode-reads-float16", decode(32, 16384, 128, tensor.Float16), 0, 2*32*16384*128*2)
+	run("decode-reads-64", decode(32, 16384, 64, tensor.Float32), 0, 2*32*16384*64*4)
 }

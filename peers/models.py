@@ -2,7 +2,7 @@
 
 usage: models.py FOLDER [LLAMA_CPP]
 
-FOLDER keeps the generated models, 4 GB in all. ONLY=encoder or ONLY=decoder runs one of them.
+FOLDER keeps the generated models, 6 GB in all. ONLY=encoder or ONLY=decoder runs one of them.
 """
 
 import json
@@ -85,27 +85,38 @@ def timed(run: Callable[[], object]) -> float:
 
 
 def decoder(model: Path, llama_cpp: Path) -> None:
-    if not model.exists():
-        output("out/genllama", model)
+    files = [model, model.with_suffix(".bf16.gguf")]
+    for file, flags in zip(files, [[], ["-bf16"]]):
+        if not file.exists():
+            output("out/genllama", *flags, file)
     ours = partial(output, "out/llama", "-model", model, "-threads", THREADS)
 
     def our_rate(*flags: str) -> float:
         return float(re.findall(r"([\d.]+) ±", ours("-bench", "-r", "1", *flags))[0])
 
-    def their_rate(*flags: str) -> float:
-        """The better of flash attention on and off."""
-        runs = output(llama_cpp / "llama-bench", "-m", model, "-t", THREADS, "-r", "1", "-fa", "0,1", "-o", "json", *flags)
-        return max(float(run["avg_ts"]) for run in json.loads(runs))
+    def their_rate(file: Path, flash: str, flags: list[str]) -> float:
+        # A short test comes first in the process, to warm it up.
+        short = [f"1,{flag}" if before in ("-p", "-n") and flag != "0" and "-d" not in flags else flag for before, flag in zip(["", *flags], flags)]
+        runs = output(llama_cpp / "llama-bench", "-m", file, "-t", THREADS, "-r", "1", "-fa", flash, "--no-warmup", "-o", "json", *short)
+        return float(json.loads(runs)[-1]["avg_ts"])
 
     print("| test | packmul | llama.cpp | ratio |\n| --- | ---: | ---: | ---: |")
-    tests = {"pp512": "-p 512 -n 0", "pp2048": "-p 2048 -n 0", "tg128": "-p 0 -n 128", "tg32 at depth 2048": "-p 0 -n 32 -d 2048"}
-    for name, line in tests.items():
-        flags = line.split()
-        # llama.cpp rounds its inputs to bfloat16 where the CPU can multiply that, so prompts are timed that way too.
-        ways = [[], ["-bf16-math"]] if name.startswith("pp") else [[]]
-        rounds = [([our_rate(*flags, *way) for way in ways], their_rate(*flags)) for _ in range(ROUNDS)]
-        for i, way in enumerate(ways):
-            report(" ".join([name, *way]) + ", t/s", [(rates[i], theirs) for rates, theirs in rounds], more_is_faster=True)
+    for kind in [{"pp512": "-p 512 -n 0", "pp2048": "-p 2048 -n 0"}, {"tg128": "-p 0 -n 128", "tg32 at depth 2048": "-p 0 -n 32 -d 2048"}]:
+        # llama.cpp gets the better of F16 and BF16 by the first test of a kind, and of flash attention on and off by each test's first round.
+        candidates = files
+        for name, line in kind.items():
+            flags, rounds = line.split(), []
+            settings = [(file, flash) for file in candidates for flash in "01"]
+            # In BF16 it rounds its inputs too, where the CPU can multiply that, so prompts are also timed that way here.
+            ways = [[], ["-bf16-math"]] if name.startswith("pp") else [[]]
+            for _ in range(ROUNDS):
+                rates = [our_rate(*flags, *way) for way in ways]
+                theirs, best = max((their_rate(*setting, flags), setting) for setting in settings)
+                settings, candidates = [best], [best[0]]
+                rounds.append((rates, theirs))
+            print(f"{name}: llama.cpp ran {best[0].name} with -fa {best[1]}", file=sys.stderr)
+            for i, way in enumerate(ways):
+                report(" ".join([name, *way]) + ", t/s", [(rates[i], theirs) for rates, theirs in rounds], more_is_faster=True)
 
     start = partial(ours, "-packed", model.with_suffix(".packed"), "-prompt", "a", "-n", "1")
     their_start = partial(output, llama_cpp / "llama-completion", "-m", model, "-t", THREADS, "-p", "a", "-n", "1", "-c", "512", "--no-warmup")

@@ -5,6 +5,7 @@ Run it in this folder. The file here was made with PyTorch 2.10.
 
 import json
 import struct
+from collections.abc import Iterator
 
 import torch
 import torch.nn.functional as F
@@ -19,7 +20,7 @@ ACTIVATIONS = {
 TYPES = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float16: "F16"}
 
 
-def cases():
+def cases() -> Iterator[tuple[str, torch.Tensor, torch.Tensor, torch.Tensor]]:
     torch.manual_seed(0)
     for name, dtype, m, n, k in [
         ("f32", torch.float32, 7, 19, 33),
@@ -31,7 +32,7 @@ def cases():
     yield "range", torch.zeros(801, 1), torch.linspace(-20, 20, 801), torch.zeros(1, 1)
 
 
-def main():
+def main() -> None:
     header, data = {}, b""
     for name, weight, bias, x in cases():
         y = F.linear(x.double(), weight.double(), bias.double())

@@ -25,7 +25,8 @@ func (s *Scratch) MultiplyInPlace(level isa.Level, p *Product, b *view.Matrix) {
 	whole := b.Cols() &^ (kernel.StridedUnit - 1)
 	for row := 0; row < p.Y.Rows(); row += InPlaceRows {
 		rowEnd := min(row+InPlaceRows, p.Y.Rows())
-		for col, end := 0, 0; col < b.Cols(); col = end {
+		var end int
+		for col := 0; col < b.Cols(); col = end {
 			if end = min(col+inPlaceSpan, whole); col == whole {
 				end = b.Cols()
 			}

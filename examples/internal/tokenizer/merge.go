@@ -73,8 +73,8 @@ func mergeAll(symbols []symbol, join joiner) []symbol {
 // characters yields the bounds of each character of a word. A stray byte counts as one.
 func characters(word string) iter.Seq2[int, int] {
 	return func(yield func(int, int) bool) {
-		for first, size := 0, 0; first < len(word); first += size {
-			if _, size = utf8.DecodeRuneInString(word[first:]); !yield(first, first+size) {
+		for first := range word {
+			if _, size := utf8.DecodeRuneInString(word[first:]); !yield(first, first+size) {
 				return
 			}
 		}

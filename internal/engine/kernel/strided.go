@@ -8,8 +8,10 @@ import (
 )
 
 const (
-	// StridedRows is the tallest tile on a row-major [K, N] matrix, and TransposingRows on an [N, K] one.
-	StridedRows, TransposingRows = 6, 4
+	// StridedRows is the tallest tile on a row-major [K, N] matrix.
+	StridedRows = 6
+	// TransposingRows is the tallest on an [N, K] one.
+	TransposingRows = 4
 	// StridedUnit divides the width of both, and the depth of the second.
 	StridedUnit = 16
 )

@@ -63,7 +63,10 @@ type Movers struct {
 }
 
 // The sizes of a Strip.
-const StripRows, StripUnitBytes = 8, 32
+const (
+	StripRows      = 8
+	StripUnitBytes = 32
+)
 
 // Strip is the argument of a transposition. Its rows have Words words, in whole units.
 // Each column becomes a chunk, and eight chunks a turn. Strides are in bytes.

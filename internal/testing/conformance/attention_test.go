@@ -68,8 +68,9 @@ func checkAttention(t *testing.T, a nn.Attention, y, q, k, v tensor.Matrix) {
 	requireClose(t, want, y, fmt.Sprintf("%+v on q %d×%d and k %d×%d", a, q.Rows(), q.Cols(), k.Rows(), k.Cols()))
 }
 
-func newCache(t *testing.T, heads, size int, dtype tensor.DType) *nn.Cache {
-	cache, err := nn.NewCache(heads, size, dtype)
+// newCache returns a cache of two heads.
+func newCache(t *testing.T, size int, dtype tensor.DType) *nn.Cache {
+	cache, err := nn.NewCache(2, size, dtype)
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, cache.Close()) })
 	return cache
@@ -138,7 +139,7 @@ func TestTokenDependsOnNeitherChunksNorNeighboursNorThreads(t *testing.T) {
 			require.NoError(t, a.Forward(want, q, k.Convert(dtype), v.Convert(dtype)))
 
 			// The neighbour has only the first token, and the cache first holds NaN that is cut off.
-			cache, neighbour := newCache(t, 2, size, dtype), newCache(t, 2, size, dtype)
+			cache, neighbour := newCache(t, size, dtype), newCache(t, size, dtype)
 			stale := matrix(tensor.Float32, tokens, 2*size, constant(nan))
 			require.NoError(t, errors.Join(cache.Append(stale, stale), cache.Truncate(0), neighbour.Append(between(k, 0, 1), between(v, 0, 1))))
 			pools := []*pool.Pool{testkit.Pool(t, pool.Options{Threads: 1}), testkit.Pool(t, pool.Options{Threads: 7})}
@@ -157,7 +158,7 @@ func TestTokenDependsOnNeitherChunksNorNeighboursNorThreads(t *testing.T) {
 func TestCacheRefusesWhatItCannotHold(t *testing.T) {
 	_, err := nn.NewCache(0, 8, tensor.Float32)
 	require.ErrorIs(t, err, linear.ErrShape)
-	cache, m := newCache(t, 2, 4, tensor.Float32), tensor.New(tensor.Float32, 3, 8)
+	cache, m := newCache(t, 4, tensor.Float32), tensor.New(tensor.Float32, 3, 8)
 	require.NoError(t, cache.Append(m, m))
 	require.ErrorIs(t, cache.Append(m, between(m, 0, 2)), linear.ErrShape)
 	require.ErrorIs(t, cache.Truncate(4), linear.ErrShape)

@@ -231,7 +231,7 @@ func TestWarmOperatorsAllocateNothing(t *testing.T) {
 	}
 	a, x, y := nn.Attention{Heads: 2, Causal: true}, r.uniformMatrix(600, 32), r.uniformMatrix(600, 32)
 	testkit.RequireNoAllocation(t, func() error { return a.Forward(y.Slice(0, 9, 0, 32), x.Slice(0, 9, 0, 32), x, x) })
-	cache, one := newCache(t, 2, 16, tensor.Float16), x.Slice(0, 1, 0, 32)
+	cache, one := newCache(t, 16, tensor.Float16), x.Slice(0, 1, 0, 32)
 	require.NoError(t, cache.Append(x, x))
 	testkit.RequireNoAllocation(t, func() error {
 		return cmp.Or(cache.Truncate(599), cache.Append(one, one), a.ForwardCached(y.Slice(0, 1, 0, 32), one, cache))

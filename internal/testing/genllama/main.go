@@ -2,19 +2,24 @@
 package main
 
 import (
+	"flag"
 	"log"
-	"os"
 
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/internal/testing/checkpoint"
+	"github.com/packmul/packmul/tensor"
 )
 
 func main() {
 	log.SetFlags(0)
-	if len(os.Args) != 2 {
-		log.Fatal("usage: genllama FILE (it writes 2.2 GB)")
+	asBF16, shape := flag.Bool("bf16", false, "store the same values in BF16"), checkpoint.TinyLlama
+	if flag.Parse(); flag.NArg() != 1 {
+		log.Fatal("usage: genllama [-bf16] FILE (it writes 2.2 GB)")
 	}
-	if err := atomicfile.Write(os.Args[1], checkpoint.Llama(checkpoint.TinyLlama).Write); err != nil {
+	if *asBF16 {
+		shape.Type = tensor.BFloat16
+	}
+	if err := atomicfile.Write(flag.Arg(0), checkpoint.Llama(shape).Write); err != nil {
 		log.Fatal(err)
 	}
 }
