@@ -37,7 +37,7 @@ func Softmax(y, x tensor.Matrix, p *pool.Pool) error {
 //
 // gain and bias have a value for each column, or are nil.
 func LayerNorm(y, x tensor.Matrix, gain, bias []float32, epsilon float32, p *pool.Pool) error {
-	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, bias: bias, epsilon: epsilon, apply: (*rowTask).layerNorm}.run(p)
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, bias: bias, epsilon: epsilon, apply: (*rowTask).layerNorm, together: (*rowTask).layerNormTogether}.run(p)
 }
 
 // RMSNorm computes

@@ -34,6 +34,31 @@ func (t *rowTask) layerNorm(row int) {
 	t.normalize(row, centre, float32(rest), t.mean(t.routines.SumSquares, row, centre)-float64(rest*rest), true)
 }
 
+// layerNormTogether makes each pass over several short rows before it reads any sum, so that their additions overlap.
+func (t *rowTask) layerNormTogether(first, end int) {
+	const perRow = 3
+	a, sums, width := t.args, t.room[forInput], float64(t.x.Cols())
+	sum := func(routine func(*rows.Args), row, which int, centre float32) {
+		a.A, a.C, a.P[0], a.Count = t.x.Ptr(row, 0), mem.Start(sums[perRow*(row-first)+which:]), centre, t.x.Cols()
+		rows.Call(routine, a)
+	}
+	mean := func(row, which int) float64 { return float64(sums[perRow*(row-first)+which]) / width }
+	centres := t.room[forOutput]
+	for row := first; row < end; row++ {
+		centres[row-first] = *mem.At[float32](t.x.Ptr(row, 0))
+		sum(t.routines.Sum, row, 0, centres[row-first])
+	}
+	for row := first; row < end; row++ {
+		centres[row-first] = float32(float64(centres[row-first]) + mean(row, 0))
+		sum(t.routines.Sum, row, 1, centres[row-first])
+		sum(t.routines.SumSquares, row, 2, centres[row-first])
+	}
+	for row := first; row < end; row++ {
+		rest := mean(row, 1)
+		t.normalize(row, centres[row-first], float32(rest), mean(row, 2)-float64(rest*rest), true)
+	}
+}
+
 func (t *rowTask) rmsNorm(row int) {
 	t.normalize(row, 0, 0, t.mean(t.routines.SumSquares, row, 0), false)
 }

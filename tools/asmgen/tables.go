@@ -122,7 +122,9 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 		fields += ", Widening: " + as(widening, 1)
 	}
 	if t.rows >= other {
-		t.weights, t.compact = weightsWidened, false
+		if t.weights, t.compact = weightsWidened, false; k.weights == weightsDot {
+			t.weights = weightsDecoded
+		}
 		fields += ", Widened: " + w.write(t)
 	}
 	return fields

@@ -43,6 +43,8 @@ var (
 
 	// weightsWidened is any 16-bit weights, for a tile that reads a widening tile's float32 copy.
 	weightsWidened = weights{"Widened", "Float32", 2, 1}
+	// weightsDecoded is the same for compact weights that are multiplied as bfloat16.
+	weightsDecoded = weights{"Decoded", "BFloat16", 4, 2}
 
 	plainTypes = []weights{weightsF32, weightsBF16, weightsF16}
 )
@@ -118,4 +120,6 @@ func (t tile) plainChunkBytes() int { return 4 * t.panelWidth() }
 func (t tile) widenedOffset(column, k int) int { return 4 * (k*t.panelWidth() + column*t.lanes) }
 
 // usesWidened reports whether t writes or reads that copy.
-func (t tile) usesWidened() bool { return t.role == widening || t.weights == weightsWidened }
+func (t tile) usesWidened() bool {
+	return t.role == widening || t.weights == weightsWidened || t.weights == weightsDecoded
+}

@@ -50,7 +50,7 @@ func avx512(f *file) x86 {
 	}
 	kernels = append(kernels,
 		kernel{weights: weightsBF16, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight, widenTiles: 2},
-		kernel{weights: weightsDot, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight})
+		kernel{weights: weightsDot, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight, widenTiles: 3})
 	return x86{f, target{
 		name: "avx512", lanes: 16, streams: x86Streams, memoryRows: 18, kernels: kernels,
 		stridedWidths: wideStridedWidths,

@@ -247,7 +247,7 @@ func (t x86Tile) broadcast(d, row, k int) {
 }
 
 func (t x86Tile) multiply(sum, w, value int) {
-	if t.weights == weightsDot {
+	if t.weights.step > 1 {
 		t.x.dotBF16(sum, w, value)
 	} else {
 		t.x.op(opMulAdd, sum, w, value)
@@ -262,7 +262,7 @@ func (t x86Tile) weightsAt(column, k, offset, size int) string {
 func (t x86Tile) loadWeights(d, column, k int) {
 	x := t.x
 	switch t.weights {
-	case weightsWidened:
+	case weightsWidened, weightsDecoded:
 		x.ins("VMOVUPS %d(AX), %s", t.widenedOffset(column, k), x.v(d))
 	case weightsF16:
 		x.ins("VCVTPH2PS %s, %s", t.weightsAt(column, k, k%2*t.stepBytes(), x.vectorBytes()/2), x.v(d))

@@ -164,15 +164,15 @@ var avx512Gemms = []Gemm{
 	},
 	{
 		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
-		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 3,
 		Compress: compress_avx512,
 		Tiles: []Routines{
 			1: {One: gemmDotCompact_1x64_avx512, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}},
 			2: {One: gemmDotCompact_2x64_avx512, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}},
 			3: {One: gemmDotCompact_3x64_avx512, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}},
-			4: {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}},
-			5: {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Sparse: gemmDotCompact_5x64_avx512_sparse},
-			6: {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Sparse: gemmDotCompact_6x64_avx512_sparse},
+			4: {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}, Widened: gemmDecoded_4x64_avx512},
+			5: {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Widening: gemmDotCompact_5x64_avx512_widening, Widened: gemmDecoded_5x64_avx512},
+			6: {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Widening: gemmDotCompact_6x64_avx512_widening, Widened: gemmDecoded_6x64_avx512},
 		},
 	},
 }
@@ -670,13 +670,19 @@ func gemmDotCompact_4x64_avx512(a *Tile)
 func gemmDotCompact_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmDecoded_4x64_avx512(a *Tile)
+
+//go:noescape
 func gemmDotCompact_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_5x64_avx512_sparse(a *Tile)
+func gemmDotCompact_5x64_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmDecoded_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_6x64_avx512(a *Tile)
@@ -685,7 +691,10 @@ func gemmDotCompact_6x64_avx512(a *Tile)
 func gemmDotCompact_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_6x64_avx512_sparse(a *Tile)
+func gemmDotCompact_6x64_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmDecoded_6x64_avx512(a *Tile)
 
 //go:noescape
 func stridedF32_1x128_avx512(a *Strided)

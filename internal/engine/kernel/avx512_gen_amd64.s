@@ -63374,6 +63374,323 @@ store:
 	VZEROUPPER
 	RET
 
+// func gemmDecoded_4x64_avx512(a *Tile)
+TEXT ·gemmDecoded_4x64_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Tile_X(DI), SI
+	MOVQ Tile_XStride(DI), R8
+	MOVQ Tile_W(DI), BX
+	MOVQ Tile_StreamStride(DI), R10
+	MOVQ Tile_Steps(DI), CX
+	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), R14
+	VMOVUPS 0(AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	VMOVUPS 192(AX), Z15
+	LEAQ (R8)(R8*2), R9
+	ADDQ SI, R9
+	LEAQ (R10)(R10*2), R11
+	LEAQ (R10)(R10*4), R12
+	LEAQ (R10)(R11*2), R13
+	MOVQ Tile_Ahead(DI), DX
+	IMUL3Q $256, Tile_AheadStep(DI), R14
+	ADDQ $63, R14
+	SHRQ $6, R14
+	MOVQ Tile_Widened(DI), AX
+	SUBQ $8, CX
+	JLT tail
+	PCALIGN $32
+loop:
+	PREFETCHT0 0(DX)
+	PREFETCHT0 0(DX)(R10*1)
+	VMOVUPS 0(AX), Z16
+	VMOVUPS 64(AX), Z17
+	VMOVUPS 128(AX), Z18
+	VMOVUPS 192(AX), Z19
+	VBROADCASTSS 0(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 0(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 0(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 0(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	PREFETCHT0 0(DX)(R10*2)
+	PREFETCHT0 0(DX)(R11*1)
+	VMOVUPS 256(AX), Z16
+	VMOVUPS 320(AX), Z17
+	VMOVUPS 384(AX), Z18
+	VMOVUPS 448(AX), Z19
+	VBROADCASTSS 4(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 4(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 4(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 4(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	PREFETCHT0 0(DX)(R10*4)
+	PREFETCHT0 0(DX)(R12*1)
+	VMOVUPS 512(AX), Z16
+	VMOVUPS 576(AX), Z17
+	VMOVUPS 640(AX), Z18
+	VMOVUPS 704(AX), Z19
+	VBROADCASTSS 8(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 8(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 8(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 8(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	PREFETCHT0 0(DX)(R11*2)
+	PREFETCHT0 0(DX)(R13*1)
+	VMOVUPS 768(AX), Z16
+	VMOVUPS 832(AX), Z17
+	VMOVUPS 896(AX), Z18
+	VMOVUPS 960(AX), Z19
+	VBROADCASTSS 12(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 12(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 12(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 12(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	PREFETCHT0 64(DX)
+	PREFETCHT0 64(DX)(R10*1)
+	VMOVUPS 1024(AX), Z16
+	VMOVUPS 1088(AX), Z17
+	VMOVUPS 1152(AX), Z18
+	VMOVUPS 1216(AX), Z19
+	VBROADCASTSS 16(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 16(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 16(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 16(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	PREFETCHT0 64(DX)(R10*2)
+	PREFETCHT0 64(DX)(R11*1)
+	VMOVUPS 1280(AX), Z16
+	VMOVUPS 1344(AX), Z17
+	VMOVUPS 1408(AX), Z18
+	VMOVUPS 1472(AX), Z19
+	VBROADCASTSS 20(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 20(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 20(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 20(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	PREFETCHT0 64(DX)(R10*4)
+	PREFETCHT0 64(DX)(R12*1)
+	VMOVUPS 1536(AX), Z16
+	VMOVUPS 1600(AX), Z17
+	VMOVUPS 1664(AX), Z18
+	VMOVUPS 1728(AX), Z19
+	VBROADCASTSS 24(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 24(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 24(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 24(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	PREFETCHT0 64(DX)(R11*2)
+	PREFETCHT0 64(DX)(R13*1)
+	VMOVUPS 1792(AX), Z16
+	VMOVUPS 1856(AX), Z17
+	VMOVUPS 1920(AX), Z18
+	VMOVUPS 1984(AX), Z19
+	VBROADCASTSS 28(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 28(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 28(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 28(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	ADDQ $256, BX
+	ADDQ $32, SI
+	ADDQ $32, R9
+	ADDQ $2048, AX
+	ADDQ R14, DX
+	SUBQ $8, CX
+	JGE loop
+tail:
+	ADDQ $8, CX
+word:
+	DECQ CX
+	JLT store
+	VMOVUPS 0(AX), Z16
+	VMOVUPS 64(AX), Z17
+	VMOVUPS 128(AX), Z18
+	VMOVUPS 192(AX), Z19
+	VBROADCASTSS 0(SI), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm0
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm1
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm2
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm3
+	VBROADCASTSS 0(SI)(R8*1), Z20
+	BYTE $0x62; BYTE $0xb2; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm4
+	BYTE $0x62; BYTE $0xb2; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm5
+	BYTE $0x62; BYTE $0xb2; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm6
+	BYTE $0x62; BYTE $0xb2; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm7
+	VBROADCASTSS 0(SI)(R8*2), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm20, %zmm16, %zmm8
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm20, %zmm17, %zmm9
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm20, %zmm18, %zmm10
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm20, %zmm19, %zmm11
+	VBROADCASTSS 0(R9), Z20
+	BYTE $0x62; BYTE $0x32; BYTE $0x7e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm20, %zmm16, %zmm12
+	BYTE $0x62; BYTE $0x32; BYTE $0x76; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm20, %zmm17, %zmm13
+	BYTE $0x62; BYTE $0x32; BYTE $0x6e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm20, %zmm18, %zmm14
+	BYTE $0x62; BYTE $0x32; BYTE $0x66; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm20, %zmm19, %zmm15
+	ADDQ R10, BX
+	ADDQ $4, SI
+	ADDQ $4, R9
+	ADDQ $256, AX
+	JMP word
+store:
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), R14
+	VMOVUPS Z0, 0(AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z4, 0(AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z8, 0(AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z12, 0(AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	VZEROUPPER
+	RET
+
 // func gemmDotCompact_5x64_avx512(a *Tile)
 TEXT ·gemmDotCompact_5x64_avx512(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -64476,8 +64793,8 @@ store:
 	VZEROUPPER
 	RET
 
-// func gemmDotCompact_5x64_avx512_sparse(a *Tile)
-TEXT ·gemmDotCompact_5x64_avx512_sparse(SB), NOSPLIT, $0-8
+// func gemmDotCompact_5x64_avx512_widening(a *Tile)
+TEXT ·gemmDotCompact_5x64_avx512_widening(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -64519,6 +64836,7 @@ TEXT ·gemmDotCompact_5x64_avx512_sparse(SB), NOSPLIT, $0-8
 	IMUL3Q $192, Tile_AheadStep(DI), R14
 	ADDQ $63, R14
 	SHRQ $6, R14
+	MOVQ Tile_Widened(DI), AX
 	VBROADCASTSS constants<>+48(SB), Z31
 	VBROADCASTSS constants<>+0(SB), Z30
 	MOVQ Tile_Table(DI), R15
@@ -64532,6 +64850,8 @@ loop:
 	CMPL R13, 4(R15)
 	LEAQ (R10)(R11*2), R13
 	JNE escaped
+	PREFETCHT1 0(DX)
+	PREFETCHT1 0(DX)(R10*1)
 	VPANDD 128(BX), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX), Z21
@@ -64552,6 +64872,8 @@ loop:
 	VBROADCASTSS 0(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 0(AX)
+	VMOVUPS Z21, 64(AX)
 	VPSRLD $4, 128(BX), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64573,6 +64895,10 @@ loop:
 	VBROADCASTSS 0(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
+	VMOVUPS Z20, 128(AX)
+	VMOVUPS Z21, 192(AX)
+	PREFETCHT1 0(DX)(R10*2)
+	PREFETCHT1 0(DX)(R11*1)
 	VPANDD 128(BX)(R10*1), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX)(R10*1), Z21
@@ -64593,6 +64919,8 @@ loop:
 	VBROADCASTSS 4(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 256(AX)
+	VMOVUPS Z21, 320(AX)
 	VPSRLD $4, 128(BX)(R10*1), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64614,7 +64942,10 @@ loop:
 	VBROADCASTSS 4(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
-	PREFETCHT1 0(DX)
+	VMOVUPS Z20, 384(AX)
+	VMOVUPS Z21, 448(AX)
+	PREFETCHT1 0(DX)(R10*4)
+	PREFETCHT1 0(DX)(R12*1)
 	VPANDD 128(BX)(R10*2), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX)(R10*2), Z21
@@ -64635,6 +64966,8 @@ loop:
 	VBROADCASTSS 8(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 512(AX)
+	VMOVUPS Z21, 576(AX)
 	VPSRLD $4, 128(BX)(R10*2), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64656,6 +64989,10 @@ loop:
 	VBROADCASTSS 8(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
+	VMOVUPS Z20, 640(AX)
+	VMOVUPS Z21, 704(AX)
+	PREFETCHT1 0(DX)(R11*2)
+	PREFETCHT1 0(DX)(R13*1)
 	VPANDD 128(BX)(R11*1), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX)(R11*1), Z21
@@ -64676,6 +65013,8 @@ loop:
 	VBROADCASTSS 12(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 768(AX)
+	VMOVUPS Z21, 832(AX)
 	VPSRLD $4, 128(BX)(R11*1), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64697,6 +65036,10 @@ loop:
 	VBROADCASTSS 12(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
+	VMOVUPS Z20, 896(AX)
+	VMOVUPS Z21, 960(AX)
+	PREFETCHT1 64(DX)
+	PREFETCHT1 64(DX)(R10*1)
 	VPANDD 128(BX)(R10*4), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX)(R10*4), Z21
@@ -64717,6 +65060,8 @@ loop:
 	VBROADCASTSS 16(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 1024(AX)
+	VMOVUPS Z21, 1088(AX)
 	VPSRLD $4, 128(BX)(R10*4), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64738,7 +65083,10 @@ loop:
 	VBROADCASTSS 16(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
-	PREFETCHT1 64(DX)
+	VMOVUPS Z20, 1152(AX)
+	VMOVUPS Z21, 1216(AX)
+	PREFETCHT1 64(DX)(R10*2)
+	PREFETCHT1 64(DX)(R11*1)
 	VPANDD 128(BX)(R12*1), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX)(R12*1), Z21
@@ -64759,6 +65107,8 @@ loop:
 	VBROADCASTSS 20(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 1280(AX)
+	VMOVUPS Z21, 1344(AX)
 	VPSRLD $4, 128(BX)(R12*1), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64780,6 +65130,10 @@ loop:
 	VBROADCASTSS 20(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
+	VMOVUPS Z20, 1408(AX)
+	VMOVUPS Z21, 1472(AX)
+	PREFETCHT1 64(DX)(R10*4)
+	PREFETCHT1 64(DX)(R12*1)
 	VPANDD 128(BX)(R11*2), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX)(R11*2), Z21
@@ -64800,6 +65154,8 @@ loop:
 	VBROADCASTSS 24(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 1536(AX)
+	VMOVUPS Z21, 1600(AX)
 	VPSRLD $4, 128(BX)(R11*2), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64821,7 +65177,10 @@ loop:
 	VBROADCASTSS 24(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
-	PREFETCHT1 128(DX)
+	VMOVUPS Z20, 1664(AX)
+	VMOVUPS Z21, 1728(AX)
+	PREFETCHT1 64(DX)(R11*2)
+	PREFETCHT1 64(DX)(R13*1)
 	VPANDD 128(BX)(R13*1), Z31, Z23
 	VPSHUFB Z23, Z25, Z23
 	VMOVUPS 0(BX)(R13*1), Z21
@@ -64842,6 +65201,8 @@ loop:
 	VBROADCASTSS 28(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 1792(AX)
+	VMOVUPS Z21, 1856(AX)
 	VPSRLD $4, 128(BX)(R13*1), Z23
 	VPANDD Z31, Z23, Z23
 	VPSHUFB Z23, Z25, Z23
@@ -64863,8 +65224,11 @@ loop:
 	VBROADCASTSS 28(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
+	VMOVUPS Z20, 1920(AX)
+	VMOVUPS Z21, 1984(AX)
 	ADDQ $32, SI
 	ADDQ $32, R9
+	ADDQ $2048, AX
 	SUBQ $8, CX
 next:
 	ADDQ $192, BX
@@ -64876,8 +65240,21 @@ last:
 	JLE store
 escaped:
 	PREFETCHT1 0(DX)
+	PREFETCHT1 0(DX)(R10*1)
+	PREFETCHT1 0(DX)(R10*2)
+	PREFETCHT1 0(DX)(R11*1)
+	PREFETCHT1 0(DX)(R10*4)
+	PREFETCHT1 0(DX)(R12*1)
+	PREFETCHT1 0(DX)(R11*2)
+	PREFETCHT1 0(DX)(R13*1)
 	PREFETCHT1 64(DX)
-	PREFETCHT1 128(DX)
+	PREFETCHT1 64(DX)(R10*1)
+	PREFETCHT1 64(DX)(R10*2)
+	PREFETCHT1 64(DX)(R11*1)
+	PREFETCHT1 64(DX)(R10*4)
+	PREFETCHT1 64(DX)(R12*1)
+	PREFETCHT1 64(DX)(R11*2)
+	PREFETCHT1 64(DX)(R13*1)
 	MOVQ Tile_Decoded(DI), R11
 	MOVQ BX, R12
 	MOVL $8, R13
@@ -64937,6 +65314,8 @@ chunk:
 	VBROADCASTSS 0(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc6 // vdpbf16ps %zmm22, %zmm20, %zmm16
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xce // vdpbf16ps %zmm22, %zmm21, %zmm17
+	VMOVUPS Z20, 0(AX)
+	VMOVUPS Z21, 64(AX)
 	VMOVUPS 128(R11), Z20
 	VMOVUPS 192(R11), Z21
 	VBROADCASTSS 0(SI), Z22
@@ -64954,8 +65333,11 @@ chunk:
 	VBROADCASTSS 0(R9)(R8*1), Z22
 	BYTE $0x62; BYTE $0xa2; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xd6 // vdpbf16ps %zmm22, %zmm20, %zmm18
 	BYTE $0x62; BYTE $0xa2; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xde // vdpbf16ps %zmm22, %zmm21, %zmm19
+	VMOVUPS Z20, 128(AX)
+	VMOVUPS Z21, 192(AX)
 	ADDQ $4, SI
 	ADDQ $4, R9
+	ADDQ $256, AX
 	ADDQ $256, R11
 	DECL R13
 	JNE chunk
@@ -64963,6 +65345,378 @@ chunk:
 	LEAQ (R10)(R10*4), R12
 	LEAQ (R10)(R11*2), R13
 	JMP next
+store:
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), R14
+	VMOVUPS Z0, 0(AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z4, 0(AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z8, 0(AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z12, 0(AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z16, 0(AX)
+	VMOVUPS Z17, 64(AX)
+	VMOVUPS Z18, 128(AX)
+	VMOVUPS Z19, 192(AX)
+	VZEROUPPER
+	RET
+
+// func gemmDecoded_5x64_avx512(a *Tile)
+TEXT ·gemmDecoded_5x64_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Tile_X(DI), SI
+	MOVQ Tile_XStride(DI), R8
+	MOVQ Tile_W(DI), BX
+	MOVQ Tile_StreamStride(DI), R10
+	MOVQ Tile_Steps(DI), CX
+	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), R14
+	VMOVUPS 0(AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	VMOVUPS 192(AX), Z15
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z16
+	VMOVUPS 64(AX), Z17
+	VMOVUPS 128(AX), Z18
+	VMOVUPS 192(AX), Z19
+	LEAQ (R8)(R8*2), R9
+	ADDQ SI, R9
+	LEAQ (R10)(R10*2), R11
+	LEAQ (R10)(R10*4), R12
+	LEAQ (R10)(R11*2), R13
+	MOVQ Tile_Ahead(DI), DX
+	IMUL3Q $256, Tile_AheadStep(DI), R14
+	ADDQ $63, R14
+	SHRQ $6, R14
+	MOVQ Tile_Widened(DI), AX
+	SUBQ $8, CX
+	JLT tail
+	PCALIGN $32
+loop:
+	PREFETCHT0 0(DX)
+	PREFETCHT0 0(DX)(R10*1)
+	VMOVUPS 0(AX), Z20
+	VMOVUPS 64(AX), Z21
+	VMOVUPS 128(AX), Z22
+	VMOVUPS 192(AX), Z23
+	VBROADCASTSS 0(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 0(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 0(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 0(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 0(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	PREFETCHT0 0(DX)(R10*2)
+	PREFETCHT0 0(DX)(R11*1)
+	VMOVUPS 256(AX), Z20
+	VMOVUPS 320(AX), Z21
+	VMOVUPS 384(AX), Z22
+	VMOVUPS 448(AX), Z23
+	VBROADCASTSS 4(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 4(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 4(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 4(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 4(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	PREFETCHT0 0(DX)(R10*4)
+	PREFETCHT0 0(DX)(R12*1)
+	VMOVUPS 512(AX), Z20
+	VMOVUPS 576(AX), Z21
+	VMOVUPS 640(AX), Z22
+	VMOVUPS 704(AX), Z23
+	VBROADCASTSS 8(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 8(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 8(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 8(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 8(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	PREFETCHT0 0(DX)(R11*2)
+	PREFETCHT0 0(DX)(R13*1)
+	VMOVUPS 768(AX), Z20
+	VMOVUPS 832(AX), Z21
+	VMOVUPS 896(AX), Z22
+	VMOVUPS 960(AX), Z23
+	VBROADCASTSS 12(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 12(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 12(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 12(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 12(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	PREFETCHT0 64(DX)
+	PREFETCHT0 64(DX)(R10*1)
+	VMOVUPS 1024(AX), Z20
+	VMOVUPS 1088(AX), Z21
+	VMOVUPS 1152(AX), Z22
+	VMOVUPS 1216(AX), Z23
+	VBROADCASTSS 16(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 16(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 16(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 16(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 16(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	PREFETCHT0 64(DX)(R10*2)
+	PREFETCHT0 64(DX)(R11*1)
+	VMOVUPS 1280(AX), Z20
+	VMOVUPS 1344(AX), Z21
+	VMOVUPS 1408(AX), Z22
+	VMOVUPS 1472(AX), Z23
+	VBROADCASTSS 20(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 20(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 20(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 20(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 20(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	PREFETCHT0 64(DX)(R10*4)
+	PREFETCHT0 64(DX)(R12*1)
+	VMOVUPS 1536(AX), Z20
+	VMOVUPS 1600(AX), Z21
+	VMOVUPS 1664(AX), Z22
+	VMOVUPS 1728(AX), Z23
+	VBROADCASTSS 24(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 24(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 24(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 24(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 24(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	PREFETCHT0 64(DX)(R11*2)
+	PREFETCHT0 64(DX)(R13*1)
+	VMOVUPS 1792(AX), Z20
+	VMOVUPS 1856(AX), Z21
+	VMOVUPS 1920(AX), Z22
+	VMOVUPS 1984(AX), Z23
+	VBROADCASTSS 28(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 28(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 28(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 28(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 28(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	ADDQ $256, BX
+	ADDQ $32, SI
+	ADDQ $32, R9
+	ADDQ $2048, AX
+	ADDQ R14, DX
+	SUBQ $8, CX
+	JGE loop
+tail:
+	ADDQ $8, CX
+word:
+	DECQ CX
+	JLT store
+	VMOVUPS 0(AX), Z20
+	VMOVUPS 64(AX), Z21
+	VMOVUPS 128(AX), Z22
+	VMOVUPS 192(AX), Z23
+	VBROADCASTSS 0(SI), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm3
+	VBROADCASTSS 0(SI)(R8*1), Z24
+	BYTE $0x62; BYTE $0x92; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm7
+	VBROADCASTSS 0(SI)(R8*2), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm11
+	VBROADCASTSS 0(R9), Z24
+	BYTE $0x62; BYTE $0x12; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xe0 // vdpbf16ps %zmm24, %zmm20, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xe8 // vdpbf16ps %zmm24, %zmm21, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xf0 // vdpbf16ps %zmm24, %zmm22, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xf8 // vdpbf16ps %zmm24, %zmm23, %zmm15
+	VBROADCASTSS 0(R9)(R8*1), Z24
+	BYTE $0x62; BYTE $0x82; BYTE $0x5e; BYTE $0x40; BYTE $0x52; BYTE $0xc0 // vdpbf16ps %zmm24, %zmm20, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x56; BYTE $0x40; BYTE $0x52; BYTE $0xc8 // vdpbf16ps %zmm24, %zmm21, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x4e; BYTE $0x40; BYTE $0x52; BYTE $0xd0 // vdpbf16ps %zmm24, %zmm22, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x46; BYTE $0x40; BYTE $0x52; BYTE $0xd8 // vdpbf16ps %zmm24, %zmm23, %zmm19
+	ADDQ R10, BX
+	ADDQ $4, SI
+	ADDQ $4, R9
+	ADDQ $256, AX
+	JMP word
 store:
 	MOVQ Tile_Out(DI), AX
 	MOVQ Tile_OutStride(DI), R14
@@ -66223,8 +66977,8 @@ store:
 	VZEROUPPER
 	RET
 
-// func gemmDotCompact_6x64_avx512_sparse(a *Tile)
-TEXT ·gemmDotCompact_6x64_avx512_sparse(SB), NOSPLIT, $0-8
+// func gemmDotCompact_6x64_avx512_widening(a *Tile)
+TEXT ·gemmDotCompact_6x64_avx512_widening(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -66271,6 +67025,7 @@ TEXT ·gemmDotCompact_6x64_avx512_sparse(SB), NOSPLIT, $0-8
 	IMUL3Q $192, Tile_AheadStep(DI), R14
 	ADDQ $63, R14
 	SHRQ $6, R14
+	MOVQ Tile_Widened(DI), AX
 	VBROADCASTSS constants<>+48(SB), Z31
 	VBROADCASTSS constants<>+0(SB), Z30
 	MOVQ Tile_Table(DI), R15
@@ -66284,6 +67039,8 @@ loop:
 	CMPL R13, 4(R15)
 	LEAQ (R10)(R11*2), R13
 	JNE escaped
+	PREFETCHT1 0(DX)
+	PREFETCHT1 0(DX)(R10*1)
 	VPANDD 128(BX), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX), Z25
@@ -66307,6 +67064,8 @@ loop:
 	VBROADCASTSS 0(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 0(AX)
+	VMOVUPS Z25, 64(AX)
 	VPSRLD $4, 128(BX), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66331,6 +67090,10 @@ loop:
 	VBROADCASTSS 0(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
+	VMOVUPS Z24, 128(AX)
+	VMOVUPS Z25, 192(AX)
+	PREFETCHT1 0(DX)(R10*2)
+	PREFETCHT1 0(DX)(R11*1)
 	VPANDD 128(BX)(R10*1), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX)(R10*1), Z25
@@ -66354,6 +67117,8 @@ loop:
 	VBROADCASTSS 4(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 256(AX)
+	VMOVUPS Z25, 320(AX)
 	VPSRLD $4, 128(BX)(R10*1), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66378,7 +67143,10 @@ loop:
 	VBROADCASTSS 4(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
-	PREFETCHT1 0(DX)
+	VMOVUPS Z24, 384(AX)
+	VMOVUPS Z25, 448(AX)
+	PREFETCHT1 0(DX)(R10*4)
+	PREFETCHT1 0(DX)(R12*1)
 	VPANDD 128(BX)(R10*2), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX)(R10*2), Z25
@@ -66402,6 +67170,8 @@ loop:
 	VBROADCASTSS 8(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 512(AX)
+	VMOVUPS Z25, 576(AX)
 	VPSRLD $4, 128(BX)(R10*2), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66426,6 +67196,10 @@ loop:
 	VBROADCASTSS 8(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
+	VMOVUPS Z24, 640(AX)
+	VMOVUPS Z25, 704(AX)
+	PREFETCHT1 0(DX)(R11*2)
+	PREFETCHT1 0(DX)(R13*1)
 	VPANDD 128(BX)(R11*1), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX)(R11*1), Z25
@@ -66449,6 +67223,8 @@ loop:
 	VBROADCASTSS 12(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 768(AX)
+	VMOVUPS Z25, 832(AX)
 	VPSRLD $4, 128(BX)(R11*1), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66473,6 +67249,10 @@ loop:
 	VBROADCASTSS 12(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
+	VMOVUPS Z24, 896(AX)
+	VMOVUPS Z25, 960(AX)
+	PREFETCHT1 64(DX)
+	PREFETCHT1 64(DX)(R10*1)
 	VPANDD 128(BX)(R10*4), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX)(R10*4), Z25
@@ -66496,6 +67276,8 @@ loop:
 	VBROADCASTSS 16(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 1024(AX)
+	VMOVUPS Z25, 1088(AX)
 	VPSRLD $4, 128(BX)(R10*4), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66520,7 +67302,10 @@ loop:
 	VBROADCASTSS 16(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
-	PREFETCHT1 64(DX)
+	VMOVUPS Z24, 1152(AX)
+	VMOVUPS Z25, 1216(AX)
+	PREFETCHT1 64(DX)(R10*2)
+	PREFETCHT1 64(DX)(R11*1)
 	VPANDD 128(BX)(R12*1), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX)(R12*1), Z25
@@ -66544,6 +67329,8 @@ loop:
 	VBROADCASTSS 20(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 1280(AX)
+	VMOVUPS Z25, 1344(AX)
 	VPSRLD $4, 128(BX)(R12*1), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66568,6 +67355,10 @@ loop:
 	VBROADCASTSS 20(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
+	VMOVUPS Z24, 1408(AX)
+	VMOVUPS Z25, 1472(AX)
+	PREFETCHT1 64(DX)(R10*4)
+	PREFETCHT1 64(DX)(R12*1)
 	VPANDD 128(BX)(R11*2), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX)(R11*2), Z25
@@ -66591,6 +67382,8 @@ loop:
 	VBROADCASTSS 24(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 1536(AX)
+	VMOVUPS Z25, 1600(AX)
 	VPSRLD $4, 128(BX)(R11*2), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66615,7 +67408,10 @@ loop:
 	VBROADCASTSS 24(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
-	PREFETCHT1 128(DX)
+	VMOVUPS Z24, 1664(AX)
+	VMOVUPS Z25, 1728(AX)
+	PREFETCHT1 64(DX)(R11*2)
+	PREFETCHT1 64(DX)(R13*1)
 	VPANDD 128(BX)(R13*1), Z31, Z27
 	VPSHUFB Z27, Z29, Z27
 	VMOVUPS 0(BX)(R13*1), Z25
@@ -66639,6 +67435,8 @@ loop:
 	VBROADCASTSS 28(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 1792(AX)
+	VMOVUPS Z25, 1856(AX)
 	VPSRLD $4, 128(BX)(R13*1), Z27
 	VPANDD Z31, Z27, Z27
 	VPSHUFB Z27, Z29, Z27
@@ -66663,8 +67461,11 @@ loop:
 	VBROADCASTSS 28(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
+	VMOVUPS Z24, 1920(AX)
+	VMOVUPS Z25, 1984(AX)
 	ADDQ $32, SI
 	ADDQ $32, R9
+	ADDQ $2048, AX
 	SUBQ $8, CX
 next:
 	ADDQ $192, BX
@@ -66676,8 +67477,21 @@ last:
 	JLE store
 escaped:
 	PREFETCHT1 0(DX)
+	PREFETCHT1 0(DX)(R10*1)
+	PREFETCHT1 0(DX)(R10*2)
+	PREFETCHT1 0(DX)(R11*1)
+	PREFETCHT1 0(DX)(R10*4)
+	PREFETCHT1 0(DX)(R12*1)
+	PREFETCHT1 0(DX)(R11*2)
+	PREFETCHT1 0(DX)(R13*1)
 	PREFETCHT1 64(DX)
-	PREFETCHT1 128(DX)
+	PREFETCHT1 64(DX)(R10*1)
+	PREFETCHT1 64(DX)(R10*2)
+	PREFETCHT1 64(DX)(R11*1)
+	PREFETCHT1 64(DX)(R10*4)
+	PREFETCHT1 64(DX)(R12*1)
+	PREFETCHT1 64(DX)(R11*2)
+	PREFETCHT1 64(DX)(R13*1)
 	MOVQ Tile_Decoded(DI), R11
 	MOVQ BX, R12
 	MOVL $8, R13
@@ -66740,6 +67554,8 @@ chunk:
 	VBROADCASTSS 0(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe2 // vdpbf16ps %zmm26, %zmm24, %zmm20
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xea // vdpbf16ps %zmm26, %zmm25, %zmm21
+	VMOVUPS Z24, 0(AX)
+	VMOVUPS Z25, 64(AX)
 	VMOVUPS 128(R11), Z24
 	VMOVUPS 192(R11), Z25
 	VBROADCASTSS 0(SI), Z26
@@ -66760,8 +67576,11 @@ chunk:
 	VBROADCASTSS 0(R9)(R8*2), Z26
 	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xf2 // vdpbf16ps %zmm26, %zmm24, %zmm22
 	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xfa // vdpbf16ps %zmm26, %zmm25, %zmm23
+	VMOVUPS Z24, 128(AX)
+	VMOVUPS Z25, 192(AX)
 	ADDQ $4, SI
 	ADDQ $4, R9
+	ADDQ $256, AX
 	ADDQ $256, R11
 	DECL R13
 	JNE chunk
@@ -66769,6 +67588,433 @@ chunk:
 	LEAQ (R10)(R10*4), R12
 	LEAQ (R10)(R11*2), R13
 	JMP next
+store:
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), R14
+	VMOVUPS Z0, 0(AX)
+	VMOVUPS Z1, 64(AX)
+	VMOVUPS Z2, 128(AX)
+	VMOVUPS Z3, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z4, 0(AX)
+	VMOVUPS Z5, 64(AX)
+	VMOVUPS Z6, 128(AX)
+	VMOVUPS Z7, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z8, 0(AX)
+	VMOVUPS Z9, 64(AX)
+	VMOVUPS Z10, 128(AX)
+	VMOVUPS Z11, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z12, 0(AX)
+	VMOVUPS Z13, 64(AX)
+	VMOVUPS Z14, 128(AX)
+	VMOVUPS Z15, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z16, 0(AX)
+	VMOVUPS Z17, 64(AX)
+	VMOVUPS Z18, 128(AX)
+	VMOVUPS Z19, 192(AX)
+	ADDQ R14, AX
+	VMOVUPS Z20, 0(AX)
+	VMOVUPS Z21, 64(AX)
+	VMOVUPS Z22, 128(AX)
+	VMOVUPS Z23, 192(AX)
+	VZEROUPPER
+	RET
+
+// func gemmDecoded_6x64_avx512(a *Tile)
+TEXT ·gemmDecoded_6x64_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Tile_X(DI), SI
+	MOVQ Tile_XStride(DI), R8
+	MOVQ Tile_W(DI), BX
+	MOVQ Tile_StreamStride(DI), R10
+	MOVQ Tile_Steps(DI), CX
+	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), R14
+	VMOVUPS 0(AX), Z0
+	VMOVUPS 64(AX), Z1
+	VMOVUPS 128(AX), Z2
+	VMOVUPS 192(AX), Z3
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z4
+	VMOVUPS 64(AX), Z5
+	VMOVUPS 128(AX), Z6
+	VMOVUPS 192(AX), Z7
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z8
+	VMOVUPS 64(AX), Z9
+	VMOVUPS 128(AX), Z10
+	VMOVUPS 192(AX), Z11
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z12
+	VMOVUPS 64(AX), Z13
+	VMOVUPS 128(AX), Z14
+	VMOVUPS 192(AX), Z15
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z16
+	VMOVUPS 64(AX), Z17
+	VMOVUPS 128(AX), Z18
+	VMOVUPS 192(AX), Z19
+	ADDQ R14, AX
+	VMOVUPS 0(AX), Z20
+	VMOVUPS 64(AX), Z21
+	VMOVUPS 128(AX), Z22
+	VMOVUPS 192(AX), Z23
+	LEAQ (R8)(R8*2), R9
+	ADDQ SI, R9
+	LEAQ (R10)(R10*2), R11
+	LEAQ (R10)(R10*4), R12
+	LEAQ (R10)(R11*2), R13
+	MOVQ Tile_Ahead(DI), DX
+	IMUL3Q $256, Tile_AheadStep(DI), R14
+	ADDQ $63, R14
+	SHRQ $6, R14
+	MOVQ Tile_Widened(DI), AX
+	SUBQ $8, CX
+	JLT tail
+	PCALIGN $32
+loop:
+	PREFETCHT0 0(DX)
+	PREFETCHT0 0(DX)(R10*1)
+	VMOVUPS 0(AX), Z24
+	VMOVUPS 64(AX), Z25
+	VMOVUPS 128(AX), Z26
+	VMOVUPS 192(AX), Z27
+	VBROADCASTSS 0(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 0(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 0(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 0(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 0(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 0(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	PREFETCHT0 0(DX)(R10*2)
+	PREFETCHT0 0(DX)(R11*1)
+	VMOVUPS 256(AX), Z24
+	VMOVUPS 320(AX), Z25
+	VMOVUPS 384(AX), Z26
+	VMOVUPS 448(AX), Z27
+	VBROADCASTSS 4(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 4(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 4(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 4(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 4(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 4(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	PREFETCHT0 0(DX)(R10*4)
+	PREFETCHT0 0(DX)(R12*1)
+	VMOVUPS 512(AX), Z24
+	VMOVUPS 576(AX), Z25
+	VMOVUPS 640(AX), Z26
+	VMOVUPS 704(AX), Z27
+	VBROADCASTSS 8(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 8(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 8(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 8(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 8(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 8(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	PREFETCHT0 0(DX)(R11*2)
+	PREFETCHT0 0(DX)(R13*1)
+	VMOVUPS 768(AX), Z24
+	VMOVUPS 832(AX), Z25
+	VMOVUPS 896(AX), Z26
+	VMOVUPS 960(AX), Z27
+	VBROADCASTSS 12(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 12(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 12(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 12(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 12(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 12(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	PREFETCHT0 64(DX)
+	PREFETCHT0 64(DX)(R10*1)
+	VMOVUPS 1024(AX), Z24
+	VMOVUPS 1088(AX), Z25
+	VMOVUPS 1152(AX), Z26
+	VMOVUPS 1216(AX), Z27
+	VBROADCASTSS 16(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 16(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 16(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 16(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 16(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 16(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	PREFETCHT0 64(DX)(R10*2)
+	PREFETCHT0 64(DX)(R11*1)
+	VMOVUPS 1280(AX), Z24
+	VMOVUPS 1344(AX), Z25
+	VMOVUPS 1408(AX), Z26
+	VMOVUPS 1472(AX), Z27
+	VBROADCASTSS 20(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 20(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 20(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 20(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 20(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 20(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	PREFETCHT0 64(DX)(R10*4)
+	PREFETCHT0 64(DX)(R12*1)
+	VMOVUPS 1536(AX), Z24
+	VMOVUPS 1600(AX), Z25
+	VMOVUPS 1664(AX), Z26
+	VMOVUPS 1728(AX), Z27
+	VBROADCASTSS 24(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 24(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 24(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 24(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 24(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 24(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	PREFETCHT0 64(DX)(R11*2)
+	PREFETCHT0 64(DX)(R13*1)
+	VMOVUPS 1792(AX), Z24
+	VMOVUPS 1856(AX), Z25
+	VMOVUPS 1920(AX), Z26
+	VMOVUPS 1984(AX), Z27
+	VBROADCASTSS 28(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 28(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 28(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 28(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 28(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 28(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	ADDQ $256, BX
+	ADDQ $32, SI
+	ADDQ $32, R9
+	ADDQ $2048, AX
+	ADDQ R14, DX
+	SUBQ $8, CX
+	JGE loop
+tail:
+	ADDQ $8, CX
+word:
+	DECQ CX
+	JLT store
+	VMOVUPS 0(AX), Z24
+	VMOVUPS 64(AX), Z25
+	VMOVUPS 128(AX), Z26
+	VMOVUPS 192(AX), Z27
+	VBROADCASTSS 0(SI), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm0
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm1
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm2
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm3
+	VBROADCASTSS 0(SI)(R8*1), Z28
+	BYTE $0x62; BYTE $0x92; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm4
+	BYTE $0x62; BYTE $0x92; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm5
+	BYTE $0x62; BYTE $0x92; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm6
+	BYTE $0x62; BYTE $0x92; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm7
+	VBROADCASTSS 0(SI)(R8*2), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm8
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm9
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm10
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm11
+	VBROADCASTSS 0(R9), Z28
+	BYTE $0x62; BYTE $0x12; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm12
+	BYTE $0x62; BYTE $0x12; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm13
+	BYTE $0x62; BYTE $0x12; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm14
+	BYTE $0x62; BYTE $0x12; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm15
+	VBROADCASTSS 0(R9)(R8*1), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xc4 // vdpbf16ps %zmm28, %zmm24, %zmm16
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xcc // vdpbf16ps %zmm28, %zmm25, %zmm17
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xd4 // vdpbf16ps %zmm28, %zmm26, %zmm18
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xdc // vdpbf16ps %zmm28, %zmm27, %zmm19
+	VBROADCASTSS 0(R9)(R8*2), Z28
+	BYTE $0x62; BYTE $0x82; BYTE $0x3e; BYTE $0x40; BYTE $0x52; BYTE $0xe4 // vdpbf16ps %zmm28, %zmm24, %zmm20
+	BYTE $0x62; BYTE $0x82; BYTE $0x36; BYTE $0x40; BYTE $0x52; BYTE $0xec // vdpbf16ps %zmm28, %zmm25, %zmm21
+	BYTE $0x62; BYTE $0x82; BYTE $0x2e; BYTE $0x40; BYTE $0x52; BYTE $0xf4 // vdpbf16ps %zmm28, %zmm26, %zmm22
+	BYTE $0x62; BYTE $0x82; BYTE $0x26; BYTE $0x40; BYTE $0x52; BYTE $0xfc // vdpbf16ps %zmm28, %zmm27, %zmm23
+	ADDQ R10, BX
+	ADDQ $4, SI
+	ADDQ $4, R9
+	ADDQ $256, AX
+	JMP word
 store:
 	MOVQ Tile_Out(DI), AX
 	MOVQ Tile_OutStride(DI), R14

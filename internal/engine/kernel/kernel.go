@@ -79,7 +79,7 @@ type Tile struct {
 	Ahead     uintptr
 	AheadStep int
 
-	// Widened holds 16-bit weights as float32, one step after another.
+	// Widened holds 16-bit weights as the tile multiplies them, one step after another.
 	Widened mem.Ptr
 	// Decoded is DecodedBytes of room for the routine's own use.
 	Decoded mem.Ptr
