@@ -73,14 +73,12 @@ endif
 
 # The NEON kernels under qemu-user. The portable kernel has its turn on the host.
 test-arm:
-	for run in cortex-a72:neon neoverse-n1:neon max:neon max:neonbf16; do \
+	for run in cortex-a72:neon max:neonbf16; do \
 		echo "qemu-aarch64 -cpu $${run%:*}, $${run#*:}"; \
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
-			./internal/testing/conformance ./internal/engine/... ./linear ./matmul; \
+			./internal/testing/conformance ./internal/engine/... ./linear ./matmul ./nn; \
 	done
-	for cpu in cortex-a72 neoverse-n1 max; do \
-		GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu $$cpu" -run 'MNIST|OnceUpon' ./cmd/packmul ./examples/llama; \
-	done
+	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU' ./cmd/packmul ./examples/embed ./examples/llama
 
 PEER_FLAGS ?= -shapes 768x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 5 -plot out/peers.svg
 

@@ -4,10 +4,15 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"io"
 	"os"
 	"path/filepath"
+	"runtime"
+	"runtime/pprof"
 	"strings"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -77,5 +82,30 @@ func TestOutputIsOneChainFromTheBias(t *testing.T) {
 		}
 		require.NoError(t, s.newLayer(t, w.Convert(tensor.Float32), bias, linear.Options{}).Forward(y, x))
 		require.Equal(t, bitsOf(want), bitsOf(y))
+	})
+}
+
+// Signals stop a kernel at any instruction, and may move its goroutine to another thread between two calls.
+func TestCollectorAndProfilerChangeNoBit(t *testing.T) {
+	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
+		const m, n, k = 13, 130, 300
+		r := seeded(6)
+		layer, x := s.newLayer(t, matrix(tensor.BFloat16, n, k, r.uniform), nil, linear.Options{}), matrix(tensor.Float32, m, k, r.uniform)
+		want, y := tensor.New(tensor.Float32, m, n), tensor.New(tensor.Float32, m, n)
+		require.NoError(t, layer.Forward(want, x))
+		if pprof.StartCPUProfile(io.Discard) == nil { // or else go test is profiling already
+			defer pprof.StopCPUProfile()
+		}
+		var done atomic.Bool
+		go func() {
+			for start := time.Now(); time.Since(start) < 200*time.Millisecond; {
+				runtime.GC()
+			}
+			done.Store(true)
+		}()
+		for last := false; !last; last = done.Load() {
+			require.NoError(t, layer.Forward(y, x))
+			require.Equal(t, bitsOf(want), bitsOf(y))
+		}
 	})
 }
