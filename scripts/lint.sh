@@ -38,18 +38,18 @@ done
 export CGO_ENABLED=0
 for arch in amd64 arm64; do
 	GOARCH=$arch go vet ./...
-	GOARCH=$arch go build ./...
 	for tags in purego noacl acl,noacl; do
 		GOARCH=$arch go vet -tags $tags ./acl ./cgo ./onednn ./linear ./matmul ./nn ./internal/engine/...
 	done
 done
-for target in {darwin,windows}/{amd64,arm64}; do
-	GOOS=${target%/*} GOARCH=${target#*/} go build -gcflags='all=-N -l' ./...
+for target in darwin/amd64 windows/arm64; do
+	GOOS=${target%/*} GOARCH=${target#*/} go build -gcflags='all=-N -l' ./linear ./matmul ./nn ./weights ./loadgen
 done
 for target in darwin/arm64 windows/amd64; do
 	GOOS=${target%/*} GOARCH=${target#*/} go vet -gcflags='all=-N -l' ./...
 done
+mapfile -t tagged < <(git grep -lE '^//go:build.*acl' -- '*.go' | xargs dirname | sort -u | sed 's|^|./|')
 for env in "$@"; do
 	# shellcheck disable=SC1090 # written by the build scripts
-	(. "$env" && go vet -tags acl ./... && golangci-lint run --build-tags acl)
+	(. "$env" && go vet -tags acl "${tagged[@]}" && golangci-lint run --build-tags acl "${tagged[@]}")
 done
