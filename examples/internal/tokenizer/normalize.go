@@ -57,11 +57,21 @@ func cleanForBERT(text string) string {
 }
 
 func stripAccentsForBERT(text string) string {
-	return without(func(r rune) bool { return unicode.Is(unicode.Mn, r) && isKnownToBERT(r) })(norm.NFD.String(text))
+	return without(isAccentToBERT)(norm.NFD.String(text))
 }
 
 // isKnownToBERT reports whether the reference's tables of categories, which are Unicode 8's, have a character.
 func isKnownToBERT(r rune) bool { return r < utf8.RuneSelf || unicode.Is(unicode8(), r) }
+
+// isAccentToBERT and wasPunctuation allow for the few characters whose category has changed since then.
+func isAccentToBERT(r rune) bool {
+	if r == 0x1885 || r == 0x1886 || r == 0xa9bd || wasPunctuation(r) {
+		return false
+	}
+	return r == 0x1734 || unicode.Is(unicode.Mn, r) && isKnownToBERT(r)
+}
+
+func wasPunctuation(r rune) bool { return r == 0x166d || r == 0x111c9 }
 
 var unicode8 = sync.OnceValue(func() *unicode.RangeTable { return rangetable.Assigned("8.0.0") })
 

@@ -26,7 +26,7 @@ func isolate(words []string, text string, pick func(rune) bool) []string {
 func splitForBERT(words []string, text string, _ bool) []string {
 	for field := range strings.FieldsSeq(text) {
 		words = isolate(words, field, func(r rune) bool {
-			return unicode.IsPunct(r) && isKnownToBERT(r) || r < utf8.RuneSelf && unicode.IsSymbol(r)
+			return unicode.IsPunct(r) && isKnownToBERT(r) || wasPunctuation(r) || r < utf8.RuneSelf && unicode.IsSymbol(r)
 		})
 	}
 	return words
@@ -64,15 +64,17 @@ const (
 // patternSyntax is the parts of a pattern that mean the same in Go as in the reference's engine, once \s is spelt out.
 var (
 	patternSyntax = regexp.MustCompile(`^(\\[srnt]|\\p\{[LNMPS][a-z]?\}|\[\^?|\(\?i?:|\{\d(,\d)?\}|[-\w '/|?*+)\]])*$`)
-	patternClass  = regexp.MustCompile(`\[[^\]]*\]|\\s`)
+	patternClass  = regexp.MustCompile(`\[[^\]]*\]|\\s|\\p\{N\}`)
 )
 
 // splitByPattern makes a word of each match, and of what lies between matches.
 func splitByPattern(pattern string) (splitter, error) {
 	const spaces = `\t-\r\x{85}\p{Z}`
+	// The reference knows the digits of Unicode 16, and Go does not.
+	const numbers = `\p{N}\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}\x{16130}-\x{16139}\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1E5F1}-\x{1E5FA}`
 	body, leavesSpace := strings.CutSuffix(pattern, trailingSpaces)
 	translated := patternClass.ReplaceAllStringFunc(body, func(class string) string {
-		return "[" + strings.ReplaceAll(strings.Trim(class, "[]"), `\s`, spaces) + "]"
+		return "[" + strings.NewReplacer(`\s`, spaces, `\p{N}`, numbers).Replace(strings.Trim(class, "[]")) + "]"
 	})
 	if leavesSpace {
 		translated += "|([" + spaces + "]+)"

@@ -158,3 +158,11 @@ func FuzzDescription(f *testing.F) {
 		}
 	})
 }
+
+func TestCategoriesAreThoseOfTheReference(t *testing.T) {
+	assert.True(t, isAccentToBERT(0x1734))
+	assert.False(t, isAccentToBERT(0x1885))
+	split, err := splitByPattern(llama3Pattern)
+	require.NoError(t, err)
+	assert.Equal(t, []string{" ", "\U00010D401"}, split(nil, " \U00010D401", true))
+}
