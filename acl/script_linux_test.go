@@ -77,3 +77,11 @@ func TestBuildThatFailsItsProofHasNoEnv(t *testing.T) {
 	assert.Contains(t, said, "ACL does not take the layer")
 	assert.NoFileExists(t, filepath.Join(prefix, "env"))
 }
+
+func TestCMakeStartsWithoutAnOldCache(t *testing.T) {
+	said, _, err := build(t, map[string]string{
+		"git":   `mkdir -p "${@: -1}/build"; touch "${@: -1}/build/CMakeCache.txt"`,
+		"cmake": `[[ ! -e build/CMakeCache.txt ]]`,
+	}, "--no-acl")
+	require.NoError(t, err, said)
+}

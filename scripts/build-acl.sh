@@ -235,6 +235,8 @@ compile_onednn() {
 		# Left to itself, FindACL.cmake prefers any headers that are installed on the system.
 		options+=(-DACL_INCLUDE_DIR="$acl_root" -DACL_EXTRA_INCLUDE_DIR="$acl_root/include")
 	fi
+	# If the PATH now leads to another compiler, CMake would drop its cache and these options with it.
+	rm -f build/CMakeCache.txt
 	ACL_ROOT_DIR=$acl_root cmake -S . -B build "${options[@]}"
 	cmake --build build --parallel "$jobs"
 	cmake --install build
