@@ -27,7 +27,8 @@ type layer struct {
 // levelFor returns the instruction set that multiplies a layer.
 func levelFor(spec *backend.Spec) isa.Level {
 	if spec.BF16Math {
-		return spec.ISA
+		granted, _ := spec.ISA.Request()
+		return granted
 	}
 	return spec.ISA.Exact()
 }
@@ -108,6 +109,10 @@ func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 	if o.IsCompact() {
 		bits := 8 * float64(int64(l.format().Bytes)+l.extraBytes) / float64(o.Out) / float64(o.In)
 		l.state.Note = fmt.Sprintf("; the weights are compact, in %.2f bits each, as all are bfloat16 values and too large for the cache", bits)
+	}
+	if spec.BF16Math && o.Level() != spec.ISA {
+		_, refusal := spec.ISA.Request()
+		l.state.Note += fmt.Sprintf("; %v is not used, as %v", spec.ISA, refusal)
 	}
 }
 

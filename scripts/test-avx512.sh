@@ -1,27 +1,31 @@
 #!/usr/bin/env bash
-# Runs the kernels' tests on an emulated Sapphire Rapids,
-# for machines without AVX-512. qemu cannot emulate it, so this boots Linux in
-# Bochs with the test binary as its first process. It proves results, never speed.
+# Runs the kernels' tests on an emulated Sapphire Rapids, for machines without AVX-512 or AMX. qemu has
+# neither, so this boots Linux in Bochs with the test binary as its first process. It proves results, never speed.
 #
-# usage: scripts/test-avx512.sh VMLINUZ
+# usage: scripts/test-avx512.sh VMLINUZ [ISA...]
 #
-# On Debian 13: apt-get install bochs bochs-term bochsbios vgabios isolinux xorriso cpio linux-image-cloud-amd64
-# BOCHS names the emulator, 3.0 or later, and BXSHARE the folder of its BIOS.
+# ISA is avx512, avx512bf16 or amx, and the default is all three.
+# On Debian 13: apt-get install bochsbios vgabios isolinux xorriso cpio linux-image-cloud-amd64
+# BOCHS names the emulator, which scripts/build-bochs.sh makes, and BXSHARE the folder of its BIOS.
 set -euo pipefail
 
-kernel=$(realpath "${1:?usage: scripts/test-avx512.sh VMLINUZ}")
+kernel=$(realpath "${1:?usage: scripts/test-avx512.sh VMLINUZ [ISA...]}")
+shift
+if (($# == 0)); then set -- avx512 avx512bf16 amx; fi
 share=${BXSHARE:-/usr/share/bochs}
 cd "$(dirname "$0")/.."
 work=$(mktemp -d)
 emulator=''
 trap 'if [[ -n $emulator ]]; then kill "$emulator"; fi; rm -rf "$work"' EXIT
 
-mkdir -p "$work"/{root,cd/isolinux}
+mkdir -p "$work"/{root/tmp,cd/isolinux}
 cp -R go.mod testdata "$work/root/"
 cp "$kernel" "$work/cd/vmlinuz"
 cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 "$work/cd/isolinux/"
+# XFD's two registers, which hold what is written to them.
+printf '%s 0 0 0 0 0 0 0\n' 0x1c4 0x1c5 >"$work/msrs"
 cat >"$work/bochsrc" <<CONFIG
-cpu: model=sapphire_rapids, ips=200000000
+cpu: model=sapphire_rapids, ips=200000000, msrs=$work/msrs
 memory: guest=1024, host=1024
 romimage: file=$share/BIOS-bochs-latest
 vgaromimage: file=$share/VGABIOS-lgpl-latest
@@ -30,7 +34,6 @@ boot: cdrom
 com1: enabled=1, mode=file, dev=$work/console
 display_library: term
 clock: sync=none
-sound: driver=dummy
 log: $work/bochs.log
 CONFIG
 
@@ -43,7 +46,7 @@ run() {
 default linux
 label linux
 kernel /vmlinuz
-append initrd=/initrd console=ttyS0,115200 quiet acpi=off mitigations=off clearcpuid=xsaves,xsavec,amx_tile,pku,fsrm PACKMUL_ISA=$2 -- -test.short -test.v
+append initrd=/initrd console=ttyS0,115200 quiet acpi=off mitigations=off clearcpuid=pku,fsrm GOMAXPROCS=2 PACKMUL_ISA=$2 -- -test.short -test.v
 CONFIG
 	xorriso -as mkisofs -quiet -o "$work/boot.iso" -b isolinux/isolinux.bin -no-emul-boot -boot-load-size 4 \
 		-boot-info-table "$work/cd" 2>/dev/null
@@ -71,7 +74,8 @@ CONFIG
 	echo "ok	$1 on $2"
 }
 
-run ./internal/engine avx512
-run ./nn avx512
-run ./internal/testing/conformance avx512
-run ./internal/testing/conformance avx512bf16
+for isa in "$@"; do
+	if [[ $isa == avx512 ]]; then run ./nn "$isa"; fi
+	if [[ $isa != avx512bf16 ]]; then run ./internal/engine "$isa"; fi
+	run ./internal/testing/conformance "$isa"
+done

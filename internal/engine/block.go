@@ -60,7 +60,7 @@ func (t *task) prepare() {
 	t.sums.stride = min(t.loops.span, panels)*panelSums + mem.CacheLine
 	t.sums.first = s.sums.Room(t.block.rows * t.sums.stride)
 	if w.widens(t.block.rows) {
-		t.widened.stride = min(t.loops.stretch, w.In) * panelSums
+		t.widened.stride = min(t.loops.stretch, w.paddedDepth()) * panelSums
 		t.widened.first = s.widened.Room(min(t.loops.group, panels) * t.widened.stride)
 	}
 }

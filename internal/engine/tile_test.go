@@ -68,7 +68,7 @@ func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
 	c.args = kernel.Tile{
 		X: input.first, XStride: input.stride, Steps: CeilDiv(depth, g.Step), W: o.Data, PanelStride: o.PanelStride, StreamStride: o.StreamStride,
 		Start: start.Ptr(0, 0), StartStride: start.RowBytes(), Out: c.out.Ptr(0, 0), OutStride: c.out.RowBytes(),
-		Widened: mem.Start(mem.Aligned(4 * g.Width * depth)), Decoded: mem.Start(mem.Aligned(kernel.DecodedBytes)),
+		Widened: mem.Start(mem.Aligned(4 * g.Width * o.paddedDepth())), Decoded: mem.Start(mem.Aligned(kernel.DecodedBytes)),
 	}
 	if o.IsCompact() {
 		c.args.Table, c.args.Directory, c.args.SideStride, c.args.Escapes = o.Side, o.Side.Add(kernel.TableBytes), o.SideStride, mem.Start(o.Escapes)
@@ -101,7 +101,11 @@ func (c *tileCase) isRight(routine func(*kernel.Tile), height, cols int) bool {
 func TestEveryRoutineAtEveryDepth(t *testing.T) {
 	forEachKernel(func(level isa.Level, g *kernel.Gemm) {
 		t.Run(fmt.Sprint(level, g.Packing), func(t *testing.T) {
-			for depth := 1; depth <= 49; depth++ { // three turns of the longest loop
+			loop := 16 // values of k
+			if level == isa.AMX {
+				loop = 32
+			}
+			for depth := 1; depth <= 3*loop+1; depth++ {
 				c := newTileCase(level, g, depth)
 				for height := g.Rows; height >= 1; height-- {
 					if g.Tiles[height].Widening != nil {

@@ -26,6 +26,7 @@ func TestEncodingsMatchGNUBinutils(t *testing.T) {
 		"probe/neon_gen_arm64.s":    {"aarch64-linux-gnu-", ".arch armv8-a"},
 		"rows/neon_gen_arm64.s":     {"aarch64-linux-gnu-", ".arch armv8-a"},
 		"kernel/avx512_gen_amd64.s": {"x86_64-linux-gnu-", ""},
+		"kernel/amx_gen_amd64.s":    {"x86_64-linux-gnu-", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lines := encodedLine.FindAllStringSubmatch(string(files[name]), -1)

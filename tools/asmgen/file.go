@@ -37,6 +37,9 @@ func (f *file) routine(name, argument string) {
 	fmt.Fprintf(&f.text, "\n// func %s(a *%s)\nTEXT ·%[1]s(SB), NOSPLIT, $0-8\n", name, argument)
 }
 
+// local starts a function that only this file's routines jump to.
+func (f *file) local(name string) { fmt.Fprintf(&f.text, "\nTEXT %s<>(SB), NOSPLIT, $0-8\n", name) }
+
 // entry starts a routine, and lists it in the open table under a field of the same name.
 func (f *file) entry(field, argument string, on target) {
 	name := strings.ToLower(field[:1]) + field[1:] + "_" + on.name

@@ -59,5 +59,6 @@ func generate() map[string][]byte {
 		add("rows", set.name, set.arch, func(f *file) { writeRowRoutines(f, set.on(f)) })
 		add("probe", set.name, set.arch, func(f *file) { writeProbes(f, set.on(f)) })
 	}
+	add("kernel", "amx", "amd64", func(f *file) { writeGemms(f, newAMX(f)) })
 	return files
 }

@@ -28,13 +28,21 @@ type kernelWriter struct {
 	written map[string]bool
 }
 
-func writeKernels(f *file, isa instructionSet) {
-	w, on := kernelWriter{f, isa, map[string]bool{}}, isa.shape()
-	f.table("var %sGemms = []Gemm{", on.name)
-	for _, k := range on.kernels {
+// writeGemms writes the tiles for packed weights.
+func writeGemms(f *file, isa instructionSet) kernelWriter {
+	w := kernelWriter{f, isa, map[string]bool{}}
+	f.table("var %sGemms = []Gemm{", isa.shape().name)
+	for _, k := range isa.shape().kernels {
 		w.describe(k)
 	}
-	f.table("}\n\nvar %sStrided = stridedTiles{", on.name)
+	f.table("}")
+	return w
+}
+
+// writeKernels writes those, and the tiles for weights that are not packed.
+func writeKernels(f *file, isa instructionSet) {
+	w, on := writeGemms(f, isa), isa.shape()
+	f.table("\nvar %sStrided = stridedTiles{", on.name)
 	for _, kind := range plainTypes {
 		f.table("{ // %s", kind.dtype)
 		for rows := 1; rows <= stridedRows; rows++ {

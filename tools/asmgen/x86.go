@@ -117,18 +117,23 @@ func (x x86) shiftLeft(d, a, bits int) { x.ins("VPSLLD $%d, %s, %s", bits, x.v(a
 // EVEX.512.F3.0F38.W0 52 /r. The prefix holds the registers' high bits inverted.
 func (x x86) dotBF16(d, a, b int) {
 	inverted := func(register, bit int) int { return ^register >> bit & 1 }
-	var directives []string
-	for _, value := range []int{
+	x.encoded([]int{
 		0x62,
 		inverted(d, 3)<<7 | inverted(b, 4)<<6 | inverted(b, 3)<<5 | inverted(d, 4)<<4 | 0b10,
 		(^a&15)<<3 | 0b110,
 		0b10<<5 | inverted(a, 4)<<3,
 		0x52,
 		0b11<<6 | (d&7)<<3 | b&7,
-	} {
+	}, "vdpbf16ps %%zmm%d, %%zmm%d, %%zmm%d", b, a, d)
+}
+
+// encoded writes an instruction as bytes, with GNU's syntax beside them.
+func (x x86) encoded(code []int, gnu string, args ...any) {
+	var directives []string
+	for _, value := range code {
 		directives = append(directives, fmt.Sprintf("BYTE $0x%02x", value))
 	}
-	x.ins("%s // vdpbf16ps %%zmm%d, %%zmm%d, %%zmm%d", strings.Join(directives, "; "), b, a, d)
+	x.ins("%s // %s", strings.Join(directives, "; "), fmt.Sprintf(gnu, args...))
 }
 
 // arguments loads fields of the routine's struct, given as pairs of field and register. DI keeps the struct.

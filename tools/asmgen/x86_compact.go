@@ -199,7 +199,7 @@ func (t x86Compact) slowTurn() {
 	}
 	for panel := range t.panels {
 		t.decodeTurn(panel)
-		t.patchTurn(panel)
+		t.patchTurn(panel, directoryRegisters[panel], "Tile_Decoded(DI)", t.decodedAt(panel))
 	}
 	x.ins("MOVQ Tile_Decoded(DI), R11")
 	x.ins("MOVL $%d, R13", turnChunks)
@@ -249,20 +249,21 @@ func (t x86Compact) decodeTurn(panel int) {
 	x.ins("JNE %s", loop)
 }
 
-// patchTurn writes each escape's high byte. The mask keeps any escape within the turn.
-func (t x86Compact) patchTurn(panel int) {
-	x, loop, done := t.x, fmt.Sprint("patch", panel), fmt.Sprint("patched", panel)
-	x.ins("MOVL (%s), R12", directoryRegisters[panel])
+// patchTurn writes each escape's high byte into the routine's nth decoded turn, which lies
+// at base + offset. The mask keeps any escape within the turn.
+func (t x86Compact) patchTurn(n int, directory, base string, offset int) {
+	x, loop, done := t.x, fmt.Sprint("patch", n), fmt.Sprint("patched", n)
+	x.ins("MOVL (%s), R12", directory)
 	x.label(loop)
-	x.ins("CMPL R12, 4(%s)", directoryRegisters[panel])
+	x.ins("CMPL R12, 4(%s)", directory)
 	x.ins("JCC %s", done)
 	x.ins("MOVQ Tile_Escapes(DI), R13")
 	x.ins("MOVL (R13)(R12*4), R13")
 	x.ins("MOVL R13, R11")
 	x.ins("SHRL $7, R11")
 	x.ins("ANDL $%d, R11", turnChunks*t.plainChunkBytes()-2)
-	x.ins("ADDQ Tile_Decoded(DI), R11")
-	x.ins("MOVB R13, %d(R11)", t.decodedAt(panel)+1)
+	x.ins("ADDQ %s, R11", base)
+	x.ins("MOVB R13, %d(R11)", offset+1)
 	x.ins("INCL R12")
 	x.ins("JMP %s", loop)
 	x.label(done)

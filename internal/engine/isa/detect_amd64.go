@@ -19,6 +19,8 @@ func detect() []Level {
 		return []Level{AVX2}
 	case !cpuid.CPU.Has(cpuid.AVX512BF16):
 		return []Level{AVX2, AVX512}
+	case !cpuid.CPU.Supports(cpuid.AMXTILE, cpuid.AMXBF16):
+		return []Level{AVX2, AVX512, AVX512BF16}
 	}
-	return []Level{AVX2, AVX512, AVX512BF16}
+	return []Level{AVX2, AVX512, AVX512BF16, AMX}
 }

@@ -19,31 +19,56 @@ const (
 	AVX2
 	AVX512
 	AVX512BF16
+	AMX
 	NEON
 	NEONBF16
 	Count = iota
 )
 
-var names = [Count]string{"portable", "avx2", "avx512", "avx512bf16", "neon", "neonbf16"}
+var names = [Count]string{"portable", "avx2", "avx512", "avx512bf16", "amx", "neon", "neonbf16"}
 
 func (l Level) String() string { return names[l] }
 
 // Exact returns the level without the instructions that round to bfloat16.
 func (l Level) Exact() Level {
-	if l == AVX512BF16 || l == NEONBF16 {
-		return l - 1
+	switch l {
+	case AVX512BF16, AMX:
+		return AVX512
+	case NEONBF16:
+		return NEON
+	default:
+		return l
 	}
-	return l
+}
+
+// Permission changes the whole process: from then on, Linux refuses a small signal
+// stack, which a C library may want. So nothing asks until it is about to use AMX.
+var permitAMX = sync.OnceValue(requestMatrixRegisters)
+
+// Request must come before running the level's own kernels. It returns the level, or else the next one down and why.
+func (l Level) Request() (granted Level, refusal error) {
+	if l == AMX && permitAMX() != nil {
+		return AVX512BF16, permitAMX()
+	}
+	return l, nil
 }
 
 // Variable names the environment variable that caps the instruction set.
 const Variable = "PACKMUL_ISA"
 
-// Available lists the instruction sets of this CPU and build, slowest first.
-var Available = sync.OnceValue(func() []Level { return append([]Level{Portable}, detect()...) })
+// detected lists the instruction sets of this CPU and build, slowest first.
+var detected = sync.OnceValue(func() []Level { return append([]Level{Portable}, detect()...) })
 
-// Native returns the fastest available instruction set.
-func Native() Level { return Available()[len(Available())-1] }
+// Available requests each of them, and lists those that may run.
+func Available() []Level {
+	return slices.DeleteFunc(slices.Clone(detected()), func(l Level) bool {
+		granted, _ := l.Request()
+		return granted != l
+	})
+}
+
+// Native returns the fastest instruction set of this CPU and build.
+func Native() Level { return detected()[len(detected())-1] }
 
 // Selected returns the instruction set that PACKMUL_ISA names, or else the fastest.
 func Selected() (Level, error) {
@@ -57,11 +82,11 @@ func Selected() (Level, error) {
 		return Native(), nil
 	case i < 0:
 		return 0, fmt.Errorf("%s=%q is not one of %s", Variable, value, strings.Join(names[:], ", "))
-	case slices.Contains(Available(), Level(i)):
+	case slices.Contains(detected(), Level(i)):
 		return Level(i), nil
 	}
 	var have []string
-	for _, l := range Available() {
+	for _, l := range detected() {
 		have = append(have, l.String())
 	}
 	return 0, fmt.Errorf("%s=%s, but this %s CPU and build have only %s", Variable, name, runtime.GOARCH, strings.Join(have, ", "))

@@ -79,7 +79,7 @@ type Tile struct {
 	Ahead     uintptr
 	AheadStep int
 
-	// Widened holds 16-bit weights as the tile multiplies them, one step after another.
+	// Widened holds 16-bit weights as the tile multiplies them, one step after another, with room for whole turns.
 	Widened mem.Ptr
 	// Decoded is DecodedBytes of room for the routine's own use.
 	Decoded mem.Ptr
@@ -88,10 +88,13 @@ type Tile struct {
 	Table, Directory, Escapes mem.Ptr
 	SideStride                int
 	table                     [TableBytes]byte //nolint:unused // assembly keeps a copy here
+
+	// AMX's configuration. Assembly writes all but its reserved bytes, which must stay zero.
+	matrices [64]byte //nolint:unused // only assembly uses it
 }
 
-// DecodedBytes holds a turn of the widest panel.
-const DecodedBytes = 2 << 10
+// DecodedBytes holds two turns of the widest panel.
+const DecodedBytes = 4 << 10
 
 // Set is one instruction set's tiles.
 type Set struct {
@@ -108,7 +111,7 @@ type Set struct {
 }
 
 // For returns an instruction set's tiles.
-func For(level isa.Level) *Set { return &sets[level.Exact()] }
+func For(level isa.Level) *Set { return &sets[level] }
 
 // Gemms lists the kernels.
 func (s *Set) Gemms() []Gemm { return s.gemms }

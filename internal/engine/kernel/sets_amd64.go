@@ -19,10 +19,15 @@ var sets = [isa.Count]Set{
 		gemms: avx2Gemms, strided: &avx2Strided, transposing: &avx2Transposing,
 		Chains: true, Compacts: true, LoneRowPrefetches: loneRowPrefetches,
 	},
-	isa.AVX512: {
-		// AVX2's tiles serve the narrowest plain panel. On Ice Lake, 512-bit ones are 5% slower on a quiet core.
-		gemms:   slices.Concat(avx512Gemms, slices.DeleteFunc(slices.Clone(avx2Gemms), func(g Gemm) bool { return g.IsCompact() })),
-		strided: &avx512Strided, transposing: &avx2Transposing,
+	isa.AVX512: avx512Set(avx512AndNarrowGemms), isa.AVX512BF16: avx512Set(avx512AndNarrowGemms), isa.AMX: avx512Set(amxGemms),
+}
+
+// AVX2's tiles serve the narrowest plain panel. On Ice Lake, 512-bit ones are 5% slower on a quiet core.
+var avx512AndNarrowGemms = slices.Concat(avx512Gemms, slices.DeleteFunc(slices.Clone(avx2Gemms), func(g Gemm) bool { return g.IsCompact() }))
+
+func avx512Set(gemms []Gemm) Set {
+	return Set{
+		gemms: gemms, strided: &avx512Strided, transposing: &avx2Transposing,
 		Chains: true, Compacts: true, LoneRowPrefetches: loneRowPrefetches,
-	},
+	}
 }

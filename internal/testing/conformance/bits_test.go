@@ -1,6 +1,8 @@
 package conformance
 
 import (
+	"bytes"
+	"compress/gzip"
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
@@ -9,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -48,7 +51,7 @@ func TestSameBitsOnEveryInstructionSet(t *testing.T) {
 	golden, err := os.ReadFile(filepath.Join(testkit.Root(t), "testdata", "same-bits.sha256"))
 	require.NoError(t, err)
 	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
-		s.isa, s.bf16Math = strings.TrimSuffix(s.isa, "bf16"), false
+		s = s.exact()
 		r, hash := seeded(4), sha256.New()
 		for _, dtype := range dtypes {
 			for _, shape := range [][3]int{{1, 300, 131}, {2, 150, 67}, {3, 150, 66}, {13, 71, 2301}} {
@@ -67,7 +70,7 @@ func TestSameBitsOnEveryInstructionSet(t *testing.T) {
 // The products of 16-bit weights and such an x are exact in float32, so plain sums are the fused chain.
 func TestOutputIsOneChainFromTheBias(t *testing.T) {
 	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
-		s.isa, s.bf16Math = strings.TrimSuffix(s.isa, "bf16"), false
+		s = s.exact()
 		const m, n, k = 7, 21, 2500
 		r := seeded(5)
 		w, x, bias := matrix(tensor.BFloat16, n, k, r.uniform), matrix(tensor.BFloat16, m, k, r.uniform), vector(n, r.uniform)
@@ -88,24 +91,42 @@ func TestOutputIsOneChainFromTheBias(t *testing.T) {
 // Signals stop a kernel at any instruction, and may move its goroutine to another thread between two calls.
 func TestCollectorAndProfilerChangeNoBit(t *testing.T) {
 	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
-		const m, n, k = 13, 130, 300
+		const m, n, k = 19, 130, 1100
 		r := seeded(6)
 		layer, x := s.newLayer(t, matrix(tensor.BFloat16, n, k, r.uniform), nil, linear.Options{}), matrix(tensor.Float32, m, k, r.uniform)
 		want, y := tensor.New(tensor.Float32, m, n), tensor.New(tensor.Float32, m, n)
 		require.NoError(t, layer.Forward(want, x))
-		if pprof.StartCPUProfile(io.Discard) == nil { // or else go test is profiling already
-			defer pprof.StopCPUProfile()
-		}
-		var done atomic.Bool
-		go func() {
-			for start := time.Now(); time.Since(start) < 200*time.Millisecond; {
-				runtime.GC()
+		underCollection := func() {
+			var done atomic.Bool
+			go func() {
+				for start := time.Now(); time.Since(start) < 200*time.Millisecond; {
+					runtime.GC()
+				}
+				done.Store(true)
+			}()
+			for last := false; !last; last = done.Load() {
+				require.NoError(t, layer.Forward(y, x))
+				require.True(t, slices.Equal(tensor.Data[float32](want), tensor.Data[float32](y)))
 			}
-			done.Store(true)
-		}()
-		for last := false; !last; last = done.Load() {
-			require.NoError(t, layer.Forward(y, x))
-			require.Equal(t, bitsOf(want), bitsOf(y))
+		}
+		for round := 0; !profileNames(t, "gemm", underCollection); round++ {
+			require.Less(t, round, 100, "the profiler never stopped a tile")
 		}
 	})
+}
+
+// profileNames profiles some work, and reports whether it was ever stopped in a function whose name holds the word.
+func profileNames(t *testing.T, word string, work func()) bool {
+	var compressed bytes.Buffer
+	if err := pprof.StartCPUProfile(&compressed); err != nil {
+		t.Skip("go test is profiling already")
+	}
+	defer pprof.StopCPUProfile()
+	work()
+	pprof.StopCPUProfile()
+	reader, err := gzip.NewReader(&compressed)
+	require.NoError(t, err)
+	profile, err := io.ReadAll(reader)
+	require.NoError(t, err)
+	return bytes.Contains(profile, []byte(word))
 }

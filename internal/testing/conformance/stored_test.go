@@ -39,12 +39,15 @@ func samples() map[string]sample {
 	}
 }
 
+// fileName names the subject's files. AMX has none of its own, as it reads the same panels as VDPBF16PS.
+func (s subject) fileName() string { return strings.Replace(s.name, "amx", "avx512bf16", 1) }
+
 func (s subject) save(t *testing.T, path string) {
 	layers := map[string]*linear.Layer{}
 	for name, sample := range samples() {
 		layers[name] = s.newLayer(t, sample.w, sample.bias, linear.Options{})
 	}
-	require.NoError(t, linear.Save(path, layers, map[string]string{"made on": s.name}))
+	require.NoError(t, linear.Save(path, layers, map[string]string{"made on": s.fileName()}))
 }
 
 // checkFile compares each layer of a file with one made by New. It reports whether all are mapped.
@@ -86,7 +89,7 @@ func TestSavedLayersOpenInPlace(t *testing.T) {
 	forEachSubject(t, func(t *testing.T, s subject) {
 		path := filepath.Join(t.TempDir(), "layers")
 		if *record {
-			path = filepath.Join(testkit.Root(t), "testdata", "packed", "v1-"+s.name+".safetensors")
+			path = filepath.Join(testkit.Root(t), "testdata", "packed", "v1-"+s.fileName()+".safetensors")
 		}
 		s.save(t, path)
 		require.Equal(t, s.backend == linear.Fallback, s.checkFile(t, path))
@@ -99,7 +102,10 @@ func TestFilesFromEveryMachineOpen(t *testing.T) {
 	require.GreaterOrEqual(t, len(paths), 11)
 	forEachSubject(t, func(t *testing.T, s subject) {
 		for _, path := range paths {
-			s.checkFile(t, path)
+			mapped := s.checkFile(t, path)
+			if s.backend == linear.Fallback && filepath.Base(path) == "v1-"+s.fileName()+".safetensors" {
+				require.True(t, mapped, path)
+			}
 		}
 	})
 }

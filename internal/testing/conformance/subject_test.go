@@ -24,12 +24,19 @@ type subject struct {
 	name     string
 	backend  linear.Backend
 	isa      string
+	exactISA string // which runs without BF16Math
 	bf16Math bool
 	compact  bool // whenever the values allow it, however small the layer
 }
 
 // sameBits reports whether the subject promises rows that depend on neither M nor threads.
 func (s subject) sameBits() bool { return s.backend == linear.Fallback && s.isa != "portable" }
+
+// exact returns the subject without BF16Math.
+func (s subject) exact() subject {
+	s.isa, s.bf16Math = s.exactISA, false
+	return s
+}
 
 // subjects lists what this CPU and build can run. PACKMUL_ISA and PACKMUL_BACKEND narrow the list.
 func subjects(t *testing.T) []subject {
@@ -39,7 +46,7 @@ func subjects(t *testing.T) []subject {
 		if onlyBackend == "onednn" || onlyISA != "" && onlyISA != level.String() {
 			continue
 		}
-		s := subject{name: level.String(), backend: linear.Fallback, isa: level.String(), bf16Math: level != level.Exact()}
+		s := subject{name: level.String(), backend: linear.Fallback, isa: level.String(), exactISA: level.Exact().String(), bf16Math: level != level.Exact()}
 		list = append(list, s)
 		if kernel.Choose(level, view.BFloat16, 1, true) != nil {
 			s.name, s.compact = s.name+"-compact", true
@@ -51,7 +58,7 @@ func subjects(t *testing.T) []subject {
 		require.NoError(t, err)
 		require.NoError(t, probe.Close())
 		list = append(list, subject{name: "onednn", backend: linear.OneDNN})
-		if strings.HasSuffix(isa.Native().String(), "bf16") {
+		if isa.Native() != isa.Native().Exact() {
 			list = append(list, subject{name: "onednn-bf16", backend: linear.OneDNN, bf16Math: true})
 		}
 	}
