@@ -18,7 +18,8 @@ work=$(mktemp -d)
 emulator=''
 trap 'if [[ -n $emulator ]]; then kill "$emulator"; fi; rm -rf "$work"' EXIT
 
-mkdir -p "$work"/{root/tmp,cd/isolinux}
+mkdir -p "$work"/{root/{tmp,dev},cd/isolinux}
+touch "$work/root/dev/null" # for the input of a test's child process
 cp -R go.mod testdata "$work/root/"
 cp "$kernel" "$work/cd/vmlinuz"
 cp /usr/lib/ISOLINUX/isolinux.bin /usr/lib/syslinux/modules/bios/ldlinux.c32 "$work/cd/isolinux/"

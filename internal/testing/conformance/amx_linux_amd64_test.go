@@ -2,8 +2,6 @@ package conformance
 
 import (
 	"encoding/binary"
-	"os"
-	"os/exec"
 	"runtime"
 	"testing"
 
@@ -12,6 +10,7 @@ import (
 
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
@@ -45,12 +44,7 @@ func TestRefusedAMXStepsDown(t *testing.T) {
 	if isa.Native() != isa.AMX {
 		t.Skip("this CPU or build lacks AMX (scripts/test-avx512.sh emulates it)")
 	}
-	const marker = "PACKMUL_TEST_NEW_PROCESS"
-	if os.Getenv(marker) == "" { // a permission cannot be given back
-		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		child.Env, child.Stdin = append(os.Environ(), marker+"=1", isa.Variable+"=amx"), os.Stdin
-		output, err := child.CombinedOutput()
-		require.NoError(t, err, "%s", output)
+	if !testkit.InChild(t, isa.Variable+"=amx") { // a permission cannot be given back
 		return
 	}
 	r := seeded(7)
