@@ -18,6 +18,7 @@ import (
 type layer struct {
 	shape      dnnl.Shape // of the primitive that it was packed for
 	impls      implementations
+	faults     faults
 	store      packed.Store
 	formats    sync.Map // from each packed.Format to a *dnnl.Matmul that describes it
 	source     view.DType
@@ -74,9 +75,10 @@ func (j *job) run(t *crew.Thread) error {
 // multiply runs one primitive. ACL takes no bias, so y starts as the bias and a sum post-op adds to it.
 func (j *job) multiply(y, x view.Matrix) (err error) {
 	s, shape := j.seat, j.shape
-	inPlace := y.Contiguous(view.Float32) && y.Aligned()
+	canSum := y.Rows() > 1 || !j.faults.loneSum
+	inPlace := y.Contiguous(view.Float32) && y.Aligned() && (canSum || !j.Accumulate)
 	operands := dnnl.Operands{KeepY: j.Accumulate && inPlace}
-	if !j.SkipBias {
+	if !j.SkipBias && canSum {
 		operands.Bias = j.bias
 	}
 	shape.M, shape.Sum = y.Rows(), operands.KeepY || operands.Bias != nil
@@ -104,10 +106,19 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 	if err := cgo.Run(j.matmul, s.team, &operands); err != nil {
 		return err
 	}
+	if !j.SkipBias && !canSum {
+		addBias(mem.Slice[float32](operands.Y, shape.N), j.bias)
+	}
 	if !inPlace || j.activation != rows.None {
 		s.run(pass{routines: j.routines, dst: y, src: sums, finishes: true, activation: j.activation, accumulate: j.Accumulate && !inPlace})
 	}
 	return nil
+}
+
+func addBias(row, bias []float32) {
+	for i, b := range bias {
+		row[i] += b
+	}
 }
 
 // denseIn returns a contiguous matrix in the buffer.

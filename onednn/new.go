@@ -43,6 +43,10 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", versions, err)
 	}
+	known := faultsOf(versions)
+	if shapes = slices.DeleteFunc(shapes, known.spoils); len(shapes) == 0 {
+		return nil, "", backend.Declined(versions + " is right only on float32 weights here, which would pass the limit of 4 GiB for one matrix")
+	}
 
 	// oneDNN's reorder takes the whole matrix.
 	weight, err := new(backend.Window).View(&spec.Weight, 0, spec.Weight.Rows)
@@ -57,7 +61,7 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 		}
 	}
 
-	l := &layer{routines: rows.For(spec.ISA), source: spec.Weight.Type, activation: spec.Activation}
+	l := &layer{routines: rows.For(spec.ISA), source: spec.Weight.Type, activation: spec.Activation, faults: known}
 	if len(spec.Bias) > 0 {
 		l.bias = slices.Clone(spec.Bias)
 	}

@@ -53,12 +53,15 @@ func subjects(t *testing.T) []subject {
 			list = append(list, s)
 		}
 	}
-	probe, err := linear.New(tensor.New(tensor.Float32, 8, 8), nil, &linear.Options{Backend: linear.OneDNN})
+	probe, err := linear.New(tensor.New(tensor.Float32, 8, 8), nil, &linear.Options{Backend: linear.OneDNN, BF16Math: true})
 	if !errors.Is(err, linear.ErrUnsupported) && onlyBackend != "fallback" {
 		require.NoError(t, err)
+		// x86 oneDNN may be capped below bfloat16, and on AMX an old one is given bfloat16 x at only some depths.
+		mayStayExact := isa.Native() == isa.AMX || os.Getenv("ONEDNN_MAX_CPU_ISA") != ""
+		staysExact := mayStayExact && !strings.Contains(probe.Info().Reason, "bfloat16 x")
 		require.NoError(t, probe.Close())
 		list = append(list, subject{name: "onednn", backend: linear.OneDNN})
-		if isa.Native() != isa.Native().Exact() {
+		if isa.Native() != isa.Native().Exact() && !staysExact {
 			list = append(list, subject{name: "onednn-bf16", backend: linear.OneDNN, bf16Math: true})
 		}
 	}

@@ -15,15 +15,21 @@ func main() {
 	log.SetFlags(0)
 	needsACL := flag.Bool("acl", true, "fail unless ACL takes the layer")
 	flag.Parse()
-	if err := prove(*needsACL); err != nil {
-		log.Fatal(err)
+	dtypes := []tensor.DType{tensor.Float32, tensor.BFloat16}
+	if *needsACL {
+		dtypes = dtypes[:1] // ACL has no kernel for mixed types
+	}
+	for _, dtype := range dtypes {
+		if err := prove(dtype, *needsACL); err != nil {
+			log.Fatal(err)
+		}
 	}
 }
 
-func prove(needsACL bool) error {
-	const out, in = 96, 80
+func prove(dtype tensor.DType, needsACL bool) error {
+	const out, in = 240, 1605 // several blocks of k and a part of one, where oneDNN has had faults
 	w, bias := integers(out, in), tensor.Data[float32](integers(1, out))
-	layer, err := linear.New(w, bias, &linear.Options{Backend: linear.OneDNN})
+	layer, err := linear.New(w.Convert(dtype), bias, &linear.Options{Backend: linear.OneDNN})
 	if err != nil {
 		return err
 	}
@@ -37,16 +43,16 @@ func prove(needsACL bool) error {
 			return err
 		}
 		for at, got := range tensor.Data[float32](y) {
-			want := bias[at%out]
-			for k := range in {
-				want += x.At(at/out, k) * w.At(at%out, k)
+			want, weights := bias[at%out], tensor.Data[float32](w)[at%out*in:]
+			for k, value := range tensor.Data[float32](x)[at/out*in:][:in] {
+				want += value * weights[k]
 			}
 			if got != want {
 				return fmt.Errorf("wrong result with %d rows: output %d is %v, not %v (%s)", rows, at, got, want, layer.Info().Reason)
 			}
 		}
 	}
-	fmt.Printf("The numbers are right.\nkernel: %s\n%s\n", layer.Info().Kernel, layer.Info().Reason)
+	fmt.Printf("The numbers are right, with %v weights.\nkernel: %s\n%s\n", dtype, layer.Info().Kernel, layer.Info().Reason)
 	return nil
 }
 
