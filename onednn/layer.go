@@ -72,13 +72,20 @@ func (j *job) run(t *crew.Thread) error {
 	return nil
 }
 
-// multiply runs one primitive. ACL takes no bias, so y starts as the bias and a sum post-op adds to it.
+// multiply runs one primitive. ACL takes no bias, so the last pass adds it. If there
+// is no such pass, y starts as the bias and a sum post-op adds to it.
 func (j *job) multiply(y, x view.Matrix) (err error) {
 	s, shape := j.seat, j.shape
 	canSum := y.Rows() > 1 || !j.faults.loneSum
 	inPlace := y.Contiguous(view.Float32) && y.Aligned() && (canSum || !j.Accumulate)
 	operands := dnnl.Operands{KeepY: j.Accumulate && inPlace}
-	if !j.SkipBias && canSum {
+	finish := pass{routines: j.routines, dst: y, finishes: true, activation: j.activation, accumulate: j.Accumulate && !inPlace}
+	needsFinish := !inPlace || j.activation != rows.None
+	switch {
+	case j.SkipBias:
+	case needsFinish || !canSum:
+		finish.bias = j.bias
+	default:
 		operands.Bias = j.bias
 	}
 	shape.M, shape.Sum = y.Rows(), operands.KeepY || operands.Bias != nil
@@ -106,19 +113,10 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 	if err := cgo.Run(j.matmul, s.team, &operands); err != nil {
 		return err
 	}
-	if !j.SkipBias && !canSum {
-		addBias(mem.Slice[float32](operands.Y, shape.N), j.bias)
-	}
-	if !inPlace || j.activation != rows.None {
-		s.run(pass{routines: j.routines, dst: y, src: sums, finishes: true, activation: j.activation, accumulate: j.Accumulate && !inPlace})
+	if finish.src = sums; needsFinish || finish.bias != nil {
+		s.run(finish)
 	}
 	return nil
-}
-
-func addBias(row, bias []float32) {
-	for i, b := range bias {
-		row[i] += b
-	}
 }
 
 // denseIn returns a contiguous matrix in the buffer.

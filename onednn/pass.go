@@ -7,6 +7,7 @@ import (
 
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
@@ -16,7 +17,8 @@ import (
 type pass struct {
 	routines   rows.Routines
 	dst, src   view.Matrix
-	finishes   bool // otherwise it only converts
+	finishes   bool      // otherwise it only converts
+	bias       []float32 // which is added to src first
 	activation rows.Activation
 	accumulate bool
 }
@@ -48,6 +50,10 @@ func (s *seat) runTask(task, worker int) {
 	defer space.Release()
 	first, end := task*p.taskRows(), min((task+1)*p.taskRows(), p.src.Rows())
 	dst, src := p.dst.Slice(first, end, 0, p.dst.Cols()), p.src.Slice(first, end, 0, p.src.Cols())
+	if p.bias != nil {
+		inEachRow := view.Dense(view.Float32, src.Rows(), src.Cols(), 0, mem.Start(p.bias))
+		p.routines.Finish(space, &src, &inEachRow, rows.None, true)
+	}
 	if p.finishes {
 		p.routines.Finish(space, &dst, &src, p.activation, p.accumulate)
 	} else {
