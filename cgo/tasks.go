@@ -6,6 +6,7 @@ package cgo
 import "C"
 
 import (
+	"runtime"
 	runtimecgo "runtime/cgo"
 
 	"github.com/packmul/packmul/internal/backend/dnnl"
@@ -22,6 +23,12 @@ func RunTasks(team dnnl.Team, body dnnl.Body, tasks, workers int) {
 	cTeam, pins := teamOf(team)
 	C.pm_run_tasks(cTeam, pins, C.uintptr_t(body), C.int(tasks), C.int(workers))
 }
+
+// pmLockThread locks one of OpenMP's threads for its whole life. Go starts no thread
+// from a locked one, so none inherits the pool's CPUs and priority.
+//
+//export pmLockThread
+func pmLockThread() { runtime.LockOSThread() }
 
 //export pmRunTask
 func pmRunTask(body C.uintptr_t, task, worker C.int) {

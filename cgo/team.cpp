@@ -4,22 +4,38 @@
 
 #include <omp.h>
 #include <sched.h>
+#include <unistd.h>
 
 #include <atomic>
+#include <utility>
 
-extern "C" void pmRunTask(uintptr_t body, int task, int worker); // in tasks.go
+// These are in tasks.go.
+extern "C" void pmLockThread();
+extern "C" void pmRunTask(uintptr_t body, int task, int worker);
 
 namespace {
 
 struct cpu_mask {
     cpu_set_t sets[8192 / CPU_SETSIZE];
-    bool read() { return sched_getaffinity(0, sizeof sets, sets) == 0; }
+    bool read(pid_t thread = 0) { return sched_getaffinity(thread, sizeof sets, sets) == 0; }
     // If it is denied, the thread stays where it is.
     void apply() const { sched_setaffinity(0, sizeof sets, sets); }
 };
 
 // openmp_binds reports whether OMP_PROC_BIND, OMP_PLACES or GOMP_CPU_AFFINITY has OpenMP placing threads.
 bool openmp_binds() { return omp_get_num_places() > 0; }
+
+// lock_once comes before a member of the team runs any other Go. Go may still start a thread
+// from it on the way to the lock, so for that moment it has the main thread's CPUs.
+void lock_once() {
+    static thread_local bool locked;
+    if (std::exchange(locked, true)) return;
+    cpu_mask own, usual;
+    bool moves = own.read() && usual.read(getpid());
+    if (moves) usual.apply();
+    pmLockThread();
+    if (moves) own.apply();
+}
 
 } // namespace
 
@@ -75,5 +91,8 @@ void pm_run_tasks(pm_team team, const int64_t *pins, uintptr_t body, int tasks, 
     form_team(team, pins);
     std::atomic<int> next{0};
 #pragma omp parallel
-    for (int task, worker = omp_get_thread_num(); worker < workers && (task = next++) < tasks;) pmRunTask(body, task, worker);
+    for (int task, worker = omp_get_thread_num(); worker < workers && (task = next++) < tasks;) {
+        if (worker > 0) lock_once(); // the first is Go's own thread
+        pmRunTask(body, task, worker);
+    }
 }

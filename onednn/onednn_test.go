@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -23,6 +24,7 @@ import (
 	"github.com/packmul/packmul/cpus"
 	"github.com/packmul/packmul/internal/backend/dnnl"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/internal/threads/sched"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -199,6 +201,35 @@ func TestEachPoolHasItsOwnTeamOnItsOwnCPUs(t *testing.T) {
 		}, 5*time.Second, 10*time.Millisecond, "%+v: %v", c.opts, pinnedThreads(t))
 		require.NoError(t, errors.Join(layer.Close(), p.Close()))
 	}
+}
+
+// A pass runs Go on OpenMP's threads. If the runtime started a thread from one of those, it would inherit the pool's CPUs.
+func TestPassesLeaveNoRuntimeThreadPinned(t *testing.T) {
+	allowed := cpus.Allowed().List()
+	if len(allowed) < 2 {
+		t.Skip("this needs two CPUs")
+	}
+	if !testkit.InChild(t) { // which has no idle threads yet
+		return
+	}
+	const tasks = 64
+	p := testkit.Pool(t, pool.Options{Threads: 2, CPUs: cpus.Of(allowed[0])})
+	runtime.GOMAXPROCS(8)
+	body := cgo.Register(func(_, worker int) {
+		if worker > 0 {
+			go func() { // which keeps a thread, so that the runtime soon needs another
+				runtime.LockOSThread()
+				<-t.Context().Done()
+			}()
+		}
+		time.Sleep(time.Millisecond)
+	})
+	defer cgo.Unregister(body)
+	require.NoError(t, crew.Of(p).Lend(func(*crew.Thread) error {
+		cgo.RunTasks(dnnl.Team{Threads: 2}, body, tasks, 2)
+		return nil
+	}))
+	assert.Equal(t, 2+1, pinnedThreads(t)[allowed[0]], "only the pool's threads and OpenMP's")
 }
 
 func TestCStatusesBecomeErrors(t *testing.T) {
