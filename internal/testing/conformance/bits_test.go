@@ -11,7 +11,6 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
-	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -19,6 +18,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -106,7 +106,7 @@ func TestCollectorAndProfilerChangeNoBit(t *testing.T) {
 			}()
 			for last := false; !last; last = done.Load() {
 				require.NoError(t, layer.Forward(y, x))
-				require.True(t, slices.Equal(tensor.Data[float32](want), tensor.Data[float32](y)))
+				require.True(t, bytes.Equal((*view.Matrix)(&want).Bytes(), (*view.Matrix)(&y).Bytes()))
 			}
 		}
 		for round := 0; !profileNames(t, "gemm", underCollection); round++ {
@@ -119,7 +119,8 @@ func TestCollectorAndProfilerChangeNoBit(t *testing.T) {
 func profileNames(t *testing.T, word string, work func()) bool {
 	var compressed bytes.Buffer
 	if err := pprof.StartCPUProfile(&compressed); err != nil {
-		t.Skip("go test is profiling already")
+		work()
+		t.Skip("the bits held, but go test is profiling already, so where it stopped cannot be seen")
 	}
 	defer pprof.StopCPUProfile()
 	work()
