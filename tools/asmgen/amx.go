@@ -19,10 +19,6 @@ const (
 )
 
 func newAMX(f *file) amx {
-	everyHeight := map[int]int{}
-	for rows := 1; rows <= amxRows; rows++ {
-		everyHeight[rows] = 1
-	}
 	x := avx512(f)
 	// Short stretches would spend their time on configuring the registers, so there are no memoryRows.
 	x.target = target{name: "amx", lanes: x.lanes, streams: x.streams}
@@ -31,7 +27,7 @@ func newAMX(f *file) amx {
 			continue
 		}
 		if k.rows, k.widenTiles, k.widePanels = amxRows, 2, nil; k.streamingPanels != nil {
-			k.streamingPanels = everyHeight
+			k.streamingPanels = onePanelUpTo(amxRows)
 		}
 		x.kernels = append(x.kernels, k)
 	}
@@ -40,7 +36,7 @@ func newAMX(f *file) amx {
 
 // tile writes an entry. Only the registers' configuration knows the height, so all heights share a body.
 func (a amx) tile(t tile) {
-	a.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "StreamStride", "R10", "Steps", "CX")
+	a.tileArguments()
 	a.ins("MOVQ $0x%x, R9", t.rows*0x01_01_01_01_01)
 	t.rows = 0
 	body := t.routineName()
@@ -128,20 +124,14 @@ func (t amxTile) stage(turn int) {
 	for chunk := range turnChunks {
 		t.prefetch(chunk)
 		at := func(offset int) string { return inStream(chunk, offset, "BX") }
-		store := func(register string, column int) {
-			x.ins("VMOVUPS %s, %d(AX)", register, first+chunk*t.plainChunkBytes()+column*x.vectorBytes())
-		}
+		to := first + chunk*t.plainChunkBytes()
 		switch {
 		case t.compact:
-			compact.eachUnit(func(_, unit int) {
-				compact.decode(0, unit, at)
-				store(compact.reg(compactLow), 2*unit)
-				store(compact.reg(compactHigh), 2*unit+1)
-			})
+			compact.decodeChunk(0, at, "AX", to)
 		case t.weights != weightsDecoded:
 			for column := range t.vectors {
 				x.ins("VMOVUPS %s, %s", at(column*x.vectorBytes()), x.v(column))
-				store(x.v(column), column)
+				x.ins("VMOVUPS %s, %d(AX)", x.v(column), to+column*x.vectorBytes())
 			}
 		}
 	}

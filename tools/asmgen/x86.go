@@ -37,7 +37,7 @@ func avx512(f *file) x86 {
 		{weights: weightsF32, order: "Words"}, {weights: weightsBF16, order: "Words", widenTiles: 6},
 		{weights: weightsF16, order: "Halves", widenTiles: 3}, {weights: weightsDot, order: "Words"},
 	}
-	everyHeight := map[int]int{1: 1, 2: 1, 3: 1, 4: 1, 5: 1, 6: 1}
+	everyHeight := onePanelUpTo(x86Rows)
 	var kernels []kernel
 	for _, k := range kinds {
 		for k.vectors, k.rows = 4, x86Rows; k.vectors >= 2; k.vectors-- {
@@ -55,6 +55,15 @@ func avx512(f *file) x86 {
 		name: "avx512", lanes: 16, streams: x86Streams, memoryRows: 18, kernels: kernels,
 		stridedWidths: wideStridedWidths,
 	}, 32}
+}
+
+// onePanelUpTo gives streamingPanels a tile of each height.
+func onePanelUpTo(tallest int) map[int]int {
+	panels := map[int]int{}
+	for rows := 1; rows <= tallest; rows++ {
+		panels[rows] = 1
+	}
+	return panels
 }
 
 // wideStridedWidths lets a low tile read all of a head of 128 in one pass.

@@ -37,7 +37,7 @@ func (t x86Compact) mask(which int) string {
 
 func (t x86Compact) write() {
 	x, steps := t.x, t.turnSteps()
-	x.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "StreamStride", "R10", "Steps", "CX")
+	x.tileArguments()
 	t.eachSum("Start", "VMOVUPS %[2]d(AX), %[1]s")
 	t.prepare()
 	t.prepareDecoding()
@@ -237,16 +237,21 @@ func (t x86Compact) decodeTurn(panel int) {
 	x.ins("MOVQ %s, R12", panelRegisters[panel])
 	x.ins("MOVL $%d, R13", turnChunks)
 	x.label(loop)
-	for unit := range t.vectors / 2 {
-		t.decode(panel, unit, func(offset int) string { return fmt.Sprintf("%d(R12)", offset) })
-		for i, words := range []int{compactLow, compactHigh} {
-			x.ins("VMOVUPS %s, %d(R11)", t.reg(words), t.decodedAt(panel)+(2*unit+i)*x.vectorBytes())
-		}
-	}
+	t.decodeChunk(panel, func(offset int) string { return fmt.Sprintf("%d(R12)", offset) }, "R11", t.decodedAt(panel))
 	x.ins("ADDQ R10, R12")
 	x.ins("ADDQ $%d, R11", t.plainChunkBytes())
 	x.ins("DECL R13")
 	x.ins("JNE %s", loop)
+}
+
+// decodeChunk stores a chunk's plain words at base + offset.
+func (t x86Compact) decodeChunk(panel int, at func(offset int) string, base string, offset int) {
+	for unit := range t.vectors / 2 {
+		t.decode(panel, unit, at)
+		for i, words := range []int{compactLow, compactHigh} {
+			t.x.ins("VMOVUPS %s, %d(%s)", t.reg(words), offset+(2*unit+i)*t.x.vectorBytes(), base)
+		}
+	}
 }
 
 // patchTurn writes each escape's high byte into the routine's nth decoded turn, which lies

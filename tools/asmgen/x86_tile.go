@@ -17,6 +17,10 @@ type x86Tile struct {
 
 var panelRegisters = [...]string{"BX", "DX", "AX", "R14"}
 
+func (x x86) tileArguments() {
+	x.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "StreamStride", "R10", "Steps", "CX")
+}
+
 func (x x86) tile(t tile) {
 	if t.compact {
 		x86Compact{x86Tile{x, t}}.write()
@@ -48,7 +52,7 @@ func (t x86Tile) turnBytes() int { return t.chunkBytes() }
 
 func (t x86Tile) write() {
 	x, steps := t.x, t.turnSteps()
-	x.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "StreamStride", "R10", "Steps", "CX")
+	x.tileArguments()
 	t.eachSum("Start", "VMOVUPS %[2]d(AX), %[1]s")
 	t.prepare()
 
