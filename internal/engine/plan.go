@@ -47,7 +47,10 @@ type problem struct {
 }
 
 func (p *plan) choose(w *Operand, c *problem) {
-	p.rowCut = cut{total: c.rows, unit: w.gemm.Rows, parts: CeilDiv(c.rows, BlockRows-BlockRows%w.gemm.Rows)}
+	p.rowCut = cut{total: c.rows, unit: w.gemm.Rows, parts: 1}
+	if c.rows > w.gemm.Rows { // which spares a tiny call two divisions
+		p.rowCut.parts = CeilDiv(c.rows, BlockRows-BlockRows%w.gemm.Rows)
+	}
 	p.panelCut = cut{total: w.panels, unit: 1, parts: 1}
 	p.loops = chooseLoops(w, c)
 
