@@ -54,9 +54,6 @@ CONFIG
 	: >"$work/console"
 	TERM=vt100 "${BOCHS:-bochs}" -q -f "$work/bochsrc" </dev/null >"$work/output" 2>&1 &
 	emulator=$!
-	# Bochs draws on a terminal of its own, and stalls unless that is read.
-	sleep 2
-	cat "$(sed -n 's/^Bochs connected to screen "\(.*\)"/\1/p' "$work/output")" >/dev/null 2>&1 &
 	# The kernel panics when its first process ends. Its report is whole only at the last line.
 	until grep -q 'end Kernel panic' "$work/console"; do
 		if ! kill -0 "$emulator" 2>/dev/null; then
