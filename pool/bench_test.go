@@ -2,6 +2,7 @@ package pool_test
 
 import (
 	"errors"
+	"fmt"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -13,6 +14,20 @@ import (
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/pool"
 )
+
+// BenchmarkOpenAndClose times what a caller pays for a loop of empty items, while the pool's threads are all busy elsewhere.
+func BenchmarkOpenAndClose(b *testing.B) {
+	for _, threads := range []int{2, 16, 64, 256} {
+		b.Run(fmt.Sprint(threads), func(b *testing.B) {
+			p := testkit.Pool(b, pool.Options{Threads: threads, Poll: -1})
+			defer occupy(b, p)()
+			for b.Loop() {
+				require.NoError(b, p.For(threads, func(_, _ int) {}))
+			}
+			b.ReportMetric(float64(b.Elapsed())/float64(b.N*threads), "ns/item")
+		})
+	}
+}
 
 // BenchmarkHandOff times an empty job that a second thread must take part in.
 func BenchmarkHandOff(b *testing.B) {

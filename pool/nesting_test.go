@@ -29,12 +29,14 @@ type nesting struct {
 	leaves atomic.Int64
 }
 
-func newNesting(t *testing.T) *nesting {
+func newNesting(t *testing.T) *nesting { return newNestingOn(t, 3) }
+
+func newNestingOn(t *testing.T, threads int) *nesting {
 	layer, err := linear.New(tensor.New(tensor.Float32, 256, 256), nil, nil)
 	require.NoError(t, err)
 	return &nesting{t: t, layer: layer, pools: []*pool.Pool{
-		pool.Default(), testkit.Pool(t, pool.Options{Threads: 3}),
-		testkit.Pool(t, pool.Options{Threads: 2, Pin: true}), testkit.Pool(t, pool.Options{Threads: 3, CPUs: cpus.Allowed()}),
+		pool.Default(), testkit.Pool(t, pool.Options{Threads: threads}),
+		testkit.Pool(t, pool.Options{Threads: 2, Pin: true}), testkit.Pool(t, pool.Options{Threads: threads, CPUs: cpus.Allowed()}),
 	}}
 }
 
@@ -72,17 +74,19 @@ func inSteps(t *testing.T, p *pool.Pool, count int, step func(i int) error) (err
 }
 
 func TestRandomNestingsFinish(t *testing.T) {
-	n := newNesting(t)
-	var wg sync.WaitGroup
-	for caller := range uint64(3) {
-		wg.Go(func() {
-			for seed := range uint64(15) {
-				n.run(100*caller+seed, 4)
-			}
-		})
+	for _, threads := range []int{2, 3, 64} {
+		n := newNestingOn(t, threads)
+		var wg sync.WaitGroup
+		for caller := range uint64(3) {
+			wg.Go(func() {
+				for seed := range uint64(15) {
+					n.run(100*caller+seed, 4)
+				}
+			})
+		}
+		wg.Wait()
+		assert.EqualValues(t, 3*15*81, n.leaves.Load())
 	}
-	wg.Wait()
-	assert.EqualValues(t, 3*15*81, n.leaves.Load())
 }
 
 func TestFreeHelperCallsBackIntoAPinnedPool(t *testing.T) {

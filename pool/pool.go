@@ -152,9 +152,9 @@ func (p *Pool) Options() Options {
 // For calls body for each i < n, in parallel, and returns when all have
 // returned. worker is below Threads, and unique within this call only.
 //
-// If the pool is busy, the caller runs the loop itself, unless the pool has a
-// CPU set or a priority: then it waits its turn. Loops and steps nest in any way. A panic
-// comes back as an error with its stack, and may leave other items undone.
+// Several loops can be open at once, and the pool's threads share themselves among them. The caller
+// works on its own loop, unless the pool has a CPU set or a priority: then it waits. Loops and steps
+// nest in any way. A panic comes back as an error with its stack, and may leave other items undone.
 func (p *Pool) For(n int, body func(i, worker int)) error {
 	if !p.isMade() {
 		return crew.ErrNotMade

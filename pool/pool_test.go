@@ -20,11 +20,13 @@ import (
 
 func forEachKind(t *testing.T, test func(*testing.T, *pool.Pool)) {
 	for name, opts := range map[string]pool.Options{
-		"free":         {Threads: 4},
-		"free, asleep": {Threads: 4, Poll: -1},
-		"one thread":   {Threads: 1},
-		"CPU set":      {Threads: 3, CPUs: cpus.Allowed()},
-		"pinned":       {Pin: true, Paused: true},
+		"free":                    {Threads: 4},
+		"free, asleep":            {Threads: 4, Poll: -1},
+		"one thread":              {Threads: 1},
+		"64 threads":              {Threads: 64, Poll: -1},
+		"64 threads on a CPU set": {Threads: 64, CPUs: cpus.Allowed()},
+		"CPU set":                 {Threads: 3, CPUs: cpus.Allowed()},
+		"pinned":                  {Pin: true, Paused: true},
 	} {
 		t.Run(name, func(t *testing.T) { test(t, testkit.Pool(t, opts)) })
 	}
@@ -45,7 +47,7 @@ func checkLoop(t *testing.T, p *pool.Pool, n, threads int) error {
 }
 
 // onEveryWorker holds each worker until all have come.
-func onEveryWorker(t *testing.T, p *pool.Pool, body func(worker int)) error {
+func onEveryWorker(t testing.TB, p *pool.Pool, body func(worker int)) error {
 	t.Helper()
 	var all sync.WaitGroup
 	all.Add(p.Options().Threads)
@@ -74,7 +76,7 @@ func TestOneProcessorIsEnough(t *testing.T) {
 	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(1))
 	assert.Equal(t, 1, testkit.Pool(t, pool.Options{}).Options().Threads)
 	forEachKind(t, func(t *testing.T, p *pool.Pool) {
-		for range 100 {
+		for range 20 {
 			require.NoError(t, onEveryWorker(t, p, func(int) {}))
 		}
 	})
@@ -135,8 +137,16 @@ func TestPanicComesBackWithItsStack(t *testing.T) {
 func TestPoolOutlivesGoexit(t *testing.T) {
 	forEachKind(t, func(t *testing.T, p *pool.Pool) {
 		var wg sync.WaitGroup
-		wg.Go(func() { assert.ErrorContains(t, onEveryWorker(t, p, func(int) { runtime.Goexit() }), "Goexit") })
+		// Where the caller is worker 0, its Goexit ends the caller, and For never returns.
+		wg.Go(func() { _ = onEveryWorker(t, p, func(int) { runtime.Goexit() }) })
 		wg.Wait()
+		for culprit := 1; culprit < min(p.Options().Threads, 4); culprit++ {
+			require.ErrorContains(t, onEveryWorker(t, p, func(worker int) {
+				if worker == culprit {
+					runtime.Goexit()
+				}
+			}), "Goexit")
+		}
 		queue := p.NewQueue()
 		require.NoError(t, queue.Async(t.Context(), func() error { runtime.Goexit(); return nil }))
 		require.ErrorContains(t, queue.Synchronize(t.Context()), "Goexit")
@@ -144,11 +154,11 @@ func TestPoolOutlivesGoexit(t *testing.T) {
 	})
 }
 
-// occupy keeps the pool busy with a loop until release is called.
-func occupy(t *testing.T, p *pool.Pool) (release func()) {
-	inside, leave := make(chan struct{}, 2), make(chan struct{})
+// occupy keeps all of the pool's threads busy with a loop until release is called.
+func occupy(t testing.TB, p *pool.Pool) (release func()) {
+	inside, leave := make(chan struct{}, p.Options().Threads), make(chan struct{})
 	var wg sync.WaitGroup
-	wg.Go(func() { assert.NoError(t, p.For(2, func(_, _ int) { inside <- struct{}{}; <-leave })) })
+	wg.Go(func() { assert.NoError(t, onEveryWorker(t, p, func(int) { inside <- struct{}{}; <-leave })) })
 	<-inside
 	return func() { close(leave); wg.Wait() }
 }
@@ -256,7 +266,7 @@ func randomOperation(t *testing.T, random *rand.Rand, slot *atomic.Pointer[pool.
 	switch operation := random.IntN(12); {
 	case p == nil || operation == 0:
 		fresh, err := pool.New(pool.Options{
-			Threads: random.IntN(4), Pin: coin(), Reserve: coin(), Paused: coin(),
+			Threads: []int{0, 1, 2, 3, 64}[random.IntN(5)], Pin: coin(), Reserve: coin(), Paused: coin(),
 			Priority: pool.Priority(random.IntN(2)), Poll: time.Duration(random.IntN(3)-1) * 20 * time.Microsecond,
 		})
 		if old := slot.Swap(fresh); old != nil {

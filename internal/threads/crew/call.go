@@ -1,6 +1,9 @@
 package crew
 
-import "cmp"
+import (
+	"cmp"
+	"time"
+)
 
 // A Call is the right to run loops on a crew, which Close waits for. So work of several loops is done whole.
 type Call struct {
@@ -33,17 +36,17 @@ func (c *Crew) For(n int, body func(i, worker int)) error {
 		return err
 	}
 	defer call.End()
-	return c.run(loop{n: n, width: call.threads, body: body, mayWait: true})
+	return c.run(loop{n: n, threads: call.threads, body: body, mayWait: true})
 }
 
 // Compute is For with bodies that never wait. A bound crew then wakes no more
 // threads than can run at once, since each one costs two context switches.
 func (call Call) Compute(n int, body func(i, worker int)) error {
-	c, width := call.crew, call.threads
+	c, threads := call.crew, call.threads
 	if c.bound {
-		width = min(width, int(procs.Load()), cmp.Or(len(c.config.CPUs), width))
+		threads = min(threads, int(procs.Load()), cmp.Or(len(c.config.CPUs), threads))
 	}
-	return c.run(loop{n: n, width: width, body: body})
+	return c.run(loop{n: n, threads: threads, body: body})
 }
 
 // Compute is a call of one loop.
@@ -62,29 +65,43 @@ func (c *Crew) run(l loop) error {
 		return nil
 	case c.bound:
 		return c.runBound(l)
-	case l.n == 1 || l.width == 1 || !c.turn.computing.TryLock():
-		return l.alone()
 	}
-	defer c.turn.computing.Unlock()
-	c.job.loop = l
-	return c.lead(nil)
+	return c.runHere(l, nil)
 }
 
-func (c *Crew) runBound(l loop) error {
-	t := currentThread()
-	own := t != nil && t.crew == c
-	if own && t.inBody {
-		return l.alone()
+// runHere runs a loop with the caller as its worker 0. t is the caller's locked thread, or nil.
+func (c *Crew) runHere(l loop, t *Thread) error {
+	for l.n-l.first > 1 && l.threads > 1 {
+		j := c.open(l, false)
+		if j != nil {
+			return c.lead(j, t, nil)
+		}
+		// The board may have room after one item.
+		one := l
+		one.n = l.first + 1
+		err := one.alone()
+		if err != nil {
+			return err
+		}
+		l.first++
 	}
-	if !c.takeTurn(t, l.mayWait) {
-		return c.detour(func(*Thread) error { return l.alone() }, l.mayWait)
-	}
-	defer c.turn.giveBack(l.mayWait)
-	c.job.loop = l
-	if own {
-		return c.lead(t)
-	}
-	return c.hosts.lead.run(leadJob, hostCall{mayWait: l.mayWait})
+	return l.alone()
 }
 
-func leadJob(t *Thread) error { return t.crew.lead(t) }
+// lead sees a job through from its seat 0, and closes it. With turns, it also serves others meanwhile.
+func (c *Crew) lead(j *job, t *Thread, turns *stint) (err error) {
+	defer func() { err = c.close(j, t) }()
+	if !j.keepsFirstSeat() {
+		if !c.takeFirstSeat(j) {
+			return nil
+		}
+		defer j.leave(0)
+	}
+	j.work(0, turns)
+	for turns != nil && j.hasWork() {
+		c.serveAnother(t, j)
+		turns.since = time.Since(processStart)
+		j.work(0, turns)
+	}
+	return nil
+}

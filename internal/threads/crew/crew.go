@@ -32,7 +32,7 @@ type Config struct {
 	Limit    func() int // if set, bounds the threads of each call
 }
 
-// Crew runs parallel loops, one at a time.
+// Crew runs parallel loops, several at once.
 type Crew struct {
 	config Config
 	bound  bool
@@ -42,14 +42,15 @@ type Crew struct {
 
 	deniedCPUs, deniedPriority atomic.Bool
 
-	helpers []*helper // workers 1 and up
-	hosts   hosts
+	helpers  []*helper
+	sleepers []atomic.Uint64 // a bit for each worker
+	hosts    hosts
 
 	_     linePad
 	calls gate.Gate
 	turn  turn
 	_     linePad
-	job   job
+	board board
 }
 
 // linePad keeps fields that different threads write in different cache lines.
@@ -60,9 +61,8 @@ func New(config Config) *Crew {
 	c := &Crew{config: config, bound: config.CPUs != nil || config.Priority != sched.Normal}
 	refreshProcs()
 	c.paused.Store(config.Paused)
-	c.job.shares = make([]share, config.Threads)
-	c.job.finished = newBell(c.bound)
-	c.turn.loop = make(chan struct{}, 1)
+	c.sleepers = make([]atomic.Uint64, (config.Threads+63)/64)
+	c.turn.held = make(chan struct{}, 1)
 	c.hosts.init(c)
 	for worker := 1; worker < config.Threads; worker++ {
 		h := &helper{call: newBell(c.bound)}
@@ -92,13 +92,7 @@ func (c *Crew) Pause() { c.paused.Store(true) }
 // Resume undoes Pause, and wakes the workers so that they poll for the next call.
 func (c *Crew) Resume() {
 	if c.paused.Load() && c.paused.Swap(false) {
-		c.ringHelpers(c.Threads())
-	}
-}
-
-func (c *Crew) ringHelpers(threads int) {
-	for _, h := range c.helpers[:threads-1] {
-		h.call.ring()
+		c.wake(c.Threads(), c.config.Threads)
 	}
 }
 
@@ -106,7 +100,7 @@ func (c *Crew) ringHelpers(threads int) {
 func (c *Crew) Close() {
 	c.calls.Close(func() {
 		c.ending.Store(true)
-		c.ringHelpers(c.config.Threads)
+		c.wake(c.config.Threads, c.config.Threads)
 		c.hosts.ringAll()
 		c.alive.Wait()
 	})

@@ -1,174 +1,260 @@
 package crew
 
 import (
-	"errors"
-	"fmt"
-	"runtime/debug"
+	"math"
+	"math/bits"
 	"sync/atomic"
+	"time"
+
+	"github.com/packmul/packmul/internal/threads/waits"
 )
 
-// A loop is what a caller asks for.
+// A loop is what a caller asks for: the items from first up to n.
 type loop struct {
-	n       int
-	width   int // the most workers that it may have
-	body    func(i, worker int)
-	mayWait bool // whether the body is the user's
-}
-
-// A job is one parallel loop. Helpers join it while it is open, and worker 0
-// waits only for those that did: one that is slow to wake holds nobody up, and
-// cannot stray into the next job.
-type job struct {
-	state atomic.Uint64 // a jobState
-	loop
-	shares []share
-	err    atomic.Pointer[error]
-	_      linePad
-
-	finished *bell
-}
-
-// jobState packs a job's serial number, how many workers it is open to, and how many helpers are in it.
-type jobState uint64
-
-const (
-	widthShift  = 16
-	serialShift = 32
-	countMask   = 1<<widthShift - 1
-)
-
-func (s jobState) serial() uint64 { return uint64(s >> serialShift) }
-func (s jobState) width() int     { return int(s >> widthShift & countMask) }
-func (s jobState) joined() int    { return int(s & countMask) }
-
-func (j *job) load() jobState { return jobState(j.state.Load()) }
-
-// A share is the run of items that one worker starts with. Taking its own run
-// in order keeps a worker on adjacent memory, and on the same memory in every
-// call. When it is through, it takes from the others.
-type share struct {
-	next atomic.Int64
-	end  int64
-	_    linePad
-}
-
-// work runs items until none is left.
-func (j *job) work(worker, width int) {
-	returned := false
-	defer func() {
-		if !returned {
-			err := failure(recover())
-			j.err.CompareAndSwap(nil, &err)
-		}
-	}()
-	for turn := range width {
-		s := &j.shares[(worker+turn)%width]
-		for s.next.Load() < s.end {
-			if i := s.next.Add(1) - 1; i < s.end {
-				j.body(int(i), worker)
-			}
-		}
-	}
-	returned = true
-}
-
-// lead runs c.job as worker 0. t is nil on a caller's own goroutine.
-func (c *Crew) lead(t *Thread) (err error) {
-	j := &c.job
-	width := min(j.n, j.width)
-	each, extra := j.n/width, j.n%width
-	for w := range width {
-		j.shares[w].next.Store(int64(w*each + min(w, extra)))
-		j.shares[w].end = int64((w+1)*each + min(w+1, extra))
-	}
-	j.state.Store((j.load().serial()+1)<<serialShift | uint64(width)<<widthShift)
-	c.ringHelpers(width)
-
-	defer func() {
-		j.state.And(^uint64(countMask << widthShift))
-		empty := func() bool { return j.load().joined() == 0 }
-		if j.mayWait {
-			j.finished.awaitUser(empty, c.patience(forHelpers), "the bodies of its For", c)
-		}
-		for !empty() {
-			j.finished.await(empty, c.patience(forHelpers), nil)
-		}
-		j.body = nil
-		if failed := j.err.Load(); failed != nil {
-			err = *failed
-			j.err.Store(nil)
-		}
-	}()
-	if t != nil {
-		if j.mayWait {
-			c.turn.leader.Store(uint64(t.goroutine))
-		}
-		t.inBody = true
-		defer func() { t.inBody = false }()
-	}
-	j.work(0, width)
-	return nil
-}
-
-type helper struct {
-	call      *bell
-	goroutine atomic.Uint64
-}
-
-// help is the life of a helper.
-func (c *Crew) help(t *Thread, worker int, h *helper) {
-	h.goroutine.Store(uint64(t.goroutine))
-	t.inBody = true
-	j := &c.job
-	var served uint64
-	wanted := func(s jobState) bool { return s.serial() != served && worker < s.width() }
-	for !c.ending.Load() {
-		state := j.load()
-		if !wanted(state) {
-			h.call.await(func() bool { return wanted(j.load()) || c.ending.Load() }, c.patience(forJob), nil)
-		} else if j.state.CompareAndSwap(uint64(state), uint64(state)+1) {
-			served = state.serial()
-			j.assist(worker, state.width())
-		}
-	}
-}
-
-func (j *job) assist(worker, width int) {
-	defer func() {
-		if jobState(j.state.Add(^uint64(0))).joined() == 0 {
-			j.finished.ring()
-		}
-	}()
-	j.work(worker, width)
+	first, n int
+	threads  int // the crew's first so many may work on it
+	body     func(i, worker int)
+	mayWait  bool // whether the body is the user's
 }
 
 // alone runs a whole loop on the calling goroutine.
 func (l loop) alone() (err error) {
 	defer Catch(&err)
-	for i := range l.n {
+	for i := l.first; i < l.n; i++ {
 		l.body(i, 0)
 	}
 	return nil
 }
 
-// Catch is deferred to turn a panic into an error that holds its stack.
-func Catch(err *error) {
-	if value := recover(); value != nil {
-		*err = failure(value)
+// A job is an open loop. It has a seat for each value of worker, and a thread must hold one to
+// read the loop. So a thread that is slow to wake holds nobody up, and cannot stray into the next loop.
+type job struct {
+	loop
+	place       uint64 // its bit on the board
+	width       int    // seats
+	each, extra int    // items for each seat, and seats that have one more
+	base        uint64 // where the seats' counts start, so that opening need not reset them
+	unled       bool   // whether its caller must wait for a thread
+	shape       atomic.Uint64
+	err         atomic.Pointer[error]
+
+	benchSeats int
+	benches    []bench
+	seats      []seat
+
+	bells   [2]*bell      // for a caller that closes it, and for a locked thread that does
+	drained chan struct{} // tells a caller who waits for a thread that none is needed any more
+	timer   *time.Timer
+}
+
+// A bench is about √threads seats. So no thread reads more than so many cache lines
+// to find work or to close a loop, and no more than so many threads write to one.
+type bench struct {
+	free atomic.Uint64 // seats that may be taken: none while the job is closed
+	left atomic.Uint64 // seats whose runs have items left
+	_    [48]byte
+}
+
+// A seat has a run of items. Taking that in order keeps a worker on adjacent memory,
+// and on the same memory in every call. When it is through, it takes from the others.
+type seat struct {
+	count    atomic.Uint64 // the job's base, plus the items taken; anything lower is none
+	occupant atomic.Uint64 // its goroutine, in a loop that may wait
+	_        [48]byte
+}
+
+func newJob(place uint64, threads int) *job {
+	const leastBenchSeats = 8
+	j := &job{place: place, benchSeats: max(leastBenchSeats, int(math.Ceil(math.Sqrt(float64(threads)))))}
+	j.benches, j.seats = make([]bench, (threads+j.benchSeats-1)/j.benchSeats), make([]seat, threads)
+	j.bells, j.drained = [2]*bell{newBell(false), newBell(true)}, make(chan struct{}, 1)
+	j.timer = time.NewTimer(waits.Grace)
+	j.timer.Stop()
+	return j
+}
+
+// open publishes a loop. Unless it is unled, the caller holds seat 0.
+func (j *job) open(l loop, unled bool) {
+	j.base += uint64(j.each) + 1
+	if j.base > math.MaxInt64/2 {
+		clear(j.seats)
+		j.base = 0
+	}
+	items := l.n - l.first
+	j.loop, j.width, j.unled = l, min(items, l.threads), unled
+	j.each, j.extra = items/j.width, items%j.width
+	shape := uint64(j.width)<<32 | uint64(l.threads)
+	if j.shape.Load() != shape {
+		j.shape.Store(shape)
+	}
+	for b := 0; b*j.benchSeats < j.width; b++ {
+		j.benches[b].left.Store(j.seatsOn(b))
+	}
+	for b := 0; b*j.benchSeats < j.width; b++ {
+		free := j.seatsOn(b)
+		if b == 0 && j.keepsFirstSeat() {
+			free--
+		}
+		j.benches[b].free.Store(free)
 	}
 }
 
-// ErrGoexit is the error of a body or step that ended its goroutine.
-var ErrGoexit = errors.New("pool: runtime.Goexit was called")
+// keepsFirstSeat is false where the loop's leader, once there is one, could safely wait for that seat.
+func (j *job) keepsFirstSeat() bool { return !j.unled || j.mayWait && j.n-j.first > 1 }
 
-// failure describes why a function did not return, given what recover found.
-func failure(recovered any) error {
-	switch value := recovered.(type) {
-	case nil:
-		return fmt.Errorf("%w\n\n%s", ErrGoexit, debug.Stack())
-	case error:
-		return fmt.Errorf("pool: panic: %w\n\n%s", value, debug.Stack())
-	default:
-		return fmt.Errorf("pool: panic: %v\n\n%s", value, debug.Stack())
+func (j *job) seatsOn(bench int) uint64 { return 1<<min(j.benchSeats, j.width-bench*j.benchSeats) - 1 }
+
+// limits may be read without a seat, and may then be those of the job's last loop.
+func (j *job) limits() (width, threads int) {
+	shape := j.shape.Load()
+	return int(shape >> 32), int(uint32(shape))
+}
+
+// find returns a seat that has its bit in one of the benches' masks, or -1. It looks from a given seat on.
+func (j *job) find(from int, mask func(*bench) uint64) int {
+	width, _ := j.limits()
+	if from >= width {
+		from = 0
 	}
+	first, place := 0, from
+	if from >= j.benchSeats {
+		first, place = from/j.benchSeats, from%j.benchSeats
+	}
+	for b := first; ; {
+		found := mask(&j.benches[b])
+		if found != 0 {
+			return b*j.benchSeats + (place+bits.TrailingZeros64(bits.RotateLeft64(found, -place)))%64
+		}
+		b++
+		if b*j.benchSeats >= width {
+			b = 0
+		}
+		if b == first {
+			return -1
+		}
+	}
+}
+
+func freeSeats(b *bench) uint64 { return b.free.Load() }
+
+func seatsWithItems(b *bench) uint64 { return b.left.Load() }
+
+func (j *job) hasWork() bool { return j.find(0, seatsWithItems) >= 0 }
+
+func (j *job) benchOf(seat int) (b *bench, bit uint64) {
+	if seat < j.benchSeats {
+		return &j.benches[0], 1 << seat
+	}
+	return &j.benches[seat/j.benchSeats], 1 << (seat % j.benchSeats)
+}
+
+// sit takes a seat, if it is free.
+func (j *job) sit(seat int) bool {
+	b, bit := j.benchOf(seat)
+	return b.free.And(^bit)&bit != 0
+}
+
+// leave gives a seat up. After that, the job may be another loop's at any time.
+func (j *job) leave(seat int) {
+	tellCaller := j.unled && !j.hasWork()
+	if j.mayWait {
+		j.seats[seat].occupant.Store(0)
+	}
+	b, bit := j.benchOf(seat)
+	b.free.Or(bit)
+	j.bells[0].ring()
+	j.bells[1].ring()
+	if tellCaller {
+		select {
+		case j.drained <- struct{}{}:
+		default:
+		}
+	}
+}
+
+// claim takes the next item of a seat's run. It returns -1 if there is none.
+func (j *job) claim(seat int) int {
+	count, length := &j.seats[seat].count, j.each
+	if seat < j.extra {
+		length++
+	}
+	for {
+		old := count.Load()
+		taken := int(max(old, j.base) - j.base)
+		if taken < length && !count.CompareAndSwap(old, j.base+uint64(taken)+1) {
+			continue
+		}
+		if taken+1 >= length {
+			b, bit := j.benchOf(seat)
+			b.left.And(^bit)
+		}
+		if taken == length {
+			return -1
+		}
+		return j.first + seat*j.each + min(seat, j.extra) + taken
+	}
+}
+
+// work runs items from a seat. It stops when none is left, or when another loop should have its turn.
+func (j *job) work(seat int, turns *stint) {
+	returned := false
+	defer func() {
+		if !returned {
+			j.fail(failure(recover()))
+		}
+	}()
+	for run := j.find(seat, seatsWithItems); run >= 0; run = j.find(run, seatsWithItems) {
+		item := j.claim(run)
+		if item < 0 {
+			continue
+		}
+		j.body(item, seat)
+		if turns != nil && turns.isOver(j) {
+			break
+		}
+	}
+	returned = true
+}
+
+// fail keeps the first error, and drops the items that nobody has begun.
+func (j *job) fail(err error) {
+	j.err.CompareAndSwap(nil, &err)
+	for b := range j.benches {
+		j.benches[b].left.Store(0)
+	}
+}
+
+// close waits for the threads that hold a seat, and returns the loop's error. Nothing may be left to claim.
+func (j *job) close(t *Thread, p patience) error {
+	bell := j.bells[0]
+	if t != nil {
+		bell = j.bells[1]
+	}
+	for b := 0; b*j.benchSeats < j.width; b++ {
+		free, all := &j.benches[b].free, j.seatsOn(b)
+		if b == 0 && j.keepsFirstSeat() {
+			all--
+		}
+		empty := func() bool { return free.Load() == all }
+		for !free.CompareAndSwap(all, 0) {
+			if j.mayWait {
+				bell.awaitUser(empty, p, "the bodies of its For", j)
+			} else {
+				bell.await(empty, p, nil)
+			}
+		}
+	}
+	j.body = nil
+	if j.err.Load() != nil {
+		return *j.err.Swap(nil)
+	}
+	return nil
+}
+
+// awaited lists the goroutines that close waits for.
+func (j *job) awaited() (ids []waits.Goroutine) {
+	for i := range j.seats {
+		ids = append(ids, waits.Goroutine(j.seats[i].occupant.Load()))
+	}
+	return ids
 }

@@ -1,6 +1,6 @@
 package crew
 
-// Lend runs task on a locked thread while the crew's CPUs are its alone, for a
+// Lend runs task on a locked thread in worker 0's place, one at a time, for a
 // library that brings threads of its own. OpenMP makes a team for each thread
 // that enters it, so only two ever do with more than one thread: the lead, and
 // the host of the first queue.
@@ -18,8 +18,8 @@ func (c *Crew) Lend(task func(*Thread) error) error {
 	case !c.bound:
 		c.hosts.cTurn.Lock()
 		defer c.hosts.cTurn.Unlock()
-	case c.takeTurn(t, false):
-		defer c.turn.giveBack(false)
+	case c.turn.try() || c.awaitTurn(t, nil) == granted:
+		defer c.turn.giveBack()
 	default:
 		return c.detour(task, false)
 	}

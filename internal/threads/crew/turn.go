@@ -1,67 +1,181 @@
 package crew
 
 import (
-	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/packmul/packmul/internal/threads/waits"
 )
 
-// A turn is the right to use a crew's job. Waiting for a holder that only computes
-// is always safe. A bound crew's For runs bodies that may wait for anything, so it
-// holds a lock of its own, on which a wait can be given up.
+// A turn is the right to worker 0's CPU in a bound crew. A caller that waits for it has
+// opened its loop already, so the crew's threads may well finish that first.
 type turn struct {
-	computing sync.Mutex
-	loop      chan struct{}
-	looping   atomic.Bool
-	leader    atomic.Uint64 // worker 0's goroutine, while looping
+	held    chan struct{}
+	looping atomic.Bool   // whether its holder runs the user's bodies, which may wait for anything
+	leader  atomic.Uint64 // worker 0's goroutine, while looping
+	job     *job          // the holder's, if it is open
+	loop    loop          // or else what it will open
+	served  uint64        // the place of the last other job that a holder served
 }
 
-// takeTurn reports false if the caller must not wait for the loop that holds a bound crew.
-func (c *Crew) takeTurn(caller *Thread, mayWait bool) bool {
-	t := &c.turn
-	if !mayWait {
-		t.computing.Lock()
-		if !t.looping.Load() {
-			return true
+// An outcome is how a wait for the turn ended.
+type outcome uint8
+
+const (
+	granted  outcome = iota
+	needless         // other threads have claimed all of the job
+	refused          // the holder may be waiting for the caller
+)
+
+func (c *Crew) runBound(l loop) error {
+	t := currentThread()
+	own := t != nil && t.crew == c
+	if own && t.inBody {
+		return c.runHere(l, t)
+	}
+	var j *job
+	if !c.turn.try() {
+		j = c.open(l, true)
+		switch c.awaitTurn(t, j) {
+		case needless:
+			return c.close(j, t)
+		case refused:
+			return c.runBeside(l, j)
+		case granted:
 		}
-		t.computing.Unlock()
 	}
-	select {
-	case t.loop <- struct{}{}:
-	default:
-		// A body of another crew may well be part of that loop, and finding out takes a millisecond.
-		if caller != nil && caller.inBody || !waits.Acquire(t.loop, "a pool's turn", c.workers) {
-			return false
-		}
+	defer c.turn.giveBack()
+	c.turn.job, c.turn.loop = j, l
+	if l.mayWait {
+		c.turn.looping.Store(true)
 	}
-	t.computing.Lock()
-	if mayWait {
-		t.looping.Store(true)
-		t.computing.Unlock()
-	} else {
-		<-t.loop
+	if own {
+		return leadTurn(t)
 	}
-	return true
+	return c.hosts.lead.run(leadTurn, hostCall{mayWait: l.mayWait})
 }
 
-func (t *turn) giveBack(mayWait bool) {
-	if !mayWait {
-		t.computing.Unlock()
+func (c *Crew) runBeside(l loop, j *job) error {
+	return c.detour(func(spare *Thread) error {
+		if j == nil {
+			return c.runHere(l, spare)
+		}
+		return c.lead(j, spare, nil)
+	}, l.mayWait)
+}
+
+// leadTurn runs the loop of the turn's holder.
+func leadTurn(t *Thread) error {
+	c := t.crew
+	j, l := c.turn.job, c.turn.loop
+	if l.mayWait {
+		c.turn.leader.Store(uint64(t.goroutine))
+	}
+	t.inBody = true
+	defer func() { t.inBody = false }()
+	if j == nil && l.n > 1 {
+		j = c.open(l, false)
+	}
+	if j == nil {
+		return c.runHere(l, t)
+	}
+	return c.lead(j, t, &stint{board: &c.board})
+}
+
+// serveAnother gives a stint to a waiting caller's job. The user's bodies are left to the
+// helpers: one of them might wait for the very step that this thread is in the middle of.
+func (c *Crew) serveAnother(t *Thread, own *job) {
+	j, seat := c.board.next(0, c.turn.served, own.place)
+	if j == nil || !j.sit(seat) {
 		return
 	}
-	t.leader.Store(0)
-	t.looping.Store(false)
-	<-t.loop
+	c.turn.served = j.place
+	if j.mayWait {
+		j.leave(seat)
+		c.recruit(j)
+		return
+	}
+	c.assist(t, j, seat, 0)
 }
 
-// workers lists the goroutines of the loop that holds a bound crew.
+// takeFirstSeat waits for the thread that has it, which only computes. It reports false if the work ran out first.
+func (c *Crew) takeFirstSeat(j *job) bool {
+	ready := func() bool { return j.benches[0].free.Load()&1 != 0 || !j.hasWork() }
+	for j.hasWork() {
+		if j.sit(0) {
+			return true
+		}
+		j.bells[1].await(ready, c.patience(forHelpers), nil)
+	}
+	return false
+}
+
+func (t *turn) try() bool {
+	select {
+	case t.held <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
+
+func (t *turn) giveBack() {
+	t.job, t.loop = nil, loop{}
+	if t.looping.Load() {
+		t.leader.Store(0)
+		t.looping.Store(false)
+	}
+	<-t.held
+}
+
+// awaitTurn waits for the turn, or until the caller's job, if it has one, needs it no more.
+func (c *Crew) awaitTurn(caller *Thread, j *job) outcome {
+	var drained chan struct{}
+	var cycle chan error
+	var grace *time.Timer
+	if j == nil {
+		grace = time.NewTimer(waits.Grace)
+	} else {
+		drained, grace = j.drained, j.timer
+		grace.Reset(waits.Grace)
+	}
+	const longestPause = 64 * waits.Grace
+	pause := waits.Grace
+	var declared *waits.Wait
+	defer func() {
+		grace.Stop()
+		if declared != nil {
+			declared.End()
+		}
+	}()
+	for j == nil || j.hasWork() {
+		// A body of another crew may well be part of the holder's loop, and finding out takes a millisecond.
+		if caller != nil && caller.inBody && c.turn.looping.Load() {
+			return refused
+		}
+		select {
+		case c.turn.held <- struct{}{}:
+			return granted
+		case <-cycle:
+			return refused
+		case <-drained:
+		case <-grace.C:
+			if c.turn.looping.Load() {
+				declared = waits.Declare(waits.Avoidable, "a pool's turn", c.workers)
+				cycle = declared.Cycle
+			} else {
+				// Each look takes a processor from the threads that compute.
+				pause = min(4*pause, longestPause)
+				grace.Reset(pause)
+			}
+		}
+	}
+	return needless
+}
+
+// workers lists the goroutines that the turn's holder may be waiting for.
 func (c *Crew) workers() []waits.Goroutine {
-	return append(c.awaited(), waits.Goroutine(c.turn.leader.Load()))
-}
-
-// awaited lists the goroutines that worker 0 waits for.
-func (c *Crew) awaited() (ids []waits.Goroutine) {
+	ids := []waits.Goroutine{waits.Goroutine(c.turn.leader.Load())}
 	for _, h := range c.helpers {
 		ids = append(ids, waits.Goroutine(h.goroutine.Load()))
 	}

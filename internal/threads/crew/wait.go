@@ -135,7 +135,8 @@ func (b *bell) await(ready func() bool, p patience, whenLong func()) {
 	b.sleep(whenLong)
 	// Go runs a goroutine that was just woken ahead of all others, so two locked
 	// threads that keep waking each other could hold a slot for ever.
-	if b.sleeps++; b.sleeps%sleepsPerYield == 0 {
+	b.sleeps++
+	if b.sleeps%sleepsPerYield == 0 {
 		runtime.Gosched()
 	}
 }
