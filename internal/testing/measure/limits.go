@@ -36,10 +36,10 @@ func (l *Limits) Close() {
 	}
 }
 
-// Measure returns the pool's float32 GFLOPS and its GB/s from memory, over about 60 ms.
+// Measure returns the pool's float32 GFLOPS and its GB/s from memory, over about 30 ms.
 func (l *Limits) Measure(p *pool.Pool) (gflops, gbps float64, err error) {
-	const piece, passes = 4 << 20, 2
-	bursts, flops := 200*p.Options().Threads, l.probes.Multiply()
+	const piece = 4 << 20
+	bursts, flops := 100*p.Options().Threads, l.probes.Multiply()
 	start := time.Now()
 	if err := p.For(bursts, func(_, _ int) { l.probes.Multiply() }); err != nil {
 		return 0, 0, err
@@ -51,10 +51,8 @@ func (l *Limits) Measure(p *pool.Pool) (gflops, gbps float64, err error) {
 		var bytes atomic.Int64
 		read := func(i, _ int) { bytes.Add(int64(reader.Read(l.memory[i*piece:][:piece]))) }
 		start = time.Now()
-		for range passes {
-			if err := p.For(pieces, read); err != nil {
-				return 0, 0, err
-			}
+		if err := p.For(pieces, read); err != nil {
+			return 0, 0, err
 		}
 		gbps = max(gbps, float64(bytes.Load())/float64(time.Since(start)))
 	}

@@ -62,9 +62,7 @@ type turns struct {
 func (t *turns) repeat(calls, copies int, call func(which int) error) (time.Duration, error) {
 	start := time.Now()
 	for range calls {
-		if t.next++; t.next >= copies {
-			t.next = 0
-		}
+		t.next = (t.next + 1) % copies
 		if err := call(t.next); err != nil {
 			return 0, err
 		}
@@ -93,7 +91,9 @@ func loadPackmul(l workload) (*packmul, error) {
 			p.close()
 			return nil, err
 		}
-		if p.layers, copies = append(p.layers, layer), l.copies(bytesOf(l.w)); copies > 1 {
+		p.layers = append(p.layers, layer)
+		copies = l.copies(bytesOf(l.w))
+		if copies > 1 {
 			copies = max(copies, measure.UncachedBytes()/int(layer.Info().PackedBytes)) // they may be compact
 		}
 	}

@@ -143,7 +143,7 @@ func (r *runner) runLayer(ctx context.Context, layer Layer, w tensor.Matrix) err
 			c.close()
 		}
 	}()
-	load := workload{w: w, order: layer.Order, cached: r.Cached, opts: r.opts}
+	load := workload{w: w, order: layer.Order, cached: r.Cached, opts: r.opts, copiesOf: map[tensor.DType][]tensor.Matrix{}}
 	if err := r.enter(&field, layer, load); err != nil {
 		return err
 	}
@@ -202,9 +202,12 @@ func (r *runner) runCase(ctx context.Context, row Row, field []*contestant, proo
 			return fmt.Errorf("%s: %w", c.name, err)
 		}
 	}
-	for range r.Repetitions {
+	for repetition := range r.Repetitions {
 		for _, c := range field {
-			if err := errors.Join(ctx.Err(), r.sample(c)); err != nil {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if err := r.sample(c, repetition); err != nil {
 				return err
 			}
 		}
@@ -237,29 +240,42 @@ func (r *runner) warmUp(c *contestant, y, x tensor.Matrix, proof *checker) error
 	for i := range stale {
 		stale[i] = float32(math.NaN())
 	}
+	start := time.Now()
 	err := c.prepare(y, x)
+	took := time.Since(start)
 	if errors.Is(err, errNotApplicable) {
 		return nil
 	}
 	if err == nil {
 		err = proof.check(y, x)
 	}
-	for calls := 1; err == nil && c.calls == 0; calls *= 4 {
-		var took time.Duration
-		if took, err = c.time(calls); took >= r.Sample/4 || calls > 1<<28 {
+	if err != nil {
+		return err
+	}
+	defer c.settle()
+	// gonum sets nothing up, and its large calls would be most of a run. So such a call is also its first sample.
+	_, isGonum := c.engine.(*gonumPeer)
+	if isGonum && x.Rows() > 1 && took >= r.Sample {
+		c.calls, c.seconds = 1, []float64{took.Seconds()}
+	}
+	for calls := 1; c.calls == 0; calls *= 4 {
+		took, err = c.time(calls)
+		if err != nil {
+			return err
+		}
+		if took >= r.Sample/8 || calls > 1<<28 {
 			c.calls = 1 + int(float64(calls)*float64(r.Sample)/float64(max(took, 1)))
 		}
 	}
-	c.settle()
-	return err
+	return nil
 }
 
-func (r *runner) sample(c *contestant) error {
-	if c.calls == 0 {
+func (r *runner) sample(c *contestant, repetition int) error {
+	if c.calls == 0 || len(c.seconds) > repetition {
 		return nil
 	}
 	// The engine's threads are asleep, and the caches hold another's data.
-	if _, err := c.time(c.calls / 4); err != nil {
+	if _, err := c.time(c.calls / 8); err != nil {
 		return err
 	}
 	took, err := c.time(c.calls)

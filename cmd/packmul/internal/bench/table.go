@@ -103,6 +103,8 @@ func duration(seconds float64) string {
 	return fmt.Sprintf("%.2f ms", seconds*1e3)
 }
 
+func percent(share float64) string { return fmt.Sprintf("%.0f%%", 100*share) }
+
 func ratio(value float64) string {
 	if value == 0 {
 		return "n/a"
@@ -116,7 +118,7 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 	columns, shared := caseColumns(rows)
 	columns = append(columns,
 		columnOf("time", rows, func(r *Row) string { return duration(measure.Median(r.Seconds)) }),
-		columnOf("±", rows, func(r *Row) string { return fmt.Sprintf("%.0f%%", 100*r.spread()) }),
+		columnOf("±", rows, func(r *Row) string { return percent(r.spread()) }),
 		columnOf("GFLOPS", rows, func(r *Row) string { return fmt.Sprintf("%.1f", r.gigaflop()/measure.Median(r.Seconds)) }),
 		columnOf("GB/s", rows, func(r *Row) string { return fmt.Sprintf("%.1f", r.gigabytes()/measure.Median(r.Seconds)) }),
 		columnOf("roofline", rows, func(r *Row) string {
@@ -125,6 +127,9 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 			}
 			return "n/a"
 		}))
+	if r.sweepsThreads() {
+		columns = append(columns, columnOf("efficiency", rows, func(row *Row) string { return percent(r.efficiency(row)) }))
+	}
 	var notes string
 	against := func(name string, speedUp func(*Row) float64) {
 		columns = append(columns, columnOf("vs "+name, rows, func(r *Row) string { return ratio(speedUp(r)) }))
@@ -171,6 +176,10 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	if extended {
 		headings = append(headings, "packing", "mul_b", "cached")
 	}
+	sweepsThreads := r.sweepsThreads()
+	if sweepsThreads {
+		headings = append(headings, "efficiency")
+	}
 	number := func(v float64) string {
 		if v == 0 {
 			return ""
@@ -191,6 +200,9 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		}
 		if extended {
 			record = append(record, row.packing(), string(row.Order), strconv.FormatBool(row.Cached))
+		}
+		if sweepsThreads {
+			record = append(record, number(r.efficiency(&row)))
 		}
 		records = append(records, record)
 	}

@@ -44,6 +44,8 @@ type workload struct {
 	order  Order
 	cached bool // whether to keep to one copy, however large
 	opts   linear.Options
+
+	copiesOf map[tensor.DType][]tensor.Matrix // if it is not nil, engines share what rotated returns
 }
 
 // stored returns a new copy of the weights, as they lie in memory. It is on huge pages, as packed weights and the external peers' are.
@@ -59,11 +61,14 @@ func (l *workload) stored(dtype tensor.DType) tensor.Matrix {
 
 // rotated returns the copies that an engine takes turns over.
 func (l *workload) rotated(dtype tensor.DType) []tensor.Matrix {
-	copies := []tensor.Matrix{l.stored(dtype)}
-	for len(copies) < l.copies(bytesOf(copies[0])) {
+	copies := l.copiesOf[dtype]
+	for len(copies) == 0 || len(copies) < l.copies(bytesOf(copies[0])) {
 		copies = append(copies, l.stored(dtype))
 	}
-	return copies
+	if l.copiesOf != nil {
+		l.copiesOf[dtype] = copies
+	}
+	return slices.Clone(copies)
 }
 
 // Presets holds the linear layers of one block of each model, in order.
