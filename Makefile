@@ -80,7 +80,7 @@ test-arm:
 	done
 	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU' ./cmd/packmul ./examples/embed ./examples/llama
 
-PEER_FLAGS ?= -shapes 768x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 5 -plot out/peers.svg
+PEER_FLAGS ?= -shapes 768x768,1536x384,384x1536,3072x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 5 -plot out/peers.svg
 
 bench-peers: $(ONEDNN_PREFIX)/env
 	mkdir -p out && . $< && peers/run.sh $(CACHE) $(PEER_FLAGS)

@@ -100,20 +100,14 @@ func BenchmarkCompact(b *testing.B) {
 	for _, shape := range [][2]int{{4096, 4096}, {14336, 4096}, {4096, 14336}} {
 		b.Run(fmt.Sprintf("%dx%d", shape[0], shape[1]), func(b *testing.B) {
 			w := measure.Generate(tensor.BFloat16, shape[0], shape[1], 1)
-			copies := func(w tensor.Matrix, plain bool) (layers []*linear.Layer) {
-				for range 1 + measure.UncachedBytes()/(shape[0]*shape[1]*3/2) {
-					layers = append(layers, layerOf(b, w, linear.Options{Backend: linear.Fallback, PlainPacking: plain}))
-				}
-				return layers
-			}
 			compare := func(name string, m int, plain, compact []*linear.Layer) {
 				b.Run(name, func(b *testing.B) {
 					b.ReportMetric(testkit.TimeRatio(b, inTurn(b, plain, m), inTurn(b, compact, m)), "×-plain")
 				})
 			}
-			plain, compact := copies(w, true), copies(w, false)
-			compare("float32", 1, copies(w.Convert(tensor.Float32), true), compact)
-			for _, m := range []int{1, 2, 3, 4, 5, 6, 7, 9, 12, 13, 16, 24, 30, 31, 64, 128, 512} {
+			plain, compact := uncachedCopies(b, w, true), uncachedCopies(b, w, false)
+			compare("float32", 1, uncachedCopies(b, w.Convert(tensor.Float32), true), compact)
+			for _, m := range []int{64, 128, 512} {
 				compare(fmt.Sprint("M=", m), m, plain, compact)
 			}
 			b.Run("New", func(b *testing.B) {
@@ -121,6 +115,45 @@ func BenchmarkCompact(b *testing.B) {
 			})
 		})
 	}
+}
+
+// BenchmarkFewRows holds compact weights from memory to their ideal: the longer of one row's time and the rows' share of a large batch's.
+func BenchmarkFewRows(b *testing.B) {
+	const batch = 132
+	w := measure.Generate(tensor.BFloat16, 4096, 4096, 1)
+	plain, compact := uncachedCopies(b, w, true), uncachedCopies(b, w, false)
+	for m := 1; m <= 32; m++ {
+		b.Run(fmt.Sprint("M=", m), func(b *testing.B) {
+			next, onPlain := 0, inTurn(b, plain, m)
+			calls := map[int][]func(){}
+			for _, rows := range []int{1, m, batch} {
+				for _, layer := range compact {
+					calls[rows] = append(calls[rows], caller(b, layer, rows, linear.Call{}))
+				}
+			}
+			timed := func(rows int) float64 {
+				next++
+				return float64(testkit.Time(calls[rows][next%len(compact)]))
+			}
+			var shares, gains []float64
+			for b.Loop() {
+				ideal := max(timed(batch)*float64(m)/batch, timed(1))
+				took := timed(m)
+				shares, gains = append(shares, 100*ideal/took), append(gains, float64(testkit.Time(onPlain))/took)
+			}
+			b.ReportMetric(measure.Median(shares), "%-of-ideal")
+			b.ReportMetric(measure.Median(gains), "×-plain")
+		})
+	}
+}
+
+// uncachedCopies returns enough layers that each has left the caches before its next call.
+func uncachedCopies(b *testing.B, w tensor.Matrix, plain bool) (layers []*linear.Layer) {
+	for bytes := 0; bytes < measure.UncachedBytes(); {
+		layer := layerOf(b, w, linear.Options{Backend: linear.Fallback, PlainPacking: plain})
+		layers, bytes = append(layers, layer), bytes+int(layer.Info().PackedBytes)
+	}
+	return layers
 }
 
 // inTurn returns a function that calls the next of the layers each time.

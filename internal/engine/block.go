@@ -51,7 +51,11 @@ func (t *task) run() {
 
 func (t *task) prepare() {
 	s, w, panels := t.scratch, t.w, t.block.panel1-t.block.panel0
-	s.tiles = w.cutTiles(s.tiles[:0], t.block.rows)
+	if t.block.quarter > 0 {
+		s.tiles = append(s.tiles[:0], w.quarterTile(t.block.rows, t.block.quarter-1))
+	} else {
+		s.tiles = w.cutTiles(s.tiles[:0], t.block.rows)
+	}
 	t.tiles = s.tiles
 	s.tile.Escapes, s.tile.SideStride = mem.Start(w.Escapes), w.SideStride
 
@@ -109,7 +113,7 @@ func (t *task) runGroup(first, end int) {
 	t.scratch.tile.PanelStride = g.weights.stride
 	for i := range t.tiles {
 		t.runTile(&t.tiles[i], &g)
-		if last && g.directEnd < end {
+		if last && g.directEnd < end && !t.tiles[i].leavesHalf {
 			t.finish(&t.tiles[i], g.directEnd, end)
 		}
 	}
@@ -132,8 +136,16 @@ func (t *task) packGroup(g *group) {
 
 func (t *task) runTile(tile *tile, g *group) {
 	args, width, y := &t.scratch.tile, t.w.Width, &t.product.Y
-	ahead := g.ahead + tile.share.offset(g.length)
+	ahead := tile.share.own
+	if ahead == 0 {
+		ahead = g.ahead + tile.share.offset(g.length)
+	}
 	args.X, args.XStride, args.AheadStep = t.x.at(tile.unit, 0), tile.pitch*t.x.stride, tile.share.step
+	args.StartStride = tile.pitch * t.sums.stride
+	if t.k0 == 0 {
+		args.StartStride = 0
+	}
+	sums, panelWork := t.sums.at(tile.row, 0), args.Steps*(tile.rows+weightRows)*width
 	for panel := g.first; panel < g.end; {
 		routine, next, offset := tile.one, panel+1, g.offset
 		if g.canSpan(panel, tile.spanning.Panels) {
@@ -141,22 +153,22 @@ func (t *task) runTile(tile *tile, g *group) {
 		} else if panel == g.fullEnd {
 			routine, offset = tile.edge, g.edgeOffset
 		}
-		args.W, args.Widened = g.weights.at(panel-g.first, offset), t.widened.at(panel-g.first, 0)
-		args.Ahead = args.W.Addr() + uintptr(ahead)
+		weights, out := g.weights.at(panel-g.first, offset), sums.Add(4*(panel-t.span0)*width)
+		start, outStride := out, tile.pitch*t.sums.stride
+		if t.k0 == 0 {
+			start = t.biasAt(panel * width)
+		}
+		if panel < g.directEnd {
+			out, outStride = y.Ptr(t.block.row0+tile.row, panel*width), tile.pitch*y.RowBytes()
+		}
+		args.W, args.Ahead, args.Widened = weights, weights.Addr()+uintptr(ahead), t.widened.at(panel-g.first, 0)
+		args.Start, args.Out, args.OutStride = start, out, outStride
 		if t.w.IsCompact() {
 			args.Table = t.w.Side.Add(panel * t.w.SideStride)
 			args.Directory = args.Table.Add(kernel.TableBytes + t.k0/compactTurnDepth*4)
 		}
-		args.Out, args.OutStride = t.sums.at(tile.row, 4*(panel-t.span0)*width), tile.pitch*t.sums.stride
-		args.Start, args.StartStride = args.Out, args.OutStride
-		if t.k0 == 0 {
-			args.Start, args.StartStride = t.biasAt(panel*width), 0
-		}
-		if panel < g.directEnd {
-			args.Out, args.OutStride = y.Ptr(t.block.row0+tile.row, panel*width), tile.pitch*y.RowBytes()
-		}
 		preemptibly(routine, args)
-		t.scratch.Courtesy.Spend(args.Steps * (tile.rows + weightRows) * (next - panel) * width)
+		t.scratch.Courtesy.Spend(panelWork * (next - panel))
 		panel = next
 	}
 }
@@ -170,9 +182,6 @@ func (g *group) canSpan(first, panels int) bool {
 
 // distanceAhead returns how far beyond the group [first, end) the weights to prefetch lie.
 func (t *task) distanceAhead(first, end int) int {
-	if len(t.tiles) == 1 {
-		return streamAhead
-	}
 	panel, k := t.groupAfter(end)
 	return (panel-first)*t.w.PanelStride + t.w.Offset(k-t.k0)
 }
@@ -200,11 +209,19 @@ func (t *task) biasAt(col int) mem.Ptr {
 // finish is the last step for a tile's sums, while they are still in the L1 cache.
 func (t *task) finish(tile *tile, panel0, panel1 int) {
 	width, row0 := t.w.Width, t.block.row0+tile.row
-	y := t.product.Y.Slice(row0, row0+(tile.rows-1)*tile.pitch+1, panel0*width, min(panel1*width, t.w.Out))
+	col0, col1 := panel0*width, panel1*width
+	if t.block.quarter > 0 {
+		col1 = col0 + t.block.quarter*width/4
+		col0 = col1 - width/4
+	}
+	if col0 >= t.w.Out {
+		return
+	}
+	y := t.product.Y.Slice(row0, row0+(tile.rows-1)*tile.pitch+1, col0, min(col1, t.w.Out))
 	if tile.pitch > 1 {
 		y = y.EveryNthRow(tile.pitch)
 	}
-	t.product.finish(t.scratch, t.w.level, &y, rowsAt{t.sums.at(tile.row, 4*(panel0-t.span0)*width), tile.pitch * t.sums.stride})
+	t.product.finish(t.scratch, t.w.level, &y, rowsAt{t.sums.at(tile.row, 4*(col0-t.span0*width)), tile.pitch * t.sums.stride})
 }
 
 // preemptibly calls a kernel. Assembly cannot be preempted, and nor can a loop

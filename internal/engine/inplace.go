@@ -27,7 +27,8 @@ func (s *Scratch) MultiplyInPlace(level isa.Level, p *Product, b *view.Matrix) {
 		rowEnd := min(row+InPlaceRows, p.Y.Rows())
 		var end int
 		for col := 0; col < b.Cols(); col = end {
-			if end = min(col+inPlaceSpan, whole); col == whole {
+			end = min(col+inPlaceSpan, whole)
+			if col == whole {
 				end = b.Cols()
 			}
 			y := p.Y.Slice(row, rowEnd, col, end)

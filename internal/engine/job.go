@@ -41,7 +41,8 @@ func Multiply(call crew.Call, p *Product, w *Operand) (err error) {
 
 // rowsCollide reports whether x is worth copying, just to spread its rows over the cache's sets.
 func (j *job) rowsCollide() bool {
-	return j.product.X.Rows() > copyRows && j.input.stride%collidingBytes == 0 && j.w.Out >= copyOutputs
+	rows := j.product.X.Rows()
+	return j.input.stride%collidingBytes == 0 && (rows > copyRows && j.w.Out >= copyOutputs || j.w.takesHalves(rows))
 }
 
 func (j *job) run(call crew.Call) error {

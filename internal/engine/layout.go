@@ -70,7 +70,8 @@ func (l *Layout) spaceOut() {
 	if l.IsCompact() {
 		l.SideStride, slack = kernel.TableBytes+4*(l.turns()+1), least/compactSlack
 	}
-	if l.StreamStride = least; l.Streams > 1 {
+	l.StreamStride = least
+	if l.Streams > 1 {
 		l.StreamStride = streamStride(least, slack)
 	}
 }

@@ -18,6 +18,7 @@ type Operand struct {
 	Unpacked view.Matrix
 
 	level      isa.Level
+	family     *family
 	gemm, edge *kernel.Gemm
 	panels     int
 	fullPanels int // those that gemm reads
@@ -35,11 +36,12 @@ func NewOperand(level isa.Level, dtype view.DType, out, in int, compact bool) (o
 }
 
 func (o *Operand) layOut(g, edge *kernel.Gemm, out, in int) {
-	o.gemm, o.edge = g, edge
+	o.gemm, o.edge, o.family = g, edge, hostFamily
 	o.Layout = Layout{Packing: g.Packing, Out: out, In: in, EdgeWidth: edge.Width}
 	o.spaceOut()
 	o.panels = o.Panels()
-	if o.fullPanels = o.panels; edge.Width < g.Width {
+	o.fullPanels = o.panels
+	if edge.Width < g.Width {
 		o.fullPanels--
 	}
 }
@@ -64,7 +66,17 @@ func (o *Operand) isThin() bool { return o.panels*o.Width <= thinOutputs && o.By
 
 // widens reports whether the first tile of so many rows widens the weights for the others.
 func (o *Operand) widens(rows int) bool {
-	return o.gemm.WidenTiles > 0 && rows > (o.gemm.WidenTiles-1)*o.gemm.Rows
+	return o.gemm.WidenTiles > 0 && rows > (o.gemm.WidenTiles-1)*o.gemm.Rows && !o.takesHalves(rows)
+}
+
+// takesHalves reports whether so many rows make one tall tile, for each half of a panel in turn.
+func (o *Operand) takesHalves(rows int) bool {
+	return o.gemm.Rows < rows && rows < len(o.gemm.Tiles) && !o.isCached() && o.fullPanels == o.panels
+}
+
+// readsInOrder reports whether so many rows take a panel through all of k before the next.
+func (o *Operand) readsInOrder(rows int) bool {
+	return o.family.inOrder && rows <= fewRows && o.Type != o.gemm.Input() && !o.isCached()
 }
 
 // isSparse reports whether so many rows have a tile to prefetch for each stream.

@@ -65,7 +65,8 @@ func (o *Operand) spread(s *Scratch, first, panels int, weights *view.Matrix) {
 			rows.Call(r.Spread, a)
 			continue
 		}
-		if k++; k == o.In {
+		k++
+		if k == o.In {
 			o.spreadLast(a, r)
 			break
 		}

@@ -4,6 +4,7 @@ package engine
 // shared between tasks, so each output stays one chain of sums.
 type plan struct {
 	rowCut, panelCut cut
+	quarters         bool // whether each task has only a quarter of its one panel
 	loops            loops
 }
 
@@ -25,14 +26,25 @@ func (c cut) bounds(part int) (first, end int) {
 }
 
 // A block is the part of y that one task computes.
-type block struct{ row0, rows, panel0, panel1 int }
+type block struct {
+	row0, rows, panel0, panel1 int
+	quarter                    int // of the panel, from 1 on, or 0 for all of it
+}
 
-func (p *plan) tasks() int { return p.rowCut.parts * p.panelCut.parts }
+func (p *plan) tasks() int {
+	if p.quarters {
+		return 4 * p.rowCut.parts * p.panelCut.parts
+	}
+	return p.rowCut.parts * p.panelCut.parts
+}
 
 // block numbers the tasks along the rows of y, so that a worker's next task reads the same x.
 func (p *plan) block(task int) (b block) {
 	if p.tasks() == 1 {
 		return block{rows: p.rowCut.total, panel1: p.panelCut.total}
+	}
+	if p.quarters {
+		task, b.quarter = task/4, 1+task%4
 	}
 	row0, row1 := p.rowCut.bounds(task / p.panelCut.parts)
 	b.panel0, b.panel1 = p.panelCut.bounds(task % p.panelCut.parts)
@@ -52,16 +64,23 @@ func (p *plan) choose(w *Operand, c *problem) {
 		p.rowCut.parts = CeilDiv(c.rows, BlockRows-BlockRows%w.gemm.Rows)
 	}
 	p.panelCut = cut{total: w.panels, unit: 1, parts: 1}
-	p.loops = chooseLoops(w, c)
+	p.loops, p.quarters = chooseLoops(w, c), false
 
 	cols := w.panels * w.Width
-	wanted := WantedTasks(Work(c.rows, cols, w.In), c.threads)
+	least := float64(taskWork)
+	if c.rows <= w.gemm.Rows && w.isCached() {
+		least = loneTaskWork
+	}
+	wanted := tasksFor(Work(c.rows, cols, w.In), c.threads, least)
 	switch {
 	case wanted == 1:
 	case w.isThin() && c.rows >= min(wanted, c.threads)*thinRows:
 		p.cutRows(w, wanted, c.threads)
 	default:
 		p.cutColumnsFirst(w, wanted, c.threads)
+		if c.threads > 2 && c.rows <= splitRows && w.Unpacked.Empty() {
+			p.refine(w, c)
+		}
 	}
 }
 
@@ -71,6 +90,10 @@ func chooseLoops(w *Operand, c *problem) (l loops) {
 	switch {
 	case c.rows <= w.gemm.Rows && w.Unpacked.Empty():
 		l.stretch, l.group = StreamDepth, l.span
+	case w.takesHalves(c.rows) && !c.stagesX:
+		l.stretch, l.group, l.span = evenStretch(w.In, halvesDepth, w.DepthUnit()), 1, 1
+	case w.readsInOrder(c.rows) && !c.stagesX:
+		l.stretch, l.group, l.span = evenStretch(w.In, StretchDepth, w.DepthUnit()), 1, 1
 	case w.waitsOnMemory(c.rows) && !c.stagesX:
 		l.stretch = evenStretch(w.In, shortStretchBytes/depthBytes, w.DepthUnit())
 		l.group = max(1, shortStretchBytes/(depthBytes*l.stretch))
@@ -84,7 +107,11 @@ func chooseLoops(w *Operand, c *problem) (l loops) {
 			depth = spreadDepth
 		}
 		l.stretch = evenStretch(w.In, depth, w.DepthUnit())
-		l.group = max(1, groupBytes/(depthBytes*l.stretch))
+		bytes := groupBytes
+		if c.rows <= fewRows && w.Unpacked.Empty() {
+			bytes = w.family.fewRowsGroupBytes
+		}
+		l.group = max(1, bytes/(depthBytes*l.stretch))
 	}
 	return l
 }
@@ -99,7 +126,8 @@ func evenStretch(depth, most, unit int) int {
 func (p *plan) cutRows(w *Operand, wanted, threads int) {
 	busy, most := min(wanted, threads), p.rowCut.total/splitRows
 	each := max(1, min(most, wanted, rowCutTasks*threads)/busy)
-	if p.rowCut.parts = max(p.rowCut.parts, each*busy); p.rowCut.parts > most {
+	p.rowCut.parts = max(p.rowCut.parts, each*busy)
+	if p.rowCut.parts > most {
 		p.rowCut.unit = w.gemm.RowUnit
 		p.rowCut.parts = min(p.rowCut.parts, CeilDiv(p.rowCut.total, p.rowCut.unit))
 	}
@@ -151,12 +179,15 @@ func Work(rows, cols, depth int) float64 {
 }
 
 // WantedTasks returns how many tasks the work deserves: fewer than the threads, or a multiple of them.
-func WantedTasks(work float64, threads int) int {
+func WantedTasks(work float64, threads int) int { return tasksFor(work, threads, taskWork) }
+
+// tasksFor gives a thread further tasks only if each has the least work.
+func tasksFor(work float64, threads int, least float64) int {
 	switch {
 	case threads == 1 || work < 2*threadWork:
 		return 1
 	case work < float64(threads)*threadWork:
 		return int(work / threadWork)
 	}
-	return threads * int(max(1, min(tasksPerThread, work/taskWork/float64(threads))))
+	return threads * int(max(1, min(tasksPerThread, work/least/float64(threads))))
 }

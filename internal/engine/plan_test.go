@@ -8,12 +8,20 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
 func planFor(level isa.Level, m, n, k, threads int) (p plan) {
 	p.choose(shapeOf(level, view.Float32, n, k), &problem{rows: m, threads: threads})
 	return p
+}
+
+func (b block) quarters() int {
+	if b.quarter > 0 {
+		return 1
+	}
+	return 4
 }
 
 func TestPlanCoversYOnceInBoundedBlocks(t *testing.T) {
@@ -34,11 +42,11 @@ func TestPlanCoversYOnceInBoundedBlocks(t *testing.T) {
 				require.LessOrEqual(t, 4*b.rows*p.loops.span*l.Width, sumsBytes)
 				for row := b.row0; row < b.row0+b.rows; row++ {
 					for panel := b.panel0; panel < b.panel1; panel++ {
-						covered[row*panels+panel]++
+						covered[row*panels+panel] += byte(b.quarters())
 					}
 				}
 			}
-			require.Equal(t, [2]byte{1, 1}, [2]byte{slices.Min(covered), slices.Max(covered)}, "%+v", p)
+			require.Equal(t, [2]byte{4, 4}, [2]byte{slices.Min(covered), slices.Max(covered)}, "%+v", p)
 		}
 	}
 }
@@ -59,7 +67,7 @@ func simulate(p plan, speeds []float64) float64 {
 		for victim := worker; ; victim = (victim + 1) % workers {
 			if next[victim] < runStart(victim+1) {
 				b := p.block(next[victim])
-				cost := float64(b.rows * (b.panel1 - b.panel0))
+				cost := float64(b.rows * (b.panel1 - b.panel0) * b.quarters())
 				next[victim], work, clock[worker] = next[victim]+1, work+cost, clock[worker]+cost/speeds[worker]
 				break
 			}
@@ -85,6 +93,29 @@ func TestSimulatedSplitFillsManyCoresAndSurvivesASlowOne(t *testing.T) {
 				t.Logf("%s, %d cores, M×N×K = %v: %d tasks, %.2f used, %.2f with a slow core", level, cores, c, p.tasks(), even, uneven)
 				require.GreaterOrEqual(t, even, 0.85)
 				require.GreaterOrEqual(t, uneven, 0.75)
+			}
+		}
+	}
+}
+
+// Planning runs no kernel, so this covers the instruction sets that this CPU lacks too.
+func TestSimulatedFewRowsFillManyCores(t *testing.T) {
+	for _, level := range []isa.Level{isa.AVX2, isa.AVX512, isa.NEON, isa.Portable} {
+		if kernel.For(level).Gemms() == nil {
+			continue
+		}
+		for _, cores := range []int{16, 48, 64} {
+			for _, layer := range [][2]int{{4096, 4096}, {1024, 4096}, {14336, 4096}, {4096, 14336}, {128256, 4096}} {
+				for _, m := range []int{1, 8} {
+					p := planFor(level, m, layer[0], layer[1], cores)
+					used := simulate(p, slices.Repeat([]float64{1}, cores))
+					t.Logf("%s, %d cores, %d rows by %v: %d tasks, %.2f used", level, cores, m, layer, p.tasks(), used)
+					least := 0.85
+					if m == 1 && layer[0] == 1024 && cores == 48 {
+						least = 0.66 // 64 tasks of 16 outputs, the narrowest, take two rounds
+					}
+					require.GreaterOrEqual(t, used, least)
+				}
 			}
 		}
 	}

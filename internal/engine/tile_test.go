@@ -33,6 +33,17 @@ func routinesOf(r kernel.Routines) []kernel.Spanning {
 	for _, routine := range []func(*kernel.Tile){r.One, r.Sparse, r.Widening, r.Widened} {
 		all = append(all, kernel.Spanning{Routine: routine, Panels: 1})
 	}
+	for _, parts := range [][]func(*kernel.Tile){r.Halves, r.Quarters} {
+		// Backwards, so that a part which strays into the next shows.
+		whole := func(t *kernel.Tile) {
+			for _, part := range slices.Backward(parts) {
+				part(t)
+			}
+		}
+		if parts != nil {
+			all = append(all, kernel.Spanning{Routine: whole, Panels: 1})
+		}
+	}
 	return slices.DeleteFunc(all, func(s kernel.Spanning) bool { return s.Routine == nil })
 }
 
@@ -44,6 +55,7 @@ type tileCase struct {
 
 func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
 	const panels = 4
+	tallest := len(g.Tiles) - 1
 	random, cols := rand.New(rand.NewPCG(1, uint64(depth))), panels*g.Width
 	small := func(dtype view.DType, height, width int) view.Matrix {
 		m := view.New(dtype, height, width)
@@ -52,7 +64,7 @@ func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
 		}
 		return m
 	}
-	w, x, start := small(g.Type, cols, depth), small(view.Float32, g.Rows, depth), small(view.Float32, g.Rows, cols)
+	w, x, start := small(g.Type, cols, depth), small(view.Float32, tallest, depth), small(view.Float32, tallest, cols)
 	for range 3 { // escapes, where the weights are compact
 		w.Set(random.IntN(cols), random.IntN(depth), 1<<13)
 	}
@@ -61,10 +73,10 @@ func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
 	o = *packed(o, w)
 	s := TakeScratch(0)
 	defer s.Release()
-	input := inputIn(new(mem.Buffer), g, g.Rows, depth)
+	input := inputIn(new(mem.Buffer), g, tallest, depth)
 	s.packInput(&o, input, x)
 
-	c := &tileCase{out: view.New(view.Float32, g.Rows, cols), exact: view.New(view.Float32, g.Rows, cols)}
+	c := &tileCase{out: view.New(view.Float32, tallest, cols), exact: view.New(view.Float32, tallest, cols)}
 	c.args = kernel.Tile{
 		X: input.first, XStride: input.stride, Steps: CeilDiv(depth, g.Step), W: o.Data, PanelStride: o.PanelStride, StreamStride: o.StreamStride,
 		Start: start.Ptr(0, 0), StartStride: start.RowBytes(), Out: c.out.Ptr(0, 0), OutStride: c.out.RowBytes(),
@@ -73,7 +85,7 @@ func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
 	if o.IsCompact() {
 		c.args.Table, c.args.Directory, c.args.SideStride, c.args.Escapes = o.Side, o.Side.Add(kernel.TableBytes), o.SideStride, mem.Start(o.Escapes)
 	}
-	for i := range g.Rows * cols {
+	for i := range tallest * cols {
 		sum := start.At(i/cols, i%cols)
 		for k := range depth {
 			sum += x.At(i/cols, k) * w.At(i%cols, k)
@@ -107,7 +119,7 @@ func TestEveryRoutineAtEveryDepth(t *testing.T) {
 			}
 			for depth := 1; depth <= 3*loop+1; depth++ {
 				c := newTileCase(level, g, depth)
-				for height := g.Rows; height >= 1; height-- {
+				for height := len(g.Tiles) - 1; height >= 1; height-- {
 					if g.Tiles[height].Widening != nil {
 						clear(mem.Slice[byte](c.args.Widened, 4*g.Width*depth))
 					}

@@ -12,6 +12,7 @@ type tile struct {
 	one, edge        func(*kernel.Tile) // for a panel, and for the narrower last one
 	spanning         kernel.Spanning    // in place of one, where it fits
 	share            share
+	leavesHalf       bool // whether the next tile completes its rows
 }
 
 // A share is the part of the next group's weights that one tile prefetches. The
@@ -21,6 +22,7 @@ type share struct {
 	stream int // in bytes from the first
 	start  int // along a panel's stretch, in units of 1/shareUnits
 	step   int // for kernel.Tile.AheadStep
+	own    int // if it is not 0, the tile prefetches its own weights so many bytes ahead instead
 }
 
 const shareUnits = 1 << 10
@@ -37,6 +39,12 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 	g := o.gemm
 	if rows <= g.Rows {
 		return append(tiles, o.loneTile(rows))
+	}
+	if o.takesHalves(rows) {
+		for half, routine := range g.Tiles[rows].Halves {
+			tiles = append(tiles, tile{rows: rows, pitch: 1, one: routine, share: shareOf(half, 2), leavesHalf: half == 0})
+		}
+		return tiles
 	}
 	count, widens, sparse := CeilDiv(rows, g.Rows), o.widens(rows), o.isSparse(rows)
 	// On a thin layer each row of x leads on to one of the next tile's, which the hardware prefetches.
@@ -61,8 +69,13 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 		default:
 			t.one, t.edge = full.One, edge.One
 		}
-		if !o.Unpacked.Empty() {
+		switch {
+		case !o.Unpacked.Empty():
 			t.share = share{} // what it reads has just been packed
+		case widens && o.readsInOrder(rows) && i == 0:
+			t.share = o.ownShare()
+		case widens && o.readsInOrder(rows):
+			t.share = share{}
 		}
 		tiles, row = append(tiles, t), row+height
 	}
@@ -72,12 +85,28 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 // loneTile returns the tile for a block that has no other.
 func (o *Operand) loneTile(rows int) tile {
 	full := &o.gemm.Tiles[rows]
-	t := tile{rows: rows, pitch: 1, one: full.One, edge: o.edge.Tiles[rows].One, spanning: full.Wide, share: share{step: mem.CacheLine}}
-	if full.Streaming.Routine != nil && (!o.isCached() || full.Wide.Routine == nil && full.Streaming.Panels > 1) {
+	t := tile{rows: rows, pitch: 1, one: full.One, edge: o.edge.Tiles[rows].One, spanning: full.Wide, share: o.ownShare()}
+	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && o.Bytes() > secondLevelBytes
+	switch {
+	case !o.isCached() && fewStreams:
+		t.spanning = kernel.Spanning{}
+	case !o.isCached() && full.Streaming.Routine != nil, pairs && (full.Wide.Routine == nil || fewStreams):
 		t.spanning = full.Streaming
-	}
-	if rows == 1 && !o.isCached() && !o.IsCompact() && !kernel.For(o.level).LoneRowPrefetches {
-		t.share.step = 0
+		if pairs {
+			t.share.own = o.family.pairAhead
+		}
 	}
 	return t
+}
+
+func (o *Operand) quarterTile(rows, quarter int) tile {
+	return tile{rows: rows, pitch: 1, one: o.gemm.Tiles[rows].Quarters[quarter], share: o.ownShare()}
+}
+
+// ownShare is that of a tile which no other prefetches for.
+func (o *Operand) ownShare() share {
+	if o.IsCompact() {
+		return share{step: mem.CacheLine, own: o.family.compactAhead}
+	}
+	return share{step: mem.CacheLine, own: o.family.plainAhead}
 }

@@ -19,10 +19,11 @@ func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 	for _, level := range isa.Available() {
 		for rows := shapeOf(level, view.Float32, 1, 1).gemm.Rows + 1; rows <= BlockRows; rows++ {
 			l := shapeOf(level, view.DType(rows%3), []int{4096, 100}[rows%2], 4096)
+			l.family = &usual
 			covered, fetched := make([]int, rows), map[int]bool{}
 			for _, tile := range l.cutTiles(nil, rows) {
 				require.NotNil(t, tile.one)
-				for i := range tile.rows {
+				for i := 0; i < tile.rows && !tile.leavesHalf; i++ {
 					covered[tile.row+i*tile.pitch]++
 				}
 				for line := range lines + 1 {
@@ -51,6 +52,10 @@ func TestEveryRoutineIsReached(t *testing.T) {
 	unreached := map[string]bool{}
 	forEachKernel(func(_ isa.Level, g *kernel.Gemm) {
 		for _, r := range g.Tiles {
+			for _, routine := range r.Halves {
+				unreached[name(routine)] = true
+			}
+			r.Halves, r.Quarters = nil, nil // the plan asks for quarters, and its simulation reaches them
 			for _, routine := range routinesOf(r) {
 				unreached[name(routine.Routine)] = true
 			}
@@ -59,9 +64,11 @@ func TestEveryRoutineIsReached(t *testing.T) {
 	forEachKernel(func(level isa.Level, g *kernel.Gemm) {
 		for _, shape := range [][2]int{{g.Width, 64}, {1024 + g.Width, 64}, {4096 + g.Width, 4096}} {
 			o, _ := NewOperand(level, g.Type, shape[0], shape[1], g.IsCompact())
-			for rows := 1; rows <= BlockRows; rows++ {
+			for i := range 2 * BlockRows {
+				rows := 1 + i/2
+				o.family = []*family{&usual, &earlyZen}[i%2]
 				for _, tile := range o.cutTiles(nil, rows) {
-					require.True(t, tile.one != nil && tile.edge != nil, "%+v has no routine for %d rows", g.Packing, rows)
+					require.True(t, tile.one != nil && (tile.edge != nil || o.fullPanels == o.panels), "%+v has no routine for %d rows", g.Packing, rows)
 					for _, routine := range []func(*kernel.Tile){tile.one, tile.edge, tile.spanning.Routine} {
 						delete(unreached, name(routine))
 					}

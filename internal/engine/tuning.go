@@ -1,6 +1,6 @@
 package engine
 
-// Every tuning number of the driver. None of them changes a result.
+// The driver's tuning numbers, but for those in family.go, which differ between CPUs. None of them changes a result.
 const (
 	// StretchDepth is the most k of one kernel call. Six rows of it fill most of a
 	// 32 KiB L1 cache; half as much pays 3% more for loading and storing sums.
@@ -19,8 +19,13 @@ const (
 
 	// CachedBytes is the largest layer that may stay in the L2 caches between calls.
 	CachedBytes = 4 << 20
-	// streamAhead is how many bytes ahead a single tile prefetches in each stream: about one memory latency.
+	// streamAhead is how many bytes ahead a single tile usually prefetches in each stream: about one memory latency.
 	streamAhead = 1024
+
+	// Up to fewRows, a block passes over its weights so quickly that the order of its reads matters.
+	fewRows = 36
+	// halvesDepth is the stretch of two tiles that take half a panel each. Twelve rows of it fill most of a 32 KiB L1 cache.
+	halvesDepth = StretchDepth / 2
 
 	// BlockRows is the most rows that share one pass over the weights. By then
 	// that pass takes under 1 GB/s for each core, and x's stretch is 1 MiB.
@@ -40,6 +45,8 @@ const (
 	threadWork = 160_000
 	// taskWork, about 10 µs, is the least for further tasks, which even out slow cores.
 	taskWork = 700_000
+	// A lone tile on a cached layer spends longer on starting its streams, and gains 2 to 7% from loneTaskWork.
+	loneTaskWork = 2 * taskWork
 	// tasksPerThread is enough that the wait for the last task is under 2% of a call.
 	tasksPerThread = 32
 	// Columns are cut in units of a group, up to unitPanels, so that a tile's x serves
@@ -49,6 +56,10 @@ const (
 	// Cutting rows reads the weights again, so it stops at rowCutTasks for each thread.
 	rowCutTasks = 8
 
+	// Up to splitRows, tasks are cut more finely until the threads are evenEnough in use, but not below tiles of lowRows.
+	evenEnough = 0.88
+	lowRows    = 4
+
 	// A cached layer of up to thinOutputs has so few panels that they share out unevenly.
 	// It is cut by rows alone, if each thread gets thinRows, which gains up to 25%.
 	thinOutputs = 128
@@ -56,6 +67,7 @@ const (
 
 	// Rows of x that are a multiple of collidingBytes apart share their cache sets. Copying them apart
 	// gains 2 to 3% on Zen 3 and costs Ice Lake 1%, with over copyRows rows and copyOutputs outputs.
+	// Tiles on half a panel always need the copy, since they have more rows than the L1 cache has ways.
 	collidingBytes = 4096
 	copyRows       = 32
 	copyOutputs    = 2048

@@ -26,7 +26,9 @@ func newAMX(f *file) amx {
 		if k.weights != weightsDot {
 			continue
 		}
-		if k.rows, k.widenTiles, k.widePanels = amxRows, 2, nil; k.streamingPanels != nil {
+		k.rows, k.widenTiles = amxRows, 2
+		k.tallRows, k.quarterRows, k.widePanels = 0, 0, nil
+		if k.streamingPanels != nil {
 			k.streamingPanels = onePanelUpTo(amxRows)
 		}
 		x.kernels = append(x.kernels, k)
@@ -56,7 +58,8 @@ func (t amxTile) write() {
 	x.ins("MOVL $%d, R12", amxBatch)
 	t.configure("R12")
 	t.eachSum("Start", tileLoad)
-	if t.prepare(); !t.usesWidened() {
+	t.prepare()
+	if !t.usesWidened() {
 		x.ins("MOVQ Tile_Decoded(DI), AX")
 	}
 	if t.compact {

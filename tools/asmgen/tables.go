@@ -85,7 +85,20 @@ func (w kernelWriter) describe(k kernel) {
 	for t.rows = 1; t.rows <= k.rows; t.rows++ {
 		w.table("%d: {%s},", t.rows, w.routines(k, t))
 	}
+	for ; t.rows <= k.tallRows; t.rows++ {
+		w.table("%d: {Halves: %s},", t.rows, w.parts(t, half))
+	}
 	w.table("},\n},")
+}
+
+// parts writes a tile for each half or quarter of a panel, and returns the list of them.
+func (w kernelWriter) parts(t tile, role role) string {
+	var names []string
+	t.role = role
+	for t.part = 0; t.part < t.parts(); t.part++ {
+		names = append(names, w.write(t))
+	}
+	return "[]func(*Tile){" + strings.Join(names, ", ") + "}"
 }
 
 func (w kernelWriter) write(t tile) string {
@@ -118,6 +131,9 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 	}
 	if panels := k.streamingPanels[t.rows]; panels > 0 {
 		fields += fmt.Sprintf(", Streaming: Spanning{%s, %d}", as(streaming, panels), panels)
+	}
+	if t.rows <= k.quarterRows {
+		fields += ", Quarters: " + w.parts(t, quarter)
 	}
 	if k.widenTiles == 0 {
 		if _, other := k.lowest(t.streams); t.streams > 1 && t.rows >= other {

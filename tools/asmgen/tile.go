@@ -65,6 +65,10 @@ type kernel struct {
 	streamingPanels map[int]int
 	// Widening 16-bit weights once pays for storing them from widenTiles tiles on. 0 is never.
 	widenTiles int
+	// Above rows, and up to tallRows, there is a tile for each half of a panel.
+	tallRows int
+	// Up to quarterRows, there is one for each quarter.
+	quarterRows int
 }
 
 // A role is what a tile does beside multiplying. kernel.Routines describes each.
@@ -75,6 +79,8 @@ const (
 	streaming role = "_streaming"
 	sparse    role = "_sparse"
 	widening  role = "_widening"
+	half      role = "_half"
+	quarter   role = "_quarter"
 )
 
 // A tile is one GEMM routine.
@@ -85,6 +91,7 @@ type tile struct {
 	rows, panels int
 	vectors      int // registers across one panel
 	role         role
+	part         int // which half or quarter
 }
 
 func (t tile) routineName() string {
@@ -95,13 +102,23 @@ func (t tile) routineName() string {
 	if t.panels > 1 {
 		width += fmt.Sprint("x", t.panels)
 	}
-	return fmt.Sprintf("gemm%s_%dx%s_%s%s", kind, t.rows, width, t.name, t.role)
+	name := fmt.Sprintf("gemm%s_%dx%s_%s%s", kind, t.rows, width, t.name, t.role)
+	if t.parts() > 1 {
+		name += strconv.Itoa(t.part)
+	}
+	return name
 }
 
 func (t tile) panelWidth() int { return t.lanes * t.vectors }
 
 // across returns the number of registers in one row of sums.
-func (t tile) across() int { return t.panels * t.vectors }
+func (t tile) across() int { return t.panels * t.vectors / t.parts() }
+
+// parts returns how many such tiles share a panel.
+func (t tile) parts() int { return max(1, map[role]int{half: 2, quarter: 4}[t.role]) }
+
+// firstColumn returns how many of the panel's registers come before the tile's.
+func (t tile) firstColumn() int { return t.part * t.across() }
 
 // stepBytes returns how much of a plain panel one step takes.
 func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }

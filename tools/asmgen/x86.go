@@ -18,6 +18,13 @@ const x86Streams = 8
 
 const x86Rows = 6
 
+// x86TallRows of half a panel fill AVX-512's registers. On AVX2 each FMA of such
+// a tile would need a load of its own, which costs as much as it saves.
+const x86TallRows = 12
+
+// x86QuarterRows is the tallest tile on a quarter of an AVX-512 panel, which is one cache line wide.
+const x86QuarterRows = 4
+
 func avx2(f *file) x86 {
 	wide, lone := map[int]int{1: 4, 2: 2, 3: 2}, map[int]int{1: 2, 2: 2}
 	return x86{f, target{
@@ -34,23 +41,24 @@ func avx2(f *file) x86 {
 func avx512(f *file) x86 {
 	// With 16 lanes there is twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more tiles.
 	kinds := []kernel{
-		{weights: weightsF32, order: "Words"}, {weights: weightsBF16, order: "Words", widenTiles: 6},
-		{weights: weightsF16, order: "Halves", widenTiles: 3}, {weights: weightsDot, order: "Words"},
+		{weights: weightsF32, order: "Words"}, {weights: weightsBF16, order: "Words", widenTiles: 6, tallRows: x86TallRows},
+		{weights: weightsF16, order: "Halves", widenTiles: 3, tallRows: x86TallRows}, {weights: weightsDot, order: "Words"},
 	}
 	everyHeight := onePanelUpTo(x86Rows)
 	var kernels []kernel
 	for _, k := range kinds {
-		for k.vectors, k.rows = 4, x86Rows; k.vectors >= 2; k.vectors-- {
-			// A layer has one narrower panel at most.
-			if k.widePanels, k.streamingPanels = nil, nil; k.vectors == 4 {
-				k.widePanels, k.streamingPanels = map[int]int{1: 2}, everyHeight
-			}
+		k.rows, k.quarterRows, k.widePanels, k.streamingPanels = x86Rows, x86QuarterRows, map[int]int{1: 2}, everyHeight
+		// A layer has one narrower panel at most, so those need no variants.
+		for k.vectors = 4; k.vectors >= 2; k.vectors-- {
 			kernels = append(kernels, k)
+			k.widePanels, k.streamingPanels, k.tallRows, k.quarterRows = nil, nil, 0, 0
 		}
 	}
-	kernels = append(kernels,
-		kernel{weights: weightsBF16, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight, widenTiles: 2},
-		kernel{weights: weightsDot, order: "Words", compact: true, vectors: 4, rows: x86Rows, streamingPanels: everyHeight, widenTiles: 3})
+	compact := kernel{order: "Words", compact: true, vectors: 4, rows: x86Rows, tallRows: x86TallRows, quarterRows: x86QuarterRows, streamingPanels: everyHeight}
+	exact, dot := compact, compact
+	exact.weights, exact.widenTiles = weightsBF16, 2
+	dot.weights, dot.widenTiles = weightsDot, 3
+	kernels = append(kernels, exact, dot)
 	return x86{f, target{
 		name: "avx512", lanes: 16, streams: x86Streams, memoryRows: 18, kernels: kernels,
 		stridedWidths: wideStridedWidths,

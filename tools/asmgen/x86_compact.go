@@ -9,6 +9,9 @@ import "fmt"
 // Beside x86Tile's registers, R15 and R14 point into the panels' directories.
 type x86Compact struct{ x86Tile }
 
+// directoryAhead is how many bytes ahead a tile prefetches in a directory, which is read too slowly for the hardware to follow.
+const directoryAhead = 64
+
 var directoryRegisters = [...]string{"R15", "R14"}
 
 // The vector registers after the sums. Those from compactEven on are there only if the sums leave room.
@@ -41,17 +44,24 @@ func (t x86Compact) write() {
 	t.eachSum("Start", "VMOVUPS %[2]d(AX), %[1]s")
 	t.prepare()
 	t.prepareDecoding()
+	if !t.has(compactEven) && !t.usesWidened() {
+		x.ins("MOVQ Tile_Decoded(DI), AX")
+	}
 
 	x.ins("PCALIGN $32")
 	x.label("loop")
 	x.ins("CMPQ CX, $%d", steps)
 	x.ins("JLT last")
+	for _, directory := range directoryRegisters[:t.panels] {
+		x.ins("PREFETCHT0 %d(%s)", directoryAhead, directory)
+	}
 	t.jumpIfEscapes("escaped")
 	for chunk := range turnChunks {
 		t.prefetch(chunk)
 		t.eachUnit(func(panel, unit int) {
 			at := func(offset int) string { return inStream(chunk, offset, panelRegisters[panel]) }
-			t.multiplyUnit(panel, unit, chunk, t.decode(panel, unit, at))
+			t.decode(panel, unit, at)
+			t.multiplyUnit(panel, unit, chunk)
 		})
 	}
 	t.advanceX(steps)
@@ -114,14 +124,19 @@ func (t x86Compact) jumpIfEscapes(label string) {
 // eachUnit visits a chunk's vectors of low bytes, each of which decodes into two columns.
 func (t x86Compact) eachUnit(visit func(panel, unit int)) {
 	for panel := range t.panels {
-		for unit := range t.vectors / 2 {
+		for _, unit := range t.units() {
 			visit(panel, unit)
 		}
 	}
 }
 
-// decode leaves a unit's plain words in compactLow and compactHigh. It returns what interleaves them once more.
-func (t x86Compact) decode(panel, unit int, at func(offset int) string) (interleave func()) {
+func (t x86Compact) units() []int {
+	first := t.firstColumn() / 2
+	return []int{0, 1}[first:][:max(1, t.across()/t.panels/2)]
+}
+
+// decode leaves a unit's plain words in compactLow and compactHigh.
+func (t x86Compact) decode(panel, unit int, at func(offset int) string) {
 	x, high, codes := t.x, t.reg(compactBytes), at(2*t.panelWidth())
 	switch {
 	case !x.is512(): // the low nibbles serve one lane, and the high ones the other
@@ -140,29 +155,43 @@ func (t x86Compact) decode(panel, unit int, at func(offset int) string) (interle
 		x.broadcastTable("Tile_table(DI)", t.operand(table))
 	}
 	x.ins("VPSHUFB %s, %s, %[1]s", high, t.reg(table))
-	interleave = func() {
-		x.ins("VMOVUPS %s, %s", at(unit*x.vectorBytes()), t.reg(compactHigh))
-		x.ins("VPUNPCKLBW %s, %s, %s", high, t.reg(compactHigh), t.reg(compactLow))
-		x.ins("VPUNPCKHBW %s, %s, %[2]s", high, t.reg(compactHigh))
-	}
-	interleave()
-	return interleave
+	x.ins("VMOVUPS %s, %s", at(unit*x.vectorBytes()), t.reg(compactHigh))
+	x.ins("VPUNPCKLBW %s, %s, %s", high, t.reg(compactHigh), t.reg(compactLow))
+	x.ins("VPUNPCKHBW %s, %s, %[2]s", high, t.reg(compactHigh))
 }
 
 // multiplyUnit adds the products of the words in compactLow and compactHigh, for a chunk of the turn.
-// Without room for both k of a word, it uses up the words for the first, and calls reload.
-func (t x86Compact) multiplyUnit(panel, unit, chunk int, reload func()) {
-	if t.weights == weightsDot {
+func (t x86Compact) multiplyUnit(panel, unit, chunk int) {
+	switch {
+	case t.weights == weightsDot:
 		t.multiplyColumns(panel, unit, chunk, compactLow, compactHigh)
-		return
-	}
-	if t.has(compactEven) {
+	case t.has(compactEven):
 		t.multiplyEven(panel, unit, chunk, compactBytes, compactEven)
-	} else {
-		t.multiplyEven(panel, unit, chunk, compactLow, compactHigh)
-		reload()
+		t.multiplyOdd(panel, unit, chunk)
+	default:
+		t.multiplyThroughMemory(panel, unit, chunk)
 	}
-	t.multiplyOdd(panel, unit, chunk)
+}
+
+// multiplyThroughMemory serves sums that leave no room for both k of a word. The odd k's
+// weights wait at AX, which is where a widening tile must store them in any case.
+func (t x86Compact) multiplyThroughMemory(panel, unit, chunk int) {
+	x, odd := t.x, 2*chunk+1
+	waitsAt := func(column int) int { return column * x.vectorBytes() }
+	if t.role == widening {
+		waitsAt = func(column int) int { return t.widenedOffset(column, odd) }
+	}
+	x.ins("VMOVUPS %s, %s", t.mask(halfMask), t.reg(compactValue))
+	for column, words := range []int{compactLow, compactHigh} {
+		x.ins("%s %s, %s, %s", x.and(), t.reg(compactValue), t.reg(words), t.reg(compactBytes))
+		x.ins("VMOVUPS %s, %d(AX)", t.reg(compactBytes), waitsAt(column))
+	}
+	t.multiplyEven(panel, unit, chunk, compactLow, compactHigh)
+	for column, words := range []int{compactLow, compactHigh} {
+		x.ins("VMOVUPS %d(AX), %s", waitsAt(column), t.reg(words))
+	}
+	t.role = plain
+	t.multiplyColumns(panel, unit, odd, compactLow, compactHigh)
 }
 
 func (t x86Compact) multiplyEven(panel, unit, chunk, low, high int) {
@@ -179,7 +208,10 @@ func (t x86Compact) multiplyOdd(panel, unit, chunk int) {
 }
 
 func (t x86Compact) multiplyColumns(panel, unit, step int, operands ...int) {
-	column := panel*t.vectors + 2*unit
+	column := panel*t.vectors + 2*unit - t.firstColumn()
+	if t.across() == 1 { // it has one of the unit's two columns
+		column, operands = 0, operands[t.part%2:][:1]
+	}
 	for row := range t.rows {
 		t.broadcast(t.operand(compactValue), row, step)
 		for i, w := range operands {
@@ -194,6 +226,10 @@ func (t x86Compact) multiplyColumns(panel, unit, step int, operands ...int) {
 // slowTurn borrows R11 to R13, and leaves by "store" if the steps run out.
 func (t x86Compact) slowTurn() {
 	x := t.x
+	x.ins("MOVL (R15), R12")
+	x.ins("MOVQ Tile_Escapes(DI), R13")
+	x.ins("PREFETCHT0 %d(R13)(R12*4)", cacheLine)
+	t.multiplyStreamStride()
 	for chunk := range turnChunks {
 		t.prefetch(chunk)
 	}
@@ -213,7 +249,7 @@ func (t x86Compact) slowTurn() {
 			}
 			switch {
 			case t.weights == weightsDot:
-				t.multiplyUnit(panel, unit, 0, nil)
+				t.multiplyUnit(panel, unit, 0)
 			case step == 0:
 				t.multiplyEven(panel, unit, 0, compactLow, compactHigh)
 			default:
@@ -246,7 +282,7 @@ func (t x86Compact) decodeTurn(panel int) {
 
 // decodeChunk stores a chunk's plain words at base + offset.
 func (t x86Compact) decodeChunk(panel int, at func(offset int) string, base string, offset int) {
-	for unit := range t.vectors / 2 {
+	for _, unit := range t.units() {
 		t.decode(panel, unit, at)
 		for i, words := range []int{compactLow, compactHigh} {
 			t.x.ins("VMOVUPS %s, %d(%s)", t.reg(words), offset+(2*unit+i)*t.x.vectorBytes(), base)

@@ -9,13 +9,18 @@ import "fmt"
 //	CX               steps of k left
 //
 // With one panel, DX is the prefetch cursor, R14 its step, and AX where widened
-// weights go. The sums take the lowest vector registers, then come the operands.
+// weights go. With two, AX and R14 may be the cursors. A tile on half a panel has rows 6 and 9
+// in AX and R14, and the cursor's step in memory. The sums take the lowest vector registers, then come the operands.
 type x86Tile struct {
 	x x86
 	tile
 }
 
-var panelRegisters = [...]string{"BX", "DX", "AX", "R14"}
+var (
+	panelRegisters = [...]string{"BX", "DX", "AX", "R14"}
+	pairCursors    = [...]string{"AX", "R14"}
+	rowRegisters   = [...]string{"SI", "R9", "AX", "R14"} // each serves three rows
+)
 
 func (x x86) tileArguments() {
 	x.arguments("Tile", "X", "SI", "XStride", "R8", "W", "BX", "StreamStride", "R10", "Steps", "CX")
@@ -91,10 +96,6 @@ func (t x86Tile) write() {
 // prepare fills the registers that derive from the arguments.
 func (t x86Tile) prepare() {
 	x := t.x
-	if t.rows > 3 {
-		x.ins("LEAQ (R8)(R8*2), R9")
-		x.ins("ADDQ SI, R9")
-	}
 	t.multiplyStreamStride()
 	for panel := 1; panel < t.panels; panel++ {
 		x.ins("MOVQ Tile_PanelStride(DI), %s", panelRegisters[panel])
@@ -105,6 +106,18 @@ func (t x86Tile) prepare() {
 		x.ins("IMUL3Q $%d, Tile_AheadStep(DI), R14", t.turnBytes())
 		x.ins("ADDQ $%d, R14", cacheLine-1)
 		x.ins("SHRQ $6, R14")
+	}
+	if t.role == half {
+		x.ins("MOVQ R14, Tile_turnStep(DI)")
+	}
+	if t.hasPairCursors() {
+		x.ins("MOVQ Tile_Ahead(DI), AX")
+		x.ins("MOVQ Tile_PanelStride(DI), R14")
+		x.ins("ADDQ AX, R14")
+	}
+	for i, base := range t.rowBases()[1:] {
+		x.ins("LEAQ (R8)(R8*2), %s", base)
+		x.ins("ADDQ %s, %s", rowRegisters[i], base)
 	}
 	if t.usesWidened() {
 		x.ins("MOVQ Tile_Widened(DI), AX")
@@ -121,10 +134,23 @@ func (t x86Tile) multiplyStreamStride() {
 }
 
 func (t x86Tile) advancePrefetch() {
-	if t.panels == 1 {
+	switch {
+	case t.role == half:
+		t.x.ins("ADDQ Tile_turnStep(DI), DX")
+	case t.panels == 1:
 		t.x.ins("ADDQ R14, DX")
+	case t.hasPairCursors():
+		for _, cursor := range pairCursors {
+			t.x.ins("ADDQ $%d, %s", t.turnBytes(), cursor)
+		}
 	}
 }
+
+// hasPairCursors is false on compact weights, whose directories take those registers.
+func (t x86Tile) hasPairCursors() bool { return t.role == streaming && t.panels == 2 && !t.compact }
+
+// rowBases lists the registers that point into x.
+func (t x86Tile) rowBases() []string { return rowRegisters[:max(1, (t.rows+2)/3)] }
 
 // advance moves x on by so many steps, and the panels by an operand's bytes.
 func (t x86Tile) advance(steps int, panelBytes string) {
@@ -137,9 +163,8 @@ func (t x86Tile) advance(steps int, panelBytes string) {
 
 func (t x86Tile) advanceX(steps int) {
 	x := t.x
-	x.ins("ADDQ $%d, SI", 4*steps)
-	if t.rows > 3 {
-		x.ins("ADDQ $%d, R9", 4*steps)
+	for _, base := range t.rowBases() {
+		x.ins("ADDQ $%d, %s", 4*steps, base)
 	}
 	if t.usesWidened() {
 		x.ins("ADDQ $%d, AX", t.widenedOffset(0, steps))
@@ -155,26 +180,30 @@ func (t x86Tile) eachSum(field, move string) {
 			t.x.ins("ADDQ R14, AX")
 		}
 		for column := range t.across() {
-			t.x.ins(move, t.x.v(t.sum(row, column)), column*t.x.vectorBytes())
+			t.x.ins(move, t.x.v(t.sum(row, column)), (t.firstColumn()+column)*t.x.vectorBytes())
 		}
 	}
 }
 
 // x86WideAhead is how many bytes ahead a wide tile prefetches in each stream of each panel, and
-// x86StreamingAhead the same where the weights may come from memory.
-const x86WideAhead, x86StreamingAhead = 256, 512
+// x86CompactAhead the same for two compact panels from memory.
+const x86WideAhead, x86CompactAhead = 256, 1024
 
 // prefetch issues the prefetches that go with the nth word of a turn.
 func (t x86Tile) prefetch(word int) {
 	lines := (t.turnBytes() + cacheLine - 1) / cacheLine
-	fetch, ahead := "PREFETCHT0", x86StreamingAhead
+	fetch := "PREFETCHT0"
 	if t.compact { // on Zen 4, a fifth faster at one row
-		fetch, ahead = "PREFETCHT1", 2*x86StreamingAhead
+		fetch = "PREFETCHT1"
 	}
 	switch {
 	case t.role == sparse:
 		for line := word * lines / t.streams; line < (word+1)*lines/t.streams; line++ {
 			t.x.ins("PREFETCHT1 %d(DX)", line*cacheLine)
+		}
+	case t.role == quarter:
+		for _, offset := range t.quarterOffsets() {
+			t.x.ins("%s %s", fetch, inStream(word, offset, "DX"))
 		}
 	case t.panels == 1:
 		if t.role != streaming {
@@ -184,15 +213,30 @@ func (t x86Tile) prefetch(word int) {
 		for i := word * lines; i < (word+1)*lines; i++ {
 			t.x.ins("%s %s", fetch, inStream(i%t.streams, i/t.streams*cacheLine, "DX"))
 		}
+	case t.hasPairCursors():
+		for _, cursor := range pairCursors {
+			t.x.ins("%s %s", fetch, inStream(word, 0, cursor))
+		}
 	case t.role == streaming:
 		for _, panel := range panelRegisters[:t.panels] {
-			t.x.ins("%s %s", fetch, inStream(word, ahead, panel))
+			t.x.ins("%s %s", fetch, inStream(word, x86CompactAhead, panel))
 		}
 	case t.rows > 1:
 		for _, panel := range panelRegisters[:t.panels] {
 			t.x.ins("PREFETCHT0 %s", inStream(word, x86WideAhead, panel))
 		}
 	}
+}
+
+// quarterOffsets returns where the cache lines of a chunk lie that a quarter reads.
+func (t x86Tile) quarterOffsets() []int {
+	switch {
+	case t.compact:
+		return []int{t.part / 2 * cacheLine, 2 * t.panelWidth()}
+	case t.weights == weightsF16:
+		return []int{t.part / 2 * cacheLine, t.part/2*cacheLine + t.stepBytes()}
+	}
+	return []int{t.part * cacheLine}
 }
 
 // inStream addresses base + offset, moved on to one of the eight streams.
@@ -246,8 +290,7 @@ func (t x86Tile) multiplyStep(k int, keepX bool, loadWeights func(d, column int)
 }
 
 func (t x86Tile) broadcast(d, row, k int) {
-	base := [...]string{"SI", "R9"}[row/3]
-	t.x.ins("VBROADCASTSS %s, %s", inRow(row%3, 4*k, base), t.x.v(d))
+	t.x.ins("VBROADCASTSS %s, %s", inRow(row%3, 4*k, rowRegisters[row/3]), t.x.v(d))
 }
 
 func (t x86Tile) multiply(sum, w, value int) {
@@ -260,7 +303,7 @@ func (t x86Tile) multiply(sum, w, value int) {
 
 // weightsAt addresses a column's weights, which take size bytes, at an offset in step k's stream.
 func (t x86Tile) weightsAt(column, k, offset, size int) string {
-	return inStream(k/t.stepsPerWord(), offset+column%t.vectors*size, panelRegisters[column/t.vectors])
+	return inStream(k/t.stepsPerWord(), offset+(t.firstColumn()+column)%t.vectors*size, panelRegisters[column/t.vectors])
 }
 
 func (t x86Tile) loadWeights(d, column, k int) {

@@ -9,10 +9,10 @@ var avx512Gemms = []Gemm{
 		Packing: Packing{Type: float32Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
 		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 0,
 		Tiles: []Routines{
-			1: {One: gemmF32_1x64_avx512, Wide: Spanning{gemmF32_1x64x2_avx512, 2}, Streaming: Spanning{gemmF32_1x64_avx512_streaming, 1}},
-			2: {One: gemmF32_2x64_avx512, Streaming: Spanning{gemmF32_2x64_avx512_streaming, 1}},
-			3: {One: gemmF32_3x64_avx512, Streaming: Spanning{gemmF32_3x64_avx512_streaming, 1}},
-			4: {One: gemmF32_4x64_avx512, Streaming: Spanning{gemmF32_4x64_avx512_streaming, 1}},
+			1: {One: gemmF32_1x64_avx512, Wide: Spanning{gemmF32_1x64x2_avx512, 2}, Streaming: Spanning{gemmF32_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_1x64_avx512_quarter0, gemmF32_1x64_avx512_quarter1, gemmF32_1x64_avx512_quarter2, gemmF32_1x64_avx512_quarter3}},
+			2: {One: gemmF32_2x64_avx512, Streaming: Spanning{gemmF32_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_2x64_avx512_quarter0, gemmF32_2x64_avx512_quarter1, gemmF32_2x64_avx512_quarter2, gemmF32_2x64_avx512_quarter3}},
+			3: {One: gemmF32_3x64_avx512, Streaming: Spanning{gemmF32_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_3x64_avx512_quarter0, gemmF32_3x64_avx512_quarter1, gemmF32_3x64_avx512_quarter2, gemmF32_3x64_avx512_quarter3}},
+			4: {One: gemmF32_4x64_avx512, Streaming: Spanning{gemmF32_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_4x64_avx512_quarter0, gemmF32_4x64_avx512_quarter1, gemmF32_4x64_avx512_quarter2, gemmF32_4x64_avx512_quarter3}},
 			5: {One: gemmF32_5x64_avx512, Streaming: Spanning{gemmF32_5x64_avx512_streaming, 1}, Sparse: gemmF32_5x64_avx512_sparse},
 			6: {One: gemmF32_6x64_avx512, Streaming: Spanning{gemmF32_6x64_avx512_streaming, 1}, Sparse: gemmF32_6x64_avx512_sparse},
 		},
@@ -45,12 +45,18 @@ var avx512Gemms = []Gemm{
 		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
 		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
 		Tiles: []Routines{
-			1: {One: gemmBF16_1x64_avx512, Wide: Spanning{gemmBF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmBF16_1x64_avx512_streaming, 1}},
-			2: {One: gemmBF16_2x64_avx512, Streaming: Spanning{gemmBF16_2x64_avx512_streaming, 1}},
-			3: {One: gemmBF16_3x64_avx512, Streaming: Spanning{gemmBF16_3x64_avx512_streaming, 1}},
-			4: {One: gemmBF16_4x64_avx512, Streaming: Spanning{gemmBF16_4x64_avx512_streaming, 1}},
-			5: {One: gemmBF16_5x64_avx512, Streaming: Spanning{gemmBF16_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
-			6: {One: gemmBF16_6x64_avx512, Streaming: Spanning{gemmBF16_6x64_avx512_streaming, 1}, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			1:  {One: gemmBF16_1x64_avx512, Wide: Spanning{gemmBF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmBF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_1x64_avx512_quarter0, gemmBF16_1x64_avx512_quarter1, gemmBF16_1x64_avx512_quarter2, gemmBF16_1x64_avx512_quarter3}},
+			2:  {One: gemmBF16_2x64_avx512, Streaming: Spanning{gemmBF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_2x64_avx512_quarter0, gemmBF16_2x64_avx512_quarter1, gemmBF16_2x64_avx512_quarter2, gemmBF16_2x64_avx512_quarter3}},
+			3:  {One: gemmBF16_3x64_avx512, Streaming: Spanning{gemmBF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_3x64_avx512_quarter0, gemmBF16_3x64_avx512_quarter1, gemmBF16_3x64_avx512_quarter2, gemmBF16_3x64_avx512_quarter3}},
+			4:  {One: gemmBF16_4x64_avx512, Streaming: Spanning{gemmBF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_4x64_avx512_quarter0, gemmBF16_4x64_avx512_quarter1, gemmBF16_4x64_avx512_quarter2, gemmBF16_4x64_avx512_quarter3}},
+			5:  {One: gemmBF16_5x64_avx512, Streaming: Spanning{gemmBF16_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
+			6:  {One: gemmBF16_6x64_avx512, Streaming: Spanning{gemmBF16_6x64_avx512_streaming, 1}, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			7:  {Halves: []func(*Tile){gemmBF16_7x64_avx512_half0, gemmBF16_7x64_avx512_half1}},
+			8:  {Halves: []func(*Tile){gemmBF16_8x64_avx512_half0, gemmBF16_8x64_avx512_half1}},
+			9:  {Halves: []func(*Tile){gemmBF16_9x64_avx512_half0, gemmBF16_9x64_avx512_half1}},
+			10: {Halves: []func(*Tile){gemmBF16_10x64_avx512_half0, gemmBF16_10x64_avx512_half1}},
+			11: {Halves: []func(*Tile){gemmBF16_11x64_avx512_half0, gemmBF16_11x64_avx512_half1}},
+			12: {Halves: []func(*Tile){gemmBF16_12x64_avx512_half0, gemmBF16_12x64_avx512_half1}},
 		},
 	},
 	{
@@ -81,12 +87,18 @@ var avx512Gemms = []Gemm{
 		Packing: Packing{Type: float16Type, Order: Halves, Width: 64, Streams: 8, CodeLanes: 0},
 		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
 		Tiles: []Routines{
-			1: {One: gemmF16_1x64_avx512, Wide: Spanning{gemmF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmF16_1x64_avx512_streaming, 1}},
-			2: {One: gemmF16_2x64_avx512, Streaming: Spanning{gemmF16_2x64_avx512_streaming, 1}},
-			3: {One: gemmF16_3x64_avx512, Streaming: Spanning{gemmF16_3x64_avx512_streaming, 1}},
-			4: {One: gemmF16_4x64_avx512, Streaming: Spanning{gemmF16_4x64_avx512_streaming, 1}, Widened: gemmWidened_4x64_avx512},
-			5: {One: gemmF16_5x64_avx512, Streaming: Spanning{gemmF16_5x64_avx512_streaming, 1}, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
-			6: {One: gemmF16_6x64_avx512, Streaming: Spanning{gemmF16_6x64_avx512_streaming, 1}, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			1:  {One: gemmF16_1x64_avx512, Wide: Spanning{gemmF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_1x64_avx512_quarter0, gemmF16_1x64_avx512_quarter1, gemmF16_1x64_avx512_quarter2, gemmF16_1x64_avx512_quarter3}},
+			2:  {One: gemmF16_2x64_avx512, Streaming: Spanning{gemmF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_2x64_avx512_quarter0, gemmF16_2x64_avx512_quarter1, gemmF16_2x64_avx512_quarter2, gemmF16_2x64_avx512_quarter3}},
+			3:  {One: gemmF16_3x64_avx512, Streaming: Spanning{gemmF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_3x64_avx512_quarter0, gemmF16_3x64_avx512_quarter1, gemmF16_3x64_avx512_quarter2, gemmF16_3x64_avx512_quarter3}},
+			4:  {One: gemmF16_4x64_avx512, Streaming: Spanning{gemmF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_4x64_avx512_quarter0, gemmF16_4x64_avx512_quarter1, gemmF16_4x64_avx512_quarter2, gemmF16_4x64_avx512_quarter3}, Widened: gemmWidened_4x64_avx512},
+			5:  {One: gemmF16_5x64_avx512, Streaming: Spanning{gemmF16_5x64_avx512_streaming, 1}, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+			6:  {One: gemmF16_6x64_avx512, Streaming: Spanning{gemmF16_6x64_avx512_streaming, 1}, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			7:  {Halves: []func(*Tile){gemmF16_7x64_avx512_half0, gemmF16_7x64_avx512_half1}},
+			8:  {Halves: []func(*Tile){gemmF16_8x64_avx512_half0, gemmF16_8x64_avx512_half1}},
+			9:  {Halves: []func(*Tile){gemmF16_9x64_avx512_half0, gemmF16_9x64_avx512_half1}},
+			10: {Halves: []func(*Tile){gemmF16_10x64_avx512_half0, gemmF16_10x64_avx512_half1}},
+			11: {Halves: []func(*Tile){gemmF16_11x64_avx512_half0, gemmF16_11x64_avx512_half1}},
+			12: {Halves: []func(*Tile){gemmF16_12x64_avx512_half0, gemmF16_12x64_avx512_half1}},
 		},
 	},
 	{
@@ -117,10 +129,10 @@ var avx512Gemms = []Gemm{
 		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
 		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
 		Tiles: []Routines{
-			1: {One: gemmDot_1x64_avx512, Wide: Spanning{gemmDot_1x64x2_avx512, 2}, Streaming: Spanning{gemmDot_1x64_avx512_streaming, 1}},
-			2: {One: gemmDot_2x64_avx512, Streaming: Spanning{gemmDot_2x64_avx512_streaming, 1}},
-			3: {One: gemmDot_3x64_avx512, Streaming: Spanning{gemmDot_3x64_avx512_streaming, 1}},
-			4: {One: gemmDot_4x64_avx512, Streaming: Spanning{gemmDot_4x64_avx512_streaming, 1}},
+			1: {One: gemmDot_1x64_avx512, Wide: Spanning{gemmDot_1x64x2_avx512, 2}, Streaming: Spanning{gemmDot_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_1x64_avx512_quarter0, gemmDot_1x64_avx512_quarter1, gemmDot_1x64_avx512_quarter2, gemmDot_1x64_avx512_quarter3}},
+			2: {One: gemmDot_2x64_avx512, Streaming: Spanning{gemmDot_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_2x64_avx512_quarter0, gemmDot_2x64_avx512_quarter1, gemmDot_2x64_avx512_quarter2, gemmDot_2x64_avx512_quarter3}},
+			3: {One: gemmDot_3x64_avx512, Streaming: Spanning{gemmDot_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_3x64_avx512_quarter0, gemmDot_3x64_avx512_quarter1, gemmDot_3x64_avx512_quarter2, gemmDot_3x64_avx512_quarter3}},
+			4: {One: gemmDot_4x64_avx512, Streaming: Spanning{gemmDot_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_4x64_avx512_quarter0, gemmDot_4x64_avx512_quarter1, gemmDot_4x64_avx512_quarter2, gemmDot_4x64_avx512_quarter3}},
 			5: {One: gemmDot_5x64_avx512, Streaming: Spanning{gemmDot_5x64_avx512_streaming, 1}, Sparse: gemmDot_5x64_avx512_sparse},
 			6: {One: gemmDot_6x64_avx512, Streaming: Spanning{gemmDot_6x64_avx512_streaming, 1}, Sparse: gemmDot_6x64_avx512_sparse},
 		},
@@ -154,12 +166,18 @@ var avx512Gemms = []Gemm{
 		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 2,
 		Compress: compress_avx512,
 		Tiles: []Routines{
-			1: {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}},
-			2: {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}},
-			3: {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Widened: gemmWidened_3x64_avx512},
-			4: {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Widening: gemmBF16Compact_4x64_avx512_widening, Widened: gemmWidened_4x64_avx512},
-			5: {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
-			6: {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			1:  {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_1x64_avx512_quarter0, gemmBF16Compact_1x64_avx512_quarter1, gemmBF16Compact_1x64_avx512_quarter2, gemmBF16Compact_1x64_avx512_quarter3}},
+			2:  {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_2x64_avx512_quarter0, gemmBF16Compact_2x64_avx512_quarter1, gemmBF16Compact_2x64_avx512_quarter2, gemmBF16Compact_2x64_avx512_quarter3}},
+			3:  {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_3x64_avx512_quarter0, gemmBF16Compact_3x64_avx512_quarter1, gemmBF16Compact_3x64_avx512_quarter2, gemmBF16Compact_3x64_avx512_quarter3}, Widened: gemmWidened_3x64_avx512},
+			4:  {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_4x64_avx512_quarter0, gemmBF16Compact_4x64_avx512_quarter1, gemmBF16Compact_4x64_avx512_quarter2, gemmBF16Compact_4x64_avx512_quarter3}, Widening: gemmBF16Compact_4x64_avx512_widening, Widened: gemmWidened_4x64_avx512},
+			5:  {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+			6:  {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			7:  {Halves: []func(*Tile){gemmBF16Compact_7x64_avx512_half0, gemmBF16Compact_7x64_avx512_half1}},
+			8:  {Halves: []func(*Tile){gemmBF16Compact_8x64_avx512_half0, gemmBF16Compact_8x64_avx512_half1}},
+			9:  {Halves: []func(*Tile){gemmBF16Compact_9x64_avx512_half0, gemmBF16Compact_9x64_avx512_half1}},
+			10: {Halves: []func(*Tile){gemmBF16Compact_10x64_avx512_half0, gemmBF16Compact_10x64_avx512_half1}},
+			11: {Halves: []func(*Tile){gemmBF16Compact_11x64_avx512_half0, gemmBF16Compact_11x64_avx512_half1}},
+			12: {Halves: []func(*Tile){gemmBF16Compact_12x64_avx512_half0, gemmBF16Compact_12x64_avx512_half1}},
 		},
 	},
 	{
@@ -167,12 +185,18 @@ var avx512Gemms = []Gemm{
 		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 3,
 		Compress: compress_avx512,
 		Tiles: []Routines{
-			1: {One: gemmDotCompact_1x64_avx512, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}},
-			2: {One: gemmDotCompact_2x64_avx512, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}},
-			3: {One: gemmDotCompact_3x64_avx512, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}},
-			4: {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}, Widened: gemmDecoded_4x64_avx512},
-			5: {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Widening: gemmDotCompact_5x64_avx512_widening, Widened: gemmDecoded_5x64_avx512},
-			6: {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Widening: gemmDotCompact_6x64_avx512_widening, Widened: gemmDecoded_6x64_avx512},
+			1:  {One: gemmDotCompact_1x64_avx512, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_1x64_avx512_quarter0, gemmDotCompact_1x64_avx512_quarter1, gemmDotCompact_1x64_avx512_quarter2, gemmDotCompact_1x64_avx512_quarter3}},
+			2:  {One: gemmDotCompact_2x64_avx512, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_2x64_avx512_quarter0, gemmDotCompact_2x64_avx512_quarter1, gemmDotCompact_2x64_avx512_quarter2, gemmDotCompact_2x64_avx512_quarter3}},
+			3:  {One: gemmDotCompact_3x64_avx512, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_3x64_avx512_quarter0, gemmDotCompact_3x64_avx512_quarter1, gemmDotCompact_3x64_avx512_quarter2, gemmDotCompact_3x64_avx512_quarter3}},
+			4:  {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_4x64_avx512_quarter0, gemmDotCompact_4x64_avx512_quarter1, gemmDotCompact_4x64_avx512_quarter2, gemmDotCompact_4x64_avx512_quarter3}, Widened: gemmDecoded_4x64_avx512},
+			5:  {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Widening: gemmDotCompact_5x64_avx512_widening, Widened: gemmDecoded_5x64_avx512},
+			6:  {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Widening: gemmDotCompact_6x64_avx512_widening, Widened: gemmDecoded_6x64_avx512},
+			7:  {Halves: []func(*Tile){gemmDotCompact_7x64_avx512_half0, gemmDotCompact_7x64_avx512_half1}},
+			8:  {Halves: []func(*Tile){gemmDotCompact_8x64_avx512_half0, gemmDotCompact_8x64_avx512_half1}},
+			9:  {Halves: []func(*Tile){gemmDotCompact_9x64_avx512_half0, gemmDotCompact_9x64_avx512_half1}},
+			10: {Halves: []func(*Tile){gemmDotCompact_10x64_avx512_half0, gemmDotCompact_10x64_avx512_half1}},
+			11: {Halves: []func(*Tile){gemmDotCompact_11x64_avx512_half0, gemmDotCompact_11x64_avx512_half1}},
+			12: {Halves: []func(*Tile){gemmDotCompact_12x64_avx512_half0, gemmDotCompact_12x64_avx512_half1}},
 		},
 	},
 }
@@ -214,10 +238,34 @@ func gemmF32_1x64x2_avx512(a *Tile)
 func gemmF32_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmF32_1x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF32_1x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF32_1x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF32_1x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmF32_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF32_2x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF32_2x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF32_2x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF32_2x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF32_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmF32_3x64_avx512(a *Tile)
@@ -226,10 +274,34 @@ func gemmF32_3x64_avx512(a *Tile)
 func gemmF32_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmF32_3x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF32_3x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF32_3x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF32_3x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmF32_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF32_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF32_4x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF32_4x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF32_4x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF32_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmF32_5x64_avx512(a *Tile)
@@ -307,10 +379,34 @@ func gemmBF16_1x64x2_avx512(a *Tile)
 func gemmBF16_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmBF16_1x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16_1x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16_1x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16_1x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmBF16_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_2x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16_2x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16_2x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16_2x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmBF16_3x64_avx512(a *Tile)
@@ -319,10 +415,34 @@ func gemmBF16_3x64_avx512(a *Tile)
 func gemmBF16_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmBF16_3x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16_3x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16_3x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16_3x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmBF16_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16_4x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16_4x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16_4x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmBF16_5x64_avx512(a *Tile)
@@ -344,6 +464,42 @@ func gemmBF16_6x64_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmWidened_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmBF16_7x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16_7x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16_8x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16_8x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16_9x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16_9x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16_10x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16_10x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16_11x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16_11x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16_12x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16_12x64_avx512_half1(a *Tile)
 
 //go:noescape
 func gemmBF16_1x48_avx512(a *Tile)
@@ -409,10 +565,34 @@ func gemmF16_1x64x2_avx512(a *Tile)
 func gemmF16_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmF16_1x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF16_1x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF16_1x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF16_1x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmF16_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_2x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF16_2x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF16_2x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF16_2x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF16_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmF16_3x64_avx512(a *Tile)
@@ -421,10 +601,34 @@ func gemmF16_3x64_avx512(a *Tile)
 func gemmF16_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmF16_3x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF16_3x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF16_3x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF16_3x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmF16_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmF16_4x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmF16_4x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmF16_4x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmF16_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmWidened_4x64_avx512(a *Tile)
@@ -446,6 +650,42 @@ func gemmF16_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF16_6x64_avx512_widening(a *Tile)
+
+//go:noescape
+func gemmF16_7x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmF16_7x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmF16_8x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmF16_8x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmF16_9x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmF16_9x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmF16_10x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmF16_10x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmF16_11x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmF16_11x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmF16_12x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmF16_12x64_avx512_half1(a *Tile)
 
 //go:noescape
 func gemmF16_1x48_avx512(a *Tile)
@@ -511,10 +751,34 @@ func gemmDot_1x64x2_avx512(a *Tile)
 func gemmDot_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmDot_1x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDot_1x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDot_1x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDot_1x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmDot_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDot_2x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDot_2x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDot_2x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDot_2x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDot_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDot_3x64_avx512(a *Tile)
@@ -523,10 +787,34 @@ func gemmDot_3x64_avx512(a *Tile)
 func gemmDot_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmDot_3x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDot_3x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDot_3x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDot_3x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmDot_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDot_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDot_4x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDot_4x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDot_4x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDot_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDot_5x64_avx512(a *Tile)
@@ -604,16 +892,52 @@ func gemmBF16Compact_1x64_avx512(a *Tile)
 func gemmBF16Compact_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmBF16Compact_1x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_1x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_1x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_1x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmBF16Compact_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmBF16Compact_2x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_2x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_2x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_2x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmBF16Compact_3x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_3x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_3x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_3x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_3x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_3x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmWidened_3x64_avx512(a *Tile)
@@ -623,6 +947,18 @@ func gemmBF16Compact_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512_widening(a *Tile)
@@ -646,10 +982,58 @@ func gemmBF16Compact_6x64_avx512_streaming(a *Tile)
 func gemmBF16Compact_6x64_avx512_widening(a *Tile)
 
 //go:noescape
+func gemmBF16Compact_7x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_7x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_8x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_8x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_9x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_9x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_10x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_10x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_11x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_11x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_12x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_12x64_avx512_half1(a *Tile)
+
+//go:noescape
 func gemmDotCompact_1x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_1x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_1x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_1x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_1x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDotCompact_1x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDotCompact_2x64_avx512(a *Tile)
@@ -658,16 +1042,52 @@ func gemmDotCompact_2x64_avx512(a *Tile)
 func gemmDotCompact_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmDotCompact_2x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_2x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_2x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDotCompact_2x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmDotCompact_3x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmDotCompact_3x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_3x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_3x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDotCompact_3x64_avx512_quarter3(a *Tile)
+
+//go:noescape
 func gemmDotCompact_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmDotCompact_4x64_avx512_quarter0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_4x64_avx512_quarter1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_4x64_avx512_quarter2(a *Tile)
+
+//go:noescape
+func gemmDotCompact_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDecoded_4x64_avx512(a *Tile)
@@ -695,6 +1115,42 @@ func gemmDotCompact_6x64_avx512_widening(a *Tile)
 
 //go:noescape
 func gemmDecoded_6x64_avx512(a *Tile)
+
+//go:noescape
+func gemmDotCompact_7x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_7x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_8x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_8x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_9x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_9x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_10x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_10x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_11x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_11x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmDotCompact_12x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmDotCompact_12x64_avx512_half1(a *Tile)
 
 //go:noescape
 func stridedF32_1x128_avx512(a *Strided)

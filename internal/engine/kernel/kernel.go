@@ -14,7 +14,7 @@ import (
 type Gemm struct {
 	Packing
 
-	Rows    int // of the tallest tile
+	Rows    int // of the tallest tile on a whole panel
 	RowUnit int // rows of x that are interleaved step by step; tiles start at multiples of it
 	Step    int // values of k that one instruction takes. With more than one, x is bfloat16.
 
@@ -33,7 +33,8 @@ func (g *Gemm) Input() view.DType {
 	return view.Float32
 }
 
-// Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there.
+// Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there,
+// up to Gemm.Rows. Above that there are only Halves.
 type Routines struct {
 	One func(*Tile) // reads one panel, and prefetches in every stream
 
@@ -49,6 +50,12 @@ type Routines struct {
 	// Widening 16-bit weights takes turns with the FMAs, so the first of several tiles can
 	// do it for all. Widening is One and fills Tile.Widened, and Widened reads that in place of W.
 	Widening, Widened func(*Tile)
+
+	// Halves each take half of a panel's outputs, which leaves registers for twice the rows.
+	// So each weight is decoded or widened once, and never stored.
+	Halves []func(*Tile)
+	// Quarters each take a quarter, so that a few rows make enough tasks for many cores.
+	Quarters []func(*Tile)
 }
 
 // Spanning is a routine that reads so many panels at once.
@@ -74,10 +81,11 @@ type Tile struct {
 	Out          mem.Ptr
 	OutStride    int
 
-	// A one-panel routine prefetches from Ahead, which need not be a valid address. It
+	// A one-panel or streaming routine prefetches from Ahead, which need not be a valid address. It
 	// moves that on by AheadStep for each cache line that it moves along a stream of W.
 	Ahead     uintptr
 	AheadStep int
+	turnStep  int //nolint:unused // assembly keeps a multiple of AheadStep here
 
 	// Widened holds 16-bit weights as the tile multiplies them, one step after another, with room for whole turns.
 	Widened mem.Ptr
@@ -106,8 +114,6 @@ type Set struct {
 	Chains bool
 	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
 	Compacts bool
-	// LoneRowPrefetches is whether a tile of one row gains by prefetching its own plain weights. Compact ones always do.
-	LoneRowPrefetches bool
 }
 
 // For returns an instruction set's tiles.

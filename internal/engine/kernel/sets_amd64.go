@@ -5,19 +5,14 @@ package kernel
 import (
 	"slices"
 
-	"github.com/klauspost/cpuid/v2"
-
 	"github.com/packmul/packmul/internal/engine/isa"
 )
-
-// Ice Lake gains 3 to 8% by it, and Zen 4 up to 40%. Zen 3, which lacks AVX-512, loses 10%.
-var loneRowPrefetches = cpuid.CPU.VendorID != cpuid.AMD || cpuid.CPU.Has(cpuid.AVX512F)
 
 var sets = [isa.Count]Set{
 	isa.Portable: portableSet(),
 	isa.AVX2: {
 		gemms: avx2Gemms, strided: &avx2Strided, transposing: &avx2Transposing,
-		Chains: true, Compacts: true, LoneRowPrefetches: loneRowPrefetches,
+		Chains: true, Compacts: true,
 	},
 	isa.AVX512: avx512Set(avx512AndNarrowGemms), isa.AVX512BF16: avx512Set(avx512AndNarrowGemms), isa.AMX: avx512Set(amxGemms),
 }
@@ -28,6 +23,6 @@ var avx512AndNarrowGemms = slices.Concat(avx512Gemms, slices.DeleteFunc(slices.C
 func avx512Set(gemms []Gemm) Set {
 	return Set{
 		gemms: gemms, strided: &avx512Strided, transposing: &avx2Transposing,
-		Chains: true, Compacts: true, LoneRowPrefetches: loneRowPrefetches,
+		Chains: true, Compacts: true,
 	}
 }

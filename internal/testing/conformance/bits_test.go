@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"runtime"
 	"runtime/pprof"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -41,6 +42,38 @@ func TestRowDependsOnNeitherBatchNorThreads(t *testing.T) {
 					first, y := r.IntN(rows-m), tensor.New(tensor.Float32, m, n)
 					require.NoError(t, layer.ForwardWith(y, x.Slice(first, first+m, 0, k), call))
 					require.Equal(t, bitsOf(all.Slice(first, first+m, 0, n)), bitsOf(y), "M=%d on %d threads", m, threads)
+				}
+			}
+		}
+	})
+}
+
+// A layer that outgrows the caches has tiles of its own for a few rows, and many threads cut it more finely.
+func TestFewRowsOfALargeLayerHaveTheBitsOfABatch(t *testing.T) {
+	const rows, n, k = 19, 1470, 2048
+	r := seeded(7)
+	x, before := matrix(tensor.Float32, rows, k, r.uniform), matrix(tensor.Float32, rows, n, r.uniform)
+	pattern := tensor.Data[float32](matrix(tensor.Float32, 1, 50021, r.uniform))
+	w := tensor.Of(n, k, slices.Repeat(pattern, 1+n*k/len(pattern))[:n*k])
+	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
+		pools := []*pool.Pool{testkit.Pool(t, pool.Options{Threads: 2}), testkit.Pool(t, pool.Options{Threads: 64, Poll: -1})}
+		for _, dtype := range dtypes {
+			if (s.compact || s.bf16Math) && dtype != tensor.BFloat16 {
+				continue
+			}
+			layer := s.newLayer(t, w.Convert(dtype), vector(n, r.uniform), linear.Options{PlainPacking: !s.compact})
+			run := func(m int, call linear.Call) tensor.Matrix {
+				y := before.Slice(0, m, 0, n).Convert(tensor.Float32)
+				require.NoError(t, layer.ForwardWith(y, x.Slice(0, m, 0, k), call))
+				return y
+			}
+			for _, accumulate := range []bool{false, true} {
+				all := run(rows, linear.Call{Accumulate: accumulate})
+				for _, m := range scaled([]int{1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13}, []int{1, 7}) {
+					for _, p := range pools {
+						got := run(m, linear.Call{Pool: p, Accumulate: accumulate})
+						require.Equal(t, bitsOf(all.Slice(0, m, 0, n)), bitsOf(got), "%v, M=%d on %d threads", dtype, m, p.Options().Threads)
+					}
 				}
 			}
 		}

@@ -1,0 +1,37 @@
+package engine
+
+import "github.com/klauspost/cpuid/v2"
+
+// A family has the tuning numbers that differ between CPUs. None of them changes a result.
+type family struct {
+	// A lone tile prefetches so many bytes ahead in each stream, which is about one
+	// memory latency: on one plain panel, on one compact panel, and on two plain ones.
+	plainAhead, compactAhead, pairAhead int
+	// fewStreams is whether a lone tile reads one panel from memory and two from the L3 cache, in place of two and four.
+	fewStreams bool
+	// inOrder is whether up to fewRows take 16-bit weights a panel at a time through all
+	// of k. The tile that widens them then prefetches its own, since it is as slow as memory.
+	inOrder bool
+	// fewRowsGroupBytes replaces groupBytes for up to fewRows, whose next group is needed so soon that all of it waits in the L2 cache.
+	fewRowsGroupBytes int
+}
+
+var (
+	// usual was tuned on Ice Lake, Skylake and Zen 4.
+	usual = family{plainAhead: streamAhead, compactAhead: streamAhead, pairAhead: streamAhead / 2, fewRowsGroupBytes: groupBytes}
+	// earlyZen was tuned on Zen 3, which has an L2 cache of 512 KiB and keeps few misses in flight. Against
+	// the usual numbers, a few rows from memory gain 12 to 18%, or 25% and more if they are compact.
+	earlyZen = family{plainAhead: 256, compactAhead: 384, pairAhead: 256, fewStreams: true, inOrder: true, fewRowsGroupBytes: groupBytes / 2}
+)
+
+// secondLevelBytes is what two of the smallest L2 caches hold. A larger layer comes from the L3 cache at best.
+const secondLevelBytes = 1 << 20
+
+var hostFamily = familyOf(&cpuid.CPU)
+
+func familyOf(cpu *cpuid.CPUInfo) *family {
+	if cpu.VendorID == cpuid.AMD && cpu.Cache.L2 <= 512<<10 && !cpu.Has(cpuid.AVX512F) {
+		return &earlyZen
+	}
+	return &usual
+}
