@@ -9,6 +9,7 @@ import (
 type Call struct {
 	crew    *Crew
 	threads int
+	cost    float64
 }
 
 // Begin admits a call. Unless there is an error, the caller must End it.
@@ -20,7 +21,7 @@ func (c *Crew) Begin() (Call, error) {
 		return Call{}, ErrClosed
 	}
 	c.Resume()
-	return Call{c, c.Threads()}, nil
+	return Call{crew: c, threads: c.Threads()}, nil
 }
 
 // End ends the call.
@@ -28,6 +29,12 @@ func (call Call) End() { call.crew.calls.Leave() }
 
 // Threads returns how many threads the call may use.
 func (call Call) Threads() int { return call.threads }
+
+// Costing returns the call, with the multiply-adds that its next loops take. A loop that is far shorter than another goes first.
+func (call Call) Costing(work float64) Call {
+	call.cost = work
+	return call
+}
 
 // For calls body for each i < n. See pool.Pool.For.
 func (c *Crew) For(n int, body func(i, worker int)) error {
@@ -46,7 +53,7 @@ func (call Call) Compute(n int, body func(i, worker int)) error {
 	if c.bound {
 		threads = min(threads, int(procs.Load()), cmp.Or(len(c.config.CPUs), threads))
 	}
-	return c.run(loop{n: n, threads: threads, body: body})
+	return c.run(loop{n: n, threads: threads, body: body, cost: call.cost})
 }
 
 // Compute is a call of one loop.
@@ -100,7 +107,7 @@ func (c *Crew) lead(j *job, t *Thread, turns *stint) (err error) {
 	j.work(0, turns)
 	for turns != nil && j.hasWork() {
 		c.serveAnother(t, j)
-		turns.since = time.Since(processStart)
+		turns.looked = time.Since(processStart)
 		j.work(0, turns)
 	}
 	return nil

@@ -8,11 +8,10 @@ import (
 const (
 	// courtesyWork, in multiply-adds, is about 20 µs between looks at the clock.
 	courtesyWork = 1 << 20
-	// After giving way, a thread works for courtesyRatio times as long as that took, within these bounds.
-	// If others kept it waiting for longer still, it takes as long as they did, up to where the runtime preempts it.
+	// After giving way, a thread works for courtesyRatio times as long as that took, within
+	// these bounds. The runtime itself preempts at the upper one.
 	courtesyRatio               = 64
-	shortestSpell, longestSpell = 100 * time.Microsecond, time.Millisecond
-	runtimeSlice                = 10 * time.Millisecond
+	shortestStint, longestStint = 100 * time.Microsecond, 10 * time.Millisecond
 )
 
 // Courtesy lets other goroutines run during a long call, which may fill every GOMAXPROCS
@@ -32,12 +31,9 @@ func (c *Courtesy) Spend(work int) {
 
 func (c *Courtesy) giveWay() {
 	c.work = 0
-	before := time.Since(processStart)
-	if before < c.next {
-		return
+	if before := time.Since(processStart); before >= c.next {
+		runtime.Gosched()
+		after := time.Since(processStart)
+		c.next = after + min(max(courtesyRatio*(after-before), shortestStint), longestStint)
 	}
-	runtime.Gosched()
-	after := time.Since(processStart)
-	took := after - before
-	c.next = after + max(shortestSpell, min(courtesyRatio*took, longestSpell), min(took, runtimeSlice))
 }

@@ -62,6 +62,7 @@ func New(config Config) *Crew {
 	refreshProcs()
 	c.paused.Store(config.Paused)
 	c.sleepers = make([]atomic.Uint64, (config.Threads+63)/64)
+	c.board.bound = c.bound
 	c.turn.held = make(chan struct{}, 1)
 	c.hosts.init(c)
 	for worker := 1; worker < config.Threads; worker++ {

@@ -15,18 +15,16 @@ type helper struct {
 func (c *Crew) help(t *Thread, worker int, h *helper) {
 	h.goroutine.Store(uint64(t.goroutine))
 	t.inBody = true
-	var last uint64
 	wanted := func() bool {
-		j, _ := c.board.next(worker, last, 0)
+		j, _ := c.board.next(worker, 0)
 		return j != nil || c.ending.Load()
 	}
 	for !c.ending.Load() {
-		j, seat := c.board.next(worker, last, 0)
+		j, seat := c.board.next(worker, 0)
 		switch {
 		case j == nil:
 			c.idle(worker, h, wanted)
 		case j.sit(seat):
-			last = j.place
 			c.assist(t, j, seat, worker)
 		}
 	}

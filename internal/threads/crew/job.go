@@ -14,7 +14,8 @@ type loop struct {
 	first, n int
 	threads  int // the crew's first so many may work on it
 	body     func(i, worker int)
-	mayWait  bool // whether the body is the user's
+	mayWait  bool    // whether the body is the user's
+	cost     float64 // in multiply-adds, or 0 if it is not known
 }
 
 // alone runs a whole loop on the calling goroutine.
@@ -36,6 +37,7 @@ type job struct {
 	base        uint64 // where the seats' counts start, so that opening need not reset them
 	unled       bool   // whether its caller must wait for a thread
 	shape       atomic.Uint64
+	due         atomic.Int64 // threads serve the earliest first
 	err         atomic.Pointer[error]
 
 	benchSeats int
@@ -83,10 +85,8 @@ func (j *job) open(l loop, unled bool) {
 	items := l.n - l.first
 	j.loop, j.width, j.unled = l, min(items, l.threads), unled
 	j.each, j.extra = items/j.width, items%j.width
-	shape := uint64(j.width)<<32 | uint64(l.threads)
-	if j.shape.Load() != shape {
-		j.shape.Store(shape)
-	}
+	j.publishLimits()
+	j.due.Store(int64(time.Since(processStart) + l.grace()))
 	for b := 0; b*j.benchSeats < j.width; b++ {
 		j.benches[b].left.Store(j.seatsOn(b))
 	}
@@ -104,15 +104,30 @@ func (j *job) keepsFirstSeat() bool { return !j.unled || j.mayWait && j.n-j.firs
 
 func (j *job) seatsOn(bench int) uint64 { return 1<<min(j.benchSeats, j.width-bench*j.benchSeats) - 1 }
 
-// limits may be read without a seat, and may then be those of the job's last loop.
-func (j *job) limits() (width, threads int) {
+// limits is what a thread may read without a seat. It may then be that of the job's last loop.
+type limits struct {
+	width, threads int
+	mayWait        bool
+}
+
+func (j *job) publishLimits() {
+	shape := uint64(j.width)<<32 | uint64(j.threads)<<1
+	if j.mayWait {
+		shape++
+	}
+	if j.shape.Load() != shape {
+		j.shape.Store(shape)
+	}
+}
+
+func (j *job) limits() limits {
 	shape := j.shape.Load()
-	return int(shape >> 32), int(uint32(shape))
+	return limits{int(shape >> 32), int(uint32(shape) >> 1), shape&1 != 0}
 }
 
 // find returns a seat that has its bit in one of the benches' masks, or -1. It looks from a given seat on.
 func (j *job) find(from int, mask func(*bench) uint64) int {
-	width, _ := j.limits()
+	width := j.limits().width
 	if from >= width {
 		from = 0
 	}

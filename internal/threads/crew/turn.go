@@ -15,7 +15,6 @@ type turn struct {
 	leader  atomic.Uint64 // worker 0's goroutine, while looping
 	job     *job          // the holder's, if it is open
 	loop    loop          // or else what it will open
-	served  uint64        // the place of the last other job that a holder served
 }
 
 // An outcome is how a wait for the turn ended.
@@ -82,15 +81,13 @@ func leadTurn(t *Thread) error {
 	return c.lead(j, t, &stint{board: &c.board})
 }
 
-// serveAnother gives a stint to a waiting caller's job. The user's bodies are left to the
-// helpers: one of them might wait for the very step that this thread is in the middle of.
+// serveAnother gives a stint to a waiting caller's job.
 func (c *Crew) serveAnother(t *Thread, own *job) {
-	j, seat := c.board.next(0, c.turn.served, own.place)
+	j, seat := c.board.next(0, own.place)
 	if j == nil || !j.sit(seat) {
 		return
 	}
-	c.turn.served = j.place
-	if j.mayWait {
+	if j.mayWait { // it has become another loop's meanwhile
 		j.leave(seat)
 		c.recruit(j)
 		return
