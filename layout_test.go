@@ -1,6 +1,7 @@
 package packmul_test
 
 import (
+	"go/ast"
 	"go/parser"
 	"go/token"
 	"io/fs"
@@ -20,6 +21,25 @@ const module = "github.com/packmul/packmul/"
 var layers = []string{
 	"cmd", "examples", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
 	"internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
+}
+
+func TestNoAssignmentHidesInACondition(t *testing.T) {
+	require.NoError(t, filepath.WalkDir(".", func(file string, _ fs.DirEntry, err error) error {
+		if err != nil || !strings.HasSuffix(file, ".go") {
+			return err
+		}
+		positions := token.NewFileSet()
+		source, err := parser.ParseFile(positions, file, nil, parser.SkipObjectResolution)
+		require.NoError(t, err)
+		for node := range ast.Preorder(source) {
+			condition, isIf := node.(*ast.IfStmt)
+			if isIf && condition.Init != nil {
+				assignment, _ := condition.Init.(*ast.AssignStmt)
+				assert.True(t, assignment != nil && assignment.Tok == token.DEFINE, "%v changes something in a condition", positions.Position(node.Pos()))
+			}
+		}
+		return nil
+	}))
 }
 
 // imports maps each of the module's own source files to what it imports. Tests and their support may import anything.

@@ -28,7 +28,7 @@ func build(t *testing.T, standIns map[string]string, args ...string) (said, pref
 	tools := map[string]string{
 		"uname": `[[ $1 == -s ]] && echo Linux || echo aarch64`, "gcc": "", "g++": "", "ninja": "", "tar": "", "xz": "", "sha256sum": "",
 		"git":   `mkdir -p "${@: -1}"/{arm_compute,support,include/half}; echo has_stateless_impl >"${@: -1}/arm_compute/h"`,
-		"scons": `mkdir build; touch build/libarm_compute-static.a`, "cmake": `echo "$@"`, "go": builds("echo The numbers are right."),
+		"scons": `mkdir build; touch "${@: -1}"`, "cmake": `echo "$@"`, "go": builds("echo The numbers are right."),
 	}
 	maps.Copy(tools, standIns)
 	for name, body := range tools {
@@ -55,6 +55,19 @@ func TestRouteWithoutADebianMirror(t *testing.T) {
 			configured, err := os.ReadFile(filepath.Join(prefix, "log", "compile-onednn.log"))
 			require.NoError(t, err)
 			assert.Contains(t, string(configured), "-DACL_INCLUDE_DIR="+prefix+"/src/acl ")
+		})
+	}
+}
+
+func TestEitherNameOfACLsLibrary(t *testing.T) {
+	for _, name := range []string{"arm_compute-static", "arm_compute"} {
+		t.Run(name, func(t *testing.T) {
+			said, prefix, err := build(t, map[string]string{
+				"git":   `mkdir -p "${@: -1}"/{arm_compute,support,include/half}; cd "${@: -1}"; echo has_stateless_impl >arm_compute/h; echo ` + name + ` >SConscript`,
+				"scons": `[[ ${@: -1} == build/lib` + name + `.a ]] && mkdir build && touch "${@: -1}"`,
+			})
+			require.NoError(t, err, said)
+			assert.FileExists(t, filepath.Join(prefix, "lib", "libarm_compute-static.a"))
 		})
 	}
 }

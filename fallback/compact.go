@@ -75,10 +75,12 @@ func probe(spec *backend.Spec) (whyPlain string, err error) {
 
 // tryCompact packs the weights in the compact layout, or returns why they stay plain.
 func (l *layer) tryCompact(spec *backend.Spec) (whyPlain string, err error) {
-	if whyPlain = plainByRule(spec); whyPlain != "" {
+	whyPlain = plainByRule(spec)
+	if whyPlain != "" {
 		return whyPlain, nil
 	}
-	if whyPlain, err = probe(spec); whyPlain == "" && err == nil {
+	whyPlain, err = probe(spec)
+	if whyPlain == "" && err == nil {
 		l.stored.Operand, _ = engine.NewOperand(levelFor(spec), view.BFloat16, spec.Weight.Rows, spec.Weight.Cols, true)
 		err = l.fill(func() error { return l.compress(spec) })
 	}

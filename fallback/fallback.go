@@ -64,7 +64,8 @@ func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (bac
 		whyPlain = "they did not suit the compact layout when they were packed"
 	default:
 		var err error
-		if whyPlain, err = probe(&spec); err != nil || whyPlain == "" {
+		whyPlain, err = probe(&spec)
+		if err != nil || whyPlain == "" {
 			return nil, err
 		}
 	}
@@ -90,7 +91,8 @@ func (l *layer) format() packed.Format {
 // fill gives the operand its memory, and has pack write it.
 func (l *layer) fill(pack func() error) (err error) {
 	l.store, err = prepack.New(l.format(), func(w *packed.Weights) error {
-		if l.stored.Data = w.Data; l.stored.IsCompact() {
+		l.stored.Data = w.Data
+		if l.stored.IsCompact() {
 			l.stored.Side = w.Data.Add(l.stored.Bytes())
 		}
 		return pack()
@@ -100,7 +102,8 @@ func (l *layer) fill(pack func() error) (err error) {
 
 func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 	o := &l.stored
-	if l.activation, o.Bias = spec.Activation, nil; len(spec.Bias) > 0 {
+	l.activation, o.Bias = spec.Activation, nil
+	if len(spec.Bias) > 0 {
 		o.Bias = make([]float32, o.Panels()*o.Width)
 		copy(o.Bias, spec.Bias)
 	}
@@ -144,7 +147,8 @@ func (l *layer) Stored() packed.Stored {
 
 func (l *layer) State() backend.State {
 	state := l.state
-	if state.PackedBytes, state.Packs = l.store.Usage(); state.PackedBytes > 0 {
+	state.PackedBytes, state.Packs = l.store.Usage()
+	if state.PackedBytes > 0 {
 		state.PackedBytes += l.extraBytes
 	}
 	return state

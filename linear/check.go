@@ -28,7 +28,8 @@ func join(parts []tensor.Source) (w backend.Weights, err error) {
 	for i, source := range parts {
 		part := backend.Part{Rows: source.Rows()}
 		if m, ok := source.(tensor.Matrix); ok {
-			if part.Matrix = view.Matrix(m); part.Matrix.Err() != nil {
+			part.Matrix = view.Matrix(m)
+			if part.Matrix.Err() != nil {
 				return w, backend.CheckView("weight", &part.Matrix)
 			}
 		} else {

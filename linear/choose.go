@@ -63,7 +63,7 @@ func resolve(asked Backend) (resolved Backend, reason string, err error) {
 
 func describe(level isa.Level) string {
 	switch {
-	case level != isa.Native():
+	case level != isa.Native() && level != isa.Default():
 		return "the fallback is capped at " + level.String() + " by " + isa.Variable
 	case !isa.Assembly:
 		return "the fallback runs on gonum, as this build has no assembly (-tags purego, or neither amd64 nor arm64)"

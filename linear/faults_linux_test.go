@@ -8,6 +8,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime/debug"
 	"testing"
 	"time"
@@ -80,6 +81,10 @@ func TestKillDuringSaveLeavesAWholeFile(t *testing.T) {
 		_, err = use(path)
 		require.NoError(t, err)
 	}
+	smallFile(t, path, 1)
+	entries, err := os.ReadDir(filepath.Dir(path))
+	require.NoError(t, err)
+	assert.Len(t, entries, 1, "the next Save removes what the killed ones left")
 }
 
 func TestMappedLayerTakesNoPrivateMemory(t *testing.T) {
@@ -95,6 +100,9 @@ func TestMappedLayerTakesNoPrivateMemory(t *testing.T) {
 	defer file.Close()
 	layer, err := file.Layer("big", &opts)
 	require.NoError(t, err)
+	mappings, err := os.ReadFile("/proc/self/maps")
+	require.NoError(t, err)
+	assert.Regexp(t, `r--p .*`+regexp.QuoteMeta(path), string(mappings), "some file systems refuse a shared mapping")
 	_, err = sumOfInputs(layer)
 	assert.Less(t, testkit.PrivateBytes(t)-before, int(layer.Info().PackedBytes/20))
 	require.NoError(t, errors.Join(err, layer.Close(), os.Truncate(path, 1<<20)))

@@ -114,7 +114,8 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 	original := backend.Weights{Parts: []backend.Part{{Rows: stored.Out, Read: stored.ReadRows}}, Rows: stored.Out, Cols: stored.In, Type: stored.Original()}
 	l, err := build(original, stored.Bias, opts, func(spec backend.Spec) (backend.Layer, error) {
 		impl, err := fallback.Open(spec, stored, mapping)
-		if mapped = impl != nil; mapped || err != nil {
+		mapped = impl != nil
+		if mapped || err != nil {
 			return impl, err
 		}
 		return fallback.New(spec)
@@ -122,7 +123,8 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if l.rounded, l.origin = stored.Rounded, "; it was repacked from its file, whose layout is not the one for this CPU, backend and options"; mapped {
+	l.rounded, l.origin = stored.Rounded, "; it was repacked from its file, whose layout is not the one for this CPU, backend and options"
+	if mapped {
 		l.origin = "; it runs on its file's pages"
 	}
 	return l, nil

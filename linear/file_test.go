@@ -25,7 +25,11 @@ import (
 
 // smallFile saves one layer, whose weights are all the given value and whose bias is 0.
 func smallFile(t testing.TB, path string, value float32) []byte {
-	layer := layerOf(t, tensor.Strided(3, 5, 0, 0, []float32{value}), linear.Options{})
+	return smallFileWith(t, path, value, linear.Options{})
+}
+
+func smallFileWith(t testing.TB, path string, value float32, opts linear.Options) []byte {
+	layer := layerOf(t, tensor.Strided(3, 5, 0, 0, []float32{value}), opts)
 	require.NoError(t, linear.Save(path, map[string]*linear.Layer{"fc": layer}, map[string]string{"key": "value"}))
 	content, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -51,7 +55,8 @@ func use(path string) (string, error) {
 			return "", err
 		}
 		y, err := sumOfInputs(layer)
-		if said += fmt.Sprint(" ", name, y); errors.Join(err, layer.Close()) != nil {
+		said += fmt.Sprint(" ", name, y)
+		if errors.Join(err, layer.Close()) != nil {
 			return "", err
 		}
 	}
@@ -142,9 +147,9 @@ func TestLargeLayerIsMappedOrRepackedAsItsOptionsAsk(t *testing.T) {
 // The fuzzer's file gets the right checksums, so that it reaches the checks behind them.
 func FuzzOpen(f *testing.F) {
 	f.Add(smallFile(f, filepath.Join(f.TempDir(), "seed"), 1))
-	defer func(before backend.Packing) { backend.DefaultPacking = before }(backend.DefaultPacking)
-	backend.DefaultPacking = backend.CompactIfItCan
-	f.Add(smallFile(f, filepath.Join(f.TempDir(), "seed"), 1))
+	compact := linear.Options{Backend: linear.Fallback}
+	*backend.PackingOf(&compact) = backend.CompactIfItCan
+	f.Add(smallFileWith(f, filepath.Join(f.TempDir(), "seed"), 1, compact))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if end := len(content) - 8; end > 8 && binary.LittleEndian.Uint64(content) <= uint64(end-8) {
 			table, header := crc32.MakeTable(crc32.Castagnoli), 8+binary.LittleEndian.Uint64(content)
@@ -157,10 +162,14 @@ func FuzzOpen(f *testing.F) {
 		}
 		defer file.Close()
 		for _, name := range file.Names() {
-			if layer, err := file.Layer(name, nil); err == nil && max(layer.In(), layer.Out()) < 1<<16 {
+			if layer, err := file.Layer(name, &compact); err == nil && max(layer.In(), layer.Out()) < 1<<16 {
 				_, err := sumOfInputs(layer)
 				require.NoError(t, errors.Join(err, layer.Close()))
 			}
 		}
 	})
+}
+
+func TestSaveWithoutAName(t *testing.T) {
+	require.ErrorContains(t, linear.Save("", nil, nil), "name is empty")
 }

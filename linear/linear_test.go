@@ -59,7 +59,7 @@ func TestDispatch(t *testing.T) {
 			assert.Contains(t, info.Reason, reason)
 		}
 	}
-	dot := isa.Native() != isa.Native().Exact()
+	dot := isa.Default() != isa.Default().Exact()
 
 	if acl.Supported() {
 		expect(linear.OneDNN, "with ACL")(choose("", "", tensor.Float32, linear.Options{}))

@@ -3,6 +3,7 @@ package linear
 import (
 	"fmt"
 
+	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/pool"
 )
 
@@ -61,7 +62,11 @@ type Options struct {
 
 	// PlainPacking keeps each weight in its own type, even where fewer bits would hold it exactly.
 	PlainPacking bool
+
+	preference
 }
+
+type preference = backend.Preference
 
 func (o *Options) rowPool() *pool.Pool {
 	if o.Pool == nil {

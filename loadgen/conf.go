@@ -30,7 +30,8 @@ func (s *Settings) ReadConf(path, model string) (warnings []string, err error) {
 		return nil, fmt.Errorf("loadgen: %w", err)
 	}
 	content, err := textfile.ReadAll(file, maxConfBytes)
-	if err = errors.Join(err, file.Close()); err != nil {
+	err = errors.Join(err, file.Close())
+	if err != nil {
 		return nil, fmt.Errorf("loadgen: %s: %w", path, err)
 	}
 	return s.applyConf(path, content, model)
@@ -43,13 +44,15 @@ func (s *Settings) applyConf(path, content, model string) (warnings []string, er
 	models := map[string]bool{}
 	for i, written := range lineBreak.Split(content, -1) {
 		bare, _, _ := strings.Cut(written, "#")
-		if bare = strings.TrimSpace(strings.ReplaceAll(bare, "\ufeff", "")); bare == "" {
+		bare = strings.TrimSpace(strings.ReplaceAll(bare, "\ufeff", ""))
+		if bare == "" {
 			continue
 		}
 		line, err := parseConfLine(bare)
 		if err != nil {
 			var accepted bool
-			if line, accepted, err = parseAsLoadGen(written, err); !accepted {
+			line, accepted, err = parseAsLoadGen(written, err)
+			if !accepted {
 				return nil, fmt.Errorf("loadgen: %s:%d: %w", path, i+1, err)
 			}
 		}
@@ -148,7 +151,8 @@ func parseConfLine(written string) (line confLine, err error) {
 		return line, fmt.Errorf("unknown key %.60q; the nearest is %s", line.key, text.Nearest(line.key, slices.Sorted(maps.Keys(confKeys))))
 	}
 	value = strings.Trim(strings.TrimSpace(value), `"'`)
-	if line.apply, err = parse(value); err != nil {
+	line.apply, err = parse(value)
+	if err != nil {
 		return line, fmt.Errorf("%s = %.40q: %w", line.key, value, err)
 	}
 	return line, nil

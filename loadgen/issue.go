@@ -110,7 +110,8 @@ func sleepPrecisely(ctx context.Context, d time.Duration) {
 	const timerSlack, kernelSlack = 1500 * time.Microsecond, 70 * time.Microsecond
 	const spins = 5000 // bounded, since a fake clock stands still
 	end := time.Now().Add(d)
-	if sleep(ctx, d-timerSlack); ctx.Err() != nil {
+	sleep(ctx, d-timerSlack)
+	if ctx.Err() != nil {
 		return
 	}
 	sleepInKernel(time.Until(end) - kernelSlack)

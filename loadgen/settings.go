@@ -94,7 +94,8 @@ func (s Settings) filled() (Settings, error) {
 	} else {
 		s.IssueThreads = 0
 	}
-	if s.SamplesPerQuery = cmp.Or(s.SamplesPerQuery, 8); s.Scenario != MultiStream {
+	s.SamplesPerQuery = cmp.Or(s.SamplesPerQuery, 8)
+	if s.Scenario != MultiStream {
 		s.SamplesPerQuery = 1
 	}
 	s.Percentile, s.Timeout = cmp.Or(s.Percentile, 0.99), cmp.Or(s.Timeout, time.Minute)

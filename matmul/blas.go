@@ -1,7 +1,7 @@
 package matmul
 
 import (
-	"slices"
+	"sync"
 
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
@@ -18,6 +18,7 @@ import (
 //
 // As in the reference BLAS, a beta of 0 overwrites whatever the output held, and an
 // alpha of 0 leaves the inputs unread. Bad arguments panic as they do in gonum.
+// alpha multiplies the finished sums, so those must fit float32 without it.
 type BLAS struct{ rest }
 
 // rest is every other routine. It also gets the calls that packmul does not take,
@@ -62,9 +63,13 @@ func (impl BLAS) Sgemv(tA blas.Transpose, m, n int, alpha float32, a []float32, 
 	}
 	// A negative increment runs through the same elements backwards, which no view does.
 	if incX < 0 {
-		copied := tensor.Matrix(in).Convert(tensor.Float32)
-		slices.Reverse(tensor.Data[float32](copied))
-		in = view.Matrix(copied)
+		buffer, _ := reversedInputs.Get().(*mem.Buffer)
+		defer reversedInputs.Put(buffer)
+		reversed := mem.Slice[float32](buffer.Room(4*inputs), inputs)
+		for i := range reversed {
+			reversed[i] = in.At(inputs-1-i, 0)
+		}
+		in = vector(inputs, reversed, 1)
 	}
 	if incY < 0 {
 		reverse(&out)
@@ -72,6 +77,8 @@ func (impl BLAS) Sgemv(tA blas.Transpose, m, n int, alpha float32, a []float32, 
 	}
 	update(out, matrix, in, alpha, beta)
 }
+
+var reversedInputs = sync.Pool{New: func() any { return new(mem.Buffer) }}
 
 // general views op(A), which is rows×cols. It reports false if that is empty, or if gonum would refuse it.
 func general(op blas.Transpose, rows, cols int, data []float32, stride int) (view.Matrix, bool) {

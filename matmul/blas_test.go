@@ -12,6 +12,7 @@ import (
 	"gonum.org/v1/gonum/blas"
 	"gonum.org/v1/gonum/blas/gonum"
 
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/matmul"
 )
 
@@ -105,4 +106,13 @@ func TestZeroFactorsHideNaN(t *testing.T) {
 	assert.Equal(t, []float32{24}, c)
 	matmul.BLAS{}.Sgemv(blas.NoTrans, 1, 1, 0, []float32{nan}, 1, []float32{nan}, 1, 0.5, c, 1)
 	assert.Equal(t, []float32{12}, c)
+}
+
+func TestSgemvWithNegativeIncrementsAllocatesNothing(t *testing.T) {
+	a, x, y := []float32{1, 2, 3, 4}, []float32{10, 1}, make([]float32, 2)
+	testkit.RequireNoAllocation(t, func() error {
+		matmul.BLAS{}.Sgemv(blas.NoTrans, 2, 2, 1, a, 2, x, -1, 0, y, -1)
+		return nil
+	})
+	require.Equal(t, []float32{43, 21}, y)
 }

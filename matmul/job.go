@@ -113,7 +113,8 @@ func (j *job) isSmall() bool {
 
 func (j *job) runInPlace(call crew.Call) error {
 	rows, cols := j.product.Y.Rows(), j.product.Y.Cols()
-	wanted := engine.WantedTasks(engine.Work(rows, cols, j.b.Rows()), call.Threads())
+	work := engine.Work(rows, cols, j.b.Rows())
+	wanted := engine.WantedTasks(work, call.Threads())
 	j.taskRows, j.taskCols = rows, cols
 	switch {
 	case rows > streamedRows:
@@ -124,7 +125,7 @@ func (j *job) runInPlace(call crew.Call) error {
 	default:
 		j.taskCols = engine.CeilDiv(cols, wanted*columnUnit) * columnUnit
 	}
-	return call.Compute(engine.CeilDiv(rows, j.taskRows)*engine.CeilDiv(cols, j.taskCols), j.inPlaceBody)
+	return call.Costing(work).Compute(engine.CeilDiv(rows, j.taskRows)*engine.CeilDiv(cols, j.taskCols), j.inPlaceBody)
 }
 
 func (j *job) multiplyInPlace(task, worker int) {

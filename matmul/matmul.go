@@ -7,7 +7,6 @@
 package matmul
 
 import (
-	"cmp"
 	"fmt"
 
 	"github.com/packmul/packmul/internal/backend"
@@ -43,7 +42,7 @@ func Mul(c, a, b tensor.Matrix, opts *Options) error {
 }
 
 func check(c, a, b *view.Matrix) error {
-	if err := cmp.Or(backend.CheckView("a", a), backend.CheckView("b", b), backend.CheckView("c", c)); err != nil {
+	if err := backend.CheckOperands(backend.As("a", a), backend.As("b", b), backend.As("c", c)); err != nil {
 		return err
 	}
 	switch {
@@ -52,5 +51,5 @@ func check(c, a, b *view.Matrix) error {
 	case c.Rows() != a.Rows() || c.Cols() != b.Cols():
 		return fmt.Errorf("%w: c is %d×%d, but a·b is %d×%d", backend.ErrShape, c.Rows(), c.Cols(), a.Rows(), b.Cols())
 	}
-	return cmp.Or(backend.CheckOutput("c", c), backend.CheckApart("c", c, "a", a), backend.CheckApart("c", c, "b", b))
+	return backend.CheckOverlaps(backend.As("c", c), backend.As("a", a), backend.As("b", b))
 }

@@ -16,9 +16,9 @@ import (
 
 const (
 	// unitRows is the most queries that share each read of the keys, and unitValues bounds their scratch.
-	unitRows, unitValues = 256, 3 << 15
+	unitRows, unitValues = 256, 1 << 17
 	// stagingRows replaces it where there is no cache, since each unit then copies the keys as well.
-	stagingRows = 768
+	stagingRows = 1024
 	// leastUnitRows is the fewest worth another read of the keys, just to make more tasks.
 	leastUnitRows = 24
 	// A unit's keys are shared out among tasks if it would take over one part in unitShare of a thread's work.
@@ -26,20 +26,27 @@ const (
 )
 
 type sequence struct {
-	first  int // its first row of q, and of k and v if it has no cache
-	tokens int // rows of q
-	keys   int
-	cache  *Cache
-	blocks blocks
+	first, tokens  int // its rows of q
+	firstKey, keys int // and of k and v, if it has no cache
+	cache          *Cache
+	blocksAt       int // where the cache's block 0 would be among the job's
 }
+
+// position returns the key that is a token's own.
+func (s *sequence) position(token int) int { return s.keys - s.tokens + token }
+
+// A span is the keys, or the rows, from first up to end.
+type span struct{ first, end int }
+
+func (s span) size() int { return s.end - s.first }
 
 // A unit is the queries that attend together: some tokens of a sequence, in all the heads that share a KV head.
 type unit struct {
 	sequence       *sequence
 	kvHead         int
 	token0, token1 int
-	blocks         int // of keys that any of them sees
-	partials       int // where the blocks' results lie, if they are shared out
+	blocks         span // of keys that any of them sees
+	partials       int  // where the blocks' results lie, if they are shared out
 }
 
 // A step is one block of a unit.
@@ -47,14 +54,16 @@ type step struct{ unit, block int }
 
 // An attentionJob is one call. Jobs are reused, lists and bodies included, so that a call allocates nothing.
 type attentionJob struct {
-	y, q, k, v     view.Matrix
-	heads, kvHeads int
-	causal         bool
-	scale          float32
-	layout         blockLayout // of k and v, where there is no cache
-	level          isa.Level
+	y, q, k, v, bias view.Matrix
+	window           int
+	heads, kvHeads   int
+	causal           bool
+	scale            float32
+	layout           blockLayout // of k and v, where there is no cache
+	level            isa.Level
 
 	sequences []sequence
+	blocks    blocks
 	units     []unit
 	steps     []step
 	partials  mem.Ptr
@@ -72,29 +81,44 @@ var attentionJobs = sync.Pool{New: func() any {
 func takeAttentionJob(a *Attention, y, q tensor.Matrix) *attentionJob {
 	j, _ := attentionJobs.Get().(*attentionJob)
 	j.y, j.q, j.heads, j.kvHeads, j.causal, j.scale = view.Matrix(y), view.Matrix(q), a.Heads, cmp.Or(a.KVHeads, a.Heads), a.Causal, a.Scale
+	j.window, j.bias = a.Window, view.Matrix(a.Bias)
 	return j
 }
 
 func (j *attentionJob) release() {
+	j.blocks.release()
 	for _, s := range j.sequences {
 		if s.cache != nil {
 			s.cache.calls.Leave()
 		}
 	}
 	clear(j.sequences)
-	*j = attentionJob{sequences: j.sequences[:0], units: j.units[:0], steps: j.steps[:0], unitsBody: j.unitsBody, stepsBody: j.stepsBody}
+	*j = attentionJob{sequences: j.sequences[:0], blocks: j.blocks, units: j.units[:0], steps: j.steps[:0], unitsBody: j.unitsBody, stepsBody: j.stepsBody}
 	attentionJobs.Put(j)
 }
 
 // group returns how many heads share a KV head.
 func (j *attentionJob) group() int { return j.heads / j.kvHeads }
 
-// seen returns how many keys a token attends to.
-func (j *attentionJob) seen(s *sequence, token int) int {
-	if j.causal {
-		return s.keys - s.tokens + token + 1
+// seen returns the keys that a token attends to. Neither end ever falls from one token to the next.
+func (j *attentionJob) seen(s *sequence, token int) span {
+	own, keys := s.position(token), span{0, s.keys}
+	if j.window > 0 {
+		reach := min(j.window, s.keys+s.tokens)
+		keys = span{max(0, own-reach+1), min(s.keys, own+reach)}
 	}
-	return s.keys
+	if j.causal {
+		keys.end = own + 1
+	}
+	return span{keys.first, max(keys.first, keys.end)}
+}
+
+// mostSeen returns about how many of so many keys a token attends to.
+func (j *attentionJob) mostSeen(keys int) int {
+	if j.window > 0 && j.window < keys/2 {
+		return 2 * j.window
+	}
+	return keys
 }
 
 func (j *attentionJob) work(tokens, keys int) float64 {
@@ -107,7 +131,7 @@ func (j *attentionJob) run(p *pool.Pool) error {
 		if j.causal && s.tokens > s.keys {
 			return shapeError("sequence %d has %d rows of q, but only %d keys to be the last tokens of", i, s.tokens, s.keys)
 		}
-		work += float64(j.kvHeads) * j.work(s.tokens, s.keys)
+		work += float64(j.kvHeads) * j.work(s.tokens, j.mostSeen(s.keys))
 	}
 	if j.y.Empty() {
 		return nil
@@ -117,12 +141,13 @@ func (j *attentionJob) run(p *pool.Pool) error {
 		return err
 	}
 	defer call.End()
-	j.level = level
+	j.level, call = level, call.Costing(work)
 	if j.scale == 0 {
 		j.scale = float32(1 / math.Sqrt(float64(max(j.layout.keySize, 1))))
 	}
 	tasks := engine.WantedTasks(work, call.Threads())
-	if largest, bytes := j.cutUnits(tasks); tasks > 1 && largest*unitShare*float64(call.Threads()) > work && bytes <= engine.SharedBytes {
+	largest, bytes := j.cutUnits(tasks)
+	if tasks > 1 && largest*unitShare*float64(call.Threads()) > work && bytes <= engine.SharedBytes {
 		if shared := engine.TryTakeShared(); shared != nil {
 			defer shared.Release()
 			if err := j.shareOutKeys(call, shared.Room(int(bytes)), tasks); err != nil {
@@ -148,12 +173,14 @@ func (j *attentionJob) cutUnits(tasks int) (largest, bytes float64) {
 		for head := 0; head < j.kvHeads && s.tokens > 0; head++ {
 			// The last tokens see the most keys, so they go first, and the short ones even out the end.
 			for end, tokens := s.tokens, engine.CeilDiv(s.tokens, engine.CeilDiv(s.tokens, most)); end > 0; end -= tokens {
-				keys := j.seen(s, end-1)
-				u := unit{s, head, max(0, end-tokens), end, engine.CeilDiv(keys, blockKeys), int(min(bytes, engine.SharedBytes))}
-				if j.units = append(j.units, u); u.blocks > 1 {
-					largest = max(largest, j.work(u.token1-u.token0, keys))
+				u := unit{sequence: s, kvHead: head, token0: max(0, end-tokens), token1: end, partials: int(min(bytes, engine.SharedBytes))}
+				keys := span{j.seen(s, u.token0).first, j.seen(s, end-1).end}
+				u.blocks = span{keys.first / blockKeys, engine.CeilDiv(keys.end, blockKeys)}
+				j.units = append(j.units, u)
+				if u.blocks.size() > 1 {
+					largest = max(largest, j.work(u.token1-u.token0, j.mostSeen(keys.size())))
 				}
-				bytes += float64(u.blocks) * float64(j.partialBytes(&u))
+				bytes += float64(u.blocks.size()) * float64(j.partialBytes(&u))
 			}
 		}
 	}
@@ -163,7 +190,7 @@ func (j *attentionJob) cutUnits(tasks int) (largest, bytes float64) {
 // shareOutKeys computes every block's result, in parallel. Units then only merge them.
 func (j *attentionJob) shareOutKeys(call crew.Call, partials mem.Ptr, tasks int) error {
 	for i, u := range j.units {
-		for block := range u.blocks {
+		for block := u.blocks.first; block < u.blocks.end; block++ {
 			j.steps = append(j.steps, step{i, block})
 		}
 	}
@@ -180,7 +207,8 @@ func (j *attentionJob) runSteps(task, worker int) {
 			t.start(j, u, s)
 			t.loadQueries()
 		}
-		t.attend(next.block, t.sharedPartial(next.block))
+		t.find(next.block)
+		t.attend(t.rowsThatSee(next.block), t.sharedPartial(next.block))
 	}
 }
 

@@ -101,3 +101,37 @@ func BenchmarkLimits(b *testing.B) {
 	run("decode-reads-float16", decode(32, 16384, 128, tensor.Float16), 0, 2*32*16384*128*2)
 	run("decode-reads-64", decode(32, 16384, 64, tensor.Float32), 0, 2*32*16384*64*4)
 }
+
+// BenchmarkWindow reports how many times faster a window of 512 is than all 8,192 tokens.
+func BenchmarkWindow(b *testing.B) {
+	x, y := values(8192, 8*64), values(8192, 8*64)
+	with := func(window int) func() {
+		return func() { require.NoError(b, nn.Attention{Heads: 8, Causal: true, Window: window}.Forward(y, x, x, x)) }
+	}
+	b.ReportMetric(testkit.TimeRatio(b, with(0), with(512)), "×-full")
+}
+
+// BenchmarkFork compares forking 4,096 tokens with appending them to memory that is already there.
+func BenchmarkFork(b *testing.B) {
+	x := values(4096, 8*128)
+	cache, err := nn.NewCache(8, 128, tensor.Float16)
+	require.NoError(b, err)
+	defer cache.Close()
+	fork := func() {
+		fork, err := cache.Fork()
+		require.NoError(b, err)
+		require.NoError(b, fork.Close())
+	}
+	fill := func() {
+		require.NoError(b, cache.Truncate(0))
+		require.NoError(b, cache.Append(x, x))
+	}
+	b.ReportMetric(100*testkit.TimeRatio(b, fork, fill), "%-of-appending")
+}
+
+func BenchmarkTop50Of250000(b *testing.B) {
+	x, top := values(1, 250_000), make([]int, 50)
+	for b.Loop() {
+		require.NoError(b, nn.TopK(top, x, len(top), nil))
+	}
+}

@@ -28,7 +28,16 @@ import (
 //
 // −Inf gives 0, so it serves as a mask. A row that is all −Inf gives zeros.
 func Softmax(y, x tensor.Matrix, p *pool.Pool) error {
-	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).softmax, together: (*rowTask).softmaxTogether}.run(p)
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).softmax}.run(p)
+}
+
+// LogSoftmax computes
+//
+//	y = x − log(Σ exp(x))
+//
+// −Inf stays −Inf, even in a row that has nothing else.
+func LogSoftmax(y, x tensor.Matrix, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).logSoftmax}.run(p)
 }
 
 // LayerNorm computes
@@ -37,7 +46,7 @@ func Softmax(y, x tensor.Matrix, p *pool.Pool) error {
 //
 // gain and bias have a value for each column, or are nil.
 func LayerNorm(y, x tensor.Matrix, gain, bias []float32, epsilon float32, p *pool.Pool) error {
-	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, bias: bias, epsilon: epsilon, apply: (*rowTask).layerNorm, together: (*rowTask).layerNormTogether}.run(p)
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, bias: bias, epsilon: epsilon, apply: (*rowTask).layerNorm}.run(p)
 }
 
 // RMSNorm computes
@@ -47,6 +56,39 @@ func LayerNorm(y, x tensor.Matrix, gain, bias []float32, epsilon float32, p *poo
 // gain has a value for each column, or is nil.
 func RMSNorm(y, x tensor.Matrix, gain []float32, epsilon float32, p *pool.Pool) error {
 	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, epsilon: epsilon, apply: (*rowTask).rmsNorm}.run(p)
+}
+
+// RMSNormHeads is [RMSNorm] over each head of headSize values, which lie side by side in a row.
+// gain has a value for each column of a head, or is nil. With a value for each
+// column of x instead, one call serves heads with different gains, such as q's and k's.
+func RMSNormHeads(y, x tensor.Matrix, headSize int, gain []float32, epsilon float32, p *pool.Pool) error {
+	if headSize < 1 || x.Cols()%headSize != 0 {
+		return shapeError("x's %d columns are not heads of %d values", x.Cols(), headSize)
+	}
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), headSize: headSize, gain: gain, epsilon: epsilon, apply: (*rowTask).rmsNormHeads}.run(p)
+}
+
+// Add computes
+//
+//	y = a + b
+//
+// y may be a or b itself. To add one vector to every row, view it with a row stride of 0.
+func Add(y, a, b tensor.Matrix, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(a), second: view.Matrix(b), secondName: "b", mayBeSecond: true, apply: (*rowTask).add}.run(p)
+}
+
+// Scale computes
+//
+//	y = x · factor
+func Scale(y, x tensor.Matrix, factor float32, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), factor: factor, apply: (*rowTask).scale}.run(p)
+}
+
+// Tanh computes
+//
+//	y = tanh(x)
+func Tanh(y, x tensor.Matrix, p *pool.Pool) error {
+	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).tanh}.run(p)
 }
 
 // Activate computes
@@ -64,7 +106,7 @@ func Activate(y, x tensor.Matrix, act linear.Activation, p *pool.Pool) error {
 //
 // element by element, as in SwiGLU and GeGLU.
 func Gate(y, gate, up tensor.Matrix, act linear.Activation, p *pool.Pool) error {
-	return rowCall{y: view.Matrix(y), x: view.Matrix(gate), up: view.Matrix(up), gated: true, activation: act, apply: (*rowTask).gate}.run(p)
+	return rowCall{y: view.Matrix(y), x: view.Matrix(gate), second: view.Matrix(up), secondName: "up", activation: act, apply: (*rowTask).gate}.run(p)
 }
 
 // begin admits a call on a pool. Unless there is an error, the caller must End it.

@@ -16,51 +16,74 @@ var (
 	minusZeros = slices.Repeat([]float32{float32(math.Copysign(0, -1))}, pieceValues)
 )
 
-// mean returns the mean of what a routine sums about a centre.
-func (t *rowTask) mean(routine func(*rows.Args), row int, centre float32) float64 {
-	total := 0.0
-	for p := range t.pieces(row) {
-		t.args.A, t.args.P[0] = t.load(&t.x, p, forInput, centre), centre
-		total += float64(t.reduce(routine))
+// findMoments returns the mean of each row's deviations from its centre, and of their squares.
+func (t *rowTask) findMoments(b batch) (means, squares []float64) {
+	means, squares = t.zeroSums(0, b), t.zeroSums(1, b)
+	inOut := t.room[forFactor][:b.rows]
+	for p := range t.pieces(b) {
+		t.input(p, t.centres[:])
+		t.output(p)
+		copy(inOut, t.centres[:])
+		t.callWith(t.routines.Moments, inOut)
+		t.addResults(means)
+		for i, sum := range inOut {
+			squares[i] += float64(sum)
+		}
 	}
-	return total / float64(t.x.Cols())
+	for i := range means {
+		means[i] /= float64(t.x.Cols())
+		squares[i] /= float64(t.x.Cols())
+	}
+	return means, squares
 }
 
 // layerNorm keeps the mean in two parts, since a float32 cannot hold it closely enough where it is far larger than the spread.
-func (t *rowTask) layerNorm(row int) {
-	first := t.x.At(row, 0)
-	centre := float32(float64(first) + t.mean(t.routines.Sum, row, first))
-	rest := t.mean(t.routines.Sum, row, centre)
-	t.normalize(row, centre, float32(rest), t.mean(t.routines.SumSquares, row, centre)-float64(rest*rest), true)
-}
-
-// layerNormTogether makes each pass over several short rows before it reads any sum, so that their additions overlap.
-func (t *rowTask) layerNormTogether(first, end int) {
-	const perRow = 3
-	a, sums, width := t.args, t.room[forInput], float64(t.x.Cols())
-	sum := func(routine func(*rows.Args), row, which int, centre float32) {
-		a.A, a.C, a.P[0], a.Count = t.x.Ptr(row, 0), mem.Start(sums[perRow*(row-first)+which:]), centre, t.x.Cols()
-		rows.Call(routine, a)
+func (t *rowTask) layerNorm(b batch) {
+	for i := range b.rows {
+		t.centres[i] = t.x.At(b.row+i, 0)
 	}
-	mean := func(row, which int) float64 { return float64(sums[perRow*(row-first)+which]) / width }
-	centres := t.room[forOutput]
-	for row := first; row < end; row++ {
-		centres[row-first] = *mem.At[float32](t.x.Ptr(row, 0))
-		sum(t.routines.Sum, row, 0, centres[row-first])
+	sums := t.zeroSums(0, b)
+	for p := range t.pieces(b) {
+		t.input(p, t.centres[:])
+		t.callWith(t.routines.Sum, t.centres[:])
+		t.addResults(sums)
 	}
-	for row := first; row < end; row++ {
-		centres[row-first] = float32(float64(centres[row-first]) + mean(row, 0))
-		sum(t.routines.Sum, row, 1, centres[row-first])
-		sum(t.routines.SumSquares, row, 2, centres[row-first])
+	for i, sum := range sums {
+		t.centres[i] = float32(float64(t.centres[i]) + sum/float64(t.x.Cols()))
 	}
-	for row := first; row < end; row++ {
-		rest := mean(row, 1)
-		t.normalize(row, centres[row-first], float32(rest), mean(row, 2)-float64(rest*rest), true)
+	rests, squares := t.findMoments(b)
+	t.args.Ahead = b.rows * t.x.RowBytes()
+	for i, rest := range rests {
+		t.normalize(b.row+i, t.centres[i], float32(rest), squares[i]-float64(rest*rest), true)
 	}
 }
 
-func (t *rowTask) rmsNorm(row int) {
-	t.normalize(row, 0, 0, t.mean(t.routines.SumSquares, row, 0), false)
+func (t *rowTask) rmsNorm(b batch) {
+	clear(t.centres[:b.rows])
+	_, squares := t.findMoments(b)
+	t.args.Ahead = b.rows * t.x.RowBytes()
+	for i, square := range squares {
+		t.normalize(b.row+i, 0, 0, square, false)
+	}
+}
+
+func (t *rowTask) rmsNormHeads(b batch) {
+	y, x := t.y, t.x
+	for row := b.row; row < b.row+b.rows; row++ {
+		t.y, t.x = y.Heads(row, t.headSize), x.Heads(row, t.headSize)
+		for heads := range t.batches(0, t.x.Rows()) {
+			t.rmsNorm(heads)
+		}
+	}
+	t.y, t.x = y, x
+}
+
+// gainOf returns a row's gain. Only heads may each have their own.
+func (t *rowTask) gainOf(row int) []float32 {
+	if len(t.gain) > t.x.Cols() {
+		return t.gain[row*t.x.Cols():]
+	}
+	return t.gain
 }
 
 func (t *rowTask) normalize(row int, centre, rest float32, variance float64, centred bool) {
@@ -69,10 +92,17 @@ func (t *rowTask) normalize(row int, centre, rest float32, variance float64, cen
 		t.normalizeInFloat64(row, centred)
 		return
 	}
-	a, factor := t.args, float32(1/math.Sqrt(variance))
-	for p := range t.pieces(row) {
-		a.Y, a.A, a.P = t.output(p), t.load(&t.x, p, forInput, 0), [3]float32{centre, rest, factor}
-		a.B, a.C = t.columnValues(t.gain, ones, p, forFactor), t.columnValues(t.bias, minusZeros, p, forTerm)
+	t.shiftAndScale(row, centre, rest, float32(1/math.Sqrt(variance)))
+}
+
+// shiftAndScale computes a row's y = (x − centre − rest)·factor·gain + bias.
+func (t *rowTask) shiftAndScale(row int, centre, rest, factor float32) {
+	a := t.args
+	a.P = [3]float32{centre, rest, factor}
+	for p := range t.pieces(batch{row, 1}) {
+		t.input(p, nil)
+		t.output(p)
+		a.B, a.C = t.columnValues(t.gainOf(row), ones, p, forFactor), t.columnValues(t.bias, minusZeros, p, forTerm)
 		rows.Call(t.routines.Normalize, a)
 		t.store(p)
 	}
@@ -104,7 +134,7 @@ func (t *rowTask) normalizeInFloat64(row int, centred bool) {
 	for col := range width {
 		value := (float64(t.x.At(row, col)) - mean) / spread
 		if len(t.gain) > 0 {
-			value = float64(value * float64(t.gain[col]))
+			value = float64(value * float64(t.gainOf(row)[col]))
 		}
 		if len(t.bias) > 0 {
 			value += float64(t.bias[col])

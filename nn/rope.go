@@ -42,8 +42,14 @@ type rotation struct {
 	positions   []int
 }
 
-func (t *rowTask) rotate(row int) {
-	r := &t.rope
+func (t *rowTask) rotate(b batch) {
+	for row := b.row; row < b.row+b.rows; row++ {
+		t.rotateRow(row)
+	}
+}
+
+func (t *rowTask) rotateRow(row int) {
+	r, one := &t.rope, batch{row, 1}
 	y := t.y.Slice(row, row+1, 0, t.y.Cols())
 	if !t.y.Is(&t.x) {
 		t.routines.Copy(&t.scratch.Rows, y, t.x.Slice(row, row+1, 0, t.x.Cols()))
@@ -52,9 +58,9 @@ func (t *rowTask) rotate(row int) {
 		pairs := min(pieceValues/2, len(r.frequencies)-first)
 		t.tabulate(r.frequencies[first:][:pairs], r.positions[row])
 		// The values are one run if the pairs are adjacent, and otherwise two.
-		runs := [2]piece{{row, first, pairs}, {row, first + len(r.frequencies), pairs}}
+		runs := [2]piece{{one, first, pairs}, {one, first + len(r.frequencies), pairs}}
 		if r.adjacent {
-			runs[0] = piece{row, 2 * first, 2 * pairs}
+			runs[0] = piece{one, 2 * first, 2 * pairs}
 			runs[1] = runs[0]
 		}
 		t.args.Count = wholeBlocks(runs[0].values)
@@ -73,7 +79,8 @@ func (t *rowTask) rotate(row int) {
 func (t *rowTask) tabulate(frequencies []float64, position int) {
 	cosines, sines := t.room[forFactor], t.room[forTerm]
 	for i, frequency := range frequencies {
-		if sin, cos := sincos(float64(float64(position) * frequency)); t.rope.adjacent {
+		sin, cos := sincos(float64(float64(position) * frequency))
+		if t.rope.adjacent {
 			cosines[2*i], cosines[2*i+1], sines[2*i], sines[2*i+1] = cos, cos, -sin, sin
 		} else {
 			cosines[i], sines[i] = cos, sin

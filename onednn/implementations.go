@@ -23,7 +23,8 @@ func (is *implementations) record(name string, rows int) {
 	if slices.Contains(is.names, name) {
 		return
 	}
-	if is.names = append(is.names, name); len(is.names) > 1 {
+	is.names = append(is.names, name)
+	if len(is.names) > 1 {
 		is.notes += fmt.Sprintf("; calls such as M = %d have run as %s instead", rows, name)
 	}
 }

@@ -89,7 +89,8 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 		operands.Bias = j.bias
 	}
 	shape.M, shape.Sum = y.Rows(), operands.KeepY || operands.Bias != nil
-	if j.matmul, err = s.matmul(shape); err != nil {
+	j.matmul, err = s.matmul(shape)
+	if err != nil {
 		return err
 	}
 	j.impls.record(j.matmul.Impl, shape.M)
@@ -113,7 +114,8 @@ func (j *job) multiply(y, x view.Matrix) (err error) {
 	if err := cgo.Run(j.matmul, s.team, &operands); err != nil {
 		return err
 	}
-	if finish.src = sums; needsFinish || finish.bias != nil {
+	finish.src = sums
+	if needsFinish || finish.bias != nil {
 		s.run(finish)
 	}
 	return nil

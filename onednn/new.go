@@ -44,7 +44,8 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 		return nil, "", fmt.Errorf("%s: %w", versions, err)
 	}
 	known := faultsOf(versions)
-	if shapes = slices.DeleteFunc(shapes, known.spoils); len(shapes) == 0 {
+	shapes = slices.DeleteFunc(shapes, known.spoils)
+	if len(shapes) == 0 {
 		return nil, "", backend.Declined(versions + " is right only on float32 weights here, which would pass the limit of 4 GiB for one matrix")
 	}
 

@@ -210,7 +210,8 @@ func TestReservingPoolsNeverShareACore(t *testing.T) {
 	for i := range pools {
 		wg.Go(func() {
 			var err error
-			if pools[i], err = pool.New(pool.Options{Threads: 1, Reserve: true}); err != nil {
+			pools[i], err = pool.New(pool.Options{Threads: 1, Reserve: true})
+			if err != nil {
 				assert.ErrorIs(t, err, cpus.ErrExhausted)
 			}
 		})

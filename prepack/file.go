@@ -34,7 +34,7 @@ type mapping struct {
 
 func (m *mapping) Release() {
 	if m.users.Add(-1) == 0 {
-		mem.Unmap(m.bytes)
+		mem.UnmapFile(m.bytes)
 	}
 }
 
@@ -47,23 +47,26 @@ func Open(path string) (f *File, err error) {
 	if !info.Mode().IsRegular() { // opening a pipe would block
 		return nil, ErrNotPacked
 	}
-	file, err := os.Open(path)
+	file, err := mem.OpenToMap(path)
 	if err != nil {
 		return nil, err
 	}
 	defer func() { _ = file.Close() }() // it was only read
 	// The path may have been given another file meanwhile.
-	if info, err = file.Stat(); err != nil {
+	info, err = file.Stat()
+	if err != nil {
 		return nil, err
 	}
 	f = &File{mapping: new(mapping)}
-	if f.contents, err = readContents(file, info.Size()); err != nil {
+	f.contents, err = readContents(file, info.Size())
+	if err != nil {
 		return nil, err
 	}
 	if err := checkByteOrder(); err != nil {
 		return nil, err
 	}
-	if f.mapping.bytes, err = mem.MapFile(file, int(min(info.Size(), math.MaxInt))); err != nil {
+	f.mapping.bytes, err = mem.MapFile(file, int(min(info.Size(), math.MaxInt)))
+	if err != nil {
 		return nil, err
 	}
 	f.mapping.users.Store(1)

@@ -102,8 +102,8 @@ func listLayers(header []byte, m *metadata, dataEnd int64, checksums []uint32) (
 	c := &contents{layers: map[string]*storedLayer{}}
 	var descriptions map[string]description
 	var tensors map[string]tensorEntry
-	err := errors.Join(json.Unmarshal([]byte(m.Layers), &descriptions), json.Unmarshal([]byte(m.Notes), &c.notes), json.Unmarshal(header[8:], &tensors))
-	if err != nil || len(descriptions) != len(checksums) {
+	readable := json.Unmarshal([]byte(m.Layers), &descriptions) == nil && json.Unmarshal([]byte(m.Notes), &c.notes) == nil && json.Unmarshal(header[8:], &tensors) == nil
+	if !readable || len(descriptions) != len(checksums) {
 		return nil, damaged("its list of layers cannot be read")
 	}
 	for i, name := range slices.Sorted(maps.Keys(descriptions)) {

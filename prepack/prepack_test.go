@@ -9,6 +9,7 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/offheap"
 )
 
 type copier struct{ err error }
@@ -18,7 +19,7 @@ func (c copier) Repack(dst, src *packed.Weights) error {
 	return c.err
 }
 
-func format(id string) packed.Format { return packed.Format{ID: id, Bytes: offHeapBytes} }
+func format(id string) packed.Format { return packed.Format{ID: id, Bytes: 1 << 20} }
 
 func TestStore(t *testing.T) {
 	s, err := New(format("a"), func(w *packed.Weights) error {
@@ -37,7 +38,7 @@ func TestStore(t *testing.T) {
 	}
 	expect := func(formats, packs int, why string) {
 		bytes, got := s.Usage()
-		require.Equal(t, [2]int{formats * offHeapBytes, packs}, [2]int{int(bytes), got}, why)
+		require.Equal(t, [2]int{formats * 1 << 20, packs}, [2]int{int(bytes), got}, why)
 	}
 
 	use("a", "b", "a", "b", "a")
@@ -58,11 +59,11 @@ func TestStore(t *testing.T) {
 
 	s.Close()
 	expect(0, 5, "Close frees all")
-	require.Zero(t, offHeap.bytes)
+	require.Zero(t, offheap.Held())
 }
 
 func TestFailedPackKeepsNoMemory(t *testing.T) {
 	_, err := New(format("a"), func(*packed.Weights) error { return backend.ErrUnsupported })
 	require.ErrorIs(t, err, backend.ErrUnsupported)
-	require.Zero(t, offHeap.bytes)
+	require.Zero(t, offheap.Held())
 }

@@ -106,8 +106,14 @@ check_inputs() {
 	[[ $(uname -s) == Linux ]] || die "this build is for Linux; elsewhere, build packmul without tags"
 	[[ -z $acl_src || -f $acl_src/SConstruct ]] || die "--acl-src: no SConstruct in $acl_src"
 	[[ -z $onednn_src || -f $onednn_src/CMakeLists.txt ]] || die "--onednn-src: no CMakeLists.txt in $onednn_src"
-	[[ -z $acl_root || -f $acl_root/build/libarm_compute-static.a ]] ||
-		die "ACL_ROOT_DIR: no build/libarm_compute-static.a in $acl_root; unset it to build ACL here"
+	[[ -z $acl_root || -f $(acl_library) ]] ||
+		die "ACL_ROOT_DIR: neither build/libarm_compute-static.a nor build/libarm_compute.a is in $acl_root; unset it to build ACL here"
+}
+
+# ACL has deprecated its static library's first name.
+acl_library() {
+	local first=$acl_root/build/libarm_compute-static.a
+	if [[ -f $first ]]; then echo "$first"; else echo "$acl_root/build/libarm_compute.a"; fi
 }
 
 check_tools() {
@@ -202,13 +208,14 @@ fetch() {
 }
 
 compile_acl() {
-	local mode=native
+	local mode=native library=libarm_compute.a
 	if [[ -n $cross ]]; then mode=cross_compile; fi
 	cd "$acl_root"
+	if grep -qs arm_compute-static SConscript; then library=libarm_compute-static.a; fi
 	# scons puts the toolchain's prefix before CC and CXX.
 	env -u CC -u CXX scons -j "$jobs" Werror=0 debug=0 neon=1 opencl=0 examples=0 gemm_tuner=0 embed_kernels=0 \
 		os=linux arch=armv8.2-a build=$mode openmp=1 cppthreads=0 fixed_format_kernels=1 multi_isa=1 \
-		benchmark_tests=0 validation_tests=0 build/libarm_compute-static.a
+		benchmark_tests=0 validation_tests=0 "build/$library"
 }
 
 # ACL 24.11 lacks has_stateless_impl, for which oneDNN 3.7 asks for 24.11.1. Without
@@ -230,7 +237,8 @@ compile_onednn() {
 	if [[ -n $cross ]]; then options+=(-DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR=AARCH64); fi
 	if ((with_acl)); then
 		adapt_onednn_to_acl
-		local library=$acl_root/build/libarm_compute-static.a
+		local library
+		library=$(acl_library)
 		options+=(-DDNNL_AARCH64_USE_ACL=ON -DACL_LIBRARY="$library" -DACL_GRAPH_LIBRARY="$library")
 		# Left to itself, FindACL.cmake prefers any headers that are installed on the system.
 		options+=(-DACL_INCLUDE_DIR="$acl_root" -DACL_EXTRA_INCLUDE_DIR="$acl_root/include")
@@ -244,7 +252,7 @@ compile_onednn() {
 
 install_acl() {
 	mkdir -p "$prefix/lib" "$prefix/include"
-	cp "$acl_root/build/libarm_compute-static.a" "$prefix/lib/"
+	cp "$(acl_library)" "$prefix/lib/libarm_compute-static.a"
 	cp -R "$acl_root/arm_compute" "$acl_root/support" "$acl_root/include/half" "$prefix/include/"
 }
 

@@ -34,7 +34,15 @@ def main() -> None:
     turns, heads = torch.polar(torch.ones_like(angles), angles), x.reshape(TOKENS, HEADS, SIZE)
     halves = torch.complex(*heads.chunk(2, -1)) * turns
     pairs = torch.complex(heads[..., ::2], heads[..., 1::2]) * turns
+    relative = random(HEADS, 9)
+    distances = torch.arange(KEYS)[None] - torch.arange(KEYS - TOKENS, KEYS)[:, None]
     tensors = {
+        "relative": relative,
+        "window": attend(x, k, v, (distances <= 0) & (distances > -13)),
+        "band": attend(x, k, v, distances.abs() < 3),
+        "biased": attend(x, k, v, relative[:, distances.clamp(-4, 4) + 4]),
+        "log_softmax": x.log_softmax(-1), "tanh": x.tanh(), "add": x + up, "scale": x * 0.3, "top_7": x.topk(7).indices,
+        "rms_norm_heads": functional.rms_norm(heads, [SIZE], gain[0, :SIZE], 1e-5).flatten(1),
         "x": x, "up": up, "gain": gain, "bias": bias, "k": k, "v": v,
         "softmax": x.softmax(-1),
         "layer_norm": functional.layer_norm(x, [WIDTH], gain[0], bias[0], 1e-5),

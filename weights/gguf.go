@@ -64,7 +64,10 @@ func readGGUF(source io.ReaderAt, size int64, total *tally) (*header, error) {
 			r.err = h.add(name, e)
 		}
 	}
-	if err := cmp.Or(r.err, total.add(tally{headerBytes: uint64(r.position)})); err != nil {
+	if r.err != nil {
+		return nil, r.err
+	}
+	if err := total.add(tally{headerBytes: uint64(r.position)}); err != nil {
 		return nil, err
 	}
 	return h, h.placeGGUFData(uint64(r.position), end, size)

@@ -1,7 +1,6 @@
 package weights
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -35,7 +34,8 @@ func (f *File) load(path string) error {
 	case p.kind == safetensorsFormat:
 		h, err = readSafetensors(p, p.size, &tally{})
 	default:
-		if h, err = readGGUF(p, p.size, &tally{}); err == nil {
+		h, err = readGGUF(p, p.size, &tally{})
+		if err == nil {
 			h, err = f.readSplit(path, h)
 		}
 	}
@@ -68,7 +68,8 @@ func (f *File) openPart(path string) (p part, err error) {
 	if !info.Mode().IsRegular() { // opening a pipe would block
 		return p, errors.New("this is not a regular file")
 	}
-	if p.File, err = os.Open(path); err != nil {
+	p.File, err = os.Open(path)
+	if err != nil {
 		return p, err
 	}
 	f.parts, p.size = append(f.parts, p.File), info.Size()
@@ -102,12 +103,17 @@ func readIndex(index io.Reader) (map[string]string, error) {
 	var total tally
 	err := r.eachMember(func(key string) error {
 		if key != "weight_map" {
-			_, err := r.value()
-			return cmp.Or(err, total.add(tally{keys: 1}))
+			if _, err := r.value(); err != nil {
+				return err
+			}
+			return total.add(tally{keys: 1})
 		}
 		return r.eachMember(func(name string) error {
 			var shard string
-			if err := cmp.Or(total.add(tally{tensors: 1}), r.Decode(&shard)); err != nil {
+			if err := total.add(tally{tensors: 1}); err != nil {
+				return err
+			}
+			if err := r.Decode(&shard); err != nil {
 				return err
 			}
 			// Only the name is judged, so links may lead anywhere, as they do in a Hugging Face cache.
@@ -137,7 +143,10 @@ func (f *File) openShards(index string, names []string) (map[string]part, error)
 			return nil, err
 		}
 		length, err := safetensorsHeaderBytes(p)
-		if err := cmp.Or(err, total.add(tally{headerBytes: length})); err != nil {
+		if err != nil {
+			return nil, err
+		}
+		if err := total.add(tally{headerBytes: length}); err != nil {
 			return nil, err
 		}
 		shards[name] = p
@@ -159,12 +168,14 @@ func (f *File) readShards(path string, index io.Reader) (*header, error) {
 	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
 		shard := shardOf[name]
 		if shards[shard] == nil {
-			if shards[shard], err = readSafetensors(parts[shard], parts[shard].size, total); err != nil {
+			shards[shard], err = readSafetensors(parts[shard], parts[shard].size, total)
+			if err != nil {
 				return nil, inFile("part "+shard, err)
 			}
 			maps.Copy(merged.metadata, shards[shard].metadata)
 		}
-		if merged.tensors[name] = shards[shard].find(name); merged.tensors[name] == nil {
+		merged.tensors[name] = shards[shard].find(name)
+		if merged.tensors[name] == nil {
 			return nil, fmt.Errorf("the index puts tensor %.200q in %.200q, which lacks it; download both again", name, shard)
 		}
 	}

@@ -100,13 +100,16 @@ type source struct {
 
 func (f *File) locate(name string, choose func(shape []int) (window, error)) (s *source, err error) {
 	s = &source{file: f, name: name}
-	if s.entry, err = f.entry(name); err != nil {
+	s.entry, err = f.entry(name)
+	if err != nil {
 		return nil, err
 	}
-	if s.dtype, err = s.entry.dtype(); err != nil {
+	s.dtype, err = s.entry.dtype()
+	if err != nil {
 		return nil, f.errorf("tensor %q %w", name, err)
 	}
-	if s.window, err = choose(s.entry.Shape); err != nil {
+	s.window, err = choose(s.entry.Shape)
+	if err != nil {
 		return nil, f.errorf("tensor %q is %s with shape %v, %w", name, s.entry.Type, s.entry.Shape, err)
 	}
 	return s, nil

@@ -98,7 +98,8 @@ func (c command) execute(in *invocation, args []string) error {
 	case err != nil:
 		return usageError{err}
 	}
-	if in.operands = flags.Args(); len(in.operands) > len(strings.Fields(c.operands)) {
+	in.operands = flags.Args()
+	if len(in.operands) > len(strings.Fields(c.operands)) {
 		return usagef("unexpected argument %q", in.operands[len(strings.Fields(c.operands))])
 	}
 	return run(in)

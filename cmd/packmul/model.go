@@ -23,14 +23,16 @@ type model struct {
 
 func openModel(path string) (m *model, err error) {
 	m = &model{}
-	if m.checkpoint, err = weights.Open(path); err != nil {
+	m.checkpoint, err = weights.Open(path)
+	if err != nil {
 		return nil, err
 	}
 	if format, _ := weights.Metadata[string](m.checkpoint, "format"); format != prepack.FormatName {
 		return m, nil
 	}
 	path = m.checkpoint.Paths()[0]
-	if m.packed, err = linear.Open(path); err == nil {
+	m.packed, err = linear.Open(path)
+	if err == nil {
 		m.stored, err = prepack.Open(path)
 	}
 	if err != nil {

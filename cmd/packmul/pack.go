@@ -42,7 +42,8 @@ func definePack(flags *flag.FlagSet) func(*invocation) error {
 		}
 		wanted := names.values
 		if !names.given {
-			if wanted = matricesOf(m, in.stderr); len(wanted) == 0 {
+			wanted = matricesOf(m, in.stderr)
+			if len(wanted) == 0 {
 				return fmt.Errorf("%s holds no matrix in F32, F16 or BF16", *path)
 			}
 		}
@@ -91,7 +92,8 @@ func pack(in *invocation, m *model, names []string, output string, transposed bo
 		if err != nil {
 			return err
 		}
-		if layers[name], bytes = layer, bytes+layer.Info().PackedBytes; in.ctx.Err() != nil {
+		layers[name], bytes = layer, bytes+layer.Info().PackedBytes
+		if in.ctx.Err() != nil {
 			return in.ctx.Err()
 		}
 	}

@@ -98,7 +98,8 @@ func (f *poolFlags) settings() []poolSetting {
 	all = vary(all, f.ranges, "cpus", addCPUs)
 	all = vary(all, f.strict, "strict", func(s *poolSetting, on bool) { s.Pin = on })
 	all = vary(all, f.poll, "poll", func(s *poolSetting, level int) {
-		if s.Poll = time.Duration(level) * 10 * time.Microsecond; level == 0 {
+		s.Poll = time.Duration(level) * 10 * time.Microsecond
+		if level == 0 {
 			s.Poll = -1
 		}
 	})
@@ -145,10 +146,12 @@ func (s poolSetting) open(warnings io.Writer) (opts linear.Options, closePools f
 		smaller.Reserve, smaller.CPUs, larger.CPUs = false, trial.Options().CPUs, trial.Options().CPUs
 		closeAll(trial)
 	}
-	if *first, err = startPool(smaller, io.Discard); err != nil {
+	*first, err = startPool(smaller, io.Discard)
+	if err != nil {
 		return opts, nil, err
 	}
-	if *second, err = startPool(larger, warnings); err != nil {
+	*second, err = startPool(larger, warnings)
+	if err != nil {
 		closeAll(*first)
 		return opts, nil, err
 	}

@@ -114,7 +114,10 @@ func apply(ctx context.Context, w io.Writer, shape []int, stack []*linear.Layer,
 			return fmt.Errorf("reading %s: %v", name, err) //nolint:errorlint // unwrapped, it would pass for the output's error
 		}
 		for _, layer := range stack {
-			if err := cmp.Or(ctx.Err(), layer.Forward(tensor.Of(rows, layer.Out(), next), tensor.Of(rows, layer.In(), values))); err != nil {
+			if ctx.Err() != nil {
+				return ctx.Err()
+			}
+			if err := layer.Forward(tensor.Of(rows, layer.Out(), next), tensor.Of(rows, layer.In(), values)); err != nil {
 				return err
 			}
 			values, next = next, values

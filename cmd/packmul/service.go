@@ -139,7 +139,8 @@ func (s *service) serve(ctx context.Context, on *stream, waiting <-chan piece) {
 			select {
 			case p := <-waiting:
 				pieces = append(pieces, p)
-				if more = samples+p.samples <= s.batch; more {
+				more = samples+p.samples <= s.batch
+				if more {
 					taken, samples = taken+1, samples+p.samples
 				}
 			default:

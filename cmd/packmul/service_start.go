@@ -45,7 +45,8 @@ func (f *loadgenFlags) startService(ctx context.Context, settings loadgen.Settin
 
 	opts := pools[0]
 	opts.Backend, opts.BF16Math = f.backend.first(), f.bf16Math
-	if s.stack, err = f.loadLayers(ctx, opts, warnings); err != nil {
+	s.stack, err = f.loadLayers(ctx, opts, warnings)
+	if err != nil {
 		return s, closeService, err
 	}
 	for _, layer := range s.stack {
@@ -70,11 +71,13 @@ func (f *loadgenFlags) loadLayers(ctx context.Context, opts linear.Options, warn
 	types := f.dtype.values
 	var file *model
 	if f.model != "" {
-		if file, err = openModel(f.model); err != nil {
+		file, err = openModel(f.model)
+		if err != nil {
 			return nil, err
 		}
 		defer closeAll(file)
-		if layers, err = layersOf(file, false, warnings); err != nil {
+		layers, err = layersOf(file, false, warnings)
+		if err != nil {
 			return nil, fmt.Errorf("%s: %w", f.model, err)
 		}
 		if !f.dtype.given {
@@ -83,18 +86,26 @@ func (f *loadgenFlags) loadLayers(ctx context.Context, opts linear.Options, warn
 	}
 	for _, l := range layers {
 		var layer *linear.Layer
-		var w tensor.Matrix
 		if file != nil && file.packed != nil && types == nil {
 			layer, err = file.layer(l.Name, false, opts)
-		} else if w, err = l.Weights(types...); err == nil {
-			layer, err = linear.New(w, nil, &opts)
+		} else {
+			layer, err = packLayer(l, types, opts)
 		}
 		if err != nil {
 			return stack, err
 		}
-		if stack = append(stack, layer); ctx.Err() != nil {
+		stack = append(stack, layer)
+		if ctx.Err() != nil {
 			return stack, ctx.Err()
 		}
 	}
 	return stack, nil
+}
+
+func packLayer(l bench.Layer, types []tensor.DType, opts linear.Options) (*linear.Layer, error) {
+	w, err := l.Weights(types...)
+	if err != nil {
+		return nil, err
+	}
+	return linear.New(w, nil, &opts)
 }

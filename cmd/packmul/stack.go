@@ -51,7 +51,8 @@ func loadStack(ctx context.Context, path string, names []layerName, transposed b
 	for i, name := range names {
 		opts.Activation = name.activation
 		layer, err := file.layer(name.name, transposed, opts)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		err = cmp.Or(err, ctx.Err())
+		if err != nil {
 			closeAll(stack...)
 			return nil, err
 		}

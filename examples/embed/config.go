@@ -128,7 +128,8 @@ func (c *config) readPooling(dir string) error {
 
 // prepare does to a text what sentence-transformers does before tokenizing it.
 func (c *config) prepare(text string) string {
-	if text = strings.TrimSpace(c.prompt + text); c.lowers {
+	text = strings.TrimSpace(c.prompt + text)
+	if c.lowers {
 		return cases.Lower(language.Und).String(text)
 	}
 	return text

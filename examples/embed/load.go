@@ -62,7 +62,8 @@ func (e *encoder) addToPlaces(types tensor.Matrix) {
 }
 
 func (l *loader) check(err error, name string, fits bool) {
-	if l.err = cmp.Or(l.err, err); l.err == nil && !fits {
+	l.err = cmp.Or(l.err, err)
+	if l.err == nil && !fits {
 		l.err = fmt.Errorf("tensor %q does not have the shape that config.json gives it", l.prefix+name)
 	}
 }
@@ -70,7 +71,8 @@ func (l *loader) check(err error, name string, fits bool) {
 func (l *loader) table(kind string, leastRows int) tensor.Matrix {
 	name := "embeddings." + kind + "_embeddings.weight"
 	m, err := l.file.Matrix(l.prefix + name)
-	if l.check(err, name, m.Rows() >= leastRows && m.Cols() == l.Width); l.err != nil {
+	l.check(err, name, m.Rows() >= leastRows && m.Cols() == l.Width)
+	if l.err != nil {
 		return tensor.Matrix{}
 	}
 	if m.DType() != tensor.Float32 {

@@ -51,7 +51,8 @@ func randomTokens(m *model, n int) []int {
 func (t speedTest) rates(p *pass, repetitions int, progress io.Writer) (rates []float64, err error) {
 	sequences := make([]*sequence, t.sequences)
 	for i := range sequences {
-		if sequences[i], err = newSequence(p.model); err != nil {
+		sequences[i], err = newSequence(p.model)
+		if err != nil {
 			return nil, err
 		}
 		defer sequences[i].close()

@@ -144,7 +144,8 @@ func (c *config) checkTensors(file *weights.File) error {
 	if len(table.Shape) != 2 || c.blocks > len(names) {
 		return fmt.Errorf("the model's %d tensors do not make %d blocks and a table of embeddings", len(names), c.blocks)
 	}
-	if c.vocabulary = table.Shape[0]; c.tokenizer.Size() > c.vocabulary {
+	c.vocabulary = table.Shape[0]
+	if c.tokenizer.Size() > c.vocabulary {
 		return fmt.Errorf("the model has %d embeddings, but %d tokens", c.vocabulary, c.tokenizer.Size())
 	}
 	shapes := c.shapes()

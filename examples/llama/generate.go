@@ -69,7 +69,8 @@ func generate(m *model, r *request, o *options, stdout, stderr io.Writer) error 
 
 	err = poolflags.Run(m.rowPool, func() (err error) {
 		for goesOn := o.tokens != 0; goesOn && err == nil; {
-			if goesOn, err = r.advance(m.config, o, s); err == nil {
+			goesOn, err = r.advance(m.config, o, s)
+			if err == nil {
 				err = out.write(r.text(m.config, len(r.tokens)-1))
 			}
 			if goesOn && err == nil {

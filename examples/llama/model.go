@@ -90,7 +90,8 @@ func (l *loader) layer(block int, parts ...part) (layer *linear.Layer) {
 	var sources []tensor.Source
 	var bias []float32
 	for _, p := range parts {
-		if sources = append(sources, l.source(p, block)); slices.Contains(l.biased, p) {
+		sources = append(sources, l.source(p, block))
+		if slices.Contains(l.biased, p) {
 			bias = append(bias, l.vector(l.biasName(p, block))...)
 		}
 	}

@@ -37,7 +37,8 @@ func (s *sampler) pick(logits []float32) (int, error) {
 	}
 	left := total * s.random.Float64()
 	for token, logit := range logits {
-		if left -= weight(logit); left < 0 {
+		left -= weight(logit)
+		if left < 0 {
 			return token, nil
 		}
 	}
@@ -55,7 +56,8 @@ func (w *textWriter) write(text string) error {
 	var ready strings.Builder
 	for w.pending += text; w.pending != "" && utf8.FullRuneInString(w.pending); {
 		r, size := utf8.DecodeRuneInString(w.pending)
-		if w.pending = w.pending[size:]; unicode.IsControl(r) && r != '\n' && r != '\t' {
+		w.pending = w.pending[size:]
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
 			ready.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
 		} else {
 			ready.WriteRune(r)

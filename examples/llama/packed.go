@@ -34,8 +34,10 @@ func loadPacked(path string, file *weights.File, c *config, opts linear.Options,
 	} else if info, missing := os.Stat(path); missing == nil && info.Size() > 0 {
 		return nil, fmt.Errorf("%w; remove it, or give -packed another name", err) // it may be something else of the user's
 	}
-	if notes[contentNote] = old[contentNote]; old[stampNote] != stamp {
-		if notes[contentNote], err = contentOf(file, opts.BatchPool); err != nil {
+	notes[contentNote] = old[contentNote]
+	if old[stampNote] != stamp {
+		notes[contentNote], err = contentOf(file, opts.BatchPool)
+		if err != nil {
 			return nil, err
 		}
 	}

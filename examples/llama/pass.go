@@ -25,7 +25,8 @@ func newSequence(m *model) (*sequence, error) {
 	s := &sequence{caches: make([]*nn.Cache, m.blocks)}
 	for i := range s.caches {
 		var err error
-		if s.caches[i], err = nn.NewCache(m.kvHeads, m.headSize, tensor.Float32); err != nil {
+		s.caches[i], err = nn.NewCache(m.kvHeads, m.headSize, tensor.Float32)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -114,7 +115,8 @@ func (p *pass) begin(sequences []*sequence) tensor.Matrix {
 			p.positions = append(p.positions, s.length()+i)
 		}
 	}
-	if p.pool = p.batchPool; len(p.positions) == 1 {
+	p.pool = p.batchPool
+	if len(p.positions) == 1 {
 		p.pool = p.rowPool
 	}
 	x, row := p.state.matrix(len(p.positions), p.width), 0
@@ -156,10 +158,12 @@ func (p *pass) attend(block int, x tensor.Matrix) tensor.Matrix {
 func (p *pass) lastRows(m tensor.Matrix) tensor.Matrix {
 	kept, end := 0, 0
 	for i, s := range p.sequences {
-		if end += p.lengths[i]; len(s.pending) > 0 {
+		end += p.lengths[i]
+		if len(s.pending) > 0 {
 			continue
 		}
-		if kept++; kept < end {
+		kept++
+		if kept < end {
 			p.do(m.ReadRows(rowsOf(m, kept-1, 1), end-1))
 		}
 	}

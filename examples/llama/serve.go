@@ -19,7 +19,8 @@ import (
 func readRequests(c *config, o *options) (requests []*request, err error) {
 	file := os.Stdin
 	if o.prompts != "-" {
-		if file, err = os.Open(o.prompts); err != nil {
+		file, err = os.Open(o.prompts)
+		if err != nil {
 			return nil, err
 		}
 		defer func() { err = errors.Join(err, file.Close()) }()
@@ -87,7 +88,8 @@ func serve(m *model, requests []*request, o *options, stdout, stderr io.Writer) 
 func (s *server) step() error {
 	for ; len(s.active) < s.options.parallel && s.started < len(s.requests); s.started++ {
 		r := s.requests[s.started]
-		if s.finished[r] = s.options.tokens == 0; s.finished[r] {
+		s.finished[r] = s.options.tokens == 0
+		if s.finished[r] {
 			continue
 		}
 		next, err := newSequence(s.model)
@@ -104,7 +106,8 @@ func (s *server) step() error {
 			return false
 		}
 		goesOn, err := s.serves[one].advance(s.config, s.options, one)
-		if s.do(err); !goesOn {
+		s.do(err)
+		if !goesOn {
 			s.finished[s.serves[one]] = err == nil
 			delete(s.serves, one)
 			one.close()

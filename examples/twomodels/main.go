@@ -21,11 +21,13 @@ type model struct {
 func newModel(threads, width int) (m *model, err error) {
 	m = &model{}
 	// Reserve keeps the next pool off these cores, and Pin gives each thread its own.
-	if m.pool, err = pool.New(pool.Options{Threads: threads, Reserve: true, Pin: true}); err != nil {
+	m.pool, err = pool.New(pool.Options{Threads: threads, Reserve: true, Pin: true})
+	if err != nil {
 		return nil, err
 	}
 	m.queue = m.pool.NewQueue()
-	if m.up, err = linear.New(tensor.New(tensor.Float32, 4*width, width), nil, &linear.Options{Pool: m.pool, Activation: linear.GELU}); err != nil {
+	m.up, err = linear.New(tensor.New(tensor.Float32, 4*width, width), nil, &linear.Options{Pool: m.pool, Activation: linear.GELU})
+	if err != nil {
 		return nil, err
 	}
 	m.down, err = linear.New(tensor.New(tensor.Float32, width, 4*width), nil, &linear.Options{Pool: m.pool})

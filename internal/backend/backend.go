@@ -30,8 +30,13 @@ const (
 	CompactIfItCan // for tests: whatever the size, the escapes or the instruction set
 )
 
-// DefaultPacking is what linear asks for unless its options say otherwise. Only tests change it.
-var DefaultPacking = CompactIfItPays
+// Preference is the part of linear.Options that only packmul's tests can set.
+type Preference struct{ packing Packing }
+
+func (p *Preference) ownPacking() *Packing { return &p.packing }
+
+// PackingOf returns the packing that options ask for, unless PlainPacking is set.
+func PackingOf(options interface{ ownPacking() *Packing }) *Packing { return options.ownPacking() }
 
 // Call is one checked call, whose Y is not empty.
 type Call struct {

@@ -3,6 +3,7 @@ package backend
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -20,6 +21,39 @@ var (
 func CheckView(name string, m *view.Matrix) error {
 	if err := m.Err(); err != nil {
 		return fmt.Errorf("%w: %s is a bad view: %w", ErrShape, name, err)
+	}
+	return nil
+}
+
+// Named is an operand, with its name for errors. Those get a copy of
+// the name, or else the compiler would move every operand to the heap.
+type Named struct {
+	Name string
+	*view.Matrix
+}
+
+// As names an operand.
+func As(name string, m *view.Matrix) Named { return Named{name, m} }
+
+// CheckOperands refuses the first bad view.
+func CheckOperands(operands ...Named) error {
+	for _, m := range operands {
+		if m.Err() != nil {
+			return CheckView(strings.Clone(m.Name), m.Matrix)
+		}
+	}
+	return nil
+}
+
+// CheckOverlaps refuses an output that shares elements with itself, or with any of the inputs.
+func CheckOverlaps(y Named, inputs ...Named) error {
+	if y.RepeatsElements() {
+		return CheckOutput(strings.Clone(y.Name), y.Matrix)
+	}
+	for _, x := range inputs {
+		if view.Overlaps(y.Matrix, x.Matrix) {
+			return CheckApart(strings.Clone(y.Name), y.Matrix, strings.Clone(x.Name), x.Matrix)
+		}
 	}
 	return nil
 }

@@ -46,7 +46,8 @@ func (win *Window) View(w *Weights, first, end int) (view.Matrix, error) {
 	for _, part := range w.Parts {
 		from, to := max(first-top, 0), min(end-top, part.Rows)
 		place := top + from - first
-		if top += part.Rows; from >= to {
+		top += part.Rows
+		if from >= to {
 			continue
 		}
 		if part.Read == nil && to-from == end-first {

@@ -49,6 +49,16 @@ func (t *task) run() {
 	}
 }
 
+// runBackwards starts with the weights that the last call ended on. If that
+// was on the same layer, as in a recurrent network, they are still in the L2 cache.
+func (t *task) runBackwards() {
+	first, panels := t.block.panel0, roundUp(max(1, groupBytes/(t.w.Streams*t.w.PanelStride)), unitPanels)
+	for end := t.block.panel1; end > first; end -= panels {
+		t.block.panel0, t.block.panel1 = max(first, end-panels), end
+		t.run()
+	}
+}
+
 func (t *task) prepare() {
 	s, w, panels := t.scratch, t.w, t.block.panel1-t.block.panel0
 	if t.block.quarter > 0 {

@@ -14,18 +14,17 @@ type family struct {
 	inOrder bool
 	// fewRowsGroupBytes replaces groupBytes for up to fewRows, whose next group is needed so soon that all of it waits in the L2 cache.
 	fewRowsGroupBytes int
+	// secondLevelBytes is what two cores' L2 caches hold. A larger layer comes from the L3 cache at best.
+	secondLevelBytes int
 }
 
 var (
 	// usual was tuned on Ice Lake, Skylake and Zen 4.
-	usual = family{plainAhead: streamAhead, compactAhead: streamAhead, pairAhead: streamAhead / 2, fewRowsGroupBytes: groupBytes}
+	usual = family{plainAhead: streamAhead, compactAhead: streamAhead, pairAhead: streamAhead / 2, fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes}
 	// earlyZen was tuned on Zen 3, which has an L2 cache of 512 KiB and keeps few misses in flight. Against
 	// the usual numbers, a few rows from memory gain 12 to 18%, or 25% and more if they are compact.
-	earlyZen = family{plainAhead: 256, compactAhead: 384, pairAhead: 256, fewStreams: true, inOrder: true, fewRowsGroupBytes: groupBytes / 2}
+	earlyZen = family{plainAhead: 256, compactAhead: 384, pairAhead: 256, fewStreams: true, inOrder: true, fewRowsGroupBytes: groupBytes / 2, secondLevelBytes: 1 << 20}
 )
-
-// secondLevelBytes is what two of the smallest L2 caches hold. A larger layer comes from the L3 cache at best.
-const secondLevelBytes = 1 << 20
 
 var hostFamily = familyOf(&cpuid.CPU)
 

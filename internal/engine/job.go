@@ -12,6 +12,7 @@ type job struct {
 	w                        *Operand
 	plan                     plan
 	input                    rowsAt
+	backwards                bool // every other call is
 	computeBody, convertBody func(task, worker int)
 }
 
@@ -24,7 +25,7 @@ var jobs = sync.Pool{New: func() any {
 // Multiply cuts a product into blocks, and computes them in one parallel pass.
 func Multiply(call crew.Call, p *Product, w *Operand) (err error) {
 	j, _ := jobs.Get().(*job)
-	j.product, j.w, j.input = *p, w, rowsAt{}
+	j.product, j.w, j.input, j.backwards = *p, w, rowsAt{}, !j.backwards
 	x := &j.product.X
 	if !x.Empty() && canRead(w.gemm, x) {
 		j.input = rowsAt{x.Ptr(0, 0), x.RowBytes()}
@@ -47,7 +48,7 @@ func (j *job) rowsCollide() bool {
 
 func (j *job) run(call crew.Call) error {
 	j.plan.choose(j.w, &problem{rows: j.product.Y.Rows(), threads: call.Threads(), stagesX: j.input == rowsAt{}})
-	return call.Compute(j.plan.tasks(), j.computeBody)
+	return call.Costing(Work(j.product.Y.Rows(), j.w.Out, j.w.In)).Compute(j.plan.tasks(), j.computeBody)
 }
 
 func (j *job) compute(index, worker int) {
@@ -56,7 +57,11 @@ func (j *job) compute(index, worker int) {
 	var t task
 	t.product, t.w, t.scratch, t.input = &j.product, j.w, s, j.input
 	t.loops, t.block = j.plan.loops, j.plan.block(index)
-	t.run()
+	if j.backwards && j.w.spillsFromCache(t.block.rows) {
+		t.runBackwards()
+	} else {
+		t.run()
+	}
 }
 
 // convertAndRun converts x once for all the tasks that read it. If no buffer

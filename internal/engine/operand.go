@@ -61,6 +61,11 @@ func (o *Operand) Level() isa.Level { return o.level }
 // isCached reports whether the weights are likely to be in the L2 caches.
 func (o *Operand) isCached() bool { return o.Bytes() <= CachedBytes || !o.Unpacked.Empty() }
 
+// spillsFromCache reports whether a lone tile of so many rows waits on the L3 cache, though part of its weights would fit the L2.
+func (o *Operand) spillsFromCache(rows int) bool {
+	return rows <= o.gemm.Rows && o.Bytes() > o.family.secondLevelBytes && o.Bytes() <= CachedBytes && o.Unpacked.Empty()
+}
+
 // isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.
 func (o *Operand) isThin() bool { return o.panels*o.Width <= thinOutputs && o.Bytes() <= CachedBytes }
 

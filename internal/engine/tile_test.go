@@ -101,7 +101,8 @@ func (c *tileCase) isRight(routine func(*kernel.Tile), height, cols int) bool {
 	floats := func(m view.Matrix) []float32 { return mem.Slice[float32](m.Ptr(0, 0), m.Rows()*m.Cols()) }
 	got, want := floats(c.out), slices.Clone(floats(c.exact))
 	for i := range got {
-		if got[i] = untouched; i/c.out.Cols() >= height || i%c.out.Cols() >= cols {
+		got[i] = untouched
+		if i/c.out.Cols() >= height || i%c.out.Cols() >= cols {
 			want[i] = untouched
 		}
 	}

@@ -86,7 +86,7 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 func (o *Operand) loneTile(rows int) tile {
 	full := &o.gemm.Tiles[rows]
 	t := tile{rows: rows, pitch: 1, one: full.One, edge: o.edge.Tiles[rows].One, spanning: full.Wide, share: o.ownShare()}
-	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && o.Bytes() > secondLevelBytes
+	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && o.Bytes() > o.family.secondLevelBytes
 	switch {
 	case !o.isCached() && fewStreams:
 		t.spanning = kernel.Spanning{}

@@ -69,7 +69,8 @@ func (o *Operand) decode(dst []uint16, p *panel, index, output, k0 int) {
 	for turn := k0 / compactTurnDepth; turn*compactTurnDepth < k0+len(dst); turn++ {
 		for _, escape := range o.Escapes[directory[turn]:directory[turn+1]] {
 			escaped, k := p.locate(int(escape >> 8))
-			if k += turn*compactTurnDepth - k0; escaped == output && k < len(dst) {
+			k += turn*compactTurnDepth - k0
+			if escaped == output && k < len(dst) {
 				dst[k] = dst[k]&0xff | uint16(escape)<<8
 			}
 		}

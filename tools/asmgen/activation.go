@@ -73,20 +73,24 @@ func polynomial(v vectorUnit, at int, coefficients ...float64) int {
 	return sum
 }
 
-// exp replaces regArgument by its exponential, as 2ⁿ·eʳ with |r| ≤ ½·ln 2.
-// From 88.4 up, n is 128 and the result is +∞.
-func exp(v vectorUnit) {
+// splitExponent takes exp(regArgument) apart as 2ⁿ·eʳ, with |r| ≤ ½·ln 2. It leaves 2ⁿ in regScale, and r in regArgument.
+func splitExponent(v vectorUnit) {
 	const ln2High = 0.693359375 // few enough bits that n times it is exact
 	const r, n = regArgument, regSeries
-
-	with(v, opMin, r, r, 89)
-	with(v, opMax, r, r, -87)
 	load(v, regScale, rounder)
 	with(v, opMulAdd, regScale, r, math.Log2E)
 	with(v, opSub, n, regScale, rounder)
 	v.shiftLeft(regScale, regScale, 23)
 	with(v, opMulAdd, r, n, -ln2High)
 	with(v, opMulAdd, r, n, ln2High-math.Ln2)
+}
+
+// exp replaces regArgument by its exponential. From 88.4 up, n is 128 and the result is +∞.
+func exp(v vectorUnit) {
+	const r = regArgument
+	with(v, opMin, r, r, 89)
+	with(v, opMax, r, r, -87)
+	splitExponent(v)
 	series := polynomial(v, r, 1.0/720, 1.0/120, 1.0/24, 1.0/6, 0.5, 1, 1)
 	v.op(opMul, r, series, regScale)
 }
@@ -135,6 +139,21 @@ func gelu(v vectorUnit) {
 	v.op(opMul, regTail, regTail, series)
 	v.op(opDiv, regTail, regTail, regArgument)
 	v.op(opMul, regTail, regTail, regMagnitude)
-	with(v, opMax, regX, regX, 0)
+	relu(v)
 	v.op(opSub, regX, regX, regTail)
+}
+
+// tanh computes e/(e + 2), where e = exp(2x) − 1 is found without cancellation.
+func tanh(v vectorUnit) {
+	const r, saturated = regArgument, 10
+	with(v, opMin, r, regX, saturated)
+	with(v, opMax, r, r, -saturated)
+	v.op(opAdd, r, r, r)
+	splitExponent(v)
+	series := polynomial(v, r, 1.0/5040, 1.0/720, 1.0/120, 1.0/24, 1.0/6, 0.5, 1)
+	v.op(opMul, r, series, r)
+	with(v, opSub, regX, regScale, 1)
+	v.op(opMulAdd, regX, r, regScale)
+	with(v, opAdd, r, regX, 2)
+	v.op(opDiv, regX, regX, r)
 }

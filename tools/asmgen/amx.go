@@ -4,7 +4,8 @@ package main
 //
 // TDPBF16PS takes a batch of 16 steps, whose weights must lie a fixed distance apart. A panel's are dealt
 // among the streams, or compact, so a tile first stages them: in Tile.Widened if others follow it, or else
-// in Tile.Decoded. The instruction sums a batch on its own, so batches count from k = 0 in every tile.
+// in Tile.Decoded. A matrix register cannot be loaded from stores that are still on their way, so staging
+// keeps one batch ahead. The instruction sums a batch on its own, so batches count from k = 0 in every tile.
 type amx struct {
 	x86
 	bodies map[string]bool
@@ -50,7 +51,7 @@ func (a amx) tile(t tile) {
 	}
 }
 
-// amxTile has x86Tile's registers, but AX is the staged batch, and R9 has the height in each of five bytes.
+// amxTile has x86Tile's registers, but AX is the batch that is being staged, and R9 has the height in each of five bytes.
 type amxTile struct{ x86Tile }
 
 func (t amxTile) write() {
@@ -65,15 +66,13 @@ func (t amxTile) write() {
 	if t.compact {
 		x86Compact(t).prepareDecoding()
 	}
+	t.stageBatch(0)
 	x.ins("JMP next")
 
 	x.ins("PCALIGN $32")
 	x.label("batch")
-	t.stage(0)
-	x.ins("CMPQ CX, $%d", turnChunks)
-	x.ins("JLE staged")
-	t.stage(1)
-	x.label("staged")
+	t.moveStage()
+	t.stageBatch(1)
 	t.multiplyBatch()
 	x.ins("SUBQ $%d, CX", amxBatch)
 	x.label("next")
@@ -121,6 +120,33 @@ func (t amxTile) eachSum(field string, move tileMove) {
 	}
 }
 
+func (t amxTile) batchBytes() int { return amxBatch * t.plainChunkBytes() }
+
+// moveStage keeps AX's batch for multiplying, and points AX at room for the next. Tile.Decoded holds two.
+func (t amxTile) moveStage() {
+	x := t.x
+	x.ins("MOVQ AX, Tile_staged(DI)")
+	if t.usesWidened() {
+		x.ins("ADDQ $%d, AX", t.batchBytes())
+		return
+	}
+	x.ins("NEGQ AX")
+	x.ins("ADDQ Tile_Decoded(DI), AX")
+	x.ins("ADDQ Tile_Decoded(DI), AX")
+	x.ins("ADDQ $%d, AX", t.batchBytes())
+}
+
+// stageBatch stages the turns that there are of the batch so many ahead.
+func (t amxTile) stageBatch(ahead int) {
+	done := t.x.newLabel()
+	for turn := range amxBatch / turnChunks {
+		t.x.ins("CMPQ CX, $%d", ahead*amxBatch+turn*turnChunks)
+		t.x.ins("JLE %s", done)
+		t.stage(turn)
+	}
+	t.x.label(done)
+}
+
 // stage copies or decodes one of a batch's two turns, unless an earlier tile has.
 func (t amxTile) stage(turn int) {
 	x, compact, first := t.x, x86Compact(t), turn*turnChunks*t.plainChunkBytes()
@@ -139,7 +165,7 @@ func (t amxTile) stage(turn int) {
 		}
 	}
 	if t.compact {
-		compact.patchTurn(turn, "R15", "AX", first)
+		compact.patchTurn("R15", "AX", first)
 		t.multiplyStreamStride()
 		x.ins("ADDQ $4, R15")
 	}
@@ -154,10 +180,11 @@ func (t amxTile) multiplyBatch() {
 	}
 	x.moveTile(tileLoad, amxInput, 0, "SI", "R8")
 	x.ins("MOVL $%d, R11", t.plainChunkBytes())
+	x.ins("MOVQ Tile_staged(DI), R12")
 	for column := range t.vectors {
-		x.moveTile(load, amxWeights+column%2, column*x.vectorBytes(), "AX", "R11")
+		x.moveTile(load, amxWeights+column%2, column*x.vectorBytes(), "R12", "R11")
 		x.dotTiles(column, amxInput, amxWeights+column%2)
 	}
 	t.multiplyStreamStride()
-	t.advanceX(amxBatch)
+	x.ins("ADDQ $%d, SI", 4*amxBatch)
 }

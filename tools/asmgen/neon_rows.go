@@ -69,3 +69,7 @@ func (n neon) foldRegister(op vectorOp, v int) {
 }
 
 func (n neon) swapPairs(d, a int) { n.two(rev64, d, a) }
+
+// Nothing is prefetched on NEON until that has been timed there.
+func (neon) prefetchPart(pointer) {}
+func (neon) prefetchAhead()       {}

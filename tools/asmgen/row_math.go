@@ -10,21 +10,19 @@ func reduce(u rowUnit, op vectorOp, start float64, term func(part int) int) {
 		load(u, regPartial+part, start)
 	}
 	u.sweep(func(part int) {
-		if v := term(part); op == opMulAdd {
-			u.op(op, regPartial+part, v, v)
-		} else {
-			u.op(op, regPartial+part, regPartial+part, v)
-		}
+		u.op(op, regPartial+part, regPartial+part, term(part))
 	})
-	if op == opMulAdd {
-		op = opAdd
-	}
+	fold(u, op, regPartial)
+}
+
+// fold combines a block of partial results, and fills their first register with the result.
+func fold(u rowUnit, op vectorOp, first int) {
 	for half := u.parts() / 2; half > 0; half /= 2 {
 		for part := range half {
-			u.op(op, regPartial+part, regPartial+part, regPartial+half+part)
+			u.op(op, first+part, first+part, first+half+part)
 		}
 	}
-	u.foldRegister(op, regPartial)
+	u.foldRegister(op, first)
 }
 
 // largest starts at the lowest finite number, so that subtracting it from −∞ gives no NaN.
@@ -109,22 +107,55 @@ func scale(u rowUnit) { each(u, func(int) { u.op(opMul, regX, regX, regParameter
 
 func multiply(u rowUnit) { each(u, func(part int) { times(u, regX, toB, part) }) }
 
+func add(u rowUnit) {
+	each(u, func(part int) {
+		u.loadPart(regConstant, toB, part)
+		u.op(opAdd, regX, regX, regConstant)
+	})
+}
+
 func times(u rowUnit, v int, by pointer, part int) {
 	u.loadPart(regConstant, by, part)
 	u.op(opMul, v, v, regConstant)
 }
 
-func moment(u rowUnit, power int) {
-	reduce(u, [...]vectorOp{1: opAdd, 2: opMulAdd}[power], 0, func(part int) int {
-		u.loadPart(regX, toA, part)
-		u.op(opSub, regX, regX, regParameter)
-		return regX
-	})
+// deviation returns the register of a part of A, less the centre in regParameter.
+func deviation(u rowUnit, part int) int {
+	u.loadPart(regX, toA, part)
+	u.op(opSub, regX, regX, regParameter)
+	return regX
+}
+
+func sum(u rowUnit) {
+	u.loadFirst(regParameter, toB)
+	reduce(u, opAdd, 0, func(part int) int { return deviation(u, part) })
 	u.storeFirst(toC, regPartial)
+}
+
+func moments(u rowUnit) {
+	const squares = regArgument // one for each part
+	u.loadFirst(regParameter, toB)
+	for part := range u.parts() {
+		load(u, squares+part, 0)
+	}
+	reduce(u, opAdd, 0, func(part int) int {
+		if part == 0 {
+			u.prefetchPart(toY)
+		}
+		d := deviation(u, part)
+		u.op(opMulAdd, squares+part, d, d)
+		return d
+	})
+	fold(u, opAdd, squares)
+	u.storeFirst(toC, regPartial)
+	u.storeFirst(toB, squares)
 }
 
 func normalize(u rowUnit) {
 	each(u, func(part int) {
+		if part == 0 {
+			u.prefetchAhead()
+		}
 		u.op(opSub, regArgument, regX, regParameter)
 		u.op(opSub, regArgument, regArgument, regParameter+1)
 		u.op(opMul, regArgument, regArgument, regParameter+2)

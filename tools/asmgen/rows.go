@@ -36,6 +36,9 @@ type rowUnit interface {
 	// foldRegister combines the upper half of v's lanes with the lower until one is left, and fills v with that.
 	foldRegister(op vectorOp, v int)
 	swapPairs(d, a int)
+	// prefetchPart fetches a pointer's block of the sweep, and prefetchAhead what lies Args.Ahead beyond A's.
+	prefetchPart(p pointer)
+	prefetchAhead()
 	parts() int
 }
 
@@ -51,14 +54,18 @@ var rowRoutines = []struct {
 	row        func(rowUnit)
 }{
 	{"Largest", 0, func(u rowUnit) { largest(u); u.storeFirst(toB, regPartial) }},
-	{"Exponentiate", 2, exponentiate},
+	{"Exponentiate", 2, func(u rowUnit) { u.loadFirst(regParameter, toB); exponentiate(u) }},
 	{"Weigh", 2, weigh},
 	{"Rebase", 2, rebase},
 	{"Blend", 0, blend},
+	{"move", 0, func(u rowUnit) { each(u, func(int) {}) }},
 	{"Scale", 1, scale},
+	{"ScaleRows", 0, func(u rowUnit) { u.loadFirst(regParameter, toB); scale(u) }},
 	{"Multiply", 0, multiply},
-	{"Sum", 1, func(u rowUnit) { moment(u, 1) }},
-	{"SumSquares", 1, func(u rowUnit) { moment(u, 2) }},
+	{"Add", 0, add},
+	{"Tanh", 0, func(u rowUnit) { each(u, func(int) { tanh(u) }) }},
+	{"Sum", 0, sum},
+	{"Moments", 0, moments},
 	{"Normalize", 3, normalize},
 	{"RotatePairs", 0, rotatePairs},
 	{"RotateHalves", 0, rotateHalves},

@@ -146,7 +146,8 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 		fields += ", Widening: " + as(widening, 1)
 	}
 	if t.rows >= other {
-		if t.weights, t.compact = weightsWidened, false; k.weights == weightsDot {
+		t.weights, t.compact = weightsWidened, false
+		if k.weights == weightsDot {
 			t.weights = weightsDecoded
 		}
 		fields += ", Widened: " + w.write(t)

@@ -235,7 +235,7 @@ func (t x86Compact) slowTurn() {
 	}
 	for panel := range t.panels {
 		t.decodeTurn(panel)
-		t.patchTurn(panel, directoryRegisters[panel], "Tile_Decoded(DI)", t.decodedAt(panel))
+		t.patchTurn(directoryRegisters[panel], "Tile_Decoded(DI)", t.decodedAt(panel))
 	}
 	x.ins("MOVQ Tile_Decoded(DI), R11")
 	x.ins("MOVL $%d, R13", turnChunks)
@@ -290,10 +290,10 @@ func (t x86Compact) decodeChunk(panel int, at func(offset int) string, base stri
 	}
 }
 
-// patchTurn writes each escape's high byte into the routine's nth decoded turn, which lies
+// patchTurn writes each escape's high byte into a decoded turn, which lies
 // at base + offset. The mask keeps any escape within the turn.
-func (t x86Compact) patchTurn(n int, directory, base string, offset int) {
-	x, loop, done := t.x, fmt.Sprint("patch", n), fmt.Sprint("patched", n)
+func (t x86Compact) patchTurn(directory, base string, offset int) {
+	x, loop, done := t.x, t.x.newLabel(), t.x.newLabel()
 	x.ins("MOVL (%s), R12", directory)
 	x.label(loop)
 	x.ins("CMPL R12, 4(%s)", directory)

@@ -43,6 +43,14 @@ func (x x86) storePart(to pointer, part, v int) {
 	x.ins("VMOVUPS %s, %d(%s)(AX*1)", x.v(v), part*x.vectorBytes(), pointerRegisters[to])
 }
 
+func (x x86) prefetchPart(p pointer) { x.ins("PREFETCHT0 (%s)(AX*1)", pointerRegisters[p]) }
+
+func (x x86) prefetchAhead() {
+	x.ins("MOVQ Args_Ahead(DI), DX")
+	x.ins("ADDQ AX, DX")
+	x.ins("PREFETCHT0 (%s)(DX*1)", pointerRegisters[toA])
+}
+
 func (x x86) loadFirst(d int, from pointer) {
 	x.ins("VBROADCASTSS (%s), %s", pointerRegisters[from], x.v(d))
 }

@@ -96,10 +96,12 @@ func (f *Flags) Open(stderr io.Writer) (rows, batches *pool.Pool, err error) {
 		smaller.Reserve, smaller.CPUs, larger.CPUs = false, trial.Options().CPUs, trial.Options().CPUs
 		_ = trial.Close() // it cannot fail
 	}
-	if *first, err = pool.New(smaller); err != nil {
+	*first, err = pool.New(smaller)
+	if err != nil {
 		return nil, nil, err
 	}
-	if *second, err = pool.New(larger); err != nil {
+	*second, err = pool.New(larger)
+	if err != nil {
 		return nil, nil, errors.Join(err, (*first).Close())
 	}
 	if got := rows.Options(); got.Priority != f.Priority || got.Pin != f.Pin {

@@ -38,7 +38,8 @@ func (a *addedTokens) add(text string, token addedToken) {
 // longest returns the longest token that text starts with, or nil.
 func (a *addedTokens) longest(text string) (token *addedToken, length int) {
 	for i := 0; i < len(text) && a.next[text[i]] != nil; i++ {
-		if a = a.next[text[i]]; a.token != nil {
+		a = a.next[text[i]]
+		if a.token != nil {
 			token, length = a.token, i+1
 		}
 	}
@@ -54,7 +55,8 @@ func (a *addedTokens) split(text string, added func(id int), between func(string
 			continue
 		}
 		before := text[:at]
-		if text, at = text[at+length:], 0; token.StripLeft {
+		text, at = text[at+length:], 0
+		if token.StripLeft {
 			before = strings.TrimRightFunc(before, unicode.IsSpace)
 		}
 		if token.StripRight {

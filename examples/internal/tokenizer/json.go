@@ -120,7 +120,8 @@ func (d *description) readModel(t *Tokenizer) (pieces map[string]int, err error)
 	if err := json.Unmarshal(m.Vocabulary, &v.ids); err != nil {
 		return nil, fmt.Errorf("its vocabulary cannot be read: %w", err)
 	}
-	switch v.unknown = v.id(m.Unknown); {
+	v.unknown = v.id(m.Unknown)
+	switch {
 	case v.unknown < 0 && (m.Unknown != "" || m.Type == "WordPiece"):
 		return nil, fmt.Errorf("its unk_token %.40q is not in its vocabulary", m.Unknown)
 	case m.LongestWord > maxWord:
@@ -143,7 +144,8 @@ func (d *description) readModel(t *Tokenizer) (pieces map[string]int, err error)
 		} else {
 			err = json.Unmarshal(raw, &pair)
 		}
-		if err = cmp.Or(err, bpe.addMerge(pair[0], pair[1])); err != nil {
+		err = cmp.Or(err, bpe.addMerge(pair[0], pair[1]))
+		if err != nil {
 			return nil, err
 		}
 	}

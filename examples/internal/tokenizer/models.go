@@ -70,7 +70,8 @@ func (b *rankedBPE) encode(ids []int, word string) []int {
 	for first, end := range characters(word) {
 		parts := []int{b.id(word[first:end])}
 		if parts[0] < 0 {
-			if parts = nil; b.byteFallback {
+			parts = nil
+			if b.byteFallback {
 				parts = b.byteTokens(word[first:end])
 			}
 		}
@@ -106,7 +107,8 @@ func (b *scoredBPE) encode(ids []int, word string) []int {
 		symbols = append(symbols, symbol{id: b.id(word[first:end]), first: first, end: end})
 	}
 	join := func(left, right *symbol) (id int, rank float64, ok bool) {
-		if id, ok = b.ids[word[left.first:right.end]]; ok {
+		id, ok = b.ids[word[left.first:right.end]]
+		if ok {
 			rank = -b.scores[id]
 		}
 		return id, rank, ok

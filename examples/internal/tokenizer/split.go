@@ -45,7 +45,8 @@ func metaspace(mark, scheme string, cut bool) splitter {
 		}
 		for cut {
 			next := strings.Index(text[1:], mark) + 1
-			if cut = next > 0; cut {
+			cut = next > 0
+			if cut {
 				words, text = append(words, text[:next]), text[next:]
 			}
 		}
@@ -106,7 +107,8 @@ func splitByPattern(pattern string) (splitter, error) {
 var byteCharacters = func() (characters [256]rune) {
 	free := rune(len(characters))
 	for b := range characters {
-		if characters[b] = rune(b); b <= ' ' || !unicode.IsPrint(rune(b)) {
+		characters[b] = rune(b)
+		if b <= ' ' || !unicode.IsPrint(rune(b)) {
 			characters[b], free = free, free+1
 		}
 	}
@@ -127,7 +129,8 @@ func byteLevelText(piece string) string {
 	for _, r := range piece {
 		b := int(r)
 		if b >= len(byteCharacters) {
-			if b = slices.Index(byteCharacters[:], r); b < 0 {
+			b = slices.Index(byteCharacters[:], r)
+			if b < 0 {
 				return piece
 			}
 		}

@@ -63,7 +63,8 @@ func (t *Tokenizer) EncodeUpTo(text string, limit int) (ids []int, err error) {
 
 func (t *Tokenizer) normalize(text string) (normal string, err error) {
 	for _, step := range t.normalizers {
-		if text, err = step(text); err != nil {
+		text, err = step(text)
+		if err != nil {
 			return "", err
 		}
 	}

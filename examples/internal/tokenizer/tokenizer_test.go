@@ -67,7 +67,8 @@ func TestGGUFKeysMeanWhatTheyDoInLlamaCpp(t *testing.T) {
 			metadata[ggmlPrefix+"eot_token_id"] = checkpoint.One(uint32(4))
 			for _, changes := range c.changes {
 				for key, value := range changes {
-					if metadata[ggmlPrefix+key] = value; value == nil {
+					metadata[ggmlPrefix+key] = value
+					if value == nil {
 						delete(metadata, ggmlPrefix+key)
 					}
 				}

@@ -3,11 +3,12 @@ package isa
 
 import (
 	"fmt"
-	"os"
 	"runtime"
 	"slices"
 	"strings"
 	"sync"
+
+	"github.com/klauspost/cpuid/v2"
 )
 
 // Level is an instruction set.
@@ -48,7 +49,7 @@ var permitAMX = sync.OnceValue(requestMatrixRegisters)
 // Request must come before running the level's own kernels. It returns the level, or else the next one down and why.
 func (l Level) Request() (granted Level, refusal error) {
 	if l == AMX && permitAMX() != nil {
-		return AVX512BF16, permitAMX()
+		return AVX512BF16.ifItGains(), permitAMX()
 	}
 	return l, nil
 }
@@ -67,19 +68,35 @@ func Available() []Level {
 	})
 }
 
-// Native returns the fastest instruction set of this CPU and build.
+// Native returns the newest instruction set of this CPU and build.
 func Native() Level { return detected()[len(detected())-1] }
+
+// ifItGains returns the exact level in place of one whose bfloat16 instructions are slower than FMAs on this CPU.
+func (l Level) ifItGains() Level { return l.ifItGainsOn(&cpuid.CPU, runtime.GOOS) }
+
+// pigirons/cpufp measures those at 50 to 60% of the FMA peak, on Apple's M2 to M4 and on Sapphire Rapids.
+func (l Level) ifItGainsOn(cpu *cpuid.CPUInfo, system string) Level {
+	isApple := system == "darwin" || system == "ios" || cpu.VendorID == cpuid.Apple
+	isLateXeon := cpu.VendorID == cpuid.Intel && cpu.Has(cpuid.AVX512FP16)
+	if l == NEONBF16 && isApple || l == AVX512BF16 && isLateXeon {
+		return l.Exact()
+	}
+	return l
+}
+
+// Default returns the fastest instruction set of this CPU and build.
+func Default() Level { return Native().ifItGains() }
 
 // Selected returns the instruction set that PACKMUL_ISA names, or else the fastest.
 func Selected() (Level, error) {
-	value := os.Getenv(Variable)
+	value := readVariable()
 	if value == "" {
-		return Native(), nil
+		return Default(), nil
 	}
 	name := strings.ToLower(strings.TrimSpace(value))
 	switch i := slices.Index(names[:], name); {
 	case name == "":
-		return Native(), nil
+		return Default(), nil
 	case i < 0:
 		return 0, fmt.Errorf("%s=%q is not one of %s", Variable, value, strings.Join(names[:], ", "))
 	case slices.Contains(detected(), Level(i)):

@@ -13137,9 +13137,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop1:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop2
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -13148,8 +13148,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop1
+loop2:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -13567,9 +13567,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop3:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop4
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -13578,8 +13578,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop3
+loop4:
 	MOVQ Tile_Decoded(DI), R11
 	MOVQ DX, R12
 	MOVL $8, R13
@@ -13598,9 +13598,9 @@ decode1:
 	DECL R13
 	JNE decode1
 	MOVL (R14), R12
-patch1:
+loop5:
 	CMPL R12, 4(R14)
-	JCC patched1
+	JCC loop6
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -13609,8 +13609,8 @@ patch1:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 513(R11)
 	INCL R12
-	JMP patch1
-patched1:
+	JMP loop5
+loop6:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -13933,9 +13933,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop7:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop8
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -13944,8 +13944,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop7
+loop8:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -14473,9 +14473,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop9:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop10
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -14484,8 +14484,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop9
+loop10:
 	MOVQ Tile_Decoded(DI), R11
 	MOVQ DX, R12
 	MOVL $8, R13
@@ -14504,9 +14504,9 @@ decode1:
 	DECL R13
 	JNE decode1
 	MOVL (R14), R12
-patch1:
+loop11:
 	CMPL R12, 4(R14)
-	JCC patched1
+	JCC loop12
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -14515,8 +14515,8 @@ patch1:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 513(R11)
 	INCL R12
-	JMP patch1
-patched1:
+	JMP loop11
+loop12:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -14907,9 +14907,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop13:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop14
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -14918,8 +14918,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop13
+loop14:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -15616,9 +15616,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop15:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop16
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -15627,8 +15627,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop15
+loop16:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -16102,9 +16102,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop17:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop18
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -16113,8 +16113,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop17
+loop18:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -16610,9 +16610,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop19:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop20
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -16621,8 +16621,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop19
+loop20:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -17156,9 +17156,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop21:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop22
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -17167,8 +17167,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop21
+loop22:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -17775,9 +17775,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop23:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop24
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -17786,8 +17786,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop23
+loop24:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -18415,9 +18415,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop25:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop26
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -18426,8 +18426,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop25
+loop26:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:

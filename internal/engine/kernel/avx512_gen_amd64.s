@@ -74185,9 +74185,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop1:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop2
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -74196,8 +74196,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop1
+loop2:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -74623,9 +74623,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop3:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop4
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -74634,8 +74634,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop3
+loop4:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -74890,9 +74890,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop5:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop6
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -74901,8 +74901,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop5
+loop6:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -75138,9 +75138,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop7:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop8
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -75149,8 +75149,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop7
+loop8:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -75395,9 +75395,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop9:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop10
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -75406,8 +75406,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop9
+loop10:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -75652,9 +75652,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop11:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop12
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -75663,8 +75663,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop11
+loop12:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -76156,9 +76156,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop13:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop14
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -76167,8 +76167,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop13
+loop14:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -76712,9 +76712,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop15:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop16
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -76723,8 +76723,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop15
+loop16:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -77030,9 +77030,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop17:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop18
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -77041,8 +77041,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop17
+loop18:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -77318,9 +77318,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop19:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop20
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -77329,8 +77329,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop19
+loop20:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -77615,9 +77615,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop21:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop22
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -77626,8 +77626,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop21
+loop22:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -77912,9 +77912,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop23:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop24
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -77923,8 +77923,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop23
+loop24:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -78523,9 +78523,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop25:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop26
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -78534,8 +78534,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop25
+loop26:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -79197,9 +79197,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop27:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop28
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -79208,8 +79208,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop27
+loop28:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -79566,9 +79566,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop29:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop30
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -79577,8 +79577,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop29
+loop30:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -79894,9 +79894,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop31:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop32
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -79905,8 +79905,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop31
+loop32:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -80231,9 +80231,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop33:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop34
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -80242,8 +80242,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop33
+loop34:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -80568,9 +80568,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop35:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop36
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -80579,8 +80579,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop35
+loop36:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -81720,9 +81720,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop37:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop38
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -81731,8 +81731,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop37
+loop38:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -82516,9 +82516,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop39:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop40
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -82527,8 +82527,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop39
+loop40:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -82940,9 +82940,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop41:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop42
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -82951,8 +82951,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop41
+loop42:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -83312,9 +83312,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop43:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop44
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -83323,8 +83323,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop43
+loop44:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -83693,9 +83693,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop45:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop46
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -83704,8 +83704,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop45
+loop46:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -84074,9 +84074,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop47:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop48
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -84085,8 +84085,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop47
+loop48:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -84868,9 +84868,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop49:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop50
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -84879,8 +84879,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop49
+loop50:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -85758,9 +85758,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop51:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop52
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -85769,8 +85769,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop51
+loop52:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -86672,9 +86672,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop53:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop54
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -86683,8 +86683,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop53
+loop54:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -87636,9 +87636,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop55:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop56
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -87647,8 +87647,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop55
+loop56:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -88644,9 +88644,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop57:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop58
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -88655,8 +88655,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop57
+loop58:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -89676,9 +89676,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop59:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop60
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -89687,8 +89687,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop59
+loop60:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -90758,9 +90758,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop61:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop62
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -90769,8 +90769,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop61
+loop62:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -91450,9 +91450,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop63:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop64
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -91461,8 +91461,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop63
+loop64:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -92096,9 +92096,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop65:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop66
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -92107,8 +92107,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop65
+loop66:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -92784,9 +92784,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop67:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop68
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -92795,8 +92795,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop67
+loop68:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -93490,9 +93490,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop69:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop70
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -93501,8 +93501,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop69
+loop70:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -94238,9 +94238,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop71:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop72
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -94249,8 +94249,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop71
+loop72:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -95004,9 +95004,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop73:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop74
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -95015,8 +95015,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop73
+loop74:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -95815,9 +95815,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop75:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop76
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -95826,8 +95826,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop75
+loop76:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -96645,9 +96645,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop77:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop78
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -96656,8 +96656,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop77
+loop78:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -97517,9 +97517,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop79:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop80
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -97528,8 +97528,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop79
+loop80:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -98407,9 +98407,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop81:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop82
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -98418,8 +98418,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop81
+loop82:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -99339,9 +99339,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop83:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop84
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -99350,8 +99350,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop83
+loop84:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -100289,9 +100289,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop85:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop86
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -100300,8 +100300,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop85
+loop86:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -100685,9 +100685,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop87:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop88
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -100696,8 +100696,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop87
+loop88:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -100991,9 +100991,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop89:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop90
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -101002,8 +101002,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop89
+loop90:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -101190,9 +101190,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop91:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop92
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -101201,8 +101201,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop91
+loop92:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -101380,9 +101380,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop93:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop94
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -101391,8 +101391,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop93
+loop94:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -101579,9 +101579,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop95:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop96
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -101590,8 +101590,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop95
+loop96:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -101778,9 +101778,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop97:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop98
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -101789,8 +101789,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop97
+loop98:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -102112,9 +102112,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop99:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop100
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -102123,8 +102123,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop99
+loop100:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -102482,9 +102482,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop101:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop102
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -102493,8 +102493,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop101
+loop102:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -102710,9 +102710,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop103:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop104
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -102721,8 +102721,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop103
+loop104:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -102922,9 +102922,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop105:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop106
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -102933,8 +102933,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop105
+loop106:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -103143,9 +103143,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop107:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop108
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -103154,8 +103154,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop107
+loop108:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -103364,9 +103364,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop109:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop110
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -103375,8 +103375,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop109
+loop110:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -103755,9 +103755,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop111:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop112
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -103766,8 +103766,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop111
+loop112:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -104189,9 +104189,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop113:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop114
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -104200,8 +104200,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop113
+loop114:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -104446,9 +104446,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop115:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop116
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -104457,8 +104457,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop115
+loop116:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -104680,9 +104680,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop117:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop118
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -104691,8 +104691,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop117
+loop118:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -104923,9 +104923,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop119:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop120
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -104934,8 +104934,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop119
+loop120:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -105166,9 +105166,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop121:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop122
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -105177,8 +105177,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop121
+loop122:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -105617,9 +105617,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop123:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop124
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -105628,8 +105628,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop123
+loop124:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -106119,9 +106119,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop125:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop126
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -106130,8 +106130,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop125
+loop126:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -106409,9 +106409,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop127:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop128
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -106420,8 +106420,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop127
+loop128:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -106669,9 +106669,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop129:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop130
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -106680,8 +106680,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop129
+loop130:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -106938,9 +106938,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop131:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop132
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -106949,8 +106949,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop131
+loop132:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -107207,9 +107207,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop133:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop134
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -107218,8 +107218,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop133
+loop134:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -108033,9 +108033,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop135:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop136
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -108044,8 +108044,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop135
+loop136:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -108599,9 +108599,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop137:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop138
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -108610,8 +108610,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop137
+loop138:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -109183,9 +109183,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop139:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop140
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -109194,8 +109194,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop139
+loop140:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -110163,9 +110163,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop141:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop142
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -110174,8 +110174,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop141
+loop142:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -110793,9 +110793,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop143:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop144
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -110804,8 +110804,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop143
+loop144:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -111441,9 +111441,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop145:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop146
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -111452,8 +111452,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop145
+loop146:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -112306,9 +112306,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop147:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop148
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -112317,8 +112317,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop147
+loop148:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -112723,9 +112723,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop149:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop150
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -112734,8 +112734,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop149
+loop150:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -113158,9 +113158,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop151:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop152
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -113169,8 +113169,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop151
+loop152:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -113608,9 +113608,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop153:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop154
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -113619,8 +113619,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop153
+loop154:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -114076,9 +114076,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop155:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop156
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -114087,8 +114087,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop155
+loop156:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -114559,9 +114559,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop157:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop158
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -114570,8 +114570,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop157
+loop158:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -115063,9 +115063,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop159:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop160
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -115074,8 +115074,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop159
+loop160:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -115583,9 +115583,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop161:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop162
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -115594,8 +115594,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop161
+loop162:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -116121,9 +116121,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop163:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop164
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -116132,8 +116132,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop163
+loop164:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -116674,9 +116674,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop165:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop166
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -116685,8 +116685,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop165
+loop166:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -117245,9 +117245,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop167:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop168
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -117256,8 +117256,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop167
+loop168:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:
@@ -117831,9 +117831,9 @@ decode0:
 	DECL R13
 	JNE decode0
 	MOVL (R15), R12
-patch0:
+loop169:
 	CMPL R12, 4(R15)
-	JCC patched0
+	JCC loop170
 	MOVQ Tile_Escapes(DI), R13
 	MOVL (R13)(R12*4), R13
 	MOVL R13, R11
@@ -117842,8 +117842,8 @@ patch0:
 	ADDQ Tile_Decoded(DI), R11
 	MOVB R13, 1(R11)
 	INCL R12
-	JMP patch0
-patched0:
+	JMP loop169
+loop170:
 	MOVQ Tile_Decoded(DI), R11
 	MOVL $8, R13
 chunk:

@@ -99,10 +99,11 @@ type Tile struct {
 
 	// AMX's configuration. Assembly writes all but its reserved bytes, which must stay zero.
 	matrices [64]byte //nolint:unused // only assembly uses it
+	staged   uintptr  //nolint:unused // AMX's next batch of weights
 }
 
-// DecodedBytes holds two turns of the widest panel.
-const DecodedBytes = 4 << 10
+// DecodedBytes holds four turns of the widest panel.
+const DecodedBytes = 8 << 10
 
 // Set is one instruction set's tiles.
 type Set struct {

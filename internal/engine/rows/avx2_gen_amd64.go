@@ -10,10 +10,14 @@ var avx2Arithmetic = Arithmetic{
 	Weigh:        weigh_avx2,
 	Rebase:       rebase_avx2,
 	Blend:        blend_avx2,
+	move:         move_avx2,
 	Scale:        scale_avx2,
+	ScaleRows:    scaleRows_avx2,
 	Multiply:     multiply_avx2,
+	Add:          add_avx2,
+	Tanh:         tanh_avx2,
 	Sum:          sum_avx2,
-	SumSquares:   sumSquares_avx2,
+	Moments:      moments_avx2,
 	Normalize:    normalize_avx2,
 	RotatePairs:  rotatePairs_avx2,
 	RotateHalves: rotateHalves_avx2,
@@ -54,16 +58,28 @@ func rebase_avx2(a *Args)
 func blend_avx2(a *Args)
 
 //go:noescape
+func move_avx2(a *Args)
+
+//go:noescape
 func scale_avx2(a *Args)
+
+//go:noescape
+func scaleRows_avx2(a *Args)
 
 //go:noescape
 func multiply_avx2(a *Args)
 
 //go:noescape
+func add_avx2(a *Args)
+
+//go:noescape
+func tanh_avx2(a *Args)
+
+//go:noescape
 func sum_avx2(a *Args)
 
 //go:noescape
-func sumSquares_avx2(a *Args)
+func moments_avx2(a *Args)
 
 //go:noescape
 func normalize_avx2(a *Args)

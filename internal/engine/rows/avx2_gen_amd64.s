@@ -57,6 +57,7 @@ TEXT ·exponentiate_avx2(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS Args_P+0(DI), Y12
 	VBROADCASTSS Args_P+4(DI), Y13
+	VBROADCASTSS (R10), Y12
 	VBROADCASTSS constants<>+16(SB), Y8
 	VBROADCASTSS constants<>+16(SB), Y9
 	XORL AX, AX
@@ -404,6 +405,35 @@ loop6:
 	VZEROUPPER
 	RET
 
+// func move_avx2(a *Args)
+TEXT ·move_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop7:
+	VMOVUPS 0(R9)(AX*1), Y0
+	VMOVUPS Y0, 0(R8)(AX*1)
+	VMOVUPS 32(R9)(AX*1), Y0
+	VMOVUPS Y0, 32(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop7
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
 // func scale_avx2(a *Args)
 TEXT ·scale_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -417,7 +447,7 @@ TEXT ·scale_avx2(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS Args_P+0(DI), Y12
 	XORL AX, AX
-loop7:
+loop8:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMULPS Y12, Y0, Y0
 	VMOVUPS Y0, 0(R8)(AX*1)
@@ -426,7 +456,39 @@ loop7:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop7
+	JLT loop8
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func scaleRows_avx2(a *Args)
+TEXT ·scaleRows_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	VBROADCASTSS (R10), Y12
+	XORL AX, AX
+loop9:
+	VMOVUPS 0(R9)(AX*1), Y0
+	VMULPS Y12, Y0, Y0
+	VMOVUPS Y0, 0(R8)(AX*1)
+	VMOVUPS 32(R9)(AX*1), Y0
+	VMULPS Y12, Y0, Y0
+	VMOVUPS Y0, 32(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop9
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -448,7 +510,7 @@ TEXT ·multiply_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop8:
+loop10:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMOVUPS 0(R10)(AX*1), Y1
 	VMULPS Y1, Y0, Y0
@@ -459,7 +521,139 @@ loop8:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop8
+	JLT loop10
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func add_avx2(a *Args)
+TEXT ·add_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop11:
+	VMOVUPS 0(R9)(AX*1), Y0
+	VMOVUPS 0(R10)(AX*1), Y1
+	VADDPS Y1, Y0, Y0
+	VMOVUPS Y0, 0(R8)(AX*1)
+	VMOVUPS 32(R9)(AX*1), Y0
+	VMOVUPS 32(R10)(AX*1), Y1
+	VADDPS Y1, Y0, Y0
+	VMOVUPS Y0, 32(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop11
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func tanh_avx2(a *Args)
+TEXT ·tanh_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop12:
+	VMOVUPS 0(R9)(AX*1), Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VMINPS Y0, Y1, Y2
+	VBROADCASTSS constants<>+176(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VADDPS Y2, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VBROADCASTSS constants<>+192(SB), Y1
+	VFMADD231PS Y1, Y2, Y3
+	VBROADCASTSS constants<>+48(SB), Y1
+	VSUBPS Y1, Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VBROADCASTSS constants<>+208(SB), Y1
+	VFMADD231PS Y1, Y4, Y2
+	VBROADCASTSS constants<>+224(SB), Y1
+	VFMADD231PS Y1, Y4, Y2
+	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+272(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+288(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+304(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+320(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VMULPS Y2, Y4, Y2
+	VBROADCASTSS constants<>+144(SB), Y1
+	VSUBPS Y1, Y3, Y0
+	VFMADD231PS Y3, Y2, Y0
+	VBROADCASTSS constants<>+336(SB), Y1
+	VADDPS Y1, Y0, Y2
+	VDIVPS Y2, Y0, Y0
+	VMOVUPS Y0, 0(R8)(AX*1)
+	VMOVUPS 32(R9)(AX*1), Y0
+	VBROADCASTSS constants<>+160(SB), Y1
+	VMINPS Y0, Y1, Y2
+	VBROADCASTSS constants<>+176(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VADDPS Y2, Y2, Y2
+	VBROADCASTSS constants<>+48(SB), Y3
+	VBROADCASTSS constants<>+192(SB), Y1
+	VFMADD231PS Y1, Y2, Y3
+	VBROADCASTSS constants<>+48(SB), Y1
+	VSUBPS Y1, Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VBROADCASTSS constants<>+208(SB), Y1
+	VFMADD231PS Y1, Y4, Y2
+	VBROADCASTSS constants<>+224(SB), Y1
+	VFMADD231PS Y1, Y4, Y2
+	VBROADCASTSS constants<>+240(SB), Y4
+	VBROADCASTSS constants<>+256(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+272(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+288(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+304(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VBROADCASTSS constants<>+320(SB), Y5
+	VFMADD231PS Y2, Y4, Y5
+	VBROADCASTSS constants<>+144(SB), Y4
+	VFMADD231PS Y2, Y5, Y4
+	VMULPS Y2, Y4, Y2
+	VBROADCASTSS constants<>+144(SB), Y1
+	VSUBPS Y1, Y3, Y0
+	VFMADD231PS Y3, Y2, Y0
+	VBROADCASTSS constants<>+336(SB), Y1
+	VADDPS Y1, Y0, Y2
+	VDIVPS Y2, Y0, Y0
+	VMOVUPS Y0, 32(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop12
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -480,11 +674,11 @@ TEXT ·sum_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_B(DI), R10
 	MOVQ Args_C(DI), R11
 row:
-	VBROADCASTSS Args_P+0(DI), Y12
+	VBROADCASTSS (R10), Y12
 	VBROADCASTSS constants<>+16(SB), Y8
 	VBROADCASTSS constants<>+16(SB), Y9
 	XORL AX, AX
-loop9:
+loop13:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
 	VADDPS Y0, Y8, Y8
@@ -493,7 +687,7 @@ loop9:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop9
+	JLT loop13
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -511,8 +705,8 @@ loop9:
 	VZEROUPPER
 	RET
 
-// func sumSquares_avx2(a *Args)
-TEXT ·sumSquares_avx2(SB), NOSPLIT, $0-8
+// func moments_avx2(a *Args)
+TEXT ·moments_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Args_Count(DI), CX
 	MOVQ Args_Rows(DI), BX
@@ -522,20 +716,25 @@ TEXT ·sumSquares_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_B(DI), R10
 	MOVQ Args_C(DI), R11
 row:
-	VBROADCASTSS Args_P+0(DI), Y12
+	VBROADCASTSS (R10), Y12
+	VBROADCASTSS constants<>+16(SB), Y2
+	VBROADCASTSS constants<>+16(SB), Y3
 	VBROADCASTSS constants<>+16(SB), Y8
 	VBROADCASTSS constants<>+16(SB), Y9
 	XORL AX, AX
-loop10:
+loop14:
+	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
-	VFMADD231PS Y0, Y0, Y8
+	VFMADD231PS Y0, Y0, Y2
+	VADDPS Y0, Y8, Y8
 	VMOVUPS 32(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
-	VFMADD231PS Y0, Y0, Y9
+	VFMADD231PS Y0, Y0, Y3
+	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop10
+	JLT loop14
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -543,7 +742,15 @@ loop10:
 	VADDPS Y0, Y8, Y8
 	VPERMILPS $0xb1, Y8, Y0
 	VADDPS Y0, Y8, Y8
+	VADDPS Y3, Y2, Y2
+	VPERM2F128 $1, Y2, Y2, Y0
+	VADDPS Y0, Y2, Y2
+	VPERMILPS $0x4e, Y2, Y0
+	VADDPS Y0, Y2, Y2
+	VPERMILPS $0xb1, Y2, Y0
+	VADDPS Y0, Y2, Y2
 	VMOVSS X8, (R11)
+	VMOVSS X2, (R10)
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -568,8 +775,11 @@ row:
 	VBROADCASTSS Args_P+4(DI), Y13
 	VBROADCASTSS Args_P+8(DI), Y14
 	XORL AX, AX
-loop11:
+loop15:
 	VMOVUPS 0(R9)(AX*1), Y0
+	MOVQ Args_Ahead(DI), DX
+	ADDQ AX, DX
+	PREFETCHT0 (R9)(DX*1)
 	VSUBPS Y12, Y0, Y2
 	VSUBPS Y13, Y2, Y2
 	VMULPS Y14, Y2, Y2
@@ -587,7 +797,7 @@ loop11:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop11
+	JLT loop15
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -609,7 +819,7 @@ TEXT ·rotatePairs_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop12:
+loop16:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VPERMILPS $0xb1, Y0, Y2
 	VMOVUPS 0(R10)(AX*1), Y1
@@ -626,7 +836,7 @@ loop12:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop12
+	JLT loop16
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -648,7 +858,7 @@ TEXT ·rotateHalves_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop13:
+loop17:
 	VMOVUPS 0(R8)(AX*1), Y0
 	VMOVUPS 0(R9)(AX*1), Y2
 	VMOVUPS 0(R10)(AX*1), Y3
@@ -656,7 +866,7 @@ loop13:
 	VMULPS Y3, Y2, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS Y7, 0(R9)(AX*1)
-	VBROADCASTSS constants<>+160(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMULPS Y1, Y2, Y2
 	VMULPS Y3, Y0, Y0
 	VFMADD231PS Y4, Y2, Y0
@@ -668,14 +878,14 @@ loop13:
 	VMULPS Y3, Y2, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS Y7, 32(R9)(AX*1)
-	VBROADCASTSS constants<>+160(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMULPS Y1, Y2, Y2
 	VMULPS Y3, Y0, Y0
 	VFMADD231PS Y4, Y2, Y0
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop13
+	JLT loop17
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -825,60 +1035,61 @@ whole:
 	VMOVUPS (DX)(AX*1), Y8
 	VADDPS Y8, Y0, Y0
 activate:
-	VBROADCASTSS constants<>+176(SB), Y1
+	VBROADCASTSS constants<>+368(SB), Y1
 	VPAND Y1, Y0, Y6
-	VBROADCASTSS constants<>+192(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMINPS Y6, Y1, Y6
 	VMULPS Y6, Y6, Y2
-	VBROADCASTSS constants<>+208(SB), Y1
+	VBROADCASTSS constants<>+320(SB), Y1
 	VMULPS Y1, Y2, Y2
-	VBROADCASTSS constants<>+224(SB), Y1
+	VBROADCASTSS constants<>+400(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+416(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y1
 	VFMADD231PS Y1, Y2, Y3
 	VBROADCASTSS constants<>+48(SB), Y1
 	VSUBPS Y1, Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y4
-	VBROADCASTSS constants<>+320(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+336(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
-	VBROADCASTSS constants<>+352(SB), Y5
+	VBROADCASTSS constants<>+304(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+208(SB), Y4
+	VBROADCASTSS constants<>+320(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
 	VBROADCASTSS constants<>+144(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VMULPS Y3, Y4, Y2
-	VBROADCASTSS constants<>+368(SB), Y4
+	VBROADCASTSS constants<>+432(SB), Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y6, Y4, Y5
 	VBROADCASTSS constants<>+144(SB), Y7
 	VDIVPS Y5, Y7, Y7
-	VBROADCASTSS constants<>+384(SB), Y4
-	VBROADCASTSS constants<>+400(SB), Y5
-	VFMADD231PS Y7, Y4, Y5
-	VBROADCASTSS constants<>+416(SB), Y4
-	VFMADD231PS Y7, Y5, Y4
-	VBROADCASTSS constants<>+432(SB), Y5
-	VFMADD231PS Y7, Y4, Y5
 	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y5
+	VFMADD231PS Y7, Y4, Y5
+	VBROADCASTSS constants<>+480(SB), Y4
+	VFMADD231PS Y7, Y5, Y4
+	VBROADCASTSS constants<>+496(SB), Y5
+	VFMADD231PS Y7, Y4, Y5
+	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD231PS Y7, Y5, Y4
 	VMULPS Y4, Y7, Y7
 	VDIVPS Y2, Y7, Y7
 	VMULPS Y6, Y7, Y7
 	VBROADCASTSS constants<>+16(SB), Y1
 	VMAXPS Y0, Y1, Y0
+	VADDPS Y1, Y0, Y0
 	VSUBPS Y7, Y0, Y0
 	VMOVUPS Y0, (DX)(AX*1)
 	ADDQ $32, AX
@@ -893,60 +1104,61 @@ edge:
 	VMASKMOVPS (DX)(AX*1), Y9, Y8
 	VADDPS Y8, Y0, Y0
 activateEdge:
-	VBROADCASTSS constants<>+176(SB), Y1
+	VBROADCASTSS constants<>+368(SB), Y1
 	VPAND Y1, Y0, Y6
-	VBROADCASTSS constants<>+192(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMINPS Y6, Y1, Y6
 	VMULPS Y6, Y6, Y2
-	VBROADCASTSS constants<>+208(SB), Y1
+	VBROADCASTSS constants<>+320(SB), Y1
 	VMULPS Y1, Y2, Y2
-	VBROADCASTSS constants<>+224(SB), Y1
+	VBROADCASTSS constants<>+400(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+416(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y1
 	VFMADD231PS Y1, Y2, Y3
 	VBROADCASTSS constants<>+48(SB), Y1
 	VSUBPS Y1, Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y4
-	VBROADCASTSS constants<>+320(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+336(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
-	VBROADCASTSS constants<>+352(SB), Y5
+	VBROADCASTSS constants<>+304(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+208(SB), Y4
+	VBROADCASTSS constants<>+320(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
 	VBROADCASTSS constants<>+144(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VMULPS Y3, Y4, Y2
-	VBROADCASTSS constants<>+368(SB), Y4
+	VBROADCASTSS constants<>+432(SB), Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y6, Y4, Y5
 	VBROADCASTSS constants<>+144(SB), Y7
 	VDIVPS Y5, Y7, Y7
-	VBROADCASTSS constants<>+384(SB), Y4
-	VBROADCASTSS constants<>+400(SB), Y5
-	VFMADD231PS Y7, Y4, Y5
-	VBROADCASTSS constants<>+416(SB), Y4
-	VFMADD231PS Y7, Y5, Y4
-	VBROADCASTSS constants<>+432(SB), Y5
-	VFMADD231PS Y7, Y4, Y5
 	VBROADCASTSS constants<>+448(SB), Y4
+	VBROADCASTSS constants<>+464(SB), Y5
+	VFMADD231PS Y7, Y4, Y5
+	VBROADCASTSS constants<>+480(SB), Y4
+	VFMADD231PS Y7, Y5, Y4
+	VBROADCASTSS constants<>+496(SB), Y5
+	VFMADD231PS Y7, Y4, Y5
+	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD231PS Y7, Y5, Y4
 	VMULPS Y4, Y7, Y7
 	VDIVPS Y2, Y7, Y7
 	VMULPS Y6, Y7, Y7
 	VBROADCASTSS constants<>+16(SB), Y1
 	VMAXPS Y0, Y1, Y0
+	VADDPS Y1, Y0, Y0
 	VSUBPS Y7, Y0, Y0
 	VMASKMOVPS Y0, Y9, (DX)(AX*1)
 next:
@@ -988,32 +1200,32 @@ whole:
 	VADDPS Y8, Y0, Y0
 activate:
 	VMULPS Y0, Y0, Y2
-	VBROADCASTSS constants<>+464(SB), Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+528(SB), Y4
+	VBROADCASTSS constants<>+544(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
 	VMULPS Y0, Y5, Y2
-	VBROADCASTSS constants<>+224(SB), Y1
+	VBROADCASTSS constants<>+400(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+416(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y1
 	VFMADD231PS Y1, Y2, Y3
 	VBROADCASTSS constants<>+48(SB), Y1
 	VSUBPS Y1, Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y4
-	VBROADCASTSS constants<>+320(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+336(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
-	VBROADCASTSS constants<>+352(SB), Y5
+	VBROADCASTSS constants<>+304(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+208(SB), Y4
+	VBROADCASTSS constants<>+320(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
@@ -1022,7 +1234,7 @@ activate:
 	VMULPS Y3, Y4, Y2
 	VBROADCASTSS constants<>+144(SB), Y1
 	VADDPS Y1, Y2, Y2
-	VBROADCASTSS constants<>+496(SB), Y1
+	VBROADCASTSS constants<>+560(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
 	VMOVUPS Y0, (DX)(AX*1)
@@ -1039,32 +1251,32 @@ edge:
 	VADDPS Y8, Y0, Y0
 activateEdge:
 	VMULPS Y0, Y0, Y2
-	VBROADCASTSS constants<>+464(SB), Y4
-	VBROADCASTSS constants<>+480(SB), Y5
+	VBROADCASTSS constants<>+528(SB), Y4
+	VBROADCASTSS constants<>+544(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
 	VMULPS Y0, Y5, Y2
-	VBROADCASTSS constants<>+224(SB), Y1
+	VBROADCASTSS constants<>+400(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+416(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y1
 	VFMADD231PS Y1, Y2, Y3
 	VBROADCASTSS constants<>+48(SB), Y1
 	VSUBPS Y1, Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y4
-	VBROADCASTSS constants<>+320(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+336(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
-	VBROADCASTSS constants<>+352(SB), Y5
+	VBROADCASTSS constants<>+304(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+208(SB), Y4
+	VBROADCASTSS constants<>+320(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
@@ -1073,7 +1285,7 @@ activateEdge:
 	VMULPS Y3, Y4, Y2
 	VBROADCASTSS constants<>+144(SB), Y1
 	VADDPS Y1, Y2, Y2
-	VBROADCASTSS constants<>+496(SB), Y1
+	VBROADCASTSS constants<>+560(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
 	VMASKMOVPS Y0, Y9, (DX)(AX*1)
@@ -1115,30 +1327,30 @@ whole:
 	VMOVUPS (DX)(AX*1), Y8
 	VADDPS Y8, Y0, Y0
 activate:
-	VBROADCASTSS constants<>+160(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMULPS Y1, Y0, Y2
-	VBROADCASTSS constants<>+224(SB), Y1
+	VBROADCASTSS constants<>+400(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+416(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y1
 	VFMADD231PS Y1, Y2, Y3
 	VBROADCASTSS constants<>+48(SB), Y1
 	VSUBPS Y1, Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y4
-	VBROADCASTSS constants<>+320(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+336(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
-	VBROADCASTSS constants<>+352(SB), Y5
+	VBROADCASTSS constants<>+304(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+208(SB), Y4
+	VBROADCASTSS constants<>+320(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
@@ -1147,7 +1359,7 @@ activate:
 	VMULPS Y3, Y4, Y2
 	VBROADCASTSS constants<>+144(SB), Y1
 	VADDPS Y1, Y2, Y2
-	VBROADCASTSS constants<>+496(SB), Y1
+	VBROADCASTSS constants<>+560(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
 	VMOVUPS Y0, (DX)(AX*1)
@@ -1163,30 +1375,30 @@ edge:
 	VMASKMOVPS (DX)(AX*1), Y9, Y8
 	VADDPS Y8, Y0, Y0
 activateEdge:
-	VBROADCASTSS constants<>+160(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMULPS Y1, Y0, Y2
-	VBROADCASTSS constants<>+224(SB), Y1
+	VBROADCASTSS constants<>+400(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+240(SB), Y1
+	VBROADCASTSS constants<>+416(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+48(SB), Y3
-	VBROADCASTSS constants<>+256(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y1
 	VFMADD231PS Y1, Y2, Y3
 	VBROADCASTSS constants<>+48(SB), Y1
 	VSUBPS Y1, Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+272(SB), Y1
+	VBROADCASTSS constants<>+208(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+288(SB), Y1
+	VBROADCASTSS constants<>+224(SB), Y1
 	VFMADD231PS Y1, Y4, Y2
-	VBROADCASTSS constants<>+304(SB), Y4
-	VBROADCASTSS constants<>+320(SB), Y5
+	VBROADCASTSS constants<>+256(SB), Y4
+	VBROADCASTSS constants<>+272(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+336(SB), Y4
+	VBROADCASTSS constants<>+288(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
-	VBROADCASTSS constants<>+352(SB), Y5
+	VBROADCASTSS constants<>+304(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
-	VBROADCASTSS constants<>+208(SB), Y4
+	VBROADCASTSS constants<>+320(SB), Y4
 	VFMADD231PS Y2, Y5, Y4
 	VBROADCASTSS constants<>+144(SB), Y5
 	VFMADD231PS Y2, Y4, Y5
@@ -1195,7 +1407,7 @@ activateEdge:
 	VMULPS Y3, Y4, Y2
 	VBROADCASTSS constants<>+144(SB), Y1
 	VADDPS Y1, Y2, Y2
-	VBROADCASTSS constants<>+496(SB), Y1
+	VBROADCASTSS constants<>+560(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
 	VMASKMOVPS Y0, Y9, (DX)(AX*1)
@@ -1477,9 +1689,9 @@ loop:
 
 // func narrowBF16_avx2(a *run)
 TEXT ·narrowBF16_avx2(SB), NOSPLIT, $0-8
-	VBROADCASTSS constants<>+512(SB), Y4
-	VBROADCASTSS constants<>+528(SB), Y5
-	VBROADCASTSS constants<>+544(SB), Y6
+	VBROADCASTSS constants<>+576(SB), Y4
+	VBROADCASTSS constants<>+592(SB), Y5
+	VBROADCASTSS constants<>+608(SB), Y6
 	MOVQ a+0(FP), DI
 	MOVQ run_src(DI), SI
 	MOVQ run_dst(DI), DX
@@ -1610,54 +1822,62 @@ DATA constants<>+128(SB)/8, $0x3f3172153f317215
 DATA constants<>+136(SB)/8, $0x3f3172153f317215
 DATA constants<>+144(SB)/8, $0x3f8000003f800000
 DATA constants<>+152(SB)/8, $0x3f8000003f800000
-DATA constants<>+160(SB)/8, $0xbf800000bf800000
-DATA constants<>+168(SB)/8, $0xbf800000bf800000
-DATA constants<>+176(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+184(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+192(SB)/8, $0x461c4000461c4000
-DATA constants<>+200(SB)/8, $0x461c4000461c4000
-DATA constants<>+208(SB)/8, $0x3f0000003f000000
-DATA constants<>+216(SB)/8, $0x3f0000003f000000
-DATA constants<>+224(SB)/8, $0x42b2000042b20000
-DATA constants<>+232(SB)/8, $0x42b2000042b20000
-DATA constants<>+240(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+248(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+256(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+264(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+272(SB)/8, $0xbf318000bf318000
-DATA constants<>+280(SB)/8, $0xbf318000bf318000
-DATA constants<>+288(SB)/8, $0x395e8083395e8083
-DATA constants<>+296(SB)/8, $0x395e8083395e8083
-DATA constants<>+304(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+312(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+320(SB)/8, $0x3c0888893c088889
-DATA constants<>+328(SB)/8, $0x3c0888893c088889
-DATA constants<>+336(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+344(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+352(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+360(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+368(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+376(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+384(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+392(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+400(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+408(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+416(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+424(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+432(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+440(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+448(SB)/8, $0x3e0279063e027906
-DATA constants<>+456(SB)/8, $0x3e0279063e027906
-DATA constants<>+464(SB)/8, $0xbd922279bd922279
-DATA constants<>+472(SB)/8, $0xbd922279bd922279
-DATA constants<>+480(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+488(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+496(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+504(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+512(SB)/8, $0x0000000100000001
-DATA constants<>+520(SB)/8, $0x0000000100000001
-DATA constants<>+528(SB)/8, $0x00007fff00007fff
-DATA constants<>+536(SB)/8, $0x00007fff00007fff
-DATA constants<>+544(SB)/8, $0x0040000000400000
-DATA constants<>+552(SB)/8, $0x0040000000400000
-GLOBL constants<>(SB), RODATA|NOPTR, $560
+DATA constants<>+160(SB)/8, $0x4120000041200000
+DATA constants<>+168(SB)/8, $0x4120000041200000
+DATA constants<>+176(SB)/8, $0xc1200000c1200000
+DATA constants<>+184(SB)/8, $0xc1200000c1200000
+DATA constants<>+192(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+200(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+208(SB)/8, $0xbf318000bf318000
+DATA constants<>+216(SB)/8, $0xbf318000bf318000
+DATA constants<>+224(SB)/8, $0x395e8083395e8083
+DATA constants<>+232(SB)/8, $0x395e8083395e8083
+DATA constants<>+240(SB)/8, $0x39500d0139500d01
+DATA constants<>+248(SB)/8, $0x39500d0139500d01
+DATA constants<>+256(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+264(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+272(SB)/8, $0x3c0888893c088889
+DATA constants<>+280(SB)/8, $0x3c0888893c088889
+DATA constants<>+288(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+296(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+304(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+312(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+320(SB)/8, $0x3f0000003f000000
+DATA constants<>+328(SB)/8, $0x3f0000003f000000
+DATA constants<>+336(SB)/8, $0x4000000040000000
+DATA constants<>+344(SB)/8, $0x4000000040000000
+DATA constants<>+352(SB)/8, $0xbf800000bf800000
+DATA constants<>+360(SB)/8, $0xbf800000bf800000
+DATA constants<>+368(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+376(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+384(SB)/8, $0x461c4000461c4000
+DATA constants<>+392(SB)/8, $0x461c4000461c4000
+DATA constants<>+400(SB)/8, $0x42b2000042b20000
+DATA constants<>+408(SB)/8, $0x42b2000042b20000
+DATA constants<>+416(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+424(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+432(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+440(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+448(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+456(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+464(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+472(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+480(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+488(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+496(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+504(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+512(SB)/8, $0x3e0279063e027906
+DATA constants<>+520(SB)/8, $0x3e0279063e027906
+DATA constants<>+528(SB)/8, $0xbd922279bd922279
+DATA constants<>+536(SB)/8, $0xbd922279bd922279
+DATA constants<>+544(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+552(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+560(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+568(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+576(SB)/8, $0x0000000100000001
+DATA constants<>+584(SB)/8, $0x0000000100000001
+DATA constants<>+592(SB)/8, $0x00007fff00007fff
+DATA constants<>+600(SB)/8, $0x00007fff00007fff
+DATA constants<>+608(SB)/8, $0x0040000000400000
+DATA constants<>+616(SB)/8, $0x0040000000400000
+GLOBL constants<>(SB), RODATA|NOPTR, $624

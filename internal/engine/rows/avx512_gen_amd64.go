@@ -10,10 +10,14 @@ var avx512Arithmetic = Arithmetic{
 	Weigh:        weigh_avx512,
 	Rebase:       rebase_avx512,
 	Blend:        blend_avx512,
+	move:         move_avx512,
 	Scale:        scale_avx512,
+	ScaleRows:    scaleRows_avx512,
 	Multiply:     multiply_avx512,
+	Add:          add_avx512,
+	Tanh:         tanh_avx512,
 	Sum:          sum_avx512,
-	SumSquares:   sumSquares_avx512,
+	Moments:      moments_avx512,
 	Normalize:    normalize_avx512,
 	RotatePairs:  rotatePairs_avx512,
 	RotateHalves: rotateHalves_avx512,
@@ -42,16 +46,28 @@ func rebase_avx512(a *Args)
 func blend_avx512(a *Args)
 
 //go:noescape
+func move_avx512(a *Args)
+
+//go:noescape
 func scale_avx512(a *Args)
+
+//go:noescape
+func scaleRows_avx512(a *Args)
 
 //go:noescape
 func multiply_avx512(a *Args)
 
 //go:noescape
+func add_avx512(a *Args)
+
+//go:noescape
+func tanh_avx512(a *Args)
+
+//go:noescape
 func sum_avx512(a *Args)
 
 //go:noescape
-func sumSquares_avx512(a *Args)
+func moments_avx512(a *Args)
 
 //go:noescape
 func normalize_avx512(a *Args)

@@ -55,6 +55,7 @@ TEXT ·exponentiate_avx512(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS Args_P+0(DI), Z12
 	VBROADCASTSS Args_P+4(DI), Z13
+	VBROADCASTSS (R10), Z12
 	VBROADCASTSS constants<>+16(SB), Z8
 	XORL AX, AX
 loop2:
@@ -294,6 +295,33 @@ loop6:
 	VZEROUPPER
 	RET
 
+// func move_avx512(a *Args)
+TEXT ·move_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop7:
+	VMOVUPS 0(R9)(AX*1), Z0
+	VMOVUPS Z0, 0(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop7
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
 // func scale_avx512(a *Args)
 TEXT ·scale_avx512(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -307,13 +335,42 @@ TEXT ·scale_avx512(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS Args_P+0(DI), Z12
 	XORL AX, AX
-loop7:
+loop8:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMULPS Z12, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop7
+	JLT loop8
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func scaleRows_avx512(a *Args)
+TEXT ·scaleRows_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	VBROADCASTSS (R10), Z12
+	XORL AX, AX
+loop9:
+	VMOVUPS 0(R9)(AX*1), Z0
+	VMULPS Z12, Z0, Z0
+	VMOVUPS Z0, 0(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop9
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -335,14 +392,105 @@ TEXT ·multiply_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop8:
+loop10:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMOVUPS 0(R10)(AX*1), Z1
 	VMULPS Z1, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop8
+	JLT loop10
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func add_avx512(a *Args)
+TEXT ·add_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop11:
+	VMOVUPS 0(R9)(AX*1), Z0
+	VMOVUPS 0(R10)(AX*1), Z1
+	VADDPS Z1, Z0, Z0
+	VMOVUPS Z0, 0(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop11
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func tanh_avx512(a *Args)
+TEXT ·tanh_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop12:
+	VMOVUPS 0(R9)(AX*1), Z0
+	VBROADCASTSS constants<>+160(SB), Z1
+	VMINPS Z0, Z1, Z2
+	VBROADCASTSS constants<>+176(SB), Z1
+	VMAXPS Z2, Z1, Z2
+	VADDPS Z2, Z2, Z2
+	VBROADCASTSS constants<>+48(SB), Z3
+	VBROADCASTSS constants<>+192(SB), Z1
+	VFMADD231PS Z1, Z2, Z3
+	VBROADCASTSS constants<>+48(SB), Z1
+	VSUBPS Z1, Z3, Z4
+	VPSLLD $23, Z3, Z3
+	VBROADCASTSS constants<>+208(SB), Z1
+	VFMADD231PS Z1, Z4, Z2
+	VBROADCASTSS constants<>+224(SB), Z1
+	VFMADD231PS Z1, Z4, Z2
+	VBROADCASTSS constants<>+240(SB), Z4
+	VBROADCASTSS constants<>+256(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+272(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VBROADCASTSS constants<>+288(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+304(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VBROADCASTSS constants<>+320(SB), Z5
+	VFMADD231PS Z2, Z4, Z5
+	VBROADCASTSS constants<>+144(SB), Z4
+	VFMADD231PS Z2, Z5, Z4
+	VMULPS Z2, Z4, Z2
+	VBROADCASTSS constants<>+144(SB), Z1
+	VSUBPS Z1, Z3, Z0
+	VFMADD231PS Z3, Z2, Z0
+	VBROADCASTSS constants<>+336(SB), Z1
+	VADDPS Z1, Z0, Z2
+	VDIVPS Z2, Z0, Z0
+	VMOVUPS Z0, 0(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop12
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -363,16 +511,16 @@ TEXT ·sum_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_B(DI), R10
 	MOVQ Args_C(DI), R11
 row:
-	VBROADCASTSS Args_P+0(DI), Z12
+	VBROADCASTSS (R10), Z12
 	VBROADCASTSS constants<>+16(SB), Z8
 	XORL AX, AX
-loop9:
+loop13:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
 	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop9
+	JLT loop13
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -391,8 +539,8 @@ loop9:
 	VZEROUPPER
 	RET
 
-// func sumSquares_avx512(a *Args)
-TEXT ·sumSquares_avx512(SB), NOSPLIT, $0-8
+// func moments_avx512(a *Args)
+TEXT ·moments_avx512(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Args_Count(DI), CX
 	MOVQ Args_Rows(DI), BX
@@ -402,16 +550,19 @@ TEXT ·sumSquares_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_B(DI), R10
 	MOVQ Args_C(DI), R11
 row:
-	VBROADCASTSS Args_P+0(DI), Z12
+	VBROADCASTSS (R10), Z12
+	VBROADCASTSS constants<>+16(SB), Z2
 	VBROADCASTSS constants<>+16(SB), Z8
 	XORL AX, AX
-loop10:
+loop14:
+	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
-	VFMADD231PS Z0, Z0, Z8
+	VFMADD231PS Z0, Z0, Z2
+	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop10
+	JLT loop14
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -420,7 +571,16 @@ loop10:
 	VADDPS Z0, Z8, Z8
 	VPERMILPS $0xb1, Z8, Z0
 	VADDPS Z0, Z8, Z8
+	VSHUFF32X4 $0x4e, Z2, Z2, Z0
+	VADDPS Z0, Z2, Z2
+	VSHUFF32X4 $0xb1, Z2, Z2, Z0
+	VADDPS Z0, Z2, Z2
+	VPERMILPS $0x4e, Z2, Z0
+	VADDPS Z0, Z2, Z2
+	VPERMILPS $0xb1, Z2, Z0
+	VADDPS Z0, Z2, Z2
 	VMOVSS X8, (R11)
+	VMOVSS X2, (R10)
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -445,8 +605,11 @@ row:
 	VBROADCASTSS Args_P+4(DI), Z13
 	VBROADCASTSS Args_P+8(DI), Z14
 	XORL AX, AX
-loop11:
+loop15:
 	VMOVUPS 0(R9)(AX*1), Z0
+	MOVQ Args_Ahead(DI), DX
+	ADDQ AX, DX
+	PREFETCHT0 (R9)(DX*1)
 	VSUBPS Z12, Z0, Z2
 	VSUBPS Z13, Z2, Z2
 	VMULPS Z14, Z2, Z2
@@ -456,7 +619,7 @@ loop11:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop11
+	JLT loop15
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -478,7 +641,7 @@ TEXT ·rotatePairs_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop12:
+loop16:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VPERMILPS $0xb1, Z0, Z2
 	VMOVUPS 0(R10)(AX*1), Z1
@@ -488,7 +651,7 @@ loop12:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop12
+	JLT loop16
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -510,7 +673,7 @@ TEXT ·rotateHalves_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop13:
+loop17:
 	VMOVUPS 0(R8)(AX*1), Z0
 	VMOVUPS 0(R9)(AX*1), Z2
 	VMOVUPS 0(R10)(AX*1), Z3
@@ -518,14 +681,14 @@ loop13:
 	VMULPS Z3, Z2, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS Z7, 0(R9)(AX*1)
-	VBROADCASTSS constants<>+160(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMULPS Z1, Z2, Z2
 	VMULPS Z3, Z0, Z0
 	VFMADD231PS Z4, Z2, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop13
+	JLT loop17
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -669,60 +832,61 @@ whole:
 	VMOVUPS (DX)(AX*1), Z8
 	VADDPS Z8, Z0, Z0
 activate:
-	VBROADCASTSS constants<>+176(SB), Z1
+	VBROADCASTSS constants<>+368(SB), Z1
 	VPANDD Z1, Z0, Z6
-	VBROADCASTSS constants<>+192(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMINPS Z6, Z1, Z6
 	VMULPS Z6, Z6, Z2
-	VBROADCASTSS constants<>+208(SB), Z1
+	VBROADCASTSS constants<>+320(SB), Z1
 	VMULPS Z1, Z2, Z2
-	VBROADCASTSS constants<>+224(SB), Z1
+	VBROADCASTSS constants<>+400(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+416(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+256(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z1
 	VFMADD231PS Z1, Z2, Z3
 	VBROADCASTSS constants<>+48(SB), Z1
 	VSUBPS Z1, Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+208(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+304(SB), Z4
-	VBROADCASTSS constants<>+320(SB), Z5
+	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+336(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
 	VBROADCASTSS constants<>+144(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VMULPS Z3, Z4, Z2
-	VBROADCASTSS constants<>+368(SB), Z4
+	VBROADCASTSS constants<>+432(SB), Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z6, Z4, Z5
 	VBROADCASTSS constants<>+144(SB), Z7
 	VDIVPS Z5, Z7, Z7
-	VBROADCASTSS constants<>+384(SB), Z4
-	VBROADCASTSS constants<>+400(SB), Z5
-	VFMADD231PS Z7, Z4, Z5
-	VBROADCASTSS constants<>+416(SB), Z4
-	VFMADD231PS Z7, Z5, Z4
-	VBROADCASTSS constants<>+432(SB), Z5
-	VFMADD231PS Z7, Z4, Z5
 	VBROADCASTSS constants<>+448(SB), Z4
+	VBROADCASTSS constants<>+464(SB), Z5
+	VFMADD231PS Z7, Z4, Z5
+	VBROADCASTSS constants<>+480(SB), Z4
+	VFMADD231PS Z7, Z5, Z4
+	VBROADCASTSS constants<>+496(SB), Z5
+	VFMADD231PS Z7, Z4, Z5
+	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD231PS Z7, Z5, Z4
 	VMULPS Z4, Z7, Z7
 	VDIVPS Z2, Z7, Z7
 	VMULPS Z6, Z7, Z7
 	VBROADCASTSS constants<>+16(SB), Z1
 	VMAXPS Z0, Z1, Z0
+	VADDPS Z1, Z0, Z0
 	VSUBPS Z7, Z0, Z0
 	VMOVUPS Z0, (DX)(AX*1)
 	ADDQ $64, AX
@@ -737,60 +901,61 @@ edge:
 	VMOVUPS.Z (DX)(AX*1), K1, Z8
 	VADDPS Z8, Z0, Z0
 activateEdge:
-	VBROADCASTSS constants<>+176(SB), Z1
+	VBROADCASTSS constants<>+368(SB), Z1
 	VPANDD Z1, Z0, Z6
-	VBROADCASTSS constants<>+192(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMINPS Z6, Z1, Z6
 	VMULPS Z6, Z6, Z2
-	VBROADCASTSS constants<>+208(SB), Z1
+	VBROADCASTSS constants<>+320(SB), Z1
 	VMULPS Z1, Z2, Z2
-	VBROADCASTSS constants<>+224(SB), Z1
+	VBROADCASTSS constants<>+400(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+416(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+256(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z1
 	VFMADD231PS Z1, Z2, Z3
 	VBROADCASTSS constants<>+48(SB), Z1
 	VSUBPS Z1, Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+208(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+304(SB), Z4
-	VBROADCASTSS constants<>+320(SB), Z5
+	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+336(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
 	VBROADCASTSS constants<>+144(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VMULPS Z3, Z4, Z2
-	VBROADCASTSS constants<>+368(SB), Z4
+	VBROADCASTSS constants<>+432(SB), Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z6, Z4, Z5
 	VBROADCASTSS constants<>+144(SB), Z7
 	VDIVPS Z5, Z7, Z7
-	VBROADCASTSS constants<>+384(SB), Z4
-	VBROADCASTSS constants<>+400(SB), Z5
-	VFMADD231PS Z7, Z4, Z5
-	VBROADCASTSS constants<>+416(SB), Z4
-	VFMADD231PS Z7, Z5, Z4
-	VBROADCASTSS constants<>+432(SB), Z5
-	VFMADD231PS Z7, Z4, Z5
 	VBROADCASTSS constants<>+448(SB), Z4
+	VBROADCASTSS constants<>+464(SB), Z5
+	VFMADD231PS Z7, Z4, Z5
+	VBROADCASTSS constants<>+480(SB), Z4
+	VFMADD231PS Z7, Z5, Z4
+	VBROADCASTSS constants<>+496(SB), Z5
+	VFMADD231PS Z7, Z4, Z5
+	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD231PS Z7, Z5, Z4
 	VMULPS Z4, Z7, Z7
 	VDIVPS Z2, Z7, Z7
 	VMULPS Z6, Z7, Z7
 	VBROADCASTSS constants<>+16(SB), Z1
 	VMAXPS Z0, Z1, Z0
+	VADDPS Z1, Z0, Z0
 	VSUBPS Z7, Z0, Z0
 	VMOVUPS Z0, K1, (DX)(AX*1)
 next:
@@ -830,32 +995,32 @@ whole:
 	VADDPS Z8, Z0, Z0
 activate:
 	VMULPS Z0, Z0, Z2
-	VBROADCASTSS constants<>+464(SB), Z4
-	VBROADCASTSS constants<>+480(SB), Z5
+	VBROADCASTSS constants<>+528(SB), Z4
+	VBROADCASTSS constants<>+544(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
 	VMULPS Z0, Z5, Z2
-	VBROADCASTSS constants<>+224(SB), Z1
+	VBROADCASTSS constants<>+400(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+416(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+256(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z1
 	VFMADD231PS Z1, Z2, Z3
 	VBROADCASTSS constants<>+48(SB), Z1
 	VSUBPS Z1, Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+208(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+304(SB), Z4
-	VBROADCASTSS constants<>+320(SB), Z5
+	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+336(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
@@ -864,7 +1029,7 @@ activate:
 	VMULPS Z3, Z4, Z2
 	VBROADCASTSS constants<>+144(SB), Z1
 	VADDPS Z1, Z2, Z2
-	VBROADCASTSS constants<>+496(SB), Z1
+	VBROADCASTSS constants<>+560(SB), Z1
 	VMAXPS Z0, Z1, Z0
 	VDIVPS Z2, Z0, Z0
 	VMOVUPS Z0, (DX)(AX*1)
@@ -881,32 +1046,32 @@ edge:
 	VADDPS Z8, Z0, Z0
 activateEdge:
 	VMULPS Z0, Z0, Z2
-	VBROADCASTSS constants<>+464(SB), Z4
-	VBROADCASTSS constants<>+480(SB), Z5
+	VBROADCASTSS constants<>+528(SB), Z4
+	VBROADCASTSS constants<>+544(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
 	VMULPS Z0, Z5, Z2
-	VBROADCASTSS constants<>+224(SB), Z1
+	VBROADCASTSS constants<>+400(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+416(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+256(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z1
 	VFMADD231PS Z1, Z2, Z3
 	VBROADCASTSS constants<>+48(SB), Z1
 	VSUBPS Z1, Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+208(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+304(SB), Z4
-	VBROADCASTSS constants<>+320(SB), Z5
+	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+336(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
@@ -915,7 +1080,7 @@ activateEdge:
 	VMULPS Z3, Z4, Z2
 	VBROADCASTSS constants<>+144(SB), Z1
 	VADDPS Z1, Z2, Z2
-	VBROADCASTSS constants<>+496(SB), Z1
+	VBROADCASTSS constants<>+560(SB), Z1
 	VMAXPS Z0, Z1, Z0
 	VDIVPS Z2, Z0, Z0
 	VMOVUPS Z0, K1, (DX)(AX*1)
@@ -955,30 +1120,30 @@ whole:
 	VMOVUPS (DX)(AX*1), Z8
 	VADDPS Z8, Z0, Z0
 activate:
-	VBROADCASTSS constants<>+160(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMULPS Z1, Z0, Z2
-	VBROADCASTSS constants<>+224(SB), Z1
+	VBROADCASTSS constants<>+400(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+416(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+256(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z1
 	VFMADD231PS Z1, Z2, Z3
 	VBROADCASTSS constants<>+48(SB), Z1
 	VSUBPS Z1, Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+208(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+304(SB), Z4
-	VBROADCASTSS constants<>+320(SB), Z5
+	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+336(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
@@ -987,7 +1152,7 @@ activate:
 	VMULPS Z3, Z4, Z2
 	VBROADCASTSS constants<>+144(SB), Z1
 	VADDPS Z1, Z2, Z2
-	VBROADCASTSS constants<>+496(SB), Z1
+	VBROADCASTSS constants<>+560(SB), Z1
 	VMAXPS Z0, Z1, Z0
 	VDIVPS Z2, Z0, Z0
 	VMOVUPS Z0, (DX)(AX*1)
@@ -1003,30 +1168,30 @@ edge:
 	VMOVUPS.Z (DX)(AX*1), K1, Z8
 	VADDPS Z8, Z0, Z0
 activateEdge:
-	VBROADCASTSS constants<>+160(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMULPS Z1, Z0, Z2
-	VBROADCASTSS constants<>+224(SB), Z1
+	VBROADCASTSS constants<>+400(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+240(SB), Z1
+	VBROADCASTSS constants<>+416(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+48(SB), Z3
-	VBROADCASTSS constants<>+256(SB), Z1
+	VBROADCASTSS constants<>+192(SB), Z1
 	VFMADD231PS Z1, Z2, Z3
 	VBROADCASTSS constants<>+48(SB), Z1
 	VSUBPS Z1, Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VBROADCASTSS constants<>+272(SB), Z1
+	VBROADCASTSS constants<>+208(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+288(SB), Z1
+	VBROADCASTSS constants<>+224(SB), Z1
 	VFMADD231PS Z1, Z4, Z2
-	VBROADCASTSS constants<>+304(SB), Z4
-	VBROADCASTSS constants<>+320(SB), Z5
+	VBROADCASTSS constants<>+256(SB), Z4
+	VBROADCASTSS constants<>+272(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+336(SB), Z4
+	VBROADCASTSS constants<>+288(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
-	VBROADCASTSS constants<>+352(SB), Z5
+	VBROADCASTSS constants<>+304(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
-	VBROADCASTSS constants<>+208(SB), Z4
+	VBROADCASTSS constants<>+320(SB), Z4
 	VFMADD231PS Z2, Z5, Z4
 	VBROADCASTSS constants<>+144(SB), Z5
 	VFMADD231PS Z2, Z4, Z5
@@ -1035,7 +1200,7 @@ activateEdge:
 	VMULPS Z3, Z4, Z2
 	VBROADCASTSS constants<>+144(SB), Z1
 	VADDPS Z1, Z2, Z2
-	VBROADCASTSS constants<>+496(SB), Z1
+	VBROADCASTSS constants<>+560(SB), Z1
 	VMAXPS Z0, Z1, Z0
 	VDIVPS Z2, Z0, Z0
 	VMOVUPS Z0, K1, (DX)(AX*1)
@@ -1067,48 +1232,56 @@ DATA constants<>+128(SB)/8, $0x3f3172153f317215
 DATA constants<>+136(SB)/8, $0x3f3172153f317215
 DATA constants<>+144(SB)/8, $0x3f8000003f800000
 DATA constants<>+152(SB)/8, $0x3f8000003f800000
-DATA constants<>+160(SB)/8, $0xbf800000bf800000
-DATA constants<>+168(SB)/8, $0xbf800000bf800000
-DATA constants<>+176(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+184(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+192(SB)/8, $0x461c4000461c4000
-DATA constants<>+200(SB)/8, $0x461c4000461c4000
-DATA constants<>+208(SB)/8, $0x3f0000003f000000
-DATA constants<>+216(SB)/8, $0x3f0000003f000000
-DATA constants<>+224(SB)/8, $0x42b2000042b20000
-DATA constants<>+232(SB)/8, $0x42b2000042b20000
-DATA constants<>+240(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+248(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+256(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+264(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+272(SB)/8, $0xbf318000bf318000
-DATA constants<>+280(SB)/8, $0xbf318000bf318000
-DATA constants<>+288(SB)/8, $0x395e8083395e8083
-DATA constants<>+296(SB)/8, $0x395e8083395e8083
-DATA constants<>+304(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+312(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+320(SB)/8, $0x3c0888893c088889
-DATA constants<>+328(SB)/8, $0x3c0888893c088889
-DATA constants<>+336(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+344(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+352(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+360(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+368(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+376(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+384(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+392(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+400(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+408(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+416(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+424(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+432(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+440(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+448(SB)/8, $0x3e0279063e027906
-DATA constants<>+456(SB)/8, $0x3e0279063e027906
-DATA constants<>+464(SB)/8, $0xbd922279bd922279
-DATA constants<>+472(SB)/8, $0xbd922279bd922279
-DATA constants<>+480(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+488(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+496(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+504(SB)/8, $0xc61c4000c61c4000
-GLOBL constants<>(SB), RODATA|NOPTR, $512
+DATA constants<>+160(SB)/8, $0x4120000041200000
+DATA constants<>+168(SB)/8, $0x4120000041200000
+DATA constants<>+176(SB)/8, $0xc1200000c1200000
+DATA constants<>+184(SB)/8, $0xc1200000c1200000
+DATA constants<>+192(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+200(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+208(SB)/8, $0xbf318000bf318000
+DATA constants<>+216(SB)/8, $0xbf318000bf318000
+DATA constants<>+224(SB)/8, $0x395e8083395e8083
+DATA constants<>+232(SB)/8, $0x395e8083395e8083
+DATA constants<>+240(SB)/8, $0x39500d0139500d01
+DATA constants<>+248(SB)/8, $0x39500d0139500d01
+DATA constants<>+256(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+264(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+272(SB)/8, $0x3c0888893c088889
+DATA constants<>+280(SB)/8, $0x3c0888893c088889
+DATA constants<>+288(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+296(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+304(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+312(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+320(SB)/8, $0x3f0000003f000000
+DATA constants<>+328(SB)/8, $0x3f0000003f000000
+DATA constants<>+336(SB)/8, $0x4000000040000000
+DATA constants<>+344(SB)/8, $0x4000000040000000
+DATA constants<>+352(SB)/8, $0xbf800000bf800000
+DATA constants<>+360(SB)/8, $0xbf800000bf800000
+DATA constants<>+368(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+376(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+384(SB)/8, $0x461c4000461c4000
+DATA constants<>+392(SB)/8, $0x461c4000461c4000
+DATA constants<>+400(SB)/8, $0x42b2000042b20000
+DATA constants<>+408(SB)/8, $0x42b2000042b20000
+DATA constants<>+416(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+424(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+432(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+440(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+448(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+456(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+464(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+472(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+480(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+488(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+496(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+504(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+512(SB)/8, $0x3e0279063e027906
+DATA constants<>+520(SB)/8, $0x3e0279063e027906
+DATA constants<>+528(SB)/8, $0xbd922279bd922279
+DATA constants<>+536(SB)/8, $0xbd922279bd922279
+DATA constants<>+544(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+552(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+560(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+568(SB)/8, $0xc61c4000c61c4000
+GLOBL constants<>(SB), RODATA|NOPTR, $576

@@ -47,6 +47,17 @@ func (r Routines) Copy(w *Workspace, dst, src view.Matrix) {
 }
 
 func (r Routines) copyRows(w *Workspace, dst, src *view.Matrix) {
+	// One call for many short rows lets their cache misses overlap.
+	const shortRow = 256
+	if r.move != nil && dst.DType() == view.Float32 && src.DType() == view.Float32 && src.Cols() <= shortRow && src.Cols()%Block == 0 {
+		for i := 0; i < src.Rows(); i += longestRun / shortRow {
+			a := &w.move
+			a.Y, a.YStride, a.A, a.AStride = dst.Ptr(i, 0), dst.RowBytes(), src.Ptr(i, 0), src.RowBytes()
+			a.Rows, a.Count = min(longestRun/shortRow, src.Rows()-i), src.Cols()
+			Call(r.move, a)
+		}
+		return
+	}
 	for i := range src.Rows() {
 		for j := 0; j < src.Cols(); j += longestRun {
 			r.copyRun(w, dst, src, i, j, min(longestRun, src.Cols()-j))

@@ -10,10 +10,14 @@ var neonArithmetic = Arithmetic{
 	Weigh:        weigh_neon,
 	Rebase:       rebase_neon,
 	Blend:        blend_neon,
+	move:         move_neon,
 	Scale:        scale_neon,
+	ScaleRows:    scaleRows_neon,
 	Multiply:     multiply_neon,
+	Add:          add_neon,
+	Tanh:         tanh_neon,
 	Sum:          sum_neon,
-	SumSquares:   sumSquares_neon,
+	Moments:      moments_neon,
 	Normalize:    normalize_neon,
 	RotatePairs:  rotatePairs_neon,
 	RotateHalves: rotateHalves_neon,
@@ -55,16 +59,28 @@ func rebase_neon(a *Args)
 func blend_neon(a *Args)
 
 //go:noescape
+func move_neon(a *Args)
+
+//go:noescape
 func scale_neon(a *Args)
+
+//go:noescape
+func scaleRows_neon(a *Args)
 
 //go:noescape
 func multiply_neon(a *Args)
 
 //go:noescape
+func add_neon(a *Args)
+
+//go:noescape
+func tanh_neon(a *Args)
+
+//go:noescape
 func sum_neon(a *Args)
 
 //go:noescape
-func sumSquares_neon(a *Args)
+func moments_neon(a *Args)
 
 //go:noescape
 func normalize_neon(a *Args)

@@ -73,6 +73,7 @@ row:
 	WORD $0x4d40c96c // ld1r {v12.4s}, [x11]
 	ADD $Args_P+4, R0, R11
 	WORD $0x4d40c96d // ld1r {v13.4s}, [x11]
+	WORD $0x4d40c86c // ld1r {v12.4s}, [x3]
 	WORD $0x3dc005e8 // ldr q8, [x15, #16]
 	WORD $0x3dc005e9 // ldr q9, [x15, #16]
 	WORD $0x3dc005ea // ldr q10, [x15, #16]
@@ -690,6 +691,48 @@ loop6:
 	BGT row
 	RET
 
+// func move_neon(a *Args)
+TEXT ·move_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop7:
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3dc004c0 // ldr q0, [x6, #16]
+	WORD $0x3d8004a0 // str q0, [x5, #16]
+	WORD $0x3dc008c0 // ldr q0, [x6, #32]
+	WORD $0x3d8008a0 // str q0, [x5, #32]
+	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
+	WORD $0x3d800ca0 // str q0, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop7
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
 // func scale_neon(a *Args)
 TEXT ·scale_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -707,7 +750,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop7:
+loop8:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
 	WORD $0x3d8000a0 // str q0, [x5, #0]
@@ -725,7 +768,54 @@ loop7:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop7
+	BGT loop8
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
+// func scaleRows_neon(a *Args)
+TEXT ·scaleRows_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	WORD $0x4d40c86c // ld1r {v12.4s}, [x3]
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop9:
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3dc004c0 // ldr q0, [x6, #16]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x3d8004a0 // str q0, [x5, #16]
+	WORD $0x3dc008c0 // ldr q0, [x6, #32]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x3d8008a0 // str q0, [x5, #32]
+	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x3d800ca0 // str q0, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop9
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -753,7 +843,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop8:
+loop10:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
@@ -775,7 +865,239 @@ loop8:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop8
+	BGT loop10
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
+// func add_neon(a *Args)
+TEXT ·add_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop11:
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	WORD $0x3dc000e1 // ldr q1, [x7, #0]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3dc004c0 // ldr q0, [x6, #16]
+	WORD $0x3dc004e1 // ldr q1, [x7, #16]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3d8004a0 // str q0, [x5, #16]
+	WORD $0x3dc008c0 // ldr q0, [x6, #32]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3d8008a0 // str q0, [x5, #32]
+	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	WORD $0x3d800ca0 // str q0, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop11
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
+// func tanh_neon(a *Args)
+TEXT ·tanh_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop12:
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc041e5 // ldr q5, [x15, #256]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc045e4 // ldr q4, [x15, #272]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc049e5 // ldr q5, [x15, #288]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc04de4 // ldr q4, [x15, #304]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3dc004c0 // ldr q0, [x6, #16]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc041e5 // ldr q5, [x15, #256]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc045e4 // ldr q4, [x15, #272]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc049e5 // ldr q5, [x15, #288]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc04de4 // ldr q4, [x15, #304]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d8004a0 // str q0, [x5, #16]
+	WORD $0x3dc008c0 // ldr q0, [x6, #32]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc041e5 // ldr q5, [x15, #256]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc045e4 // ldr q4, [x15, #272]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc049e5 // ldr q5, [x15, #288]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc04de4 // ldr q4, [x15, #304]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d8008a0 // str q0, [x5, #32]
+	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc041e5 // ldr q5, [x15, #256]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc045e4 // ldr q4, [x15, #272]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc049e5 // ldr q5, [x15, #288]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc04de4 // ldr q4, [x15, #304]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d800ca0 // str q0, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop12
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -798,8 +1120,7 @@ TEXT ·sum_neon(SB), NOSPLIT, $0-8
 	MOVD Args_B(R0), R3
 	MOVD Args_C(R0), R4
 row:
-	ADD $Args_P+0, R0, R11
-	WORD $0x4d40c96c // ld1r {v12.4s}, [x11]
+	WORD $0x4d40c86c // ld1r {v12.4s}, [x3]
 	WORD $0x3dc005e8 // ldr q8, [x15, #16]
 	WORD $0x3dc005e9 // ldr q9, [x15, #16]
 	WORD $0x3dc005ea // ldr q10, [x15, #16]
@@ -809,7 +1130,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop9:
+loop13:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
@@ -827,7 +1148,7 @@ loop9:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop9
+	BGT loop13
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -848,8 +1169,8 @@ loop9:
 	BGT row
 	RET
 
-// func sumSquares_neon(a *Args)
-TEXT ·sumSquares_neon(SB), NOSPLIT, $0-8
+// func moments_neon(a *Args)
+TEXT ·moments_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD $constants<>(SB), R15
 	MOVD Args_Rows(R0), R10
@@ -858,8 +1179,11 @@ TEXT ·sumSquares_neon(SB), NOSPLIT, $0-8
 	MOVD Args_B(R0), R3
 	MOVD Args_C(R0), R4
 row:
-	ADD $Args_P+0, R0, R11
-	WORD $0x4d40c96c // ld1r {v12.4s}, [x11]
+	WORD $0x4d40c86c // ld1r {v12.4s}, [x3]
+	WORD $0x3dc005e2 // ldr q2, [x15, #16]
+	WORD $0x3dc005e3 // ldr q3, [x15, #16]
+	WORD $0x3dc005e4 // ldr q4, [x15, #16]
+	WORD $0x3dc005e5 // ldr q5, [x15, #16]
 	WORD $0x3dc005e8 // ldr q8, [x15, #16]
 	WORD $0x3dc005e9 // ldr q9, [x15, #16]
 	WORD $0x3dc005ea // ldr q10, [x15, #16]
@@ -869,25 +1193,29 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop10:
+loop14:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x4e20cc08 // fmla v8.4s, v0.4s, v0.4s
+	WORD $0x4e20cc02 // fmla v2.4s, v0.4s, v0.4s
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
 	WORD $0x3dc004c0 // ldr q0, [x6, #16]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x4e20cc09 // fmla v9.4s, v0.4s, v0.4s
+	WORD $0x4e20cc03 // fmla v3.4s, v0.4s, v0.4s
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
 	WORD $0x3dc008c0 // ldr q0, [x6, #32]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x4e20cc0a // fmla v10.4s, v0.4s, v0.4s
+	WORD $0x4e20cc04 // fmla v4.4s, v0.4s, v0.4s
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
 	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x4e20cc0b // fmla v11.4s, v0.4s, v0.4s
+	WORD $0x4e20cc05 // fmla v5.4s, v0.4s, v0.4s
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
 	WORD $0x910100a5 // add x5, x5, #64
 	WORD $0x910100c6 // add x6, x6, #64
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop10
+	BGT loop14
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -895,7 +1223,15 @@ loop10:
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
 	WORD $0x4ea00900 // rev64 v0.4s, v8.4s
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x4e24d442 // fadd v2.4s, v2.4s, v4.4s
+	WORD $0x4e25d463 // fadd v3.4s, v3.4s, v5.4s
+	WORD $0x4e23d442 // fadd v2.4s, v2.4s, v3.4s
+	WORD $0x6e024040 // ext v0.16b, v2.16b, v2.16b, #8
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x4ea00840 // rev64 v0.4s, v2.4s
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
 	WORD $0xbd000088 // str s8, [x4, #0]
+	WORD $0xbd000062 // str s2, [x3, #0]
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -929,7 +1265,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop11:
+loop15:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd402 // fsub v2.4s, v0.4s, v12.4s
 	WORD $0x4eadd442 // fsub v2.4s, v2.4s, v13.4s
@@ -967,7 +1303,7 @@ loop11:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop11
+	BGT loop15
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -995,7 +1331,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop12:
+loop16:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4ea00802 // rev64 v2.4s, v0.4s
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
@@ -1029,7 +1365,7 @@ loop12:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop12
+	BGT loop16
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1057,7 +1393,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop13:
+loop17:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
 	WORD $0x3dc000e3 // ldr q3, [x7, #0]
@@ -1065,7 +1401,7 @@ loop13:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1077,7 +1413,7 @@ loop13:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d8004c7 // str q7, [x6, #16]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1089,7 +1425,7 @@ loop13:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d8008c7 // str q7, [x6, #32]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1101,7 +1437,7 @@ loop13:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d800cc7 // str q7, [x6, #48]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1111,7 +1447,7 @@ loop13:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop13
+	BGT loop17
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1246,60 +1582,61 @@ whole:
 	WORD $0x3dc00108 // ldr q8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 wholeActivate:
-	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x3dc05de1 // ldr q1, [x15, #368]
 	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc061e1 // ldr q1, [x15, #384]
 	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
 	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x3dc051e1 // ldr q1, [x15, #320]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc041e1 // ldr q1, [x15, #256]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc045e1 // ldr q1, [x15, #272]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc049e1 // ldr q1, [x15, #288]
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc035e4 // ldr q4, [x15, #208]
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x3dc025e4 // ldr q4, [x15, #144]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc05de4 // ldr q4, [x15, #368]
+	WORD $0x3dc06de4 // ldr q4, [x15, #432]
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x3dc025e7 // ldr q7, [x15, #144]
 	WORD $0x6e25fce7 // fdiv v7.4s, v7.4s, v5.4s
-	WORD $0x3dc061e4 // ldr q4, [x15, #384]
-	WORD $0x3dc065e5 // ldr q5, [x15, #400]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc069e4 // ldr q4, [x15, #416]
-	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x3dc06de5 // ldr q5, [x15, #432]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
 	WORD $0x3dc071e4 // ldr q4, [x15, #448]
+	WORD $0x3dc075e5 // ldr q5, [x15, #464]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3dc079e4 // ldr q4, [x15, #480]
+	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
+	WORD $0x3dc07de5 // ldr q5, [x15, #496]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3dc081e4 // ldr q4, [x15, #512]
 	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
 	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
 	WORD $0x6e22fce7 // fdiv v7.4s, v7.4s, v2.4s
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
 	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4ea7d400 // fsub v0.4s, v0.4s, v7.4s
 	WORD $0x3d800100 // str q0, [x8, #0]
 	WORD $0x910040e7 // add x7, x7, #16
@@ -1314,60 +1651,61 @@ edge:
 	WORD $0xbd400108 // ldr s8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 edgeActivate:
-	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x3dc05de1 // ldr q1, [x15, #368]
 	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc061e1 // ldr q1, [x15, #384]
 	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
 	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x3dc051e1 // ldr q1, [x15, #320]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc041e1 // ldr q1, [x15, #256]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc045e1 // ldr q1, [x15, #272]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc049e1 // ldr q1, [x15, #288]
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc035e4 // ldr q4, [x15, #208]
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x3dc025e4 // ldr q4, [x15, #144]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc05de4 // ldr q4, [x15, #368]
+	WORD $0x3dc06de4 // ldr q4, [x15, #432]
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x3dc025e7 // ldr q7, [x15, #144]
 	WORD $0x6e25fce7 // fdiv v7.4s, v7.4s, v5.4s
-	WORD $0x3dc061e4 // ldr q4, [x15, #384]
-	WORD $0x3dc065e5 // ldr q5, [x15, #400]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc069e4 // ldr q4, [x15, #416]
-	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x3dc06de5 // ldr q5, [x15, #432]
-	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
 	WORD $0x3dc071e4 // ldr q4, [x15, #448]
+	WORD $0x3dc075e5 // ldr q5, [x15, #464]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3dc079e4 // ldr q4, [x15, #480]
+	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
+	WORD $0x3dc07de5 // ldr q5, [x15, #496]
+	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
+	WORD $0x3dc081e4 // ldr q4, [x15, #512]
 	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
 	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
 	WORD $0x6e22fce7 // fdiv v7.4s, v7.4s, v2.4s
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
 	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4ea7d400 // fsub v0.4s, v0.4s, v7.4s
 	WORD $0xbd000100 // str s0, [x8, #0]
 	WORD $0x910010e7 // add x7, x7, #4
@@ -1404,32 +1742,32 @@ whole:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 wholeActivate:
 	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	WORD $0x3dc075e4 // ldr q4, [x15, #464]
-	WORD $0x3dc079e5 // ldr q5, [x15, #480]
+	WORD $0x3dc085e4 // ldr q4, [x15, #528]
+	WORD $0x3dc089e5 // ldr q5, [x15, #544]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc041e1 // ldr q1, [x15, #256]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc045e1 // ldr q1, [x15, #272]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc049e1 // ldr q1, [x15, #288]
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc035e4 // ldr q4, [x15, #208]
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
@@ -1438,7 +1776,7 @@ wholeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07de1 // ldr q1, [x15, #496]
+	WORD $0x3dc08de1 // ldr q1, [x15, #560]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d800100 // str q0, [x8, #0]
@@ -1455,32 +1793,32 @@ edge:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 edgeActivate:
 	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	WORD $0x3dc075e4 // ldr q4, [x15, #464]
-	WORD $0x3dc079e5 // ldr q5, [x15, #480]
+	WORD $0x3dc085e4 // ldr q4, [x15, #528]
+	WORD $0x3dc089e5 // ldr q5, [x15, #544]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc041e1 // ldr q1, [x15, #256]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc045e1 // ldr q1, [x15, #272]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc049e1 // ldr q1, [x15, #288]
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc035e4 // ldr q4, [x15, #208]
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
@@ -1489,7 +1827,7 @@ edgeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07de1 // ldr q1, [x15, #496]
+	WORD $0x3dc08de1 // ldr q1, [x15, #560]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0xbd000100 // str s0, [x8, #0]
@@ -1526,30 +1864,30 @@ whole:
 	WORD $0x3dc00108 // ldr q8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 wholeActivate:
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc041e1 // ldr q1, [x15, #256]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc045e1 // ldr q1, [x15, #272]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc049e1 // ldr q1, [x15, #288]
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc035e4 // ldr q4, [x15, #208]
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
@@ -1558,7 +1896,7 @@ wholeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07de1 // ldr q1, [x15, #496]
+	WORD $0x3dc08de1 // ldr q1, [x15, #560]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d800100 // str q0, [x8, #0]
@@ -1574,30 +1912,30 @@ edge:
 	WORD $0xbd400108 // ldr s8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 edgeActivate:
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc041e1 // ldr q1, [x15, #256]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc045e1 // ldr q1, [x15, #272]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc049e1 // ldr q1, [x15, #288]
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc055e4 // ldr q4, [x15, #336]
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc059e5 // ldr q5, [x15, #352]
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc035e4 // ldr q4, [x15, #208]
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
@@ -1606,7 +1944,7 @@ edgeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc07de1 // ldr q1, [x15, #496]
+	WORD $0x3dc08de1 // ldr q1, [x15, #560]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0xbd000100 // str s0, [x8, #0]
@@ -1808,9 +2146,9 @@ loop:
 // func narrowBF16_neon(a *run)
 TEXT ·narrowBF16_neon(SB), NOSPLIT, $0-8
 	MOVD $constants<>(SB), R15
-	WORD $0x3dc081e4 // ldr q4, [x15, #512]
-	WORD $0x3dc085e5 // ldr q5, [x15, #528]
-	WORD $0x3dc089e6 // ldr q6, [x15, #544]
+	WORD $0x3dc091e4 // ldr q4, [x15, #576]
+	WORD $0x3dc095e5 // ldr q5, [x15, #592]
+	WORD $0x3dc099e6 // ldr q6, [x15, #608]
 	MOVD a+0(FP), R0
 	MOVD run_src(R0), R1
 	MOVD run_dst(R0), R2
@@ -2003,54 +2341,62 @@ DATA constants<>+128(SB)/8, $0x3f3172153f317215
 DATA constants<>+136(SB)/8, $0x3f3172153f317215
 DATA constants<>+144(SB)/8, $0x3f8000003f800000
 DATA constants<>+152(SB)/8, $0x3f8000003f800000
-DATA constants<>+160(SB)/8, $0xbf800000bf800000
-DATA constants<>+168(SB)/8, $0xbf800000bf800000
-DATA constants<>+176(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+184(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+192(SB)/8, $0x461c4000461c4000
-DATA constants<>+200(SB)/8, $0x461c4000461c4000
-DATA constants<>+208(SB)/8, $0x3f0000003f000000
-DATA constants<>+216(SB)/8, $0x3f0000003f000000
-DATA constants<>+224(SB)/8, $0x42b2000042b20000
-DATA constants<>+232(SB)/8, $0x42b2000042b20000
-DATA constants<>+240(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+248(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+256(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+264(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+272(SB)/8, $0xbf318000bf318000
-DATA constants<>+280(SB)/8, $0xbf318000bf318000
-DATA constants<>+288(SB)/8, $0x395e8083395e8083
-DATA constants<>+296(SB)/8, $0x395e8083395e8083
-DATA constants<>+304(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+312(SB)/8, $0x3ab60b613ab60b61
-DATA constants<>+320(SB)/8, $0x3c0888893c088889
-DATA constants<>+328(SB)/8, $0x3c0888893c088889
-DATA constants<>+336(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+344(SB)/8, $0x3d2aaaab3d2aaaab
-DATA constants<>+352(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+360(SB)/8, $0x3e2aaaab3e2aaaab
-DATA constants<>+368(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+376(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+384(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+392(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+400(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+408(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+416(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+424(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+432(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+440(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+448(SB)/8, $0x3e0279063e027906
-DATA constants<>+456(SB)/8, $0x3e0279063e027906
-DATA constants<>+464(SB)/8, $0xbd922279bd922279
-DATA constants<>+472(SB)/8, $0xbd922279bd922279
-DATA constants<>+480(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+488(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+496(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+504(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+512(SB)/8, $0x0000000100000001
-DATA constants<>+520(SB)/8, $0x0000000100000001
-DATA constants<>+528(SB)/8, $0x00007fff00007fff
-DATA constants<>+536(SB)/8, $0x00007fff00007fff
-DATA constants<>+544(SB)/8, $0x0040000000400000
-DATA constants<>+552(SB)/8, $0x0040000000400000
-GLOBL constants<>(SB), RODATA|NOPTR, $560
+DATA constants<>+160(SB)/8, $0x4120000041200000
+DATA constants<>+168(SB)/8, $0x4120000041200000
+DATA constants<>+176(SB)/8, $0xc1200000c1200000
+DATA constants<>+184(SB)/8, $0xc1200000c1200000
+DATA constants<>+192(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+200(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+208(SB)/8, $0xbf318000bf318000
+DATA constants<>+216(SB)/8, $0xbf318000bf318000
+DATA constants<>+224(SB)/8, $0x395e8083395e8083
+DATA constants<>+232(SB)/8, $0x395e8083395e8083
+DATA constants<>+240(SB)/8, $0x39500d0139500d01
+DATA constants<>+248(SB)/8, $0x39500d0139500d01
+DATA constants<>+256(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+264(SB)/8, $0x3ab60b613ab60b61
+DATA constants<>+272(SB)/8, $0x3c0888893c088889
+DATA constants<>+280(SB)/8, $0x3c0888893c088889
+DATA constants<>+288(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+296(SB)/8, $0x3d2aaaab3d2aaaab
+DATA constants<>+304(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+312(SB)/8, $0x3e2aaaab3e2aaaab
+DATA constants<>+320(SB)/8, $0x3f0000003f000000
+DATA constants<>+328(SB)/8, $0x3f0000003f000000
+DATA constants<>+336(SB)/8, $0x4000000040000000
+DATA constants<>+344(SB)/8, $0x4000000040000000
+DATA constants<>+352(SB)/8, $0xbf800000bf800000
+DATA constants<>+360(SB)/8, $0xbf800000bf800000
+DATA constants<>+368(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+376(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+384(SB)/8, $0x461c4000461c4000
+DATA constants<>+392(SB)/8, $0x461c4000461c4000
+DATA constants<>+400(SB)/8, $0x42b2000042b20000
+DATA constants<>+408(SB)/8, $0x42b2000042b20000
+DATA constants<>+416(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+424(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+432(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+440(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+448(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+456(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+464(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+472(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+480(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+488(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+496(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+504(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+512(SB)/8, $0x3e0279063e027906
+DATA constants<>+520(SB)/8, $0x3e0279063e027906
+DATA constants<>+528(SB)/8, $0xbd922279bd922279
+DATA constants<>+536(SB)/8, $0xbd922279bd922279
+DATA constants<>+544(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+552(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+560(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+568(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+576(SB)/8, $0x0000000100000001
+DATA constants<>+584(SB)/8, $0x0000000100000001
+DATA constants<>+592(SB)/8, $0x00007fff00007fff
+DATA constants<>+600(SB)/8, $0x00007fff00007fff
+DATA constants<>+608(SB)/8, $0x0040000000400000
+DATA constants<>+616(SB)/8, $0x0040000000400000
+GLOBL constants<>(SB), RODATA|NOPTR, $624

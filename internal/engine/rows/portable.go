@@ -11,7 +11,7 @@ import (
 var portable = Routines{
 	&Arithmetic{
 		Largest:      eachRow(func(r row) { r.b(1)[0] = r.largest() }),
-		Exponentiate: eachRow(func(r row) { r.exponentiate(r.P[0]) }),
+		Exponentiate: eachRow(func(r row) { r.exponentiate(r.b(1)[0]) }),
 		Weigh:        eachRow(func(r row) { r.b(1)[0] = r.largest(); r.exponentiate(r.b(1)[0]) }),
 		Rebase: eachValue(func(r *Args, total, top, newTotal, newTop *float32) {
 			highest := max(*top, *newTop)
@@ -23,19 +23,14 @@ var portable = Routines{
 				r.y()[i] = r.y()[i]*r.b(1)[0] + a*r.c(1)[0]
 			}
 		}),
-		Scale: eachRow(func(r row) {
-			for i, a := range r.a() {
-				r.y()[i] = a * r.P[0]
-			}
-		}),
-		Multiply: eachRow(func(r row) {
-			for i, a := range r.a() {
-				r.y()[i] = a * r.b(r.Count)[i]
-			}
-		}),
-		Sum:        eachRow(func(r row) { r.sum(func(d float64) float64 { return d }) }),
-		SumSquares: eachRow(func(r row) { r.sum(func(d float64) float64 { return d * d }) }),
-		Normalize:  eachValue(func(r *Args, y, a, b, c *float32) { *y = (*a-r.P[0]-r.P[1])*r.P[2]**b + *c }),
+		Scale:     mapping(func(r row, _ int, a float32) float32 { return a * r.P[0] }),
+		ScaleRows: mapping(func(r row, _ int, a float32) float32 { return a * r.b(1)[0] }),
+		Multiply:  mapping(func(r row, i int, a float32) float32 { return a * r.b(r.Count)[i] }),
+		Add:       mapping(func(r row, i int, a float32) float32 { return a + r.b(r.Count)[i] }),
+		Tanh:      mapping(func(_ row, _ int, a float32) float32 { return float32(math.Tanh(float64(a))) }),
+		Sum:       eachRow(func(r row) { r.c(1)[0], _ = r.moments() }),
+		Moments:   eachRow(func(r row) { r.c(1)[0], r.b(1)[0] = r.moments() }),
+		Normalize: eachValue(func(r *Args, y, a, b, c *float32) { *y = (*a-r.P[0]-r.P[1])*r.P[2]**b + *c }),
 		RotatePairs: eachRow(func(r row) {
 			y, a, b, c := r.y(), r.a(), r.b(r.Count), r.c(r.Count)
 			for i := 0; i < len(y); i += 2 {
@@ -76,6 +71,16 @@ func eachRow(body func(row)) func(*Args) {
 	}
 }
 
+// mapping returns a routine that makes each value of Y from the ith of A.
+func mapping(value func(r row, i int, a float32) float32) func(*Args) {
+	return eachRow(func(r row) {
+		y := r.y()
+		for i, a := range r.a() {
+			y[i] = value(r, i, a)
+		}
+	})
+}
+
 func eachValue(body func(args *Args, y, a, b, c *float32)) func(*Args) {
 	return eachRow(func(r row) {
 		y, a, b, c := r.y(), r.a(), r.b(r.Count), r.c(r.Count)
@@ -98,12 +103,13 @@ func (r row) exponentiate(top float32) {
 	r.c(1)[0] = float32(sum)
 }
 
-func (r row) sum(term func(float64) float64) {
-	sum := 0.0
+func (r row) moments() (float32, float32) {
+	var sum, squares float64
 	for _, a := range r.a() {
-		sum += term(float64(a - r.P[0]))
+		deviation := float64(a - r.b(1)[0])
+		sum, squares = sum+deviation, squares+deviation*deviation
 	}
-	r.c(1)[0] = float32(sum)
+	return float32(sum), float32(squares)
 }
 
 func sigmoid(x float64) float64 { return 1 / (1 + math.Exp(-x)) }

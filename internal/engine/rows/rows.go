@@ -26,13 +26,14 @@ type Args struct {
 	YStride, AStride, BStride, CStride int
 	Rows, Count                        int
 	P                                  [3]float32
+	Ahead                              int // bytes from A to what is needed next
 }
 
 // Arithmetic is routines that give the same bits on every instruction set but the portable one.
 // Below, b and c are the first values of B and C, and decay(v) is 2^(v·P1), for v ≤ 0.
 type Arithmetic struct {
 	Largest      func(*Args) // b = max(A), at least the lowest finite number
-	Exponentiate func(*Args) // Y = decay(A − P0); c = ΣY
+	Exponentiate func(*Args) // Y = decay(A − b); c = ΣY
 	Weigh        func(*Args) // b = max(A); Y = decay(A − b); c = ΣY
 
 	// Rebase merges partial softmaxes, one in each lane: maxima A and sums Y take in maxima C and sums B.
@@ -40,15 +41,19 @@ type Arithmetic struct {
 	Rebase func(*Args)
 	Blend  func(*Args) // Y = Y·b + A·c
 
-	Scale      func(*Args) // Y = A·P0
-	Multiply   func(*Args) // Y = A·B
-	Sum        func(*Args) // c = Σ(A − P0)
-	SumSquares func(*Args) // c = Σ(A − P0)²
-	Normalize  func(*Args) // Y = (A − P0 − P1)·P2·B + C
+	Scale     func(*Args) // Y = A·P0
+	ScaleRows func(*Args) // Y = A·b
+	Multiply  func(*Args) // Y = A·B
+	Add       func(*Args) // Y = A + B
+	Tanh      func(*Args) // Y = tanh(A)
+	Sum       func(*Args) // c = Σ(A − b)
+	Moments   func(*Args) // c, b = Σ(A − b), Σ(A − b)²; it prefetches Y
+	Normalize func(*Args) // Y = (A − P0 − P1)·P2·B + C; it prefetches Ahead
 
 	RotatePairs  func(*Args) // Y = A·B + A'·C, where A' has each pair of A swapped
 	RotateHalves func(*Args) // Y, A = Y·B − A·C, A·B + Y·C
 
+	move   func(*Args) // Y = A
 	finish finishers
 }
 
@@ -95,6 +100,7 @@ type Workspace struct {
 	Spread Spread
 	finish finishing
 	run    run
+	move   Args
 	strip  Strip
 
 	floats  [256]float32                   // between two 16-bit types
@@ -107,7 +113,7 @@ func (w *Workspace) Release() {
 	var none mem.Ptr
 	w.Args.Y, w.Args.A, w.Args.B, w.Args.C = none, none, none, none
 	w.Strip.Src, w.Strip.Dst, w.strip.Src, w.strip.Dst, w.Spread.Src, w.Spread.Dst = none, none, none, none, none, none
-	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst = none, none, none, none
+	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst, w.move.Y, w.move.A = none, none, none, none, none, none
 }
 
 // Call runs a routine. Assembly cannot be preempted, and nor can a loop of calls

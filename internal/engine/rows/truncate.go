@@ -34,7 +34,8 @@ func (r Routines) Truncate(w *Workspace, dst, src view.Matrix) bool {
 
 func (r Routines) truncateRun(w *Workspace, dst, src mem.Ptr, n int) bool {
 	whole, seen := n&^(runUnit-1), uint32(0)
-	if w.run = (run{src: src, dst: dst, count: whole}); whole > 0 {
+	w.run = (run{src: src, dst: dst, count: whole})
+	if whole > 0 {
 		Call(r.truncate, &w.run)
 	}
 	for _, bits := range w.run.seen {

@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,6 +17,9 @@ import (
 // was there stays as it was. A link is followed, even to a file that is not there yet.
 // A device, a pipe, or a file that the process already has open, such as its standard output, is written to directly.
 func Write(path string, write func(io.Writer) error) error {
+	if path == "" {
+		return errNoName
+	}
 	if err := replace(path, write); err != nil {
 		// The temporary file's name would only confuse.
 		var pathError *fs.PathError
@@ -29,8 +31,13 @@ func Write(path string, write func(io.Writer) error) error {
 	return nil
 }
 
+var errNoName = errors.New("cannot write a file whose name is empty")
+
 // Check reports early, before long work, that path is a folder or that its folder is missing.
 func Check(path string) error {
+	if path == "" {
+		return errNoName
+	}
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return fmt.Errorf("cannot write %s: it is a folder", path)
 	}
@@ -58,19 +65,22 @@ func replace(path string, write func(io.Writer) error) error {
 		}
 		return errors.Join(fill(file, write), file.Close())
 	}
-	temporary := filepath.Join(filepath.Dir(path), fmt.Sprintf(".packmul-%x.tmp", rand.Uint64()))
-	file, err := os.OpenFile(temporary, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o666)
+	file, err := createTemporary(filepath.Dir(path))
 	if err != nil {
 		return err
 	}
-	defer os.Remove(temporary) //nolint:errcheck // after the rename there is nothing to remove
+	defer os.Remove(file.Name()) //nolint:errcheck // after the rename there is nothing to remove
+	defer file.Close()           //nolint:errcheck // Sync has reported on its content
 	if statErr == nil {
 		_ = file.Chmod(old.Mode().Perm()) // some file systems have no modes
 	}
-	if err := errors.Join(fill(file, write), file.Sync(), file.Close()); err != nil {
+	if err := fill(file, write); err != nil {
 		return err
 	}
-	return os.Rename(temporary, path)
+	if err := file.Sync(); err != nil {
+		return err
+	}
+	return install(file, path)
 }
 
 func fill(file *os.File, write func(io.Writer) error) error {
@@ -89,15 +99,18 @@ func follow(path string) (end string, isDescriptor bool, err error) {
 	for range maxLinks {
 		// Not filepath.Dir, which would cancel a link against a following "..".
 		dir, name := filepath.Split(path)
-		if dir, err = filepath.EvalSymlinks(cmp.Or(dir, ".")); err != nil {
+		dir, err = filepath.EvalSymlinks(cmp.Or(dir, "."))
+		if err != nil {
 			return "", false, err
 		}
 		path = filepath.Join(dir, name)
 		target, err := os.Readlink(path)
-		if isDescriptor = descriptorFolder.MatchString(dir); isDescriptor || err != nil {
+		isDescriptor = descriptorFolder.MatchString(dir)
+		if isDescriptor || err != nil {
 			return path, isDescriptor, nil
 		}
-		if path = target; !filepath.IsAbs(target) {
+		path = target
+		if !filepath.IsAbs(target) {
 			path = dir + string(filepath.Separator) + target
 		}
 	}

@@ -8,7 +8,9 @@ import (
 	"path/filepath"
 	"runtime"
 	"testing"
+	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -58,4 +60,19 @@ func TestLinksAreWrittenThrough(t *testing.T) {
 	os.Stdout = os.Stderr
 	writeThrough(fmt.Sprint("/proc/self/fd/", log.Fd()), "log", "old newnew")
 	require.NoError(t, log.Close())
+}
+
+func TestAWriteRemovesAbandonedFilesButNotOneInUse(t *testing.T) {
+	dir := t.TempDir()
+	abandoned, other := filepath.Join(dir, ".packmul-1f.tmp"), filepath.Join(dir, ".packmul-mine.tmp")
+	for _, path := range []string{abandoned, other} {
+		require.NoError(t, os.WriteFile(path, nil, 0o600))
+		require.NoError(t, os.Chtimes(path, time.Time{}, time.Now().Add(-time.Hour)))
+	}
+	require.NoError(t, Write(filepath.Join(dir, "outer"), func(io.Writer) error {
+		return Write(filepath.Join(dir, "inner"), func(io.Writer) error { return nil })
+	}))
+	assert.NoFileExists(t, abandoned)
+	assert.FileExists(t, other)
+	assert.FileExists(t, filepath.Join(dir, "outer"))
 }

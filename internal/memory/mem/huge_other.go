@@ -1,8 +1,6 @@
-//go:build unix && !linux
+//go:build !linux
 
 package mem
-
-func adviseHuge([]byte) {}
 
 // MoveToHugePages does nothing here.
 func MoveToHugePages([]byte) {}

@@ -201,3 +201,9 @@ func (m Matrix) EveryNthRow(n int) Matrix {
 	m.rows, m.rowStride = (m.rows+n-1)/n, m.rowStride*n
 	return m
 }
+
+// Heads returns the view of one row that has a row for each run of so many values.
+func (m Matrix) Heads(row, size int) Matrix {
+	m.data, m.rows, m.cols, m.rowStride = m.Ptr(row, 0), m.cols/size, size, size*m.colStride
+	return m
+}

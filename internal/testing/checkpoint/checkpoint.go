@@ -35,7 +35,8 @@ func Of(name string, m tensor.Matrix, shape ...int) Tensor {
 func Encode(values ...any) (b []byte) {
 	for _, value := range values {
 		var err error
-		if b, err = binary.Append(b, binary.LittleEndian, value); err != nil {
+		b, err = binary.Append(b, binary.LittleEndian, value)
+		if err != nil {
 			panic(err)
 		}
 	}

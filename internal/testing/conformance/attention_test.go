@@ -29,21 +29,27 @@ func attend(a nn.Attention, q, k, v tensor.Matrix) (y [][]float64) {
 	scale, valueSize := cmp.Or(float64(a.Scale), 1/math.Sqrt(float64(size))), v.Cols()/kvHeads
 	keys, values := rowsOf(k), rowsOf(v)
 	for i, query := range rowsOf(q) {
-		row, seen := make([]float64, a.Heads*valueSize), len(keys)
-		if a.Causal {
-			seen += i + 1 - q.Rows()
+		row, own := make([]float64, a.Heads*valueSize), len(keys)-q.Rows()+i
+		var seen []int
+		for p := range keys {
+			if (!a.Causal || p <= own) && (a.Window == 0 || max(p-own, own-p) < a.Window) {
+				seen = append(seen, p)
+			}
 		}
-		for h := 0; h < a.Heads && seen > 0; h++ {
-			shared, weights := h/(a.Heads/kvHeads), make([]float64, seen)
-			for p := range weights {
+		for h := 0; h < a.Heads && len(seen) > 0; h++ {
+			shared, weights := h/(a.Heads/kvHeads), make([]float64, len(seen))
+			for n, p := range seen {
 				for c := range size {
-					weights[p] += scale * query[h*size+c] * keys[p][shared*size+c]
+					weights[n] += scale * query[h*size+c] * keys[p][shared*size+c]
+				}
+				if reach := a.Bias.Cols() / 2; a.Bias.Rows() > 0 {
+					weights[n] += float64(a.Bias.At(h, reach+min(max(p-own, -reach), reach)))
 				}
 			}
 			softmax(weights)
-			for p, weight := range weights {
+			for n, p := range seen {
 				for c := range valueSize {
-					row[h*valueSize+c] += weight * values[p][shared*valueSize+c]
+					row[h*valueSize+c] += weights[n] * values[p][shared*valueSize+c]
 				}
 			}
 		}
@@ -60,9 +66,14 @@ func checkAttention(t *testing.T, a nn.Attention, y, q, k, v tensor.Matrix) {
 	if a.Lengths == nil {
 		want = attend(a, q, k, v)
 	}
-	for _, n := range a.Lengths {
-		first := len(want)
-		want = append(want, attend(a, between(q, first, first+n), between(k, first, first+n), between(v, first, first+n))...)
+	firstKey := 0
+	for i, n := range a.Lengths {
+		first, end := len(want), firstKey+n
+		if a.KeyLengths != nil {
+			end = firstKey + a.KeyLengths[i]
+		}
+		want = append(want, attend(a, between(q, first, first+n), between(k, firstKey, end), between(v, firstKey, end))...)
+		firstKey = end
 	}
 	require.NoError(t, a.Forward(y, q, k, v))
 	requireClose(t, want, y, fmt.Sprintf("%+v on q %d×%d and k %d×%d", a, q.Rows(), q.Cols(), k.Rows(), k.Cols()))
@@ -96,6 +107,20 @@ func TestRandomAttention(t *testing.T) {
 				fill(m, func() float32 { return r.uniform() + 0.25 })
 				return m
 			}
+			a.Window = pick(r, 0, 0, 1+r.IntN(20), 1+r.IntN(600), math.MaxInt)
+			if r.IntN(3) == 0 {
+				a.Bias = operand(a.Heads, 1+2*pick(r, 0, r.IntN(9), r.IntN(400)))
+			}
+			if a.Lengths != nil && r.IntN(2) == 0 {
+				keys = 0
+				for _, n := range a.Lengths {
+					if !a.Causal {
+						n = 0
+					}
+					a.KeyLengths = append(a.KeyLengths, n+r.IntN(pick(r, 1, 9, 300)))
+					keys += a.KeyLengths[len(a.KeyLengths)-1]
+				}
+			}
 			q, y := operand(tokens, a.Heads*size), operand(tokens, a.Heads*valueSize)
 			if size == valueSize {
 				y = pick(r, y, q)
@@ -128,12 +153,69 @@ func TestHardAttention(t *testing.T) {
 	})
 }
 
+func TestWindowsAtBlockEdges(t *testing.T) {
+	forSubjectsThat(t, subject.isInstructionSet, func(t *testing.T, _ subject) {
+		r, tokens, threads := seeded(26), scaled(790, 530), testkit.Pool(t, pool.Options{Threads: 16, Poll: -1})
+		q, k := r.uniformMatrix(tokens, 6), r.uniformMatrix(tokens, 3)
+		v, y := matrix(tensor.Float32, tokens, 3, func() float32 { return r.uniform() + 2 }), tensor.New(tensor.Float32, tokens, 6)
+		for i, window := range scaled([]int{1, 2, 16, 17, 64, 255, 256, 257, 512, 513}, []int{1, 17, 256, 257}) {
+			for _, causal := range []bool{true, false} {
+				a := nn.Attention{Heads: 2, KVHeads: 1, Causal: causal, Window: window}
+				// A NaN shows only within the window, on either side of a block's edge.
+				spoilt := v.Convert(tensor.Float32)
+				set(spoilt, 255+i%2, 1, nan)
+				checkAttention(t, a, y, q, k, spoilt)
+
+				// A few tokens on many threads share out their keys.
+				require.NoError(t, a.Forward(y, q, k, v))
+				a.Pool = threads
+				few := tensor.New(tensor.Float32, 40, 6)
+				require.NoError(t, a.Forward(few, between(q, tokens-40, tokens), k, v))
+				require.Equal(t, bitsOf(between(y, tokens-40, tokens)), bitsOf(few), "%+v", a)
+			}
+		}
+	})
+}
+
+// docs/nn.md states this bound, and the limit on the values.
+func TestAttentionKeepsItsBoundOnHardInputs(t *testing.T) {
+	forSubjectsThat(t, subject.isInstructionSet, func(t *testing.T, _ subject) {
+		r := seeded(27)
+		check := func(q, k, v tensor.Matrix) {
+			a, y, size := nn.Attention{Heads: 1, Scale: 1}, tensor.New(tensor.Float32, 1, v.Cols()), q.Cols()
+			require.NoError(t, a.Forward(y, q, k, v))
+			reach, largest := 0.0, 0.0
+			for p := range k.Rows() {
+				sum := 0.0
+				for c := range size {
+					sum += math.Abs(float64(q.At(0, c)) * float64(k.At(p, c)))
+				}
+				reach, largest = max(reach, sum), max(largest, math.Abs(float64(v.At(p, 0))))
+			}
+			bound := (300 + float64(k.Rows())/32 + 2*float64(size+4)*reach) * 0x1p-24 * largest
+			require.InDelta(t, attend(a, q, k, v)[0][0], y.At(0, 0), bound)
+		}
+		one := matrix(tensor.Float32, 1, 1, constant(1))
+		towering := tensor.New(tensor.Float32, 256, 1)
+		set(towering, 0, 0, 16.7)
+		check(one, towering, matrix(tensor.Float32, 256, 1, constant(1)))
+		wide := func() float32 { return float32(r.NormFloat64()) * 10 / 3.4 }
+		check(matrix(tensor.Float32, 1, 128, wide), matrix(tensor.Float32, 300, 128, wide), r.uniformMatrix(300, 1))
+		many := scaled(1<<20, 1<<12)
+		check(one, matrix(tensor.Float32, many, 1, constant(0)), matrix(tensor.Float32, many, 1, constant(0.7)))
+		check(one, r.uniformMatrix(1000, 1), matrix(tensor.Float32, 1000, 1, constant(3e35)))
+	})
+}
+
 func TestTokenDependsOnNeitherChunksNorNeighboursNorThreads(t *testing.T) {
 	forSubjectsThat(t, subject.isInstructionSet, func(t *testing.T, _ subject) {
 		r, tokens, size := seeded(25), scaled(800, 290), scaled(40, 16)
 		for i, dtype := range dtypes {
 			heads := []int{2, 8, 4}[i]
-			a := nn.Attention{Heads: heads, KVHeads: 2, Causal: true}
+			a := nn.Attention{Heads: heads, KVHeads: 2, Causal: true, Window: []int{0, 20, 257}[i]}
+			if i == 1 {
+				a.Bias = r.uniformMatrix(heads, 15)
+			}
 			q, k, v := r.uniformMatrix(tokens, heads*size), r.uniformMatrix(tokens, 2*size), r.uniformMatrix(tokens, 2*size)
 			want := tensor.New(tensor.Float32, tokens, heads*size)
 			require.NoError(t, a.Forward(want, q, k.Convert(dtype), v.Convert(dtype)))
@@ -149,26 +231,13 @@ func TestTokenDependsOnNeitherChunksNorNeighboursNorThreads(t *testing.T) {
 				queries := tensor.Of(1+end-first, q.Cols(), append(floats(between(q, 0, 1)), floats(between(q, first, end))...))
 				a.Lengths, a.Pool = []int{1, end - first}, pick(r, pools...)
 				require.NoError(t, a.ForwardCached(queries, queries, neighbour, cache))
+				if a.Window > 0 {
+					require.NoError(t, cache.DropBefore(cache.Len()+1-a.Window))
+				}
 				require.Equal(t, append(bitsOf(between(want, 0, 1)), bitsOf(between(want, first, end))...), bitsOf(queries), "tokens %d to %d", first, end)
 			}
 		}
 	})
-}
-
-func TestCacheRefusesWhatItCannotHold(t *testing.T) {
-	_, err := nn.NewCache(0, 8, tensor.Float32)
-	require.ErrorIs(t, err, linear.ErrShape)
-	cache, m := newCache(t, 4, tensor.Float32), tensor.New(tensor.Float32, 3, 8)
-	require.NoError(t, cache.Append(m, m))
-	require.ErrorIs(t, cache.Append(m, between(m, 0, 2)), linear.ErrShape)
-	require.ErrorIs(t, cache.Truncate(4), linear.ErrShape)
-	huge := tensor.Strided(math.MaxInt, 8, 0, 0, []float32{1})
-	require.ErrorIs(t, cache.Append(huge, huge), linear.ErrUnsupported)
-	require.ErrorIs(t, nn.Attention{Heads: 4}.ForwardCached(m, m, cache), linear.ErrShape)
-	require.Equal(t, 3, cache.Len())
-	require.NoError(t, cache.Close())
-	require.ErrorIs(t, cache.Append(m, m), linear.ErrClosed)
-	require.ErrorIs(t, nn.Attention{Heads: 2}.ForwardCached(m, m, cache), linear.ErrClosed)
 }
 
 func TestMemoryIsLinearInTheTokens(t *testing.T) {
@@ -224,6 +293,19 @@ func TestOperatorsMatchPyTorch(t *testing.T) {
 		check("rope_halves", rope.Apply(y, x, positions))
 		check("rope_pairs", adjacent.Apply(y, x, positions))
 		check("attention", nn.Attention{Heads: 4, KVHeads: 2}.Forward(y, x, k, v))
+		check("window", nn.Attention{Heads: 4, KVHeads: 2, Causal: true, Window: 13}.Forward(y, x, k, v))
+		check("band", nn.Attention{Heads: 4, KVHeads: 2, Window: 3}.Forward(y, x, k, v))
+		check("biased", nn.Attention{Heads: 4, KVHeads: 2, Bias: read("relative")}.Forward(y, x, k, v))
+		check("log_softmax", nn.LogSoftmax(y, x, nil))
+		check("tanh", nn.Tanh(y, x, nil))
+		check("add", nn.Add(y, x, read("up"), nil))
+		check("scale", nn.Scale(y, x, 0.3, nil))
+		check("rms_norm_heads", nn.RMSNormHeads(y, x, 6, gain[:6], 1e-5, nil))
+		top := make([]int, 7*x.Rows())
+		require.NoError(t, nn.TopK(top, x, 7, nil))
+		for i, want := range floats(read("top_7")) {
+			require.EqualValues(t, want, top[i])
+		}
 		check("causal", nn.Attention{Heads: 4, KVHeads: 2, Causal: true}.Forward(y, x, k, v))
 	})
 }

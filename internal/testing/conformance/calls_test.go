@@ -188,7 +188,7 @@ func TestDroppedLayersAreFreed(t *testing.T) {
 		debug.FreeOSMemory()
 		before := testkit.ResidentBytes(t)
 		for range layers {
-			_, err := linear.New(w, nil, &linear.Options{Backend: s.backend})
+			_, err := linear.New(w, nil, s.exact().options(linear.Options{}))
 			require.NoError(t, err)
 		}
 		require.Eventually(t, func() bool {

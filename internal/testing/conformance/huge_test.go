@@ -47,7 +47,7 @@ func TestMoreThan2To31Elements(t *testing.T) {
 		}
 
 		w, x, y := hankel(r, side, side), hankel(r, 1, side), tensor.New(tensor.Float32, 1, side)
-		layer, err := linear.New(w, nil, &linear.Options{Backend: s.backend, BF16Math: s.bf16Math})
+		layer, err := linear.New(w, nil, s.options(linear.Options{}))
 		if s.backend == linear.OneDNN {
 			require.ErrorIs(t, err, linear.ErrUnsupported)
 			require.ErrorContains(t, err, "4 GiB")

@@ -39,7 +39,8 @@ func TestRandomProducts(t *testing.T) {
 			dtype := func() tensor.DType { return pick(r, tensor.Float32, pick(r, dtypes...)) }
 			p := problem{call: linear.Call{Pool: pick(r, pools...), Accumulate: r.IntN(3) == 0}}
 			p.x, _ = placed(r, dtype(), m, k)
-			if p.w, _ = placed(r, dtype(), n, k); r.IntN(3) == 0 {
+			p.w, _ = placed(r, dtype(), n, k)
+			if r.IntN(3) == 0 {
 				p.w = tensor.New(dtype(), k, n).T()
 			}
 			c, whole := placed(r, dtype(), m, n)

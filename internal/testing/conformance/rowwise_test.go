@@ -76,7 +76,8 @@ func normalize(row []float64, centred bool, gain, bias []float32, epsilon float6
 		variance += (v - mean) * (v - mean) / float64(len(row))
 	}
 	for j, v := range row {
-		if row[j] = (v - mean) / math.Sqrt(variance+epsilon) * float64(gain[j]); centred {
+		row[j] = (v - mean) / math.Sqrt(variance+epsilon) * float64(gain[j])
+		if centred {
 			row[j] += float64(bias[j])
 		}
 	}
@@ -136,6 +137,47 @@ func rowOperators(r source, rows, cols int, p *pool.Pool, made func(rows, cols i
 	}
 }
 
+// laterOperators are the rest. They are apart, so that the recorded bits of the first ones stay as they were released.
+func laterOperators(r source, rows, cols int, p *pool.Pool) []rowOperator {
+	other, size := r.uniformMatrix(rows, cols), cols
+	if heads := 1 + r.IntN(4); cols%heads == 0 {
+		size /= heads
+	}
+	gain := vector(pick(r, size, cols), r.uniform)
+	each := func(f func(i, j int, v float64) float64) func(int, []float64) {
+		return func(i int, row []float64) {
+			for j, v := range row {
+				row[j] = f(i, j, v)
+			}
+		}
+	}
+	return []rowOperator{
+		{"norm of heads", func(y, x tensor.Matrix) error { return nn.RMSNormHeads(y, x, size, gain, 1e-6, p) }, func(_ int, row []float64) {
+			for first := 0; first < cols; first += size {
+				normalize(row[first:][:size], false, gain[first%len(gain):], nil, 1e-6)
+			}
+		}},
+		{"tanh", func(y, x tensor.Matrix) error { return nn.Tanh(y, x, p) }, each(func(_, _ int, v float64) float64 { return math.Tanh(v) })},
+		{"scale", func(y, x tensor.Matrix) error { return nn.Scale(y, x, -0.375, p) }, each(func(_, _ int, v float64) float64 { return -0.375 * v })},
+		{"add", func(y, x tensor.Matrix) error { return nn.Add(y, other, x, p) }, each(func(i, j int, v float64) float64 { return v + float64(other.At(i, j)) })},
+		{"log-softmax", func(y, x tensor.Matrix) error { return nn.LogSoftmax(y, x, p) }, func(_ int, row []float64) { logSoftmax(row) }},
+	}
+}
+
+func logSoftmax(row []float64) {
+	top, total := max(slices.Max(row), -math.MaxFloat64), 0.0
+	for _, v := range row {
+		total += math.Exp(v - top)
+	}
+	for j, v := range row {
+		row[j] = v - top - math.Log(max(total, 1))
+	}
+}
+
+func allOperators(r source, rows, cols int, p *pool.Pool) []rowOperator {
+	return append(rowOperators(r, rows, cols, p, r.uniformMatrix), laterOperators(r, rows, cols, p)...)
+}
+
 func (op rowOperator) check(t *testing.T, y, x tensor.Matrix) {
 	t.Helper()
 	want := rowsOf(x)
@@ -156,7 +198,7 @@ func TestRandomRows(t *testing.T) {
 		for seed := range scaled(150, 30) {
 			r := seeded(seed)
 			rows, cols := r.IntN(pick(r, 3, 12)), pick(r, 1+r.IntN(200), 64, 128, 2048+r.IntN(scaled(5000, 100)))
-			for _, op := range rowOperators(r, rows, cols, pick(r, nil, threads), r.uniformMatrix) {
+			for _, op := range allOperators(r, rows, cols, pick(r, nil, threads)) {
 				x, _ := placed(r, pick(r, dtypes...), rows, cols)
 				y, _ := placed(r, pick(r, dtypes...), rows, cols)
 				fill(x, func() float32 { return 3 * r.uniform() })
@@ -171,13 +213,15 @@ func TestHardRows(t *testing.T) {
 		r := seeded(20)
 		for _, cols := range []int{3, 48, 131, 4100} {
 			ops := rowOperators(r, 1, cols, nil, r.uniformMatrix)
-			softmaxOnly, norms := ops[:1], ops[1:3]
+			later := laterOperators(r, 1, cols, nil)
+			softmaxOnly, norms := ops[:1], slices.Concat(ops[1:3], later[:4])
 			for _, c := range []struct {
 				ops   []rowOperator
 				value func() float32
 			}{
 				{ops[:4], func() float32 { return pick[float32](r, 1e4, -1e4) + r.uniform() }},
 				{ops[:4], func() float32 { return 1000 + r.uniform() }},
+				{later, func() float32 { return pick[float32](r, 1e4, -1e4) + r.uniform() }}, {later, constant(0)},
 				{ops[:4], constant(0.1)}, {ops, constant(0)},
 				{norms, func() float32 { return 1e30 * r.uniform() }}, {norms, func() float32 { return 1e-30 * r.uniform() }},
 				{softmaxOnly, func() float32 { return pick(r, -inf, r.uniform()) }}, {softmaxOnly, constant(-inf)},
@@ -187,7 +231,7 @@ func TestHardRows(t *testing.T) {
 					op.check(t, tensor.New(tensor.Float32, 1, cols), matrix(tensor.Float32, 1, cols, c.value))
 				}
 			}
-			for _, op := range rowOperators(r, 3, cols, nil, r.uniformMatrix) {
+			for _, op := range allOperators(r, 3, cols, nil) {
 				x := r.uniformMatrix(3, cols)
 				set(x, 1, r.IntN(cols), nan)
 				op.check(t, x, x)
@@ -204,6 +248,11 @@ func TestBadRowCallsLeaveYUntouched(t *testing.T) {
 		nn.LayerNorm(y, x, nil, make([]float32, 7), 0, nil), nn.RMSNorm(y, x, nil, -1, nil), nn.Activate(y, x, 9, nil),
 		nn.Gate(y, x, x.T(), linear.SiLU, nil), nn.RoPE{HeadSize: 4}.Apply(y, x, make([]int, 4)), nn.RoPE{HeadSize: 6}.Apply(y, x, nil),
 		nn.RoPE{HeadSize: 3, Frequencies: []float64{1, 1}}.Apply(y, x, make([]int, 4)),
+		nn.Add(y, x, x.T(), nil), nn.RMSNormHeads(y, x, 4, nil, 0, nil), nn.RMSNormHeads(y, x, 3, make([]float32, 2), 0, nil),
+		nn.TopK(make([]int, 28), x, 7, nil), nn.TopK(make([]int, 7), x, 2, nil), nn.TopK(nil, x, -1, nil),
+		nn.Attention{Heads: 1, Window: -1}.Forward(y, x, x, x), nn.Attention{Heads: 1, Bias: x.Slice(0, 1, 0, 6)}.Forward(y, x, x, x),
+		nn.Attention{Heads: 2, Bias: x.Slice(0, 1, 0, 5)}.Forward(y, x, x, x), nn.Attention{Heads: 1, KeyLengths: []int{3}}.Forward(y, x, x, x),
+		nn.Attention{Heads: 1, KeyLengths: []int{3, 1}}.Forward(y, x, x, x),
 		nn.Attention{}.Forward(y, x, x, x), nn.Attention{Heads: 4}.Forward(y, x, x, x), nn.Attention{Heads: 3, KVHeads: 2}.Forward(y, x, x, x),
 		nn.Attention{Heads: 2, KVHeads: 1}.Forward(y, x, x, x), nn.Attention{Heads: 1, Lengths: []int{3}}.Forward(y, x, x, x),
 		nn.Attention{Heads: 1, Lengths: []int{5, -1}}.Forward(y, x, x, x), nn.Attention{Heads: 1, Scale: nan}.Forward(y, x, x, x),
@@ -225,11 +274,13 @@ func TestWarmOperatorsAllocateNothing(t *testing.T) {
 	r := seeded(21)
 	for _, cols := range []int{64, 2100} {
 		x, y := r.uniformMatrix(40, cols), tensor.New(tensor.Float16, 40, cols)
-		for _, op := range rowOperators(r, 40, cols, nil, r.uniformMatrix) {
+		for _, op := range allOperators(r, 40, cols, nil) {
 			testkit.RequireNoAllocation(t, func() error { return op.call(y, x) })
 		}
 	}
-	a, x, y := nn.Attention{Heads: 2, Causal: true}, r.uniformMatrix(600, 32), r.uniformMatrix(600, 32)
+	a, x, y := nn.Attention{Heads: 2, Causal: true, Window: 400, Bias: r.uniformMatrix(2, 9)}, r.uniformMatrix(600, 32), r.uniformMatrix(600, 32)
+	top := make([]int, 600*5)
+	testkit.RequireNoAllocation(t, func() error { return nn.TopK(top, x, 5, nil) })
 	testkit.RequireNoAllocation(t, func() error { return a.Forward(y.Slice(0, 9, 0, 32), x.Slice(0, 9, 0, 32), x, x) })
 	cache, one := newCache(t, 16, tensor.Float16), x.Slice(0, 1, 0, 32)
 	require.NoError(t, cache.Append(x, x))

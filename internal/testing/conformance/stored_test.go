@@ -57,7 +57,7 @@ func (s subject) checkFile(t *testing.T, path string) (mapped bool) {
 	require.Equal(t, slices.Sorted(maps.Keys(samples())), file.Names())
 	rounded, layers := strings.Contains(file.Notes()["made on"], "bf16"), map[string]*linear.Layer{}
 	for name, sample := range samples() {
-		layer, err := file.Layer(name, &linear.Options{Backend: s.backend, BF16Math: s.bf16Math, Activation: linear.ReLU})
+		layer, err := file.Layer(name, s.options(linear.Options{Activation: linear.ReLU}))
 		if rounded && !s.bf16Math && sample.w.DType() != tensor.BFloat16 && name != "empty" {
 			require.ErrorContains(t, err, "BF16Math")
 			continue

@@ -81,10 +81,6 @@ func forSubjectsThat(t *testing.T, fits func(subject) bool, test func(*testing.T
 	for _, s := range list {
 		t.Run(s.name, func(t *testing.T) {
 			t.Setenv(isa.Variable, s.isa)
-			if s.compact {
-				defer func(before backend.Packing) { backend.DefaultPacking = before }(backend.DefaultPacking)
-				backend.DefaultPacking = backend.CompactIfItCan
-			}
 			test(t, s)
 		})
 	}
@@ -98,11 +94,19 @@ func (s subject) isInstructionSet() bool {
 	return s.backend == linear.Fallback && !s.compact && !s.bf16Math
 }
 
+// options adds what makes the subject run a layer.
+func (s subject) options(opts linear.Options) *linear.Options {
+	opts.Backend, opts.BF16Math = s.backend, s.bf16Math
+	if s.compact {
+		*backend.PackingOf(&opts) = backend.CompactIfItCan
+	}
+	return &opts
+}
+
 // newLayer makes a layer, and checks that the subject is what runs it.
 func (s subject) newLayer(t *testing.T, weight tensor.Matrix, bias []float32, opts linear.Options) *linear.Layer {
 	t.Helper()
-	opts.Backend, opts.BF16Math = s.backend, s.bf16Math
-	layer, err := linear.New(weight, bias, &opts)
+	layer, err := linear.New(weight, bias, s.options(opts))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, layer.Close()) })
 

@@ -98,7 +98,7 @@ func TestLayerFromSeveralSources(t *testing.T) {
 			w, bias := matrix(tensor.BFloat16, 300, 45, r.integer), vector(300, r.integer)
 			layer, err := linear.NewFrom([]tensor.Source{
 				w.Slice(0, 70, 0, 45), w.Slice(70, 70, 0, 45), unread{w.Slice(70, 75, 0, 45)}, w.Slice(75, 300, 0, 45).Convert(last),
-			}, bias, &linear.Options{Backend: s.backend, BF16Math: s.bf16Math})
+			}, bias, s.options(linear.Options{}))
 			require.NoError(t, err)
 			requireRows(t, layer, w)
 			s.check(t, layer, tensor.New(tensor.Float32, 9, 300), problem{w: w, bias: bias, x: matrix(tensor.Float32, 9, 45, r.integer), exact: true})

@@ -13,7 +13,8 @@ import (
 func main() {
 	log.SetFlags(0)
 	asBF16, shape := flag.Bool("bf16", false, "store the same values in BF16"), checkpoint.TinyLlama
-	if flag.Parse(); flag.NArg() != 1 {
+	flag.Parse()
+	if flag.NArg() != 1 {
 		log.Fatal("usage: genllama [-bf16] FILE (it writes 2.2 GB)")
 	}
 	if *asBF16 {

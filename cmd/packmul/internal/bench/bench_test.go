@@ -148,9 +148,7 @@ func TestEfficiencyIsRelativeToTheFewestThreads(t *testing.T) {
 	}{{1, 2, 6}, {1, 8, 2}, {16, 2, 40}, {16, 8, 20}} {
 		report.Rows = append(report.Rows, Row{Case: Case{N: 8, K: 8, M: run.m, Threads: run.threads}, Seconds: []float64{run.seconds}})
 	}
-	var table, csv strings.Builder
+	var table strings.Builder
 	require.NoError(t, report.WriteMarkdown(&table))
 	assert.Regexp(t, `(?s)efficiency.* 100% \|\n.* 75% \|\n.* 100% \|\n.* 50% \|\n`, table.String())
-	require.NoError(t, report.WriteCSV(&csv))
-	assert.Regexp(t, `,efficiency\n.*,1\n.*,0.75\n.*,1\n.*,0.5\n`, csv.String())
 }

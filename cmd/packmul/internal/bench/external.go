@@ -54,7 +54,8 @@ func (e *external) start(threads int) (err error) {
 	process := exec.Command(e.command[0], e.command[1:]...)
 	process.Env = append(os.Environ(), "PACKMUL_PEER_DIR="+e.dir, "PACKMUL_PEER_B="+e.order.String(), "OMP_NUM_THREADS="+strconv.Itoa(threads))
 	process.Stderr = os.Stderr
-	if e.requests, err = process.StdinPipe(); err != nil {
+	e.requests, err = process.StdinPipe()
+	if err != nil {
 		return err
 	}
 	replies, err := process.StdoutPipe()

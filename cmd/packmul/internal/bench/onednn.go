@@ -97,7 +97,8 @@ func (o *onednnPeer) candidates(m, threads int) (dnnl.Shape, []*dnnl.Matmul, err
 		shape := dnnl.Shape{M: m, N: o.w.Rows(), K: o.w.Cols(), Input: pair[0], Weights: pair[1], Threads: threads}
 		if o.order != "" { // a product's b is not packed
 			var err error
-			if shape.Layout, err = cgo.PlainLayout(o.asWeights(view.Dense(pair[1], shape.N, shape.K, shape.K, mem.Ptr{}))); err != nil {
+			shape.Layout, err = cgo.PlainLayout(o.asWeights(view.Dense(pair[1], shape.N, shape.K, shape.K, mem.Ptr{})))
+			if err != nil {
 				return shape, nil, err
 			}
 		}

@@ -185,7 +185,8 @@ func (r *runner) enter(field *[]*contestant, layer Layer, load workload) error {
 		var loaded engine = absent{}
 		if peer.serves(layer) {
 			var err error
-			if loaded, err = peer.load(load); err != nil {
+			loaded, err = peer.load(load)
+			if err != nil {
 				return fmt.Errorf("%s: %w", peer.Name, err)
 			}
 		}

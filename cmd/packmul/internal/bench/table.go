@@ -176,10 +176,6 @@ func (r *Report) WriteCSV(w io.Writer) error {
 	if extended {
 		headings = append(headings, "packing", "mul_b", "cached")
 	}
-	sweepsThreads := r.sweepsThreads()
-	if sweepsThreads {
-		headings = append(headings, "efficiency")
-	}
 	number := func(v float64) string {
 		if v == 0 {
 			return ""
@@ -200,9 +196,6 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		}
 		if extended {
 			record = append(record, row.packing(), string(row.Order), strconv.FormatBool(row.Cached))
-		}
-		if sweepsThreads {
-			record = append(record, number(r.efficiency(&row)))
 		}
 		records = append(records, record)
 	}

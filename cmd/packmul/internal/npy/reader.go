@@ -35,7 +35,8 @@ func Open(file *os.File) (*Reader, error) {
 			err = r.truncated()
 		}
 	case h.fortran:
-		if r.spool, err = os.CreateTemp("", "packmul-input-"); err == nil {
+		r.spool, err = os.CreateTemp("", "packmul-input-")
+		if err == nil {
 			r.data = r.spool
 			_, err = io.CopyN(r.spool, file, r.dataBytes())
 		}

@@ -1,0 +1,101 @@
+// Package offheap holds large, long-lived memory outside the Go heap: packed weights, and the blocks of caches.
+package offheap
+
+import (
+	"runtime"
+	"sync"
+	"time"
+
+	"github.com/packmul/packmul/internal/memory/mem"
+)
+
+// Memory of this size and more lives outside the Go heap: there it does not
+// double the collector's goal, and Release returns it at once.
+const offHeapBytes = 256 << 10
+
+// Memory is bytes that know how they are released.
+type Memory []byte
+
+// Start returns the address of the first byte.
+func (m Memory) Start() mem.Ptr { return mem.Start(m) }
+
+// Allocate returns n zero bytes, aligned to a cache line. The caller must Release them.
+func Allocate(n int) (Memory, error) {
+	if n < offHeapBytes {
+		return mem.Aligned(n), nil
+	}
+	memory, err := mem.Map(n)
+	if err != nil && offHeap.mayCollect() {
+		memory, err = mapAfterCollecting(n)
+	}
+	if err != nil {
+		return nil, err
+	}
+	offHeap.add(int64(n))
+	return memory, nil
+}
+
+// mapAfterCollecting frees the layers that were dropped, and tries again while their cleanups run.
+func mapAfterCollecting(n int) (memory []byte, err error) {
+	runtime.GC()
+	for pause := time.Millisecond; pause < 256*time.Millisecond; pause *= 2 {
+		time.Sleep(pause)
+		memory, err = mem.Map(n)
+		if err == nil {
+			return memory, nil
+		}
+	}
+	offHeap.noteFruitless()
+	return nil, err
+}
+
+// Release frees m.
+func (m Memory) Release() {
+	if len(m) >= offHeapBytes {
+		mem.Unmap(m)
+		offHeap.add(-int64(len(m)))
+	}
+}
+
+// Held returns the bytes that lie outside the heap.
+func Held() int64 {
+	offHeap.mu.Lock()
+	defer offHeap.mu.Unlock()
+	return offHeap.bytes
+}
+
+// A pacer runs the collector each time the off-heap bytes double. The runtime
+// cannot see them, so dropped layers would otherwise pile up unnoticed.
+type pacer struct {
+	mu           sync.Mutex
+	bytes, since int64
+	fruitless    time.Time // when a collection last failed to free enough
+}
+
+var offHeap pacer
+
+// mayCollect is false for a while after a fruitless collection, so that a program which is short of memory hears so quickly.
+func (p *pacer) mayCollect() bool {
+	const rest = 10 * time.Second
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.bytes > 0 && time.Since(p.fruitless) > rest
+}
+
+func (p *pacer) noteFruitless() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.fruitless = time.Now()
+}
+
+func (p *pacer) add(change int64) {
+	const slack = 256 << 20
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.bytes += change
+	p.since = min(p.since, p.bytes)
+	if p.bytes-change > 2*p.since+slack {
+		p.since = p.bytes
+		go runtime.GC()
+	}
+}
