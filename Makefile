@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm test-windows bench-peers bench-mul bench-operators bench-models compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm test-windows test-models bench-peers bench-mul bench-operators bench-models compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -82,6 +82,10 @@ test-arm:
 
 test-windows:
 	scripts/test-windows.sh $(CACHE)/wine
+
+# With MODEL_FLAGS=-short, only the smallest models.
+test-models:
+	scripts/test-models.sh $(CACHE) $(MODEL_FLAGS)
 
 PEER_FLAGS ?= -shapes 768x768,1536x384,384x1536,3072x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 5 -plot out/peers.svg
 

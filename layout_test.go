@@ -19,7 +19,7 @@ const module = "github.com/packmul/packmul/"
 
 // layers is the table in docs/architecture.md, from the top. A folder stands for all that is in it.
 var layers = []string{
-	"cmd", "examples", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
+	"cmd", "examples", "internal/cli", "models", "internal/settings", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
 	"internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
 }
 
@@ -47,7 +47,7 @@ func imports(t *testing.T) map[string][]string {
 	all := map[string][]string{}
 	require.NoError(t, filepath.WalkDir(".", func(file string, _ fs.DirEntry, err error) error {
 		file = filepath.ToSlash(file)
-		if slices.Contains([]string{"tools", "peers", "out", ".git", "internal/testing", "examples/internal/cases"}, file) {
+		if slices.Contains([]string{"tools", "peers", "out", ".git", "internal/testing"}, file) {
 			return filepath.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go") {
@@ -78,7 +78,18 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 				continue
 			}
 			assert.GreaterOrEqual(t, layerOf(t, dir), layerOf(t, path.Dir(file)), "%s imports %s", file, dir)
-			assert.False(t, strings.HasPrefix(file, "examples/") && strings.HasPrefix(dir, "internal/"), "%s imports %s", file, dir)
+			// Models and examples prove the public operators, so only plumbing is theirs to share.
+			isPlumbing := dir == "internal/settings" || strings.HasPrefix(dir, "internal/cli/") || strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate"
+			provesAPI := strings.HasPrefix(file, "examples/") || strings.HasPrefix(file, "models/")
+			assert.False(t, provesAPI && strings.HasPrefix(dir, "internal/") && !isPlumbing, "%s imports %s", file, dir)
+		}
+	}
+}
+
+func TestOnlyHubUsesTheNetwork(t *testing.T) {
+	for file, imported := range imports(t) {
+		if slices.Contains(imported, "net/http") || slices.Contains(imported, "net") {
+			assert.Equal(t, "models/hub", path.Dir(file))
 		}
 	}
 }

@@ -11,7 +11,7 @@ unformatted=$(gofmt -l .)
 }
 shellcheck scripts/*.sh peers/*.sh .ci/run
 actionlint .github/workflows/*.yml
-python=(peers/*.py testdata/*.py examples/testdata/*.py)
+python=(peers/*.py testdata/*.py models/testdata/*.py)
 ruff check --no-cache --select E4,E7,E9,F,ANN "${python[@]}"
 mypy --cache-dir /dev/null --disallow-untyped-defs --ignore-missing-imports "${python[@]}"
 

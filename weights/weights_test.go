@@ -164,8 +164,12 @@ func TestShards(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 
-	if err := os.Symlink(testkit.Write(t, blobs, "0a1b", checkpoint.Safetensors(0, weight)), filepath.Join(dir, "1.safetensors")); err != nil {
+	link := filepath.Join(dir, "1.safetensors")
+	if err := os.Symlink(testkit.Write(t, blobs, "0a1b", checkpoint.Safetensors(0, weight)), link); err != nil {
 		t.Skipf("cannot make a symbolic link: %v", err)
+	}
+	if _, err := os.Stat(link); err != nil {
+		t.Skipf("the system does not follow its own link, as under Wine: %v", err)
 	}
 	checkLayer(t, open(t, index("1.safetensors")), tensor.Float32)
 	checkLayer(t, open(t, dir), tensor.Float32)

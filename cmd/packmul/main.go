@@ -1,4 +1,4 @@
-// Packmul runs, times and inspects linear layers. See docs/command.md.
+// Packmul runs models by name, and runs, times and inspects linear layers. See docs/command.md.
 package main
 
 import (
@@ -13,6 +13,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/packmul/packmul/internal/cli/poolflags"
 	"github.com/packmul/packmul/internal/files/text"
 )
 
@@ -23,6 +24,9 @@ type command struct {
 }
 
 var commands = []command{
+	{"embed", "MODEL", "write an embedding for each line of standard input", defineEmbed},
+	{"rerank", "MODEL [QUERY]", "sort the lines of standard input by how well they answer a query", defineRerank},
+	{"chat", "MODEL", "talk with a language model, or have it answer one message from a pipe", defineChat},
 	{"info", "[CHECKPOINT]", "show the CPU, its topology and the chosen kernel, or list a checkpoint's tensors", defineInfo},
 	{"run", "", "apply layers of a checkpoint to a .npy input", defineRun},
 	{"pack", "[CHECKPOINT OUTPUT]", "write a checkpoint's layers to a file that is mapped, not loaded", definePack},
@@ -35,6 +39,7 @@ var commands = []command{
 type invocation struct {
 	ctx            context.Context
 	operands       []string
+	stdin          io.Reader
 	stdout, stderr io.Writer
 }
 
@@ -46,11 +51,11 @@ func usagef(format string, args ...any) error { return usageError{fmt.Errorf(for
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
-	os.Exit(dispatch(ctx, os.Args[1:], os.Stdout, os.Stderr))
+	os.Exit(dispatch(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }
 
 // dispatch returns the exit status: 1 for a failure, and 2 for a wrong command line.
-func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) int {
+func dispatch(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
 	if len(args) == 0 {
 		overview(stderr)
 		return 2
@@ -70,7 +75,7 @@ func dispatch(ctx context.Context, args []string, stdout, stderr io.Writer) int 
 	}
 
 	c := commands[i]
-	err := c.execute(&invocation{ctx: ctx, stdout: stdout, stderr: stderr}, args[1:])
+	err := c.execute(&invocation{ctx: ctx, stdin: stdin, stdout: stdout, stderr: stderr}, args[1:])
 	switch {
 	case err == nil:
 		return 0
@@ -88,7 +93,8 @@ func (c command) execute(in *invocation, args []string) error {
 	flags := flag.NewFlagSet(c.name, flag.ContinueOnError)
 	flags.SetOutput(io.Discard)
 	run := c.define(flags)
-	switch err := flags.Parse(joinSwitchValues(flags, args)); {
+	operands, err := parseAnywhere(flags, joinSwitchValues(flags, poolflags.JoinSwitchValues(args)))
+	switch {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprintf(in.stdout, "%s\n\n%s%s.\n\n", strings.TrimSpace("usage: packmul "+c.name+" [flags] "+c.operands),
 			strings.ToUpper(c.summary[:1]), c.summary[1:])
@@ -98,11 +104,25 @@ func (c command) execute(in *invocation, args []string) error {
 	case err != nil:
 		return usageError{err}
 	}
-	in.operands = flags.Args()
+	in.operands = operands
 	if len(in.operands) > len(strings.Fields(c.operands)) {
 		return usagef("unexpected argument %q", in.operands[len(strings.Fields(c.operands))])
 	}
 	return run(in)
+}
+
+// parseAnywhere takes flags before the operands and after them, up to a "--".
+func parseAnywhere(flags *flag.FlagSet, args []string) (operands []string, err error) {
+	for {
+		if err := flags.Parse(args); err != nil {
+			return nil, err
+		}
+		rest := flags.Args()
+		if len(rest) == 0 || len(rest) < len(args) && args[len(args)-len(rest)-1] == "--" {
+			return append(operands, rest...), nil
+		}
+		operands, args = append(operands, rest[0]), rest[1:]
+	}
 }
 
 func overview(w io.Writer) {

@@ -27,7 +27,7 @@ type outcome struct {
 
 func packmul(t *testing.T, args ...string) outcome {
 	var stdout, stderr strings.Builder
-	status := dispatch(t.Context(), args, &stdout, &stderr)
+	status := dispatch(t.Context(), args, nil, &stdout, &stderr)
 	return outcome{status, stdout.String(), stderr.String()}
 }
 
@@ -201,7 +201,7 @@ func TestLargeInputGoesInBatchesAndCanBeInterrupted(t *testing.T) {
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	output := filepath.Join(dir, "y.npy")
-	assert.Equal(t, 1, dispatch(ctx, []string{"run", "-weights", model, "-layers", "a", "-input", x, "-output", output}, io.Discard, io.Discard))
+	assert.Equal(t, 1, dispatch(ctx, []string{"run", "-weights", model, "-layers", "a", "-input", x, "-output", output}, nil, io.Discard, io.Discard))
 	assert.NoFileExists(t, output)
 }
 

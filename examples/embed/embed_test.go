@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/examples/internal/cases"
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/testing/cases"
 )
 
 const small = "bert-first-token"
@@ -78,10 +78,10 @@ func TestEachLineIsAnsweredBeforeTheNextComes(t *testing.T) {
 
 func TestWhatCannotRunIsRefusedByName(t *testing.T) {
 	for _, c := range [][4]string{
-		{"config.json", `"bert"`, `"mpnet"`, "mpnet"}, {"config.json", "gelu_new", "mish", "mish"},
+		{"config.json", `"bert"`, `"albert"`, "albert"}, {"config.json", "gelu_new", "mish", "mish"},
 		{"config.json", `"intermediate_size": 24`, `"intermediate_size": 25`, "intermediate.dense.weight"},
 		{"config.json", "{", `{"position_embedding_type": "relative_key",`, "relative_key"},
-		{"modules.json", "models.Pooling", "models.Dense", "Dense"}, {"1_Pooling/config.json", "cls_token", "max_tokens", "max_tokens"},
+		{"modules.json", "models.Pooling", "models.Dense", "Dense"}, {"1_Pooling/config.json", "cls_token", "median_tokens", "median_tokens"},
 	} {
 		out, err := embed("a\n", "-model", cases.Changed(t, small, c[0], c[1], c[2]))
 		require.ErrorContains(t, err, c[3])

@@ -1,15 +1,18 @@
-// Embed turns each line of standard input into an embedding, with a BERT-family
-// sentence-transformers model, on packmul's public API alone. See docs/embed.md.
+// Embed turns each line of standard input into an embedding, with package encoder. See docs/command.md.
 package main
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"os"
+	"os/signal"
 
-	"github.com/packmul/packmul/examples/internal/poolflags"
+	"github.com/packmul/packmul/internal/cli/embedlines"
+	"github.com/packmul/packmul/internal/cli/poolflags"
+	"github.com/packmul/packmul/models/encoder"
 )
 
 func main() {
@@ -38,18 +41,21 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) (err error) {
 		return errors.New("-r must be 1 or more")
 	}
 
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt) // so that no line is cut
+	defer stop()
 	unused, threads, err := pools.Open(stderr)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, unused.Close(), threads.Close()) }()
-	e, err := load(*path, threads)
+	opts := encoder.Options{Pool: threads}
+	if *timesIt {
+		return benchmark(ctx, *path, opts, *repetitions, stdout)
+	}
+	model, err := encoder.Open(*path, &opts)
 	if err != nil {
 		return err
 	}
-	defer e.close()
-	if *timesIt {
-		return poolflags.Run(threads, func() error { return benchmark(e, *repetitions, stdout) })
-	}
-	return poolflags.Run(threads, func() error { return embedLines(e, stdin, stdout) })
+	defer func() { err = errors.Join(err, model.Close()) }()
+	return embedlines.Run(ctx, model.Embed, stdin, stdout)
 }

@@ -1,18 +1,20 @@
 package main
 
 import (
+	"cmp"
+	"context"
+	"errors"
 	"fmt"
 	"io"
 	"math"
 	"math/rand/v2"
 	"slices"
+	"sync"
 	"time"
 
 	"gonum.org/v1/gonum/stat"
 
-	"github.com/packmul/packmul/examples/internal/poolflags"
-	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/models/decoder"
 )
 
 // A speedTest feeds random tokens to sequences that already hold so many: all at once, or else one at a time.
@@ -32,96 +34,121 @@ func (t speedTest) String() string {
 	return name
 }
 
-func (t speedTest) pool(m *model) *pool.Pool {
-	if t.generates && t.sequences == 1 {
-		return m.rowPool
-	}
-	return m.batchPool
-}
-
-func randomTokens(m *model, n int) []int {
-	tokens := make([]int, n)
+func randomTokens(m *decoder.Model, n int) []int {
+	tokens, vocabulary := make([]int, n), m.Info().Vocabulary
 	for i := range tokens {
-		tokens[i] = rand.IntN(m.vocabulary)
+		tokens[i] = rand.IntN(vocabulary)
 	}
 	return tokens
 }
 
-// rates returns the tokens a second of each repetition.
-func (t speedTest) rates(p *pass, repetitions int, progress io.Writer) (rates []float64, err error) {
-	sequences := make([]*sequence, t.sequences)
-	for i := range sequences {
-		sequences[i], err = newSequence(p.model)
-		if err != nil {
-			return nil, err
-		}
-		defer sequences[i].close()
-		p.do(p.feed(sequences[i], randomTokens(p.model, t.depth)...))
+// generateAll generates so many tokens after each start and some more random tokens, all at once and with no guesses.
+func generateAll(m *decoder.Model, starts [][]int, more, tokens int) error {
+	errs := make([]error, len(starts))
+	var all sync.WaitGroup
+	for i, start := range starts {
+		prompt := slices.Concat(start, randomTokens(m, more))
+		all.Go(func() {
+			request := decoder.Request{PromptIDs: prompt, MaxTokens: tokens, Sampling: &decoder.Sampling{}, IgnoreEnd: true, NoSpeculation: true}
+			_, errs[i] = m.Generate(context.Background(), request)
+		})
 	}
-	for i := 0; i < repetitions && p.err == nil; i++ {
+	all.Wait()
+	return cmp.Or(errs...)
+}
+
+// row returns the test's figures in the table.
+func (t speedTest) row(m *decoder.Model, repetitions int, progress io.Writer) (string, error) {
+	starts := make([][]int, t.sequences)
+	for i := range starts {
+		starts[i] = randomTokens(m, t.depth)
+	}
+	if t.depth > 0 { // the model keeps them as prefixes
+		if err := generateAll(m, starts, 0, 1); err != nil {
+			return "", err
+		}
+	}
+	more, generated := t.tokens, 1
+	if t.generates {
+		more, generated = 1, t.tokens
+	}
+	before := m.Info()
+	var rates []float64
+	for i := range repetitions {
 		start := time.Now()
-		p.do(poolflags.Run(t.pool(p.model), func() error { return t.run(p, sequences) }))
+		if err := generateAll(m, starts, more, generated); err != nil {
+			return "", err
+		}
 		rates = append(rates, float64(t.tokens*t.sequences)/time.Since(start).Seconds())
 		fmt.Fprintf(progress, "%v %d/%d: %.2f t/s\n", t, i+1, repetitions, rates[i])
-		for _, s := range sequences {
-			p.do(s.rewind(t.depth))
-		}
 	}
-	return rates, p.err
+	mean, deviation := stat.MeanStdDev(rates, nil)
+	if len(rates) == 1 {
+		deviation = 0
+	}
+	after, billionths := m.Info(), mean/float64(repetitions*t.tokens*t.sequences)/1e9
+	flops, bytes := (after.Operations-before.Operations)*billionths, (after.BytesRead-before.BytesRead)*billionths
+	return fmt.Sprintf("%v | %.2f ± %.2f | %.1f | %.1f", t, mean, deviation, flops, bytes), nil
 }
 
-func (t speedTest) run(p *pass, sequences []*sequence) error {
-	if !t.generates {
-		return p.feed(sequences[0], randomTokens(p.model, t.tokens)...)
+func benchmark(o *options, opts *decoder.Options, stdout, stderr io.Writer) (err error) {
+	const warmUp = 32
+	tests := o.speedTests()
+	opts.Context, opts.CacheBytes = max(o.context, warmUp), math.MaxInt64
+	for _, test := range tests {
+		opts.Context = max(opts.Context, test.depth+test.tokens)
 	}
-	for i := 0; i < t.tokens && p.err == nil; i++ {
-		for _, s := range sequences {
-			s.pending = randomTokens(p.model, 1)
-		}
-		p.do(p.run(sequences...))
-	}
-	return p.err
-}
-
-// work returns the operations for each token, and the bytes of weights that are read for it.
-func (t speedTest) work(m *model) (flops, bytes float64) {
-	passes := math.Ceil(float64(t.tokens)/maxBatch) / float64(t.tokens)
-	if t.generates {
-		passes = 1 / float64(t.sequences)
-	}
-	last := m.stack[len(m.stack)-1]
-	for _, layer := range m.layers {
-		rows, reads, info := 1.0, passes, layer.Info()
-		if !t.generates && slices.Contains([]*linear.Layer{last.output, last.gateUp, last.down, m.head}, layer) { // only a prompt's last token
-			rows, reads = 1/float64(t.tokens), 1/float64(t.tokens)
-		}
-		flops += 2 * rows * float64(layer.In()) * float64(layer.Out())
-		bytes += reads * float64(info.PackedBytes) / float64(max(info.Packs, 1))
-	}
-	return flops + 4*float64(m.blocks*m.heads*m.headSize)*(float64(t.depth)+float64(t.tokens+1)/2), bytes
-}
-
-func benchmark(m *model, o *options, stdout, stderr io.Writer) error {
-	p := &pass{model: m}
-	if _, err := (speedTest{tokens: 32, sequences: 1}).rates(p, 1, io.Discard); err != nil { // warms up
+	m, err := decoder.Open(o.path, opts)
+	if err != nil {
 		return err
 	}
+	defer func() { err = errors.Join(err, m.Close()) }()
+	if err := generateAll(m, [][]int{nil}, warmUp, 1); err != nil {
+		return err
+	}
+	info := m.Info()
 	table := "| size | params | kernel | threads | test | t/s | GFLOPS | GB/s |\n| ---: | ---: | --- | ---: | ---: | ---: | ---: | ---: |\n"
-	for _, test := range o.speedTests() {
-		rates, err := test.rates(p, o.repetitions, stderr)
+	for _, test := range tests {
+		figures, err := test.row(m, o.repetitions, stderr)
 		if err != nil {
 			return err
 		}
-		mean, deviation := stat.MeanStdDev(rates, nil)
-		if len(rates) == 1 {
-			deviation = 0
+		threads := opts.BatchPool
+		if test.generates && test.sequences == 1 {
+			threads = opts.Pool
 		}
-		flops, bytes := test.work(m)
-		table += fmt.Sprintf("| %.2f GiB | %.2f M | %s | %d | %v | %.2f ± %.2f | %.1f | %.1f |\n", m.bytes/(1<<30), m.parameters/1e6,
-			m.head.Info().Kernel, test.pool(m).Options().Threads, test, mean, deviation, flops*mean/1e9, bytes*mean/1e9)
+		table += fmt.Sprintf("| %.2f GiB | %.2f M | %s | %d | %s |\n", float64(info.Bytes)/(1<<30), float64(info.Parameters)/1e6, info.Kernel, threads.Options().Threads, figures)
 	}
-	_, err := io.WriteString(stdout, table)
-	return err
+	if _, err := io.WriteString(stdout, table); err != nil || o.noSpeculation || o.tokens == 0 {
+		return err
+	}
+	o.context = opts.Context
+	return timeSpeculation(&generator{options: o, model: m}, stderr)
+}
+
+// timeSpeculation continues -prompt with guesses and without, once the prompt has been read.
+func timeSpeculation(g *generator, stderr io.Writer) error {
+	request, err := g.request(g.prompt)
+	if err != nil {
+		return err
+	}
+	if len(request.PromptIDs) == 0 {
+		request.PromptIDs = randomTokens(g.model, 1)
+	}
+	var rates [3]float64
+	var result decoder.Result
+	for i, tokens := range []int{1, request.MaxTokens, request.MaxTokens} {
+		request.MaxTokens, request.NoSpeculation, request.IgnoreEnd = tokens, i < 2, true
+		start := time.Now()
+		result, err = g.model.Generate(context.Background(), request)
+		if err != nil {
+			return err
+		}
+		rates[i] = float64(len(result.IDs)) / time.Since(start).Seconds()
+	}
+	fmt.Fprintf(stderr, "speculation, which the table leaves out: %.2f t/s after -prompt, against %.2f without, which is %.2f×; %d of %d guesses were right\n",
+		rates[2], rates[1], rates[2]/rates[1], result.Accepted, result.Guessed)
+	return nil
 }
 
 func (o *options) speedTests() (tests []speedTest) {

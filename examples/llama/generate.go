@@ -2,89 +2,74 @@ package main
 
 import (
 	"cmp"
-	"errors"
+	"context"
 	"fmt"
 	"io"
-	"slices"
+	"math"
 	"time"
 
-	"github.com/packmul/packmul/examples/internal/poolflags"
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/models/decoder"
+	"github.com/packmul/packmul/models/tokenizer"
 )
 
-// A request is one prompt, and the tokens that have followed it.
-type request struct {
-	prompt, tokens []int
-	sampler        *sampler
-	isFull         bool // whether it ended because the context is full
+// A generator turns prompts into requests, as the flags say.
+type generator struct {
+	*options
+	model         *decoder.Model
+	specialAsText bool // in prompts
 }
 
-func newRequest(c *config, o *options, text string) (*request, error) {
-	prompt, err := c.tokenizer.EncodeUpTo(text, o.context+1)
-	switch {
-	case err != nil:
-		return nil, err
-	case len(prompt) > o.context:
-		return nil, fmt.Errorf("the prompt does not fit the context of %d tokens; raise -ctx", o.context)
-	case len(prompt) == 0 && c.begin < 0:
-		return nil, errors.New("the prompt is empty, and the model has no token to begin a text with")
-	case len(prompt) == 0:
-		prompt = []int{c.begin}
+func (g *generator) request(prompt string) (decoder.Request, error) {
+	ids, err := g.model.Tokenizer().Encode(prompt, &tokenizer.Options{SpecialAsText: g.specialAsText, MaxTokens: g.context + 1})
+	if len(ids) > g.context {
+		err = fmt.Errorf("the prompt does not fit the context of %d tokens; raise -ctx", g.context)
 	}
-	return &request{prompt: prompt, tokens: []int{}, sampler: newSampler(o.temperature, o.seed)}, nil
+	most := g.context + 1 - max(len(ids), 1)
+	if g.tokens >= 0 {
+		most = min(most, max(g.tokens, 1))
+	}
+	// Here the seed 0 is as fixed as any other.
+	seed, sampling := cmp.Or(g.seed, math.MaxUint64), &decoder.Sampling{Temperature: float32(min(g.temperature, math.MaxFloat32))}
+	return decoder.Request{PromptIDs: ids, MaxTokens: most, Sampling: sampling, Seed: seed}, err
 }
 
-// advance picks the next token, which becomes the sequence's pending one. It reports whether the text goes on.
-func (r *request) advance(c *config, o *options, s *sequence) (goesOn bool, err error) {
-	token, err := r.sampler.pick(s.logits)
-	if err != nil {
-		return false, err
-	}
-	r.tokens = append(r.tokens, token)
-	s.pending = r.tokens[len(r.tokens)-1:]
-	goesOn = !slices.Contains(c.ends, token) && len(r.tokens) != o.tokens
-	r.isFull = goesOn && s.length() == o.context
-	return goesOn && !r.isFull, nil
-}
-
-// text returns what the ith generated token prints.
-func (r *request) text(c *config, i int) string {
-	if slices.Contains(c.ends, r.tokens[i]) {
-		return ""
-	}
-	return c.tokenizer.Decode(r.tokens[i], i == 0 && slices.Equal(r.prompt, []int{c.begin}))
+// isFull reports whether an answer ended because the context is full.
+func (g *generator) isFull(r decoder.Result) bool {
+	return r.Ending != decoder.EndToken && len(r.IDs) != g.tokens
 }
 
 // generate streams the text that follows one prompt.
-func generate(m *model, r *request, o *options, stdout, stderr io.Writer) error {
-	s, err := newSequence(m)
+func (g *generator) generate(stdout, stderr io.Writer) error {
+	request, err := g.request(g.prompt)
 	if err != nil {
 		return err
 	}
-	defer s.close()
-	p, out, start := &pass{model: m}, &textWriter{to: stdout}, time.Now()
-	if err := cmp.Or(out.write(o.prompt), poolflags.Run(m.batchPool, func() error { return p.feed(s, r.prompt...) })); err != nil {
+	if _, err := io.WriteString(stdout, text.Flowing(g.prompt)); err != nil {
 		return err
 	}
-	promptTime := time.Since(start)
-
-	err = poolflags.Run(m.rowPool, func() (err error) {
-		for goesOn := o.tokens != 0; goesOn && err == nil; {
-			goesOn, err = r.advance(m.config, o, s)
-			if err == nil {
-				err = out.write(r.text(m.config, len(r.tokens)-1))
-			}
-			if goesOn && err == nil {
-				err = p.run(s)
-			}
+	start, promptTime := time.Now(), time.Duration(0)
+	var result decoder.Result
+	for token, err := range g.model.Stream(context.Background(), request) {
+		promptTime = cmp.Or(promptTime, time.Since(start))
+		if err == nil && g.tokens != 0 {
+			_, err = io.WriteString(stdout, text.Flowing(token.Text))
 		}
-		return err
-	})
-	err = errors.Join(err, out.write("\n"))
-	note := ""
-	if r.isFull {
-		note = fmt.Sprintf("; stopped because the context of %d tokens is full (see -ctx)", o.context)
+		if err != nil {
+			return err
+		}
+		result = *cmp.Or(token.Result, &result)
 	}
-	fmt.Fprintf(stderr, "prompt: %d tokens, %.1f t/s; generated: %d tokens, %.1f t/s%s\n", len(r.prompt),
-		float64(len(r.prompt))/promptTime.Seconds(), len(r.tokens), float64(s.length()-len(r.prompt))/(time.Since(start)-promptTime).Seconds(), note)
+	if g.tokens == 0 {
+		result.IDs = nil
+	}
+	_, err = io.WriteString(stdout, "\n")
+	note := ""
+	if g.isFull(result) {
+		note = fmt.Sprintf("; stopped because the context of %d tokens is full (see -ctx)", g.context)
+	}
+	read, generated := len(result.PromptIDs), len(result.IDs)
+	fmt.Fprintf(stderr, "prompt: %d tokens, %.1f t/s; generated: %d tokens, %.1f t/s%s\n",
+		read, float64(read)/promptTime.Seconds(), generated, float64(max(generated-1, 0))/(time.Since(start)-promptTime).Seconds(), note)
 	return err
 }

@@ -1,13 +1,9 @@
 package main
 
 import (
-	"crypto/sha256"
 	"encoding/json"
-	"fmt"
-	"io"
 	"os"
 	"path/filepath"
-	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -15,15 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/examples/internal/cases"
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/files/atomicfile"
+	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/checkpoint"
 	"github.com/packmul/packmul/internal/testing/testkit"
-	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
-	"github.com/packmul/packmul/weights"
 )
 
 var small = checkpoint.LlamaShape{Blocks: 2, Width: 24, Hidden: 40, Heads: 6, KVHeads: 2, Vocabulary: 300, Type: tensor.Float16}
@@ -32,15 +24,6 @@ func save(t testing.TB, g checkpoint.GGUF) string {
 	path := filepath.Join(t.TempDir(), "model.gguf")
 	require.NoError(t, atomicfile.Write(path, g.Write))
 	return path
-}
-
-func loadFrom(t testing.TB, file *weights.File) *model {
-	c, err := readConfig(file)
-	require.NoError(t, err)
-	m, err := loadModel(file, nil, c, linear.Options{Pool: testkit.Pool(t, pool.Options{Threads: 1}), BatchPool: testkit.Pool(t, pool.Options{Threads: 3})}, io.Discard)
-	require.NoError(t, err)
-	t.Cleanup(m.close)
-	return m
 }
 
 func llama(args ...string) (stdout, stderr string, err error) {
@@ -88,39 +71,6 @@ func TestModelsMatchTransformers(t *testing.T) {
 	})
 }
 
-func TestLogitsAreTheSameHoweverTokensAreBatchedAndOnEveryCPU(t *testing.T) {
-	t.Setenv("PACKMUL_BACKEND", "fallback")
-	file, err := weights.Open(cases.Dir(t, "qwen2"))
-	require.NoError(t, err)
-	defer func() { require.NoError(t, file.Close()) }()
-	p := &pass{model: loadFrom(t, file)}
-	tokens := make([]int, maxBatch+40)
-	for i := range tokens {
-		tokens[i] = i * 37 % p.vocabulary
-	}
-	var want []float32
-	for _, size := range []int{len(tokens), 3, 300} {
-		s, err := newSequence(p.model)
-		require.NoError(t, err)
-		neighbour, err := newSequence(p.model)
-		require.NoError(t, err)
-		for batch := range slices.Chunk(tokens, size) {
-			for s.pending = batch; len(s.pending) > 0; {
-				neighbour.pending = tokens[:2]
-				require.NoError(t, p.run(neighbour, s))
-			}
-		}
-		if want == nil {
-			want = slices.Clone(s.logits)
-		}
-		require.Equal(t, want, s.logits, "in batches of %d", size)
-	}
-	if level, _ := isa.Selected(); level == isa.Portable {
-		t.Skip("the portable kernel does not promise the others' bits")
-	}
-	assert.Equal(t, "2dc0103d330e86cd", fmt.Sprintf("%.8x", sha256.Sum256(checkpoint.Encode(want))))
-}
-
 func TestPackedFileFollowsItsWeights(t *testing.T) {
 	g, dir := checkpoint.Llama(small), t.TempDir()
 	model, packed := testkit.Write(t, dir, "m.gguf", g.Bytes()), filepath.Join(dir, "packed")
@@ -166,15 +116,16 @@ func TestKnownFaultyVocabularies(t *testing.T) {
 }
 
 func TestBenchTable(t *testing.T) {
-	out, _, err := llama(append(strings.Fields("-bench -r 2 -p 5,7 -n 3 -d 0,4 -parallel 2 -model"), save(t, checkpoint.Llama(small)))...)
+	out, log, err := llama(append(strings.Fields("-bench -r 2 -p 5,7 -n 3 -d 0,4 -parallel 2 -model"), save(t, checkpoint.Llama(small)))...)
 	require.NoError(t, err)
 	assert.Regexp(t, `(?s)\| pp5 \|.*\| pp7 \|.*\| tg3 × 2 \|.*\| pp5 @ d4 \|`, out)
+	assert.Contains(t, log, "guesses were right")
 }
 
 func TestFoldersThatCannotRunAreRefusedByName(t *testing.T) {
 	for _, c := range [][3]string{
-		{`"qwen2"`, `"gemma"`, "gemma"}, {`"default"`, `"yarn"`, "yarn"}, {`"silu"`, `"gelu"`, "gelu"}, {"{", `{"quantization_config": {},`, "quantized"},
-		{`"use_sliding_window": false`, `"use_sliding_window": true`, "sliding"}, {`"qwen2"`, `"llama"`, "k_proj.bias"},
+		{`"qwen2"`, `"gemma"`, "gemma"}, {`"default"`, `"yarn"`, "yarn"}, {`"silu"`, `"mish"`, "mish"}, {"{", `{"quantization_config": {},`, "quantized"},
+		{`"qwen2"`, `"llama"`, "layer_types"},
 	} {
 		_, _, err := llama("-model", cases.Changed(t, "qwen2", "config.json", c[0], c[1]), "-prompt", "a")
 		assert.ErrorContains(t, err, c[2])
@@ -182,12 +133,16 @@ func TestFoldersThatCannotRunAreRefusedByName(t *testing.T) {
 }
 
 func TestOutputStaysText(t *testing.T) {
-	var out strings.Builder
-	w := textWriter{to: &out}
-	for _, piece := range []string{"\xc3", "\xa9\x1b[2J", "\xc2", "\x9b\n"} {
-		require.NoError(t, w.write(piece))
-	}
-	assert.Equal(t, `é\x1b[2J\u009b`+"\n", out.String())
+	out, _, err := llama("-model", save(t, checkpoint.Llama(small)), "-prompt", "é\x1b[2J\u009b", "-n", "0")
+	require.NoError(t, err)
+	assert.Equal(t, `é\x1b[2J\u009b`+"\n", out)
+}
+
+func TestOtherFieldsOfAPromptAreNamed(t *testing.T) {
+	prompts := testkit.Write(t, t.TempDir(), "p", []byte(`{"prompt": "a", "max_tokens": 2, "stop": ["b"]}`))
+	_, log, err := llama("-model", save(t, checkpoint.Llama(small)), "-n", "1", "-prompts", prompts)
+	require.NoError(t, err)
+	assert.Contains(t, log, `ignored: ["max_tokens" "stop"]`)
 }
 
 func TestSamplingAndLimits(t *testing.T) {
@@ -214,16 +169,20 @@ func TestModelsThatCannotRunAreRefusedByName(t *testing.T) {
 		return func(g *checkpoint.GGUF) { g.Metadata[key] = value }
 	}
 	for want, change := range map[string]func(*checkpoint.GGUF){
-		`"qwen2"`:               set("general.architecture", checkpoint.One("qwen2")),
-		`"gpt2"`:                set("tokenizer.ggml.model", checkpoint.One("gpt2")),
-		`"yarn"`:                set("llama.rope.scaling.type", checkpoint.One("yarn")),
-		"mixture of experts":    set("llama.expert_count", checkpoint.One(uint32(8))),
-		"head_count is 0":       set("llama.attention.head_count", checkpoint.One(uint32(0))),
-		"4 KV heads":            set("llama.attention.head_count_kv", checkpoint.One(uint32(4))),
-		"sizes give":            set("llama.feed_forward_length", checkpoint.One(uint32(41))),
-		"1 scores":              set("tokenizer.ggml.scores", checkpoint.List[float32](0)),
-		`"Q8_0"`:                func(g *checkpoint.GGUF) { g.Tensors[2].Type = "Q8_0" },
-		`"output.bias"`:         func(g *checkpoint.GGUF) { g.Tensors[2].Name = "output.bias" },
+		`"gemma"`:            set("general.architecture", checkpoint.One("gemma")),
+		"attn_factor":        set("llama.rope.scaling.attn_factor", checkpoint.One[float32](2)),
+		"attention.causal":   set("llama.attention.causal", checkpoint.One(false)),
+		`"gpt2"`:             set("tokenizer.ggml.model", checkpoint.One("gpt2")),
+		`"yarn"`:             set("llama.rope.scaling.type", checkpoint.One("yarn")),
+		"mixture of experts": set("llama.expert_count", checkpoint.One(uint32(8))),
+		"head_count is 0":    set("llama.attention.head_count", checkpoint.One(uint32(0))),
+		"4 KV heads":         set("llama.attention.head_count_kv", checkpoint.One(uint32(4))),
+		"sizes give":         set("llama.feed_forward_length", checkpoint.One(uint32(41))),
+		"1 scores":           set("tokenizer.ggml.scores", checkpoint.List[float32](0)),
+		`"Q8_0"`:             func(g *checkpoint.GGUF) { g.Tensors[2].Type = "Q8_0" },
+		`"output.bias"`: func(g *checkpoint.GGUF) {
+			g.Tensors = append(g.Tensors, checkpoint.Of("output.bias", tensor.New(tensor.Float32, 1, 300), 300))
+		},
 		`"blk.1.ffn_down.weigh`: func(g *checkpoint.GGUF) { g.Tensors = g.Tensors[:len(g.Tensors)-1] },
 	} {
 		g := checkpoint.Llama(small)

@@ -1,8 +1,8 @@
-// Llama generates text from an unquantized Llama or Qwen, in a GGUF or a Hugging Face
-// folder, on packmul's public API alone. See docs/llama.md.
+// Llama generates text with package decoder, and times it as llama-bench does. See docs/command.md.
 package main
 
 import (
+	"cmp"
 	"errors"
 	"flag"
 	"fmt"
@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/packmul/packmul/examples/internal/poolflags"
-	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/internal/cli/poolflags"
+	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/weights"
 )
 
@@ -32,6 +32,8 @@ type options struct {
 	temperature           float64
 	seed                  uint64
 	bf16Math, benchmark   bool
+	draft                 string
+	noSpeculation         bool
 	repetitions           int
 	prompts, packed       string
 	parallel              int
@@ -57,6 +59,8 @@ func parseFlags(args []string, stderr io.Writer) (*options, error) {
 	flags.IntVar(&o.repetitions, "r", 3, "repetitions for -bench")
 	flags.Func("p", "`lengths` of the prompts for -bench, such as 512,2048 (default 512)", counts(&o.promptLengths))
 	flags.Func("d", "`depths` for -bench: tokens that are already in the context (default 0)", counts(&o.depths))
+	flags.StringVar(&o.draft, "draft", "", "a smaller `model` with the same vocabulary, which guesses tokens")
+	flags.BoolVar(&o.noSpeculation, "no-speculation", false, "guess no tokens")
 	o.pools.Define(flags)
 
 	switch err := flags.Parse(poolflags.JoinSwitchValues(args)); {
@@ -100,56 +104,40 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
-	file, err := weights.Open(o.path)
-	if err != nil {
-		return err
-	}
-	defer func() { err = errors.Join(err, file.Close()) }()
-
-	// Whatever can be refused is refused before the weights load.
-	c, err := readConfig(file)
-	if err != nil {
-		return err
-	}
-	if o.context == 0 {
-		o.context = min(c.trainedContext, 4096)
-	} else if o.context > c.trainedContext {
-		fmt.Fprintf(stderr, "note: -ctx %d is more than the %d that the model states\n", o.context, c.trainedContext)
-	}
-	requests := make([]*request, 1)
-	switch {
-	case o.benchmark:
-	case o.prompts != "":
-		requests, err = readRequests(c, o)
-	default:
-		requests[0], err = newRequest(c, o, o.prompt)
-	}
-	if err != nil {
-		return err
-	}
-
 	rows, batches, err := o.pools.Open(stderr)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, rows.Close(), batches.Close()) }()
-	m, err := o.load(file, c, linear.Options{BF16Math: o.bf16Math, Pool: rows, BatchPool: batches}, stderr)
+	opts := &decoder.Options{
+		Pool: rows, BatchPool: batches, BF16Math: o.bf16Math, Packed: o.packed, Log: stderr,
+		Context: o.context, Parallel: o.parallel, Draft: o.draft, NoSpeculation: o.noSpeculation,
+	}
+	if o.benchmark {
+		return benchmark(o, opts, stdout, stderr)
+	}
+	model, err := decoder.Open(o.path, opts)
 	if err != nil {
 		return err
 	}
-	defer m.close()
-	switch {
-	case o.benchmark:
-		return benchmark(m, o, stdout, stderr)
-	case o.prompts != "":
-		return serve(m, requests, o, stdout, stderr)
+	defer func() { err = errors.Join(err, model.Close()) }()
+	info := model.Info()
+	if o.context > info.OwnContext {
+		fmt.Fprintf(stderr, "note: -ctx %d is more than the %d that the model states\n", o.context, info.OwnContext)
 	}
-	return generate(m, requests[0], o, stdout, stderr)
+	o.context = cmp.Or(o.context, min(info.Context, 4096))
+	g := &generator{options: o, model: model, specialAsText: isGGUF(o.path)}
+	if o.prompts != "" {
+		return g.serve(stdout, stderr)
+	}
+	return g.generate(stdout, stderr)
 }
 
-func (o *options) load(file *weights.File, c *config, opts linear.Options, progress io.Writer) (*model, error) {
-	if o.packed != "" {
-		return loadPacked(o.packed, file, c, opts, progress)
+func isGGUF(path string) bool {
+	file, err := weights.Open(path)
+	if err != nil {
+		return false
 	}
-	return loadModel(file, nil, c, opts, progress)
+	_, err = weights.Metadata[string](file, "general.architecture")
+	return errors.Join(err, file.Close()) == nil
 }

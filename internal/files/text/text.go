@@ -75,3 +75,16 @@ func distance(a, b string) int {
 	}
 	return row[len(b)]
 }
+
+// Flowing escapes the control characters that could drive a terminal, but keeps lines and tabs.
+func Flowing(s string) string {
+	var safe strings.Builder
+	for _, r := range s {
+		if unicode.IsControl(r) && r != '\n' && r != '\t' {
+			safe.WriteString(strings.Trim(strconv.QuoteRune(r), "'"))
+		} else {
+			safe.WriteRune(r)
+		}
+	}
+	return safe.String()
+}

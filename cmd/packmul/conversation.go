@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/files/textfile"
+	"github.com/packmul/packmul/models/decoder"
+)
+
+// A conversation keeps its messages in its request.
+type conversation struct {
+	model   *decoder.Model
+	request decoder.Request
+	in      *invocation
+}
+
+func (c *conversation) answerPipe() error {
+	var message string
+	read := make(chan error, 1)
+	go func() {
+		var err error
+		message, err = textfile.ReadAll(c.in.stdin, textfile.MaxLineBytes)
+		read <- err
+	}()
+	select {
+	case <-c.in.ctx.Done():
+		return c.in.ctx.Err()
+	case err := <-read:
+		if err != nil {
+			return fmt.Errorf("the message cannot be read: %w", err)
+		}
+	}
+	message = strings.TrimRight(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(message), "\n")
+	switch {
+	case strings.TrimSpace(message) == "":
+		return errors.New("standard input has no message")
+	case !utf8.ValidString(message) || strings.Contains(message, "\x00"):
+		return errors.New("the message is not UTF-8 text; save it in that encoding")
+	}
+	return c.answer(c.in.ctx, message)
+}
+
+// talk answers each line. An interrupt stops an answer, and between answers it ends the conversation.
+func (c *conversation) talk(signals <-chan os.Signal) error {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(c.in.ctx))
+	defer cancel()
+	lines, ended := make(chan string), make(chan error, 1)
+	go func() {
+		ended <- textfile.EachLine(ctx, c.in.stdin, func(line string) error {
+			select {
+			case lines <- line:
+			case <-ctx.Done():
+			}
+			return nil
+		})
+	}()
+	fmt.Fprintln(c.in.stderr, "Ctrl-C stops an answer, and Ctrl-D ends the conversation.")
+	defer fmt.Fprintln(c.in.stderr)
+	for {
+		fmt.Fprint(c.in.stderr, "> ")
+		select {
+		case <-signals:
+			return nil
+		case err := <-ended:
+			return err
+		case line := <-lines:
+			if strings.TrimSpace(line) == "" {
+				continue
+			}
+			if err := c.answerUnlessStopped(ctx, line, signals); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *conversation) answerUnlessStopped(ctx context.Context, message string, signals <-chan os.Signal) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	answered := make(chan error, 1)
+	go func() { answered <- c.answer(ctx, message) }()
+	select {
+	case received := <-signals:
+		cancel()
+		<-answered
+		if received == os.Interrupt {
+			return nil
+		}
+		return context.Canceled
+	case err := <-answered:
+		if errors.Is(err, decoder.ErrTooLong) { // a shorter message may still fit
+			fmt.Fprintln(c.in.stderr, text.Plain(err.Error()))
+			return nil
+		}
+		return err
+	}
+}
+
+// answer streams an answer. The conversation keeps as much of it as came.
+func (c *conversation) answer(ctx context.Context, message string) error {
+	request := c.request
+	request.Messages = append(slices.Clone(request.Messages), decoder.Message{Role: "user", Content: message})
+	var answer strings.Builder
+	var first time.Time
+	var last decoder.Token
+	var err error
+	for last, err = range c.model.Stream(ctx, request) {
+		if err == nil {
+			first = cmp.Or(first, time.Now())
+			answer.WriteString(last.Text)
+			_, err = io.WriteString(c.in.stdout, text.Flowing(last.Text))
+		}
+		if err != nil {
+			break
+		}
+	}
+	if first.IsZero() {
+		return err
+	}
+	c.request.Messages = append(request.Messages, decoder.Message{Role: "assistant", Content: answer.String()})
+	fmt.Fprintln(c.in.stdout)
+	if err == nil {
+		c.report(last.Result, time.Since(first))
+	}
+	return err
+}
+
+func (c *conversation) report(r *decoder.Result, took time.Duration) {
+	count := len(r.IDs)
+	note := fmt.Sprintf("%d tokens, %.1f a second", count, float64(count-1)/max(took.Seconds(), 1e-3))
+	if r.Guessed > 0 {
+		note += fmt.Sprintf("; speculation guessed %d of them, for %.2f tokens a pass", r.Accepted, float64(count)/float64(count-r.Accepted))
+	}
+	if r.Ending != decoder.EndToken {
+		note += "; cut short: " + string(r.Ending)
+	}
+	fmt.Fprintf(c.in.stderr, "[%s]\n", note)
+}

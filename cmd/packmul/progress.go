@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/models/hub"
+)
+
+// isTerminal reports whether a file is one that a person reads or types at.
+func isTerminal(file *os.File) bool {
+	if file == nil {
+		return false
+	}
+	info, err := file.Stat()
+	if err != nil || info.Mode()&os.ModeCharDevice == 0 {
+		return false
+	}
+	null, err := os.Stat(os.DevNull)
+	return err != nil || !os.SameFile(info, null)
+}
+
+// A progressBar is one line of a terminal. It shows nothing elsewhere, or for work that ends at once.
+type progressBar struct {
+	terminal *os.File // or nil
+	next     time.Time
+	width    int // of what it shows now
+}
+
+const redrawTime = 200 * time.Millisecond
+
+func newProgressBar(w io.Writer) *progressBar {
+	file, _ := w.(*os.File)
+	if !isTerminal(file) {
+		return &progressBar{}
+	}
+	return &progressBar{terminal: file, next: time.Now().Add(redrawTime)}
+}
+
+// show draws a label, and a bar if the total is known.
+func (p *progressBar) show(label string, done, total int64) {
+	const cells = 20
+	if p.terminal == nil || time.Now().Before(p.next) {
+		return
+	}
+	line := fmt.Sprintf("%.48s", text.Plain(label))
+	if total > 0 {
+		share := min(float64(done)/float64(total), 1)
+		line = fmt.Sprintf("[%-*s] %3.0f%% %s", cells, strings.Repeat("=", int(cells*share)), 100*share, line)
+	}
+	fmt.Fprintf(p.terminal, "\r%-*s", p.width, line)
+	p.width, p.next = max(p.width, len(line)), time.Now().Add(redrawTime)
+}
+
+func (p *progressBar) clear() {
+	if p.width > 0 {
+		fmt.Fprintf(p.terminal, "\r%*s\r", p.width, "")
+		p.width = 0
+	}
+}
+
+// fetch returns the folder of a model that is given by its name or its path.
+func fetch(in *invocation, name string) (string, error) {
+	bar := newProgressBar(in.stderr)
+	defer bar.clear()
+	return hub.Fetch(in.ctx, name, &hub.Options{Progress: func(p hub.Progress) {
+		bar.show(fmt.Sprintf("%.0f MB of %s", float64(p.Done)/1e6, p.File), p.Done, p.Total)
+	}})
+}

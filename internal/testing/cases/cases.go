@@ -1,0 +1,98 @@
+// Package cases gives tests their models, and what the reference makes of them.
+package cases
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/testing/testkit"
+)
+
+// Line is one line of a model's expected.jsonl.
+type Line struct {
+	Text      string    `json:"text"`
+	Prompt    string    `json:"prompt"`
+	PromptIDs []int     `json:"prompt_ids"`
+	IDs       []int     `json:"ids"`
+	LogProbs  []float32 `json:"log_probs"`
+	Logits    []float32 `json:"logits"`
+	Embedding []float32 `json:"embedding"`
+	Query     []float32 `json:"query"`
+	Document  []float32 `json:"document"`
+}
+
+// Each runs a test on each named model. Those in models/testdata are always there, and the others are optional.
+func Each(t *testing.T, names []string, test func(t *testing.T, dir string, expected []Line)) {
+	for _, name := range names {
+		t.Run(name, func(t *testing.T) {
+			dir := Dir(t, name)
+			content, err := os.ReadFile(filepath.Join(dir, "expected.jsonl"))
+			require.NoError(t, err)
+			test(t, dir, Parse[Line](t, string(content)))
+		})
+	}
+}
+
+// Dir returns a model's folder, or skips the test.
+func Dir(t testing.TB, name string) string {
+	dir := filepath.Join(testkit.Root(t), "models", "testdata", name)
+	if _, err := os.Stat(dir); err == nil {
+		return dir
+	}
+	return testkit.Shared(t, "models/"+name)
+}
+
+// Parse reads a JSON value from each line, of which there must be some.
+func Parse[T any](t *testing.T, text string) (values []T) {
+	for line := range strings.Lines(text) {
+		var value T
+		require.NoError(t, json.Unmarshal([]byte(line), &value))
+		values = append(values, value)
+	}
+	require.NotEmpty(t, values)
+	return values
+}
+
+// Changed returns a copy of a model's folder, in one of whose files some text is replaced.
+func Changed(t *testing.T, name, file, old, replacement string) string {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(Dir(t, name))))
+	content, err := os.ReadFile(filepath.Join(dir, file))
+	require.NoError(t, err)
+	require.Contains(t, string(content), old)
+	testkit.Write(t, dir, file, []byte(strings.Replace(string(content), old, replacement, 1)))
+	return dir
+}
+
+// Rewritten returns a copy of a model's folder, in whose model.safetensors change has had each tensor's bytes.
+func Rewritten(t *testing.T, name string, change func(tensor string, data []byte)) string {
+	dir := t.TempDir()
+	require.NoError(t, os.CopyFS(dir, os.DirFS(Dir(t, name))))
+	content, err := os.ReadFile(filepath.Join(dir, "model.safetensors"))
+	require.NoError(t, err)
+	end := 8 + binary.LittleEndian.Uint64(content)
+	var header map[string]struct {
+		Offsets [2]uint64 `json:"data_offsets"`
+	}
+	require.NoError(t, json.Unmarshal(content[8:end], &header))
+	for tensor, entry := range header {
+		change(tensor, content[end+entry.Offsets[0]:end+entry.Offsets[1]])
+	}
+	testkit.Write(t, dir, "model.safetensors", content)
+	return dir
+}
+
+// Poisoned returns a copy of a model of 16 bfloat16 values a token, in which one token's embedding has a NaN.
+func Poisoned(t *testing.T, name string, token int) string {
+	return Rewritten(t, name, func(tensor string, data []byte) {
+		if strings.HasSuffix(tensor, "word_embeddings.weight") || strings.HasSuffix(tensor, "embed_tokens.weight") {
+			copy(data[32*token:], "\xc0\x7f")
+		}
+	})
+}

@@ -1,0 +1,203 @@
+package encoder
+
+import (
+	"context"
+	"fmt"
+	"runtime"
+	"slices"
+	"sync"
+
+	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/pool"
+)
+
+const (
+	// batchTokens is enough rows to keep the layers at their best, and few enough that they stay in cache.
+	batchTokens = 512
+	// leastAlone is the fewest rows that repay a thread for reading all the weights by itself.
+	leastAlone = 128
+)
+
+// A call is some texts of one caller.
+type call struct {
+	waiting    []item
+	unfinished int
+	err        error
+	done       chan struct{}
+}
+
+// A batcher takes texts from all calls in turn. Its goroutine runs only while there are some.
+//
+// With plenty of texts, each thread takes batches of its own through the model, and so waits for no other. With few, the threads share each layer.
+type batcher struct {
+	model   *Model
+	shared  *pool.Pool
+	alone   *pool.Pool // has only the thread that calls it
+	threads int        // that may work alone
+	workers []worker
+	running sync.WaitGroup
+
+	mu        sync.Mutex
+	calls     []*call // with texts waiting; the first has the next turn
+	tokens    int     // of those texts
+	isRunning bool
+}
+
+func newBatcher(m *Model, shared *pool.Pool) (*batcher, error) {
+	alone, err := pool.New(pool.Options{Threads: 1})
+	if err != nil {
+		return nil, err
+	}
+	b := &batcher{model: m, shared: shared, alone: alone, threads: shared.Options().Threads}
+	if !m.weights.KeepsBits() { // oneDNN runs on a pool's own threads
+		b.threads = 1
+	}
+	b.workers = make([]worker, b.threads)
+	for i := range b.workers {
+		b.workers[i] = worker{recipe: &m.recipe, pass: transformer.Pass{Model: m.weights}, roundsRows: !m.weights.KeepsBits()}
+	}
+	return b, nil
+}
+
+func (b *batcher) close() {
+	b.running.Wait()
+	_ = b.alone.Close() // it cannot fail
+}
+
+// stretchTokens is enough work that the threads lose little at its end.
+func (b *batcher) stretchTokens() int { return 32 * batchTokens * b.threads }
+
+// do waits until some texts have their results.
+func (b *batcher) do(ctx context.Context, items []item) error {
+	c := &call{waiting: items, unfinished: len(items), done: make(chan struct{})}
+	b.mu.Lock()
+	for i := range items {
+		items[i].call = c
+		b.tokens += len(items[i].tokens)
+	}
+	b.calls = append(b.calls, c)
+	if !b.isRunning {
+		b.isRunning = true
+		b.running.Go(b.drain)
+	}
+	b.mu.Unlock()
+
+	select {
+	case <-c.done:
+	case <-ctx.Done():
+		b.mu.Lock()
+		b.end(c, ctx.Err())
+		b.mu.Unlock()
+	}
+	return c.err
+}
+
+// end ends a call, unless it has ended. It needs the lock.
+func (b *batcher) end(c *call, err error) {
+	if c.unfinished < 0 {
+		return
+	}
+	for _, text := range c.waiting {
+		b.tokens -= len(text.tokens)
+	}
+	if len(c.waiting) > 0 {
+		b.calls = slices.DeleteFunc(b.calls, func(other *call) bool { return other == c })
+	}
+	c.waiting, c.unfinished, c.err = nil, -1, err
+	close(c.done)
+}
+
+func (b *batcher) drain() {
+	for {
+		b.mu.Lock()
+		waiting, isPlenty := b.tokens, b.isPlenty()
+		b.isRunning = waiting > 0
+		b.mu.Unlock()
+		if waiting == 0 {
+			return
+		}
+		if isPlenty && b.runAlone(waiting) {
+			continue
+		}
+		w := &b.workers[0]
+		b.take(w, false)
+		b.finish(w, transformer.RunOn(b.shared, func() error { return w.run(b.shared) }))
+	}
+}
+
+// isPlenty reports whether the waiting texts can keep every thread busy on its own. It needs the lock.
+func (b *batcher) isPlenty() bool {
+	if b.threads == 1 || b.tokens < b.threads*leastAlone {
+		return false
+	}
+	return len(b.calls[0].waiting[0].tokens)*b.threads <= b.tokens
+}
+
+// runAlone reports whether any batch has run. Each is one item of a loop, so the pool can serve its other users between them.
+func (b *batcher) runAlone(waiting int) bool {
+	var ran sync.Once
+	hasRun := false
+	err := b.shared.For(waiting/leastAlone+64*b.threads, func(_, thread int) {
+		if thread >= len(b.workers) { // the default pool can grow
+			return
+		}
+		w := &b.workers[thread]
+		if b.take(w, true) {
+			ran.Do(func() { hasRun = true })
+			b.finish(w, w.run(b.alone))
+		}
+	})
+	for i := 0; i < len(b.workers) && err != nil; i++ {
+		b.finish(&b.workers[i], err)
+	}
+	return hasRun
+}
+
+// take fills a worker's batch with a text from each call in turn. Batches that run alone shrink as the work runs out, so that they end together.
+func (b *batcher) take(w *worker, isAlone bool) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	room := batchTokens * min(max(b.shared.Options().Threads/2, 1), 8)
+	if isAlone {
+		if b.tokens < leastAlone {
+			return false
+		}
+		room = min(batchTokens, max(b.tokens/b.threads, leastAlone))
+	}
+	for room > 0 && len(b.calls) > 0 {
+		c := b.calls[0]
+		next := c.waiting[0]
+		w.batch, c.waiting, b.calls = append(w.batch, next), c.waiting[1:], b.calls[1:]
+		room, b.tokens = room-len(next.tokens), b.tokens-len(next.tokens)
+		if len(c.waiting) > 0 {
+			b.calls = append(b.calls, c)
+		}
+	}
+	return len(w.batch) > 0
+}
+
+// finish gives a batch's calls their results, or the error that all of it has met.
+func (b *batcher) finish(w *worker, err error) {
+	b.mu.Lock()
+	for i, text := range w.batch {
+		c := text.call
+		switch {
+		case c.unfinished < 0:
+		case err != nil:
+			b.end(c, fmt.Errorf("encoder: %w", err))
+		case !isFinite(w.results[i]):
+			b.end(c, textError(text.index, errNotFinite))
+		default:
+			*text.result = w.results[i]
+			c.unfinished--
+		}
+		if c.unfinished == 0 {
+			b.end(c, nil)
+		}
+	}
+	b.mu.Unlock()
+	clear(w.batch)
+	clear(w.results)
+	w.batch = w.batch[:0]
+	runtime.Gosched() // so that the callers can bring their next texts, though every core is busy
+}

@@ -1,0 +1,39 @@
+package transformer
+
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/tensor"
+)
+
+func mpnet(c *config) *Description {
+	d := robertaUnder(c, c.prefix("mpnet."), 1)
+	d.names.types, d.names.relativeBias = "", "encoder.relative_attention_bias"
+	d.names.qkv = layer(true, "attention.attn.q", "attention.attn.k", "attention.attn.v")
+	d.names.output, d.names.attentionNorm = layer(true, "attention.attn.o"), "attention.LayerNorm"
+	d.spreadBias = spreadBuckets
+	return d
+}
+
+// spreadBuckets gives each distance its bucket's bias. Each side has 16 buckets: one
+// for each distance under 8, and then two for each doubling.
+func spreadBuckets(table tensor.Matrix) (tensor.Matrix, error) {
+	const exact, side, reach = 8, 16, 128
+	if table.Rows() < 2*side {
+		return tensor.Matrix{}, fmt.Errorf("the model's relative_attention_num_buckets is %d, and MPNet needs %d", table.Rows(), 2*side)
+	}
+	var bias []float32
+	for head := range table.Cols() {
+		for offset := -reach; offset <= reach; offset++ {
+			bucket := min(max(offset, -offset), exact)
+			for square := 2 * exact * exact; square <= offset*offset && bucket < side-1; square *= 2 {
+				bucket++
+			}
+			if offset > 0 {
+				bucket += side
+			}
+			bias = append(bias, table.At(bucket, head))
+		}
+	}
+	return tensor.Of(table.Cols(), 2*reach+1, bias), nil
+}
