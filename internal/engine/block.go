@@ -114,8 +114,13 @@ func (t *task) runGroup(first, end int) {
 		g.directEnd = max(first, min(end, w.Out/w.Width))
 	}
 	if w.Unpacked.Empty() {
-		g.weights, g.ahead = rowsAt{w.Data.Add(first * w.PanelStride), w.PanelStride}, t.distanceAhead(first, end)
-		g.offset, g.edgeOffset = w.Offset(t.k0), w.edge.Offset(t.k0)
+		g.weights = rowsAt{w.Data.Add(first * w.PanelStride), w.PanelStride}
+		if len(t.tiles) > 1 { // a lone tile prefetches its own
+			g.ahead = t.distanceAhead(first, end)
+		}
+		if t.k0 > 0 { // which spares a tiny call two divisions
+			g.offset, g.edgeOffset = w.Offset(t.k0), w.edge.Offset(t.k0)
+		}
 		t.scratch.tile.StreamStride = w.StreamStride
 	} else {
 		t.packGroup(&g)

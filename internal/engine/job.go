@@ -8,17 +8,17 @@ import (
 
 // A job is one product on a pool. Jobs are reused, bodies included, so that a call allocates nothing.
 type job struct {
-	product                  Product
-	w                        *Operand
-	plan                     plan
-	input                    rowsAt
-	backwards                bool // every other call is
-	computeBody, convertBody func(task, worker int)
+	product                            Product
+	w                                  *Operand
+	plan                               plan
+	input                              rowsAt
+	backwards                          bool // every other call is
+	tinyBody, computeBody, convertBody func(task, worker int)
 }
 
 var jobs = sync.Pool{New: func() any {
 	j := new(job)
-	j.computeBody, j.convertBody = j.compute, j.convert
+	j.tinyBody, j.computeBody, j.convertBody = j.computeTiny, j.compute, j.convert
 	return j
 }}
 
@@ -47,8 +47,24 @@ func (j *job) rowsCollide() bool {
 }
 
 func (j *job) run(call crew.Call) error {
-	j.plan.choose(j.w, &problem{rows: j.product.Y.Rows(), threads: call.Threads(), stagesX: j.input == rowsAt{}})
-	return call.Costing(Work(j.product.Y.Rows(), j.w.Out, j.w.In)).Compute(j.plan.tasks(), j.computeBody)
+	rows := j.product.Y.Rows()
+	work := Work(rows, j.w.panels*j.w.Width, j.w.In)
+	if work < threadWork && rows <= j.w.gemm.Rows && j.w.Unpacked.Empty() {
+		return call.Compute(1, j.tinyBody)
+	}
+	j.plan.choose(j.w, &problem{rows: rows, threads: call.Threads(), stagesX: j.input == rowsAt{}})
+	return call.Costing(work).Compute(j.plan.tasks(), j.computeBody)
+}
+
+// computeTiny is for one tile on so few weights that a plan would be a tenth of its time.
+func (j *job) computeTiny(_, worker int) {
+	s := TakeScratch(worker)
+	defer s.Release()
+	var t task
+	t.product, t.w, t.scratch, t.input = &j.product, j.w, s, j.input
+	t.loops.span, t.loops.stretch, t.loops.group = j.w.panels, StreamDepth, j.w.panels
+	t.block.rows, t.block.panel1 = j.product.Y.Rows(), j.w.panels
+	t.run()
 }
 
 func (j *job) compute(index, worker int) {

@@ -60,7 +60,7 @@ type problem struct {
 
 func (p *plan) choose(w *Operand, c *problem) {
 	p.rowCut = cut{total: c.rows, unit: w.gemm.Rows, parts: 1}
-	if c.rows > w.gemm.Rows { // which spares a tiny call two divisions
+	if c.rows > w.gemm.Rows { // which spares a small call two divisions
 		p.rowCut.parts = CeilDiv(c.rows, BlockRows-BlockRows%w.gemm.Rows)
 	}
 	p.panelCut = cut{total: w.panels, unit: 1, parts: 1}
@@ -158,7 +158,9 @@ func (p *plan) panelUnit(w *Operand) int {
 	case !w.Unpacked.Empty():
 		return p.loops.group
 	case rows <= w.gemm.Rows:
-		return max(1, w.loneTile(rows).spanning.Panels)
+		var lone tile
+		w.setLoneTile(&lone, rows)
+		return max(1, lone.spanning.Panels)
 	}
 	return min(p.loops.group, unitPanels)
 }

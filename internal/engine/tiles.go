@@ -38,7 +38,9 @@ func (s share) offset(length int) int { return s.stream + s.start*length/shareUn
 func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 	g := o.gemm
 	if rows <= g.Rows {
-		return append(tiles, o.loneTile(rows))
+		tiles = append(tiles, tile{})
+		o.setLoneTile(&tiles[len(tiles)-1], rows)
+		return tiles
 	}
 	if o.takesHalves(rows) {
 		for half, routine := range g.Tiles[rows].Halves {
@@ -82,10 +84,10 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 	return tiles
 }
 
-// loneTile returns the tile for a block that has no other.
-func (o *Operand) loneTile(rows int) tile {
+// setLoneTile fills in the tile for a block that has no other. Returning it would cost a tiny call 5%.
+func (o *Operand) setLoneTile(t *tile, rows int) {
 	full := &o.gemm.Tiles[rows]
-	t := tile{rows: rows, pitch: 1, one: full.One, edge: o.edge.Tiles[rows].One, spanning: full.Wide, share: o.ownShare()}
+	t.rows, t.pitch, t.one, t.edge, t.spanning, t.share = rows, 1, full.One, o.edge.Tiles[rows].One, full.Wide, o.ownShare()
 	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && o.Bytes() > o.family.secondLevelBytes
 	switch {
 	case !o.isCached() && fewStreams:
@@ -96,7 +98,6 @@ func (o *Operand) loneTile(rows int) tile {
 			t.share.own = o.family.pairAhead
 		}
 	}
-	return t
 }
 
 func (o *Operand) quarterTile(rows, quarter int) tile {

@@ -13,7 +13,7 @@ import (
 
 const (
 	// batchTokens is enough rows to keep the layers at their best, and few enough that they stay in cache.
-	batchTokens = 512
+	batchTokens = 264
 	// leastAlone is the fewest rows that repay a thread for reading all the weights by itself.
 	leastAlone = 128
 )
@@ -65,7 +65,7 @@ func (b *batcher) close() {
 }
 
 // stretchTokens is enough work that the threads lose little at its end.
-func (b *batcher) stretchTokens() int { return 32 * batchTokens * b.threads }
+func (b *batcher) stretchTokens() int { return 64 * batchTokens * b.threads }
 
 // do waits until some texts have their results.
 func (b *batcher) do(ctx context.Context, items []item) error {
@@ -157,16 +157,19 @@ func (b *batcher) runAlone(waiting int) bool {
 func (b *batcher) take(w *worker, isAlone bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	room := batchTokens * min(max(b.shared.Options().Threads/2, 1), 8)
+	room := batchTokens * min(b.shared.Options().Threads, 16)
 	if isAlone {
 		if b.tokens < leastAlone {
 			return false
 		}
 		room = min(batchTokens, max(b.tokens/b.threads, leastAlone))
 	}
-	for room > 0 && len(b.calls) > 0 {
+	for size := room; len(b.calls) > 0; {
 		c := b.calls[0]
 		next := c.waiting[0]
+		if len(next.tokens) > room && room <= size/2 {
+			break
+		}
 		w.batch, c.waiting, b.calls = append(w.batch, next), c.waiting[1:], b.calls[1:]
 		room, b.tokens = room-len(next.tokens), b.tokens-len(next.tokens)
 		if len(c.waiting) > 0 {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/packmul/packmul/internal/testing/published"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/loadgen"
 )
 
 const miniLM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -42,13 +43,16 @@ func TestPublishedEncodersMatchTheirLibraries(t *testing.T) {
 			} else {
 				want, got = published.Ask[[][]float32](t, "classify", dir, texts), logitsOf(t, m, texts[0], texts)
 			}
-			worst := 0.0
+			worst, bound := 0.0, 1e-4
+			if strings.Contains(name, "ModernBERT") { // it is not normalized, and has very large states
+				bound = 2e-3
+			}
 			for i, text := range texts {
 				require.Len(t, got[i], len(want[i]))
 				for j := range want[i] {
 					worst = max(worst, math.Abs(float64(want[i][j]-got[i][j])))
 				}
-				require.LessOrEqual(t, worst, 1e-4, "%.40q", text)
+				require.LessOrEqual(t, worst, bound, "%.40q", text)
 			}
 			t.Logf("the largest difference is %.2g", worst)
 		})
@@ -85,6 +89,19 @@ func BenchmarkCallers(b *testing.B) {
 		callers.Wait()
 	}), "of-one-call")
 	b.ReportMetric(float64(len(texts))/whole.Seconds(), "texts/s")
+
+	var next atomic.Int64
+	service := loadgen.SystemFunc(func(q loadgen.Query) {
+		go func() {
+			_, err := m.EmbedQuery(b.Context(), texts[int(next.Add(1))%len(texts)])
+			assert.NoError(b, err)
+			q.Complete()
+		}()
+	})
+	result, err := loadgen.Run(b.Context(), service, loadgen.Settings{Scenario: loadgen.Server, TargetQPS: 0.7 * float64(len(texts)) / whole.Seconds()})
+	require.NoError(b, err)
+	b.ReportMetric(1e3*result.Latency.Mean.Seconds(), "ms-mean")
+	b.ReportMetric(1e3*result.AtPercentile.Seconds(), "ms-p99")
 }
 
 // BenchmarkQueries embeds sentences one at a time. Its first pass meets new lengths, for which oneDNN makes primitives.

@@ -27,9 +27,9 @@ func inForm(form norm.Form) normalizer {
 		for {
 			first, end := longRunIn(form, text)
 			if first == len(text) && normal.Len() == 0 {
-				return form.String(text)
+				return usualForm(form, text)
 			}
-			normal.WriteString(form.String(text[:first]))
+			normal.WriteString(usualForm(form, text[:first]))
 			if first == len(text) {
 				return normal.String()
 			}
@@ -37,6 +37,17 @@ func inForm(form norm.Form) normalizer {
 			text = text[end:]
 		}
 	}
+}
+
+// usualForm is for a text with no long run of marks. Go's package still breaks up runs of what only decomposes into marks, such as U+FF9E.
+func usualForm(form norm.Form, text string) string {
+	normal := form.String(text)
+	if normal == text || strings.Count(normal, norm.GraphemeJoiner) == strings.Count(text, norm.GraphemeJoiner) {
+		return normal
+	}
+	var whole strings.Builder
+	writeRun(&whole, form, text)
+	return whole.String()
 }
 
 // longRunIn returns the first character that has many marks, and where they end. Both are the text's length if there is none.

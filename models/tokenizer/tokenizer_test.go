@@ -199,6 +199,9 @@ func TestAStreamNeverSplitsACharacter(t *testing.T) {
 func TestLongRunsOfMarksAreNormalizedWhole(t *testing.T) {
 	text := "xa" + strings.Repeat("\u0301\u0316", 40) + "y"
 	assert.Equal(t, "xá"+strings.Repeat("\u0316", 40)+strings.Repeat("\u0301", 39)+"y", inForm(norm.NFC)(text))
+	for _, run := range []string{strings.Repeat("\uff9e", 40), strings.Repeat("\u314f", 40)} {
+		assert.Equal(t, run, inForm(norm.NFC)(run))
+	}
 }
 
 // doubling joins equal neighbours, and counts how often it is asked.

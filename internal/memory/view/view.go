@@ -182,18 +182,19 @@ func (m Matrix) T() Matrix {
 }
 
 // Slice returns the view of rows [i0, i1) and columns [j0, j1).
-func (m Matrix) Slice(i0, i1, j0, j1 int) Matrix {
+func (m Matrix) Slice(i0, i1, j0, j1 int) (s Matrix) {
 	if m.fault != nil {
 		return m
 	}
 	if i0 < 0 || i1 < i0 || i1 > m.rows || j0 < 0 || j1 < j0 || j1 > m.cols {
 		return m.failed("slice [%d:%d, %d:%d] is outside a %d×%d matrix", i0, i1, j0, j1, m.rows, m.cols)
 	}
-	m.rows, m.cols = i1-i0, j1-j0
-	if !m.Empty() {
-		m.data = m.Ptr(i0, j0)
+	// Copying the whole of a struct that has just been changed would wait for every earlier store, a kernel's too.
+	s.data, s.rows, s.cols, s.rowStride, s.colStride, s.dtype = m.data, i1-i0, j1-j0, m.rowStride, m.colStride, m.dtype
+	if i0 < i1 && j0 < j1 {
+		s.data = m.Ptr(i0, j0)
 	}
-	return m
+	return s
 }
 
 // EveryNthRow returns the view of rows 0, n, 2n and so on.
