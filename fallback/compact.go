@@ -37,7 +37,7 @@ func plainByRule(spec *backend.Spec) string {
 		return ""
 	case !ok || !kernel.For(level).Compacts:
 		return "decoding compact ones would not keep ahead of memory on " + level.String()
-	case weights*float64(w.Type.Size()) <= engine.CachedBytes:
+	case weights*float64(w.Type.Size()) <= engine.CachedBytes && !spec.Cold:
 		return "they fit the cache"
 	case float64(operand.Bytes()+operand.SideBytes()) > 1.75*weights:
 		return "a layer of this shape would not shrink"

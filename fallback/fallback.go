@@ -102,7 +102,7 @@ func (l *layer) fill(pack func() error) (err error) {
 
 func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 	o := &l.stored
-	l.activation, o.Bias = spec.Activation, nil
+	l.activation, o.Bias, o.Cold = spec.Activation, nil, spec.Cold
 	if len(spec.Bias) > 0 {
 		o.Bias = make([]float32, o.Panels()*o.Width)
 		copy(o.Bias, spec.Bias)

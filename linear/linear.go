@@ -91,7 +91,7 @@ func build(w backend.Weights, bias []float32, opts *Options, newFallback func(ba
 	}
 	spec := backend.Spec{
 		Weight: w, Bias: bias, Activation: rows.Activation(opts.Activation), BF16Math: opts.BF16Math,
-		Packing: *backend.PackingOf(opts), ISA: level, Crew: l.batchCrew,
+		Packing: *backend.PackingOf(opts), Cold: opts.Cold, ISA: level, Crew: l.batchCrew,
 	}
 	if opts.PlainPacking {
 		spec.Packing = backend.Plain

@@ -62,6 +62,9 @@ type Options struct {
 
 	// PlainPacking keeps each weight in its own type, even where fewer bits would hold it exactly.
 	PlainPacking bool
+	// Cold says that the weights leave the CPU's caches between calls, as in a model that is larger than those.
+	// A small layer is then packed and read as a large one is. No result changes.
+	Cold bool
 
 	preference
 }

@@ -16,6 +16,7 @@ type Spec struct {
 	Activation rows.Activation
 	BF16Math   bool
 	Packing    Packing
+	Cold bool
 	ISA        isa.Level
 	Crew       *crew.Crew // for packing
 }

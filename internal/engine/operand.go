@@ -17,6 +17,8 @@ type Operand struct {
 	// Unpacked, unless it is empty, stands in for Data: each task packs what it needs of it.
 	Unpacked view.Matrix
 
+	Cold bool // whether the weights come from memory, however few they are
+
 	level      isa.Level
 	family     *family
 	gemm, edge *kernel.Gemm
@@ -59,11 +61,11 @@ func (o *Operand) Adopt(stored *Operand) bool {
 func (o *Operand) Level() isa.Level { return o.level }
 
 // isCached reports whether the weights are likely to be in the L2 caches.
-func (o *Operand) isCached() bool { return o.Bytes() <= CachedBytes || !o.Unpacked.Empty() }
+func (o *Operand) isCached() bool { return o.Bytes() <= CachedBytes && !o.Cold || !o.Unpacked.Empty() }
 
 // spillsFromCache reports whether a lone tile of so many rows waits on the L3 cache, though part of its weights would fit the L2.
 func (o *Operand) spillsFromCache(rows int) bool {
-	return rows <= o.gemm.Rows && o.Bytes() > o.family.secondLevelBytes && o.Bytes() <= CachedBytes && o.Unpacked.Empty()
+	return rows <= o.gemm.Rows && o.Bytes() > o.family.secondLevelBytes && o.isCached() && o.Unpacked.Empty()
 }
 
 // isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.

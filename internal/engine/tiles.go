@@ -88,7 +88,7 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 func (o *Operand) setLoneTile(t *tile, rows int) {
 	full := &o.gemm.Tiles[rows]
 	t.rows, t.pitch, t.one, t.edge, t.spanning, t.share = rows, 1, full.One, o.edge.Tiles[rows].One, full.Wide, o.ownShare()
-	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && o.Bytes() > o.family.secondLevelBytes
+	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && (o.Cold || o.Bytes() > o.family.secondLevelBytes)
 	switch {
 	case !o.isCached() && fewStreams:
 		t.spanning = kernel.Spanning{}

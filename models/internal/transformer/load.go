@@ -19,6 +19,9 @@ type Options struct {
 	Log       io.Writer // or nil
 }
 
+// cachedBytes is the most weights that may stay in a CPU's caches from one pass to the next.
+const cachedBytes = 32 << 20
+
 // Load checks every tensor, and then reads them. If it succeeds, the model owns the checkpoint's file.
 func (c *Checkpoint) Load(opts Options) (*Model, error) {
 	opts.Log = cmp.Or(opts.Log, io.Discard)
@@ -29,6 +32,7 @@ func (c *Checkpoint) Load(opts Options) (*Model, error) {
 	if rehearsal.err != nil {
 		return nil, rehearsal.err
 	}
+	opts.Layers.Cold = rehearsal.Bytes > cachedBytes
 	load := func(packed *linear.File) (*Model, error) {
 		l := c.newLoader(opts)
 		l.packed = packed
