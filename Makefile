@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm test-windows test-models bench-peers bench-mul bench-operators bench-models compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-models compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -48,7 +48,7 @@ $(ACL_ENV):
 $(ONEDNN_PREFIX)/env:
 	scripts/conda-onednn.sh $(ONEDNN_PREFIX)
 
-BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./examples/llama
+BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./examples/llama ./models/encoder ./models/decoder
 
 test-onednn: $(ONEDNN_PREFIX)/env
 	. $< && PACKMUL_BACKEND=onednn GOEXPERIMENT=cgocheck2 $(GO_TEST) -tags acl -race -short $(BRIDGE_TESTS)
@@ -65,7 +65,8 @@ ifeq ($(CROSS),1)
 	done
 	. $< && for cpu in neoverse-n1 cortex-a72; do \
 		echo "qemu-aarch64 -cpu $$cpu"; \
-		$(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" -run 'Dispatch|Info|MNIST|Files|OnceUpon|Logits' ./linear ./cmd/packmul ./examples/llama; \
+		$(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" -run 'Dispatch|Info|MNIST|Files|OnceUpon|Fixtures' \
+			./linear ./cmd/packmul ./examples/llama ./models/encoder ./models/decoder; \
 	done
 else
 	. $< && $(GO_TEST) -tags acl $(BRIDGE_TESTS)
@@ -78,7 +79,8 @@ test-arm:
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
 			./internal/testing/conformance ./internal/engine/... ./linear ./matmul ./nn; \
 	done
-	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU' ./cmd/packmul ./examples/embed ./examples/llama
+	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU|Fixtures' \
+		./cmd/packmul ./examples/embed ./examples/llama ./models/encoder ./models/decoder
 
 test-windows:
 	scripts/test-windows.sh $(CACHE)/wine
@@ -98,9 +100,14 @@ bench-mul:
 bench-operators:
 	peers/compare.sh $(CACHE) operators
 
-# LLAMA_CPP names a folder with llama-bench and llama-completion, built for this CPU.
-bench-models:
-	peers/compare.sh $(CACHE) models $(LLAMA_CPP)
+bench-encoders:
+	peers/compare.sh $(CACHE) encoders
+
+# LLAMA_CPP names a folder with llama-bench, llama-completion and llama-server, built for this CPU.
+bench-decoders:
+	peers/compare.sh $(CACHE) decoders $(or $(LLAMA_CPP),$(error set LLAMA_CPP)) $(DECODERS)
+
+bench-models: bench-encoders bench-decoders
 
 COMPARE_FLAGS ?= -shapes 768x768,4096x4096 -m 1,16,128 -r 10
 

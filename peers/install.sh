@@ -7,7 +7,7 @@ install() {
 		"$(command -v micromamba || command -v mamba || echo conda)" create --yes --quiet --prefix "$cache/$1" \
 			--override-channels --channel conda-forge "${@:2}" >&2
 }
-install python-peers 'pytorch-cpu=2.10' numpy transformers onnx onnxruntime gguf
+install python-peers 'pytorch-cpu=2.10' numpy onnx onnxruntime
 install openblas 'openblas=0.3.34=pthreads*'
 
 # These would hold OpenBLAS to older kernels.

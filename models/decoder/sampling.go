@@ -98,12 +98,23 @@ func (c *chooser) choose(s *sampler, logits []float32, before []int, place int) 
 	if err := c.keepLikeliest(s.Sampling); err != nil {
 		return 0, err
 	}
-	slices.Sort(c.order) // so that a draft that agrees on the shares agrees on the token
-	c.scores = c.scores[:0]
-	for _, token := range c.order {
-		c.scores = append(c.scores, c.shares[token])
+	return race(c.shares, c.order, least, s.draw(place)), nil
+}
+
+// race gives each token a random time that is shorter the larger its share, and returns the first to finish. The times
+// depend only on the draw and the token, so a draft that has nearly the same shares nearly always has the same winner.
+func race(shares []float32, tokens []int, least float32, draw float64) (winner int) {
+	shortest := math.Inf(1)
+	for _, token := range tokens {
+		var own rand.PCG
+		own.Seed(math.Float64bits(draw), uint64(token))
+		uniform := (float64(own.Uint64()>>12) + 0.5) / (1 << 52)
+		time := -math.Log(uniform) / float64(shares[token])
+		if shares[token] >= least && time < shortest {
+			winner, shortest = token, time
+		}
 	}
-	return c.order[pick(c.scores, least, s.draw(place), slices.Index(c.order, best))], nil
+	return winner
 }
 
 func (c *chooser) penalize(logits []float32, before []int, penalty float32) []float32 {
@@ -160,6 +171,7 @@ func (c *chooser) keepLikeliest(s Sampling) error {
 }
 
 // pick lays the shares that reach a least one end to end, and returns the one at a fraction of the way along.
+// It needs no logarithms, which would cost too much for a whole vocabulary.
 func pick(shares []float32, least float32, fraction float64, best int) int {
 	total := 0.0
 	for _, share := range shares {

@@ -17,7 +17,7 @@ const usualParallel = 16
 type scheduler struct {
 	model              *Model
 	rowPool, batchPool *pool.Pool
-	alone              *pool.Pool // has only the thread that calls it
+	alone              *pool.Pool // has only the thread that calls it, or else is rowPool
 	parallel           int
 	cacheType          tensor.DType
 	running            sync.WaitGroup
@@ -43,12 +43,8 @@ func newScheduler(m *Model, opts Options) (*scheduler, error) {
 	if err != nil {
 		return nil, err
 	}
-	alone, err := pool.New(pool.Options{Threads: 1})
-	if err != nil {
-		return nil, err
-	}
 	s := &scheduler{
-		model: m, rowPool: opts.Pool, batchPool: opts.BatchPool, alone: alone, parallel: cmp.Or(opts.Parallel, usualParallel),
+		model: m, rowPool: opts.Pool, batchPool: opts.BatchPool, alone: cmp.Or(transformer.NewAlone(), opts.Pool), parallel: cmp.Or(opts.Parallel, usualParallel),
 		cacheType: opts.CacheType, budget: b, pass: transformer.Pass{Model: m.weights},
 	}
 	if m.draft != nil || !opts.NoSpeculation && m.weights.KeepsBits() {
@@ -74,7 +70,9 @@ func (s *scheduler) close() {
 	s.running.Wait()
 	s.budget.forgetAll()
 	s.publish()
-	_ = s.alone.Close() // it cannot fail
+	if s.alone != s.rowPool {
+		_ = s.alone.Close() // it cannot fail
+	}
 }
 
 func (s *scheduler) run() {

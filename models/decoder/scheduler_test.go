@@ -246,3 +246,14 @@ func TestSpeculationIsOffWhereBitsAreNotPromised(t *testing.T) {
 	m := mustOpen(t, cases.Dir(t, "llama"), nil)
 	assert.Equal(t, os.Getenv("PACKMUL_BACKEND") != "onednn" && !strings.Contains(m.Info().Kernel, "acl"), m.scheduler.guesser != nil)
 }
+
+func TestAModelRunsOnAPoolThatHasReservedEveryCore(t *testing.T) {
+	dir, request := cases.Dir(t, "llama"), Request{Prompt: "Once", MaxTokens: 20}
+	want := mustGenerate(t, mustOpen(t, dir, nil), request)
+	m := mustOpen(t, dir, &Options{Pool: testkit.Pool(t, pool.Options{Reserve: true, Pin: true})})
+	inParallel(4, 8, func(int) {
+		got, err := m.Generate(t.Context(), request)
+		assert.NoError(t, err)
+		assert.Equal(t, want.IDs, got.IDs)
+	})
+}

@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
@@ -30,9 +31,8 @@ type call struct {
 //
 // With plenty of texts, each thread takes batches of its own through the model, and so waits for no other. With few, the threads share each layer.
 type batcher struct {
-	model   *Model
 	shared  *pool.Pool
-	alone   *pool.Pool // has only the thread that calls it
+	alone   *pool.Pool // has only the thread that calls it, or is nil
 	threads int        // that may work alone
 	workers []worker
 	running sync.WaitGroup
@@ -43,25 +43,23 @@ type batcher struct {
 	isRunning bool
 }
 
-func newBatcher(m *Model, shared *pool.Pool) (*batcher, error) {
-	alone, err := pool.New(pool.Options{Threads: 1})
-	if err != nil {
-		return nil, err
-	}
-	b := &batcher{model: m, shared: shared, alone: alone, threads: shared.Options().Threads}
-	if !m.weights.KeepsBits() { // oneDNN runs on a pool's own threads
+func newBatcher(m *Model, shared *pool.Pool) *batcher {
+	b := &batcher{shared: shared, alone: transformer.NewAlone(), threads: shared.Options().Threads}
+	if b.alone == nil || !m.weights.KeepsBits() { // oneDNN runs on a pool's own threads
 		b.threads = 1
 	}
 	b.workers = make([]worker, b.threads)
 	for i := range b.workers {
 		b.workers[i] = worker{recipe: &m.recipe, pass: transformer.Pass{Model: m.weights}, roundsRows: !m.weights.KeepsBits()}
 	}
-	return b, nil
+	return b
 }
 
 func (b *batcher) close() {
 	b.running.Wait()
-	_ = b.alone.Close() // it cannot fail
+	if b.alone != nil {
+		_ = b.alone.Close() // it cannot fail
+	}
 }
 
 // stretchTokens is enough work that the threads lose little at its end.
@@ -135,22 +133,21 @@ func (b *batcher) isPlenty() bool {
 
 // runAlone reports whether any batch has run. Each is one item of a loop, so the pool can serve its other users between them.
 func (b *batcher) runAlone(waiting int) bool {
-	var ran sync.Once
-	hasRun := false
+	var hasRun atomic.Bool
 	err := b.shared.For(waiting/leastAlone+64*b.threads, func(_, thread int) {
 		if thread >= len(b.workers) { // the default pool can grow
 			return
 		}
 		w := &b.workers[thread]
 		if b.take(w, true) {
-			ran.Do(func() { hasRun = true })
+			hasRun.Store(true)
 			b.finish(w, w.run(b.alone))
 		}
 	})
 	for i := 0; i < len(b.workers) && err != nil; i++ {
 		b.finish(&b.workers[i], err)
 	}
-	return hasRun
+	return hasRun.Load()
 }
 
 // take fills a worker's batch with a text from each call in turn. Batches that run alone shrink as the work runs out, so that they end together.

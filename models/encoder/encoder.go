@@ -77,9 +77,7 @@ func open(path string, opts Options) (*Model, error) {
 	opts.Pool = cmp.Or(opts.Pool, pool.Default())
 	err = m.load(checkpoint, modules, opts)
 	if err == nil {
-		m.batcher, err = newBatcher(m, opts.Pool)
-	}
-	if err == nil {
+		m.batcher = newBatcher(m, opts.Pool)
 		return m, nil
 	}
 	if m.weights == nil {

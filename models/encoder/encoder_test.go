@@ -185,3 +185,10 @@ func TestRowsAreRoundedToFewSizes(t *testing.T) {
 	}
 	assert.LessOrEqual(t, len(sizes), 28)
 }
+
+func TestAModelRunsOnAPoolThatHasReservedEveryCore(t *testing.T) {
+	dir, texts := cases.Dir(t, "mpnet"), mixedTexts(100)
+	want := mustEmbed(t, mustOpen(t, dir, nil), texts...)
+	got := mustEmbed(t, mustOpen(t, dir, &Options{Pool: testkit.Pool(t, pool.Options{Reserve: true, Pin: true})}), texts...)
+	assert.InDeltaSlice(t, slices.Concat(want...), slices.Concat(got...), 1e-4)
+}

@@ -1,14 +1,11 @@
 package transformer
 
 import (
-	"context"
 	"fmt"
 	"slices"
 
-	"github.com/packmul/packmul/cpus"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/nn"
-	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 	"github.com/packmul/packmul/weights"
 )
@@ -112,17 +109,4 @@ func (m *Model) Windows() (windows []int) {
 		windows = append(windows, b.window)
 	}
 	return windows
-}
-
-// RunOn calls work on a pool's own threads if they are placed, which saves a hand-off for each operator.
-func RunOn(p *pool.Pool, work func() error) error {
-	opts := p.Options()
-	if p == pool.Default() || !opts.Pin && opts.Priority == pool.Normal && len(opts.CPUs.List()) >= len(cpus.Allowed().List()) {
-		return work()
-	}
-	queue := p.NewQueue()
-	if err := queue.Async(context.Background(), work); err != nil {
-		return err
-	}
-	return queue.Synchronize(context.Background())
 }

@@ -1,0 +1,181 @@
+"""Times decoders beside llama.cpp, in turn. Use it through make bench-decoders.
+
+usage: decoders.py FOLDER LLAMA_CPP [smollm2|tinyllama]
+
+FOLDER keeps the models' GGUF files, 7 GB in all. SmolLM2-135M-Instruct is the trained model, and TinyLlama's values are generated.
+"""
+
+import json
+import os
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+import gguf
+from huggingface_hub import snapshot_download
+from safetensors.torch import load_file
+
+THREADS, ROUNDS = os.environ["THREADS"], int(os.environ.get("ROUNDS", "3"))
+SLOTS, TOKENS = 16, 64
+HUGE_PAGES = ["--load-mode", "none"]  # a mapped file gets none
+
+
+def output(*command: str | Path) -> str:
+    return subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout
+
+
+def report(name: str, pairs: list[tuple[float, float]], more_is_faster: bool) -> None:
+    ours, theirs = (statistics.median(side) for side in zip(*pairs))
+    ratio = statistics.median(a / b if more_is_faster else b / a for a, b in pairs)
+    print(f"| {name} | {ours:.4g} | {theirs:.4g} | {ratio:.2f}× |", flush=True)
+
+
+def timed(run: Callable[[], object]) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def convert_smollm2(path: Path, kind: gguf.GGMLQuantizationType) -> None:
+    source = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
+    config, words = (json.loads((source / name).read_text()) for name in ["config.json", "tokenizer.json"])
+    writer = gguf.GGUFWriter(path, "llama")
+    sizes = {"block_count": "num_hidden_layers", "context_length": "max_position_embeddings", "embedding_length": "hidden_size",
+             "feed_forward_length": "intermediate_size", "attention.head_count": "num_attention_heads", "attention.head_count_kv": "num_key_value_heads"}
+    for key, name in sizes.items():
+        writer.add_uint32("llama." + key, config[name])
+    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
+    writer.add_rope_freq_base(config["rope_theta"])
+    vocabulary, controls = words["model"]["vocab"], {token["content"] for token in words["added_tokens"]}
+    tokens = sorted(vocabulary, key=vocabulary.get)
+    writer.add_tokenizer_model("gpt2")
+    writer.add_tokenizer_pre("smollm")
+    writer.add_token_list(tokens)
+    writer.add_token_types([gguf.TokenType.CONTROL if token in controls else gguf.TokenType.NORMAL for token in tokens])
+    writer.add_token_merges(words["model"]["merges"])
+    writer.add_bos_token_id(config["bos_token_id"])
+    writer.add_eos_token_id(config["eos_token_id"])
+    names, width = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"]), config["hidden_size"]
+    for name, values in load_file(source / "model.safetensors").items():
+        if "q_proj" in name or "k_proj" in name:  # a GGUF has each head's pairs adjacent
+            values = values.reshape(-1, 2, width // config["num_attention_heads"] // 2, width).transpose(1, 2).reshape(-1, width)
+        stored = kind if values.ndim == 2 else gguf.GGMLQuantizationType.F32
+        writer.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(values.float().numpy(), stored), raw_dtype=stored)
+    writer.write_header_to_file()
+    writer.write_kv_data_to_file()
+    writer.write_tensors_to_file()
+    writer.close()
+
+
+@contextmanager
+def server(llama_cpp: Path, file: Path, flash: str) -> Iterator[Callable[[list[str]], float]]:
+    """Yields a function that has llama-server continue some prompts at once, and returns its tokens a second."""
+    with socket.socket() as free:
+        free.bind(("127.0.0.1", 0))
+        port = free.getsockname()[1]
+    flags = f"-t {THREADS} -np {SLOTS} -c {SLOTS * 256} -fa {flash} --host 127.0.0.1 --port {port}".split()
+    process = subprocess.Popen([llama_cpp / "llama-server", "-m", file, *flags, *HUGE_PAGES], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+
+    def ask(prompt: str, tokens: int = TOKENS) -> int:
+        body = json.dumps({"prompt": prompt, "n_predict": tokens, "temperature": 0, "samplers": ["temperature"], "cache_prompt": False}).encode()
+        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}/completion", body) as answer:
+            return int(json.load(answer)["tokens_predicted"])
+
+    def rate(prompts: list[str]) -> float:
+        start = time.perf_counter()
+        with ThreadPoolExecutor(SLOTS) as callers:
+            return sum(callers.map(ask, prompts)) / (time.perf_counter() - start)
+
+    try:
+        while process.poll() is None:
+            try:
+                ask("a", 2)
+                break
+            except OSError:
+                time.sleep(0.2)
+        yield rate
+    finally:
+        process.terminate()
+        process.wait()
+
+
+def many_requests(files: list[Path], llama_cpp: Path) -> None:
+    prompts, path = [f"{year} was a" for year in range(1901, 1901 + SLOTS)], files[0].with_suffix(".jsonl")
+    path.write_text("".join(json.dumps({"prompt": prompt}) + "\n" for prompt in prompts))
+
+    def ours(*flags: str) -> float:
+        command = ["out/llama", "-model", str(files[0]), "-prompts", str(path), *f"-threads {THREADS} -parallel {SLOTS} -n {TOKENS} -no-speculation".split(), *flags]
+        return float(re.findall(r"([\d.]+) generated tokens/s", subprocess.run(command, capture_output=True, text=True, check=True).stderr)[0])
+
+    def theirs(file: Path, flash: str) -> float:
+        with server(llama_cpp, file, flash) as rate:
+            return rate(prompts)
+
+    best = max(((file, flash) for file in files for flash in ["on", "off"]), key=lambda setting: theirs(*setting))
+    print(f"llama-server ran {best[0].name} with -fa {best[1]}", file=sys.stderr)
+    rounds = [(ours(), ours("-bf16-math"), theirs(*best)) for _ in range(ROUNDS)]
+    for i, way in enumerate(["", " -bf16-math"]):
+        report(f"{SLOTS} requests at once{way}, t/s", [(one[i], one[2]) for one in rounds], more_is_faster=True)
+
+
+def compare(files: list[Path], llama_cpp: Path) -> None:
+    model = files[0]
+    ours = partial(output, "out/llama", "-model", model, "-threads", THREADS, "-no-speculation")
+
+    def our_rate(*flags: str) -> float:
+        return float(re.findall(r"([\d.]+) ±", ours("-bench", "-r", "1", *flags))[0])
+
+    def their_rate(file: Path, flash: str, flags: list[str]) -> float:
+        # A short test comes first in the process, to warm it up.
+        short = [f"1,{flag}" if before in ("-p", "-n") and flag != "0" and "-d" not in flags else flag for before, flag in zip(["", *flags], flags)]
+        runs = output(llama_cpp / "llama-bench", "-m", file, "-t", THREADS, "-r", "1", "-fa", flash, "--no-warmup", "-o", "json", *HUGE_PAGES, *short)
+        return float(json.loads(runs)[-1]["avg_ts"])
+
+    print(f"\n| {model.stem} | packmul | llama.cpp | ratio |\n| --- | ---: | ---: | ---: |")
+    for kind in [{"pp512": "-p 512 -n 0", "pp2048": "-p 2048 -n 0"}, {"tg128": "-p 0 -n 128", "tg32 at depth 2048": "-p 0 -n 32 -d 2048"}]:
+        # llama.cpp gets the better of F16 and BF16 by the first test of a kind, and of flash attention on and off by each test's first round.
+        candidates = files
+        for name, line in kind.items():
+            flags, rounds = line.split(), []
+            settings = [(file, flash) for file in candidates for flash in "01"]
+            # In BF16 it rounds its inputs too, where the CPU can multiply that, so prompts are also timed that way here.
+            ways = [[], ["-bf16-math"]] if name.startswith("pp") else [[]]
+            for _ in range(ROUNDS):
+                rates = [our_rate(*flags, *way) for way in ways]
+                theirs, best = max((their_rate(*setting, flags), setting) for setting in settings)
+                settings, candidates = [best], [best[0]]
+                rounds.append((rates, theirs))
+            print(f"{name}: llama.cpp ran {best[0].name} with -fa {best[1]}", file=sys.stderr)
+            for i, way in enumerate(ways):
+                report(" ".join([name, *way]) + ", t/s", [(rates[i], theirs) for rates, theirs in rounds], more_is_faster=True)
+
+    start = partial(ours, "-packed", model.with_suffix(".packed"), "-prompt", "a", "-n", "1")
+    their_start = partial(output, llama_cpp / "llama-completion", "-m", model, "-t", THREADS, "-p", "a", "-n", "1", "-c", "512", "--no-warmup")
+    start()  # writes the packed file
+    report("start to first token, s", [(timed(start), timed(their_start)) for _ in range(2 * ROUNDS + 1)], more_is_faster=False)
+    many_requests(files, llama_cpp)
+
+
+def main() -> None:
+    folder = Path(sys.argv[1])
+    folder.mkdir(parents=True, exist_ok=True)
+    for name in sys.argv[3:] or ["smollm2", "tinyllama"]:
+        files = [folder / f"{name}.gguf", folder / f"{name}.f16.gguf"]
+        for file, kind in zip(files, [gguf.GGMLQuantizationType.BF16, gguf.GGMLQuantizationType.F16]):
+            if name == "smollm2" and not file.exists():
+                convert_smollm2(file, kind)
+            elif not file.exists():
+                output("out/genllama", *(["-bf16"] if kind.name == "BF16" else []), file)
+        compare(files, Path(sys.argv[2]))
+
+
+main()
