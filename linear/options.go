@@ -66,10 +66,10 @@ type Options struct {
 	// A small layer is then packed and read as a large one is. No result changes.
 	Cold bool
 
-	preference
+	preference //nolint:unused // backend.PackingOf reads it
 }
 
-type preference = backend.Preference
+type preference = backend.Preference //nolint:unused // as above
 
 func (o *Options) rowPool() *pool.Pool {
 	if o.Pool == nil {

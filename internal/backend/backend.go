@@ -16,7 +16,7 @@ type Spec struct {
 	Activation rows.Activation
 	BF16Math   bool
 	Packing    Packing
-	Cold bool
+	Cold       bool
 	ISA        isa.Level
 	Crew       *crew.Crew // for packing
 }

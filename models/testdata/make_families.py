@@ -145,7 +145,7 @@ def main() -> None:
     as_gguf("qwen3-heads", "qwen3")
     shutil.rmtree(HERE / "qwen2-full")
 
-    prompts = {"prompts": {"query": "a time: ", "document": "once: ", "other": "tab "}}
+    prompts: dict[str, object] = {"prompts": {"query": "a time: ", "document": "once: ", "other": "tab "}}
     every = ("cls", "max", "mean", "mean_sqrt_len_tokens", "weightedmean", "lasttoken")
     distil = {"dim": 16, "hidden_dim": 24, "n_layers": 2, "n_heads": 2}
     modern = SMALL | {"local_attention": 8, "global_attn_every_n_layers": 2, "cls_token_id": 0, "sep_token_id": 2}

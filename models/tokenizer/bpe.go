@@ -154,7 +154,8 @@ func (b *bpe) encodeRun(e *encoding, word string) {
 // appendSymbols stops once there are the most that could be needed.
 func (b *bpe) appendSymbols(symbols []symbol, word string, most int) []symbol {
 	wasUnknown := false
-	for first, end := 0, 0; first < len(word) && len(symbols) < most; first = end {
+	var end int
+	for first := 0; first < len(word) && len(symbols) < most; first = end {
 		var id int32
 		if b.byteLevel != nil {
 			id, end = b.byteLevel[word[first]], first+1

@@ -168,7 +168,8 @@ func (e *encoding) cutAfter(text string, length int) int {
 		length++
 	}
 	end := strings.IndexFunc(text[length:], func(r rune) bool {
-		return !(e.normalized.stripsLeft && unicode.IsSpace(r)) && !(len(e.normalizers) > 0 && combiningClass(r) != 0)
+		mayBeStripped, mayMove := e.normalized.stripsLeft && unicode.IsSpace(r), len(e.normalizers) > 0 && combiningClass(r) != 0
+		return !mayBeStripped && !mayMove
 	})
 	if end < 0 {
 		return len(text)

@@ -94,11 +94,13 @@ func writeRun(to *strings.Builder, form norm.Form, text string) {
 		}
 		run = append(run, parts[r]...)
 	}
-	for first, end := 0, 0; first < len(run); first = end + 1 {
-		for end = first; end < len(run) && run[end].class() != 0; {
+	for first := 0; first < len(run); {
+		end := first
+		for end < len(run) && run[end].class() != 0 {
 			end++
 		}
 		sortByClass(run[first:end])
+		first = end + 1
 	}
 	if form != apart {
 		run = compose(run)

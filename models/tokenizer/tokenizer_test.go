@@ -272,7 +272,8 @@ func FuzzPattern(f *testing.F) {
 		}
 		s := p.in(text)
 		if first, end, err := s.next(0); err == nil && first < len(text) {
-			require.Equal(t, expression.FindStringIndex(text), []int{first, end})
+			got := []int{first, end}
+			require.Equal(t, expression.FindStringIndex(text), got)
 		}
 	})
 }

@@ -17,7 +17,7 @@ var sets = [isa.Count]Set{
 	isa.AVX512: avx512Set(avx512AndNarrowGemms), isa.AVX512BF16: avx512Set(avx512AndNarrowGemms), isa.AMX: avx512Set(amxGemms),
 }
 
-// AVX2's tiles serve the narrowest plain panel. On Ice Lake, 512-bit ones are 5% slower on a quiet core.
+// A last panel of 16 plain outputs runs on AVX2's tiles, because on Ice Lake a 512-bit tile of that width is 5% slower.
 var avx512AndNarrowGemms = slices.Concat(avx512Gemms, slices.DeleteFunc(slices.Clone(avx2Gemms), func(g Gemm) bool { return g.IsCompact() }))
 
 func avx512Set(gemms []Gemm) Set {
