@@ -77,6 +77,9 @@ func (f *chatFlags) run(in *invocation) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
+	if in.ctx.Err() != nil { // it was interrupted while it loaded
+		return in.ctx.Err()
+	}
 	if f.Packed != "" {
 		fmt.Fprintf(in.stderr, "The packed layers are kept in %s, for a quick start; -no-packed keeps none.\n", text.Plain(f.Packed))
 	}

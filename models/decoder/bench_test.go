@@ -1,9 +1,7 @@
 package decoder
 
 import (
-	"cmp"
 	"math/rand/v2"
-	"os"
 	"os/exec"
 	"path"
 	"slices"
@@ -20,7 +18,7 @@ import (
 )
 
 func openPublished(b *testing.B, name string, opts *Options) *Model {
-	return mustOpen(b, published.Fetch(b, cmp.Or(os.Getenv("PACKMUL_TEST_DECODER"), name), nil), opts)
+	return mustOpen(b, published.Fetch(b, name, nil), opts)
 }
 
 // passages returns about 300 tokens from the start of each of some package comments of Go's own library.
@@ -105,15 +103,20 @@ func BenchmarkSpeculation(b *testing.B) {
 	})
 }
 
-// BenchmarkDraft samples, so that the answers do not repeat themselves and the guesses are the draft's.
+// BenchmarkDraft takes no guesses from the text itself, so that all the gain or the loss is the draft's.
 func BenchmarkDraft(b *testing.B) {
-	for _, pair := range [][2]string{{"openai-community/gpt2", "distilbert/distilgpt2"}, {"HuggingFaceTB/SmolLM2-360M-Instruct", smolLM}} {
+	const gpt2, distilGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
+	// The last draft is a poor one, since it is slower than its model.
+	for _, pair := range [][2]string{{gpt2, distilGPT2}, {"HuggingFaceTB/SmolLM2-360M-Instruct", smolLM}, {distilGPT2, gpt2}} {
 		b.Run(path.Base(pair[0]), func(b *testing.B) {
-			m := openPublished(b, pair[0], &Options{Draft: published.Fetch(b, cmp.Or(os.Getenv("PACKMUL_TEST_DRAFT"), pair[1]), nil)})
+			m := openPublished(b, pair[0], &Options{Draft: published.Fetch(b, pair[1], nil)})
 			var ratios []float64
+			m.scheduler.guesser.mostEchoed = 0
 			for _, question := range openQuestions[:3] {
-				ratio, result := gain(b, m, 3, Request{Prompt: question, MaxTokens: 250, IgnoreEnd: true, Seed: 1, Sampling: &Sampling{Temperature: 0.7, TopK: 20}})
-				b.Logf("%.2f×: %d of %d guesses right", ratio, result.Accepted, result.Guessed)
+				ratio, result := gain(b, m, 2, Request{Prompt: question, MaxTokens: 250, IgnoreEnd: true, Seed: 1, Sampling: &Sampling{Temperature: 0.7, TopK: 20}})
+				m.scheduler.running.Wait()
+				d := m.scheduler.guesser.drafter
+				b.Logf("%.2f×: %d of %d guesses right, and of the draft's last ones %.0f%%", ratio, result.Accepted, result.Guessed, 100*d.right/d.tried)
 				ratios = append(ratios, ratio)
 			}
 			reportRange(b, ratios)

@@ -20,9 +20,9 @@ type boundedTemplate struct {
 }
 
 const (
-	maxTemplateBytes = 256 << 10
-	maxNesting       = 100    // of values
-	maxMacroCalls    = 20_000 // which also bounds the stack
+	maxTemplateBytes = 64 << 10 // which also bounds the parser's stack
+	maxNesting       = 100      // of values
+	maxMacroCalls    = 20_000   // which also bounds the stack
 	meterName        = "packmul_meter"
 	copyName         = "packmul_copy"
 	macroName        = "packmul_macro"
@@ -37,7 +37,10 @@ var (
 	storePattern  = regexp.MustCompile(`\.\s*(append|extend|insert|update|setdefault)\s*\(`)
 	macroPattern  = regexp.MustCompile(`(?s)^\s*macro\s+\w+\s*\((.*)\)`)
 	namePattern   = regexp.MustCompile(`(?:^|,)\s*([A-Za-z_]\w*)`)
-	loopPattern   = regexp.MustCompile(`^\s*(for|call)\b`)
+	// These turn a number into so many bytes, so it must be a small one that is written out.
+	padPattern      = regexp.MustCompile(`\b(indent|center|ljust|rjust|zfill)\s*[(=]|\btojson\s*\(\s*[^\sa-z)]`)
+	smallPadPattern = regexp.MustCompile(`\b(indent|center|ljust|rjust|zfill|tojson)\s*[(=]\s*(\d\d?|[Nn]one)?\s*[,)]`)
+	loopPattern     = regexp.MustCompile(`^\s*(for|call)\b`)
 )
 
 func compileBounded(source string) (t *boundedTemplate, err error) {
@@ -50,8 +53,9 @@ func compileBounded(source string) (t *boundedTemplate, err error) {
 	metered := tagPattern.ReplaceAllStringFunc(source, func(tag string) string {
 		parts := tagPattern.FindStringSubmatch(tag)
 		code := withoutStrings(parts[2])
-		if strings.Contains(code, "*") || strings.Contains(code, "packmul_") || strings.TrimSpace(code) == "raw" {
-			err = fmt.Errorf("it has %.60q, and neither * nor raw can be kept within limits", tag)
+		pads := padPattern.MatchString(smallPadPattern.ReplaceAllString(code, ""))
+		if pads || strings.Contains(code, "*") || strings.Contains(code, "packmul_") || strings.TrimSpace(code) == "raw" {
+			err = fmt.Errorf("it has %.60q, which cannot be kept within limits: no *, raw or computed width can", tag)
 		}
 		if parts[1] == "" {
 			return tag

@@ -58,6 +58,8 @@ var endless = []string{
 
 func TestATemplateThatFailsOrNeverEndsIsAnError(t *testing.T) {
 	failures := map[string]string{"{{ raise_exception('no users') }}": "no users", "{% if": "cannot be read", "{{ 'a' * 99999999999 }}": "limits", "": "no chat template"}
+	failures["{{ 'a' | indent(99999999999) }}"] = "limits"
+	failures["{{ [1] | tojson(indent=99999999999) }}"] = "limits"
 	for _, source := range endless {
 		failures[source] = "without end"
 	}
@@ -73,7 +75,7 @@ func TestMeteringChangesNoText(t *testing.T) {
 	for _, source := range []string{
 		"a\n  {% for i in range(1, 6, 2) %}\n {{ i }}\n  {% endfor %}\nb {%- for i in [1] -%} \n c {% endfor %}",
 		"{% macro m(a, b='%}*') -%} {{ a }}{{ b }} {%- endmacro %}{{ m(1) }}{# {{ * }} #}{{ {'a': {'b': 1} }['a'].b }}",
-		"{% set l = [] %}{% set _ = l.append({'a': (1 + 2)}) %}{% set n = namespace(x=1) %}{% set n.x = n.x == 1 %}{{- l | tojson ~ n.x -}} {{ 'a' if not l }}",
+		"{% set l = [] %}{% set _ = l.append({'a': (1 + 2)}) %}{% set n = namespace(x=1) %}{% set n.x = n.x == 1 %}{{- l | tojson(indent=4) ~ n.x -}} {{ 'a' if not l }}",
 	} {
 		plain, err := jinja.Compile(source)
 		require.NoError(t, err)

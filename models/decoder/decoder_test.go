@@ -19,6 +19,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -44,7 +45,7 @@ func logitsAfter(t *testing.T, m *Model, chunks ...[]int) []float32 {
 	pass := transformer.Pass{Model: m.weights}
 	var logits tensor.Matrix
 	for _, tokens := range chunks {
-		logits, err = pass.Run([]transformer.Sequence{{Tokens: tokens, Caches: caches, From: len(tokens) - 1, To: len(tokens)}}, nil)
+		logits, err = pass.Run([]transformer.Sequence{{Tokens: tokens, Caches: caches, From: len(tokens) - 1, To: len(tokens)}}, pool.Default())
 		require.NoError(t, err)
 	}
 	return transformer.Row(logits, 0)

@@ -14,9 +14,10 @@ const (
 
 // A guesser adds to a pass the guesses that promise the most tokens a second, which may be none.
 type guesser struct {
-	costs   costs
-	drafter *drafter // or nil
-	offers  []offer
+	costs      costs
+	drafter    *drafter // or nil
+	offers     []offer
+	mostEchoed int // guesses of one job from its own text
 }
 
 // An offer is one more guess of a job.
@@ -27,7 +28,7 @@ type offer struct {
 }
 
 func newGuesser(s *scheduler) *guesser {
-	g := &guesser{}
+	g := &guesser{mostEchoed: mostGuesses}
 	if s.model.draft != nil {
 		g.drafter = newDrafter(s)
 	}
@@ -41,7 +42,7 @@ func (g *guesser) guess(batch []*job) {
 	}
 	g.offers = g.offers[:0]
 	for _, j := range batch {
-		guesses, chances := j.echo.guess(j.tokens, min(j.guessRoom(), mostGuesses))
+		guesses, chances := j.echo.guess(j.tokens, min(j.guessRoom(), g.mostEchoed))
 		for i, token := range guesses {
 			g.offers = append(g.offers, offer{j, token, chances[i]})
 		}

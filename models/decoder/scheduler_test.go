@@ -225,7 +225,7 @@ func TestASlowReaderAFailureAndCloseHoldUpNobody(t *testing.T) {
 
 func TestGuessesFollowWhatIsAcceptedAndWhatRowsCost(t *testing.T) {
 	guessed := func(rowShare float64, wrong int) int {
-		var g guesser
+		g := guesser{mostEchoed: mostGuesses}
 		for rows := 1; rows <= 1+mostGuesses; rows++ {
 			g.costs.learn(rows, time.Duration((1+rowShare*float64(rows-1))*1e6))
 		}

@@ -12,8 +12,8 @@ import (
 // a list, or else by the score of their union, as llama.cpp does for a SentencePiece vocabulary.
 type bpe struct {
 	*vocabulary
-	pairs map[[2]int32]rankedPair
-	ranks []int32 // of each token, in place of pairs
+	pairs map[uint64]rankedPair // by pairKey
+	ranks []int32               // of each token, in place of pairs
 
 	unknown                   int32      // or −1
 	byteLevel, fallback       *byteTable // either may be nil
@@ -22,6 +22,9 @@ type bpe struct {
 }
 
 type rankedPair struct{ id, rank int32 }
+
+// pairKey is one word, for which Go has its quickest map.
+func pairKey(left, right int32) uint64 { return uint64(uint32(left))<<32 | uint64(uint32(right)) }
 
 func newBPE(v *vocabulary, isByteLevel bool) *bpe {
 	b := &bpe{vocabulary: v, unknown: -1}
@@ -43,16 +46,19 @@ func newBPE(v *vocabulary, isByteLevel bool) *bpe {
 }
 
 func (b *bpe) setMerges(merges [][2]string) error {
-	b.pairs = make(map[[2]int32]rankedPair, len(merges))
+	b.pairs = make(map[uint64]rankedPair, len(merges))
 	var union []byte
+	id, isToken := int32(0), false
 	for rank, merge := range merges {
 		union = append(append(union[:0], merge[0]...), merge[1]...)
-		id, isToken := b.ids[string(union)]
+		if !isToken || b.pieces[id] != string(union) { // the merges that make one token are often listed together
+			id, isToken = b.ids[string(union)]
+		}
 		pair := [2]int32{b.id(merge[0]), b.id(merge[1])}
 		if !isToken || min(pair[0], pair[1]) < 0 {
 			return fmt.Errorf("its merge of %.40q and %.40q is not in its vocabulary", merge[0], merge[1])
 		}
-		b.pairs[pair] = rankedPair{id, int32(rank)}
+		b.pairs[pairKey(pair[0], pair[1])] = rankedPair{id, int32(rank)}
 	}
 	return nil
 }
@@ -68,7 +74,7 @@ func (b *bpe) setScores(scores []float64) {
 
 func (b *bpe) join(word string, left, right *symbol) (id, rank int32) {
 	if b.ranks == nil {
-		pair, ok := b.pairs[[2]int32{left.id, right.id}]
+		pair, ok := b.pairs[pairKey(left.id, right.id)]
 		if !ok {
 			return -1, 0
 		}
@@ -89,8 +95,30 @@ func (b *bpe) encode(e *encoding, word string) {
 	}
 	for word != "" && !e.isFull() {
 		end := b.nextSeam(word)
-		b.encodeRun(e, word[:end])
+		b.encodeOrRepeat(e, word[:end])
 		word = word[end:]
+	}
+}
+
+// encodeOrRepeat copies the tokens of a short run that a long text has had before.
+func (b *bpe) encodeOrRepeat(e *encoding, run string) {
+	const longText, shortRun, mostRuns = 64, 32, 1 << 14
+	first := len(e.ids)
+	if first < longText || len(run) > shortRun {
+		b.encodeRun(e, run)
+		return
+	}
+	ids, isKnown := e.runs[run]
+	if isKnown {
+		e.ids = append(e.ids, ids...)
+		return
+	}
+	b.encodeRun(e, run)
+	if e.runs == nil {
+		e.runs = map[string][]int{}
+	}
+	if len(e.runs) < mostRuns {
+		e.runs[run] = slices.Clone(e.ids[first:])
 	}
 }
 

@@ -110,7 +110,7 @@ func (d *description) scanVocabulary(s *scanner) {
 			s.expect(']')
 		})
 	}
-	d.vocabulary.ids = make(map[string]int32, len(entries))
+	d.vocabulary.ids, d.vocabulary.pieces = make(map[string]int32, len(entries)), make([]string, 0, len(entries))
 	for i := 0; i < len(entries) && s.err == nil; i++ {
 		s.err = d.vocabulary.add(strings.Clone(entries[i].text), int(entries[i].value)) // the copy lets the file's text go
 	}

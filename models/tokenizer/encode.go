@@ -28,6 +28,7 @@ type encoding struct {
 	steps     []func(word string, isFirst bool) bool // each splitter, and then the model
 	lastStart int                                    // of the last word's tokens
 	merger    merger
+	runs      map[string][]int // that have been merged
 	spelt     []byte
 }
 

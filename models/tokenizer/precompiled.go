@@ -82,7 +82,8 @@ func (p *precompiled) normalize(text string) string {
 	for at := 0; at < len(text); {
 		end := at + 1
 		isLoneASCII := text[at] < utf8.RuneSelf && (end == len(text) || text[end] < utf8.RuneSelf)
-		if isLoneASCII && p.keeps[text[at]] {
+		isStray := text[at] >= utf8.RuneSelf && characterAt(text[at:]) == 1
+		if isStray || isLoneASCII && p.keeps[text[at]] {
 			at++
 			continue
 		}

@@ -84,21 +84,28 @@ func (u *unigram) bestPieces(e *encoding, word string) []uint8 {
 	lengths := e.spelt
 	clear(lengths)
 	var sums [longestUnigram + 1]float64 // of the best ways to the next few places
-	var room [16]step
-	steps, decidedBy, size := room[:0], "", 0
-	for at := 0; at < len(word); at += size {
-		// In a run of one character, each place has the steps of the last.
-		if at == 0 || decidedBy == "" || !strings.HasPrefix(word[at:], decidedBy) {
-			size = characterAt(word[at:])
-			steps, decidedBy = u.appendSteps(e, steps[:0], word[at:], size)
+	// In a repeated pattern, a place has the steps of the last that began with the same byte.
+	var recent [8]struct {
+		steps     []step
+		decidedBy string
+		size      int
+	}
+	var room [len(recent)][8]step
+	for at := 0; at < len(word); {
+		slot := int(word[at]) % len(recent)
+		here := &recent[slot]
+		if here.decidedBy == "" || !strings.HasPrefix(word[at:], here.decidedBy) {
+			here.size = characterAt(word[at:])
+			here.steps, here.decidedBy = u.appendSteps(e, room[slot][:0], word[at:], here.size)
 		}
 		before, ahead := sums[uint8(at)], lengths[at:]
-		for _, s := range steps {
+		for _, s := range here.steps {
 			sum, best := before+s.score, &sums[uint8(at)+s.length]
 			if ahead[s.length] == 0 || sum > *best {
 				*best, ahead[s.length] = sum, s.length
 			}
 		}
+		at += here.size
 	}
 	return lengths
 }

@@ -42,21 +42,26 @@ func (p *Pass) attend(block int, x tensor.Matrix) tensor.Matrix {
 	return q
 }
 
-// remember appends each sequence's keys and values to its cache.
+// remember appends each sequence's keys and values to its cache. A key touches a cache line for each of its values, so several sequences share the threads.
 func (p *Pass) remember(block int, k, v tensor.Matrix) {
-	p.caches = p.caches[:0]
+	p.caches, p.starts = p.caches[:0], p.starts[:0]
 	row := 0
-	for i, s := range p.sequences {
-		cache, count := s.Caches[block], len(s.Tokens)
-		err := cache.AppendOn(Rows(k, row, count), Rows(v, row, count), p.pool)
-		if err != nil && p.err == nil {
-			p.err, p.Culprit = err, i
-		}
-		p.caches, row = append(p.caches, cache), row+count
-		seen := float64(cache.Len()) - float64(count-1)/2
+	for _, s := range p.sequences {
+		count := len(s.Tokens)
+		p.caches, p.starts, row = append(p.caches, s.Caches[block]), append(p.starts, row), row+count
+		seen := float64(s.Caches[block].Len()) + float64(count+1)/2
 		if p.stack[block].window > 0 {
 			seen = min(seen, float64(p.stack[block].window))
 		}
 		p.Operations += 4 * float64(count*p.heads*p.headSize) * seen
+	}
+	p.errs = slices.Grow(p.errs[:0], len(p.caches))[:len(p.caches)]
+	p.do(p.pool.For(len(p.caches), func(i, _ int) {
+		p.errs[i] = p.caches[i].AppendOn(Rows(k, p.starts[i], p.lengths[i]), Rows(v, p.starts[i], p.lengths[i]), p.pool)
+	}))
+	for i, err := range p.errs {
+		if err != nil && p.err == nil {
+			p.err, p.Culprit = err, i
+		}
 	}
 }

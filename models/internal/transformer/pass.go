@@ -27,12 +27,13 @@ type Pass struct {
 	// Culprit is the sequence whose cache could not grow in the last run, or −1.
 	Culprit int
 
-	pool                        *pool.Pool
-	err                         error
-	sequences                   []Sequence
-	lengths, wanted, positions  []int
-	caches                      []*nn.Cache
-	state, normed, wide, logits Buffer
+	pool                               *pool.Pool
+	err                                error
+	sequences                          []Sequence
+	lengths, wanted, positions, starts []int
+	errs                               []error
+	caches                             []*nn.Cache
+	state, normed, wide, logits        Buffer
 }
 
 // A Buffer is memory for a matrix, which is reused.
