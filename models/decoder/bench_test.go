@@ -113,7 +113,7 @@ func BenchmarkDraft(b *testing.B) {
 			var ratios []float64
 			m.scheduler.guesser.mostEchoed = 0
 			for _, question := range openQuestions[:3] {
-				ratio, result := gain(b, m, 2, Request{Prompt: question, MaxTokens: 250, IgnoreEnd: true, Seed: 1, Sampling: &Sampling{Temperature: 0.7, TopK: 20}})
+				ratio, result := gain(b, m, 3, Request{Prompt: question, MaxTokens: 200, IgnoreEnd: true, Seed: 1, Sampling: &Sampling{Temperature: 0.7, TopK: 20}})
 				m.scheduler.running.Wait()
 				d := m.scheduler.guesser.drafter
 				b.Logf("%.2f×: %d of %d guesses right, and of the draft's last ones %.0f%%", ratio, result.Accepted, result.Guessed, 100*d.right/d.tried)

@@ -38,7 +38,7 @@ var (
 	macroPattern  = regexp.MustCompile(`(?s)^\s*macro\s+\w+\s*\((.*)\)`)
 	namePattern   = regexp.MustCompile(`(?:^|,)\s*([A-Za-z_]\w*)`)
 	// These turn a number into so many bytes, so it must be a small one that is written out.
-	padPattern      = regexp.MustCompile(`\b(indent|center|ljust|rjust|zfill)\s*[(=]|\btojson\s*\(\s*[^\sa-z)]`)
+	padPattern      = regexp.MustCompile(`\b(indent|center|ljust|rjust|zfill)\s*[(=]|\btojson\s*\(\s*\w*\s*[^\w\s=]`)
 	smallPadPattern = regexp.MustCompile(`\b(indent|center|ljust|rjust|zfill|tojson)\s*[(=]\s*(\d\d?|[Nn]one)?\s*[,)]`)
 	loopPattern     = regexp.MustCompile(`^\s*(for|call)\b`)
 )
@@ -53,7 +53,7 @@ func compileBounded(source string) (t *boundedTemplate, err error) {
 	metered := tagPattern.ReplaceAllStringFunc(source, func(tag string) string {
 		parts := tagPattern.FindStringSubmatch(tag)
 		code := withoutStrings(parts[2])
-		pads := padPattern.MatchString(smallPadPattern.ReplaceAllString(code, ""))
+		pads := padPattern.MatchString(smallPadPattern.ReplaceAllString(code, "checked=)"))
 		if pads || strings.Contains(code, "*") || strings.Contains(code, "packmul_") || strings.TrimSpace(code) == "raw" {
 			err = fmt.Errorf("it has %.60q, which cannot be kept within limits: no *, raw or computed width can", tag)
 		}

@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -34,13 +35,14 @@ func (d *drafter) guess(batch []*job, main *costs, rate float64, mayTry bool) bo
 	const usualChance, usualTries = 0.7, 6
 	jobs := float64(len(batch))
 	chance := (d.right + usualChance*usualTries) / (d.tried + usualTries)
+	// Until the draft has been timed, its size is the best guide.
+	draftTime := cmp.Or(d.costs.of(len(batch)), main.of(len(batch))*float64(d.pass.Bytes)/float64(d.scheduler.pass.Bytes))
 	count, tokens, all := 0, 1.0, 1.0
 	for n := 1; n <= mostDrafted; n++ {
 		all *= chance
 		tokens += all
-		draftTime := d.costs.of(len(batch))
 		promised := jobs * tokens / (max(main.of(len(batch)*(n+1)), main.of(len(batch))) + float64(n)*draftTime)
-		if promised > rate && draftTime > 0 {
+		if promised > rate {
 			rate, count = promised, n
 		}
 	}
@@ -99,8 +101,8 @@ func (d *drafter) extend(batch []*job, guessed int) (err error) {
 			row++
 		}
 	}
-	if rows <= 2*len(batch) {
-		d.costs.learn(rows, time.Since(start))
+	if rows <= 2*len(batch) { // a job has two rows if all its guesses were right
+		d.costs.learn(len(served), time.Since(start))
 	}
 	return err
 }
