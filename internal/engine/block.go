@@ -109,7 +109,8 @@ type group struct {
 // runGroup passes every tile over the panels [first, end).
 func (t *task) runGroup(first, end int) {
 	w, last := t.w, t.k1 == t.w.In
-	g := group{first: first, end: end, fullEnd: min(end, w.fullPanels), directEnd: first, length: w.Offset(t.k1 - t.k0)}
+	var g group // a literal would be copied, and that waits for the last kernel's stores
+	g.first, g.end, g.fullEnd, g.directEnd, g.length = first, end, min(end, w.fullPanels), first, w.Offset(t.k1-t.k0)
 	if last && t.product.storesSums() {
 		g.directEnd = max(first, min(end, w.Out/w.Width))
 	}

@@ -276,7 +276,12 @@ func (r *runner) sample(c *contestant, repetition int) error {
 		return nil
 	}
 	// The engine's threads are asleep, and the caches hold another's data.
-	if _, err := c.time(c.calls / 8); err != nil {
+	const manyCalls = 32 // of a layer that has to find its way back into the cache
+	warmUp := c.calls / 8
+	if c.calls >= manyCalls {
+		warmUp = c.calls / 4
+	}
+	if _, err := c.time(warmUp); err != nil {
 		return err
 	}
 	took, err := c.time(c.calls)
