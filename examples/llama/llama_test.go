@@ -96,6 +96,31 @@ func TestPackedFileFollowsItsWeights(t *testing.T) {
 	check(false)
 }
 
+func TestPackedFilesOfEachReleaseOpen(t *testing.T) {
+	paths, err := filepath.Glob(filepath.Join(testkit.Root(t), "testdata", "release", "*", "qwen2.packed"))
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	args := []string{"-model", cases.Dir(t, "qwen2"), "-prompt", "Once", "-n", "9"}
+	want, _, err := llama(args...)
+	require.NoError(t, err)
+	for _, path := range paths {
+		content, err := os.ReadFile(path)
+		require.NoError(t, err)
+		got, log, err := llama(append(args, "-packed", testkit.Write(t, t.TempDir(), "packed", content))...)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+		assert.NotContains(t, log, "writing")
+	}
+}
+
+func TestSeedsGiveTheReleasedTexts(t *testing.T) {
+	for seed, want := range map[string]string{"0": "OO upon a time, there was a jolly fr\n", "7": "Elea was a boy who loved to play\n"} {
+		got, _, err := llama("-model", testkit.Shared(t, "stories/stories260K-f32.gguf"), "-n", "16", "-temp", "1", "-seed", seed)
+		require.NoError(t, err)
+		assert.Equal(t, want, got)
+	}
+}
+
 func TestBadPromptsAreNamedBeforeAnyRuns(t *testing.T) {
 	for line, want := range map[string]string{"plain text": "not of the form", `{"text": "a"}`: "not of the form", `{"prompt": "zzzzzzzzz"}`: "raise -ctx"} {
 		prompts := testkit.Write(t, t.TempDir(), "p", []byte(`{"prompt": "a"}`+"\n\n"+line))
