@@ -223,6 +223,35 @@ func TestASlowReaderAFailureAndCloseHoldUpNobody(t *testing.T) {
 	assert.ErrorIs(t, last, linear.ErrClosed)
 }
 
+func TestACacheThatCannotGrowFailsOnlyItsOwnRequest(t *testing.T) {
+	t.Setenv("PACKMUL_BACKEND", "fallback")
+	dir, request := cases.Dir(t, "llama"), Request{Prompt: "Once", MaxTokens: 200, IgnoreEnd: true}
+	want := answersAlone(t, dir, 256, []Request{request})[0]
+	m := mustOpen(t, dir, nil)
+	s := m.scheduler
+	s.afterPass = func(s *scheduler) {
+		if len(s.active) == 3 {
+			s.active[1].caches[1].Close()
+		}
+	}
+	s.isRunning = true // so that all three wait, and then share a pass
+	var jobs []*job
+	for range 3 {
+		j, err := m.start(t.Context(), request)
+		require.NoError(t, err)
+		jobs = append(jobs, j)
+	}
+	s.run()
+	for i, j := range jobs {
+		got, err := j.outcome(nil)
+		if i == 1 {
+			assert.ErrorIs(t, err, linear.ErrClosed)
+		} else {
+			assert.Equal(t, want.LogProbs, got.LogProbs)
+		}
+	}
+}
+
 func TestGuessesFollowWhatIsAcceptedAndWhatRowsCost(t *testing.T) {
 	guessed := func(rowShare float64, wrong int) int {
 		g := guesser{mostEchoed: mostGuesses}

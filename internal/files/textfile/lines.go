@@ -113,7 +113,7 @@ func readLine(in *bufio.Reader) (string, error) {
 		return "", fmt.Errorf("it is past the limit of %d bytes", MaxLineBytes)
 	case err != nil && (whole.Len() == 0 || !errors.Is(err, io.EOF)):
 		return "", err
-	case !utf8.ValidString(line) || strings.Contains(line, "\x00"):
+	case !utf8.ValidString(line):
 		return "", errors.New("it is not UTF-8 text; save the file in that encoding")
 	}
 	return line, nil
