@@ -57,5 +57,5 @@ func TestRefusedAMXStepsDown(t *testing.T) {
 	var layer *linear.Layer
 	withSmallSignalStack(t, func() { layer = next.newLayer(t, p.w, nil, linear.Options{}) })
 	require.Contains(t, layer.Info().Reason, "amx is not used, as the system refused it")
-	next.check(t, layer, y, p)
+	exact.check(t, layer, y, p)
 }
