@@ -49,9 +49,11 @@ $(ONEDNN_PREFIX)/env:
 	scripts/conda-onednn.sh $(ONEDNN_PREFIX)
 
 BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./examples/llama ./models/encoder ./models/decoder
+# These long tests choose the fallback themselves.
+FALLBACK_TESTS := MixedRequests|AnAnswerIsTheSameBits|JobsWithNoLimit
 
 test-onednn: $(ONEDNN_PREFIX)/env
-	. $< && PACKMUL_BACKEND=onednn GOEXPERIMENT=cgocheck2 $(GO_TEST) -tags acl -race -short $(BRIDGE_TESTS)
+	. $< && PACKMUL_BACKEND=onednn GOEXPERIMENT=cgocheck2 $(GO_TEST) -tags acl -race -short -skip '$(FALLBACK_TESTS)' $(BRIDGE_TESTS)
 
 # Neoverse N1, V1 and V2, then an Armv8.0 core, on which the same binaries must fall back.
 ACL_CPUS ?= neoverse-n1 max,sve256=on max,sve128=on
