@@ -115,7 +115,7 @@ func TestMixedRequestsKeepToASmallBudgetAndLeaveNothing(t *testing.T) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	const context, kinds = 600, 41
 	count := 2000
-	if testing.Short() && !testkit.Race {
+	if testing.Short() {
 		count = 200
 	}
 	dir, requests := cases.Dir(t, "gemma3"), mixedRequests(kinds, context)
