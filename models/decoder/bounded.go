@@ -2,10 +2,12 @@ package decoder
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
+	"time"
+	"unicode"
 
 	"github.com/ardanlabs/jinja"
 )
@@ -13,16 +15,17 @@ import (
 // A boundedTemplate is a Jinja template that cannot run or grow without end.
 //
 // The library has no limits, so the source is rewritten to call a meter. Each turn of a loop
-// and each call of a macro pays it, and so does each value that is printed or stored.
+// and each call of a macro pays it, and so does each value that is printed, stored or filtered.
 type boundedTemplate struct {
 	compiled *jinja.Template
 	turnCost int // the most text of its own that one turn can print
 }
 
 const (
-	maxTemplateBytes = 64 << 10 // which also bounds the parser's stack
-	maxNesting       = 100      // of values
-	maxMacroCalls    = 20_000   // which also bounds the stack
+	maxTemplateBytes = 64 << 10         // which also bounds the parser's stack
+	maxNesting       = 100              // of values
+	maxMacroCalls    = 20_000           // which also bounds the stack
+	maxRenderTime    = 20 * time.Second // for work that makes nothing, such as searching
 	meterName        = "packmul_meter"
 	copyName         = "packmul_copy"
 	macroName        = "packmul_macro"
@@ -40,6 +43,8 @@ var (
 	// These turn a number into so many bytes, so it must be a small one that is written out.
 	padPattern      = regexp.MustCompile(`\b(indent|center|ljust|rjust|zfill)\s*[(=]|\btojson\s*\(\s*\w*\s*[^\w\s=]`)
 	smallPadPattern = regexp.MustCompile(`\b(indent|center|ljust|rjust|zfill|tojson)\s*[(=]\s*(\d\d?|[Nn]one)?\s*[,)]`)
+	filterPattern   = regexp.MustCompile(`\|\s*(\w+)`)
+	replacePattern  = regexp.MustCompile(`\.\s*replace\s*\(`)
 	loopPattern     = regexp.MustCompile(`^\s*(for|call)\b`)
 )
 
@@ -75,13 +80,13 @@ func catch(err *error) {
 	}
 }
 
-// withoutStrings blanks the strings of some code, and keeps every place in it.
+// withoutStrings turns the strings of some code into underscores, and keeps every place in it.
 func withoutStrings(code string) string {
-	return quotedPattern.ReplaceAllStringFunc(code, func(s string) string { return strings.Repeat(" ", len(s)) })
+	return quotedPattern.ReplaceAllStringFunc(code, func(s string) string { return strings.Repeat("_", len(s)) })
 }
 
 func meterTag(opening, code, closing string) string {
-	code = copyStored(code)
+	code = meterFilters(replaceByFilter(copyStored(code)))
 	bare := withoutStrings(code)
 	then := func(call string) string { return opening + code + "%}{% set packmul_unused = " + call + " " + closing }
 	set, macro := setPattern.FindStringSubmatch(code), macroPattern.FindStringSubmatch(bare)
@@ -104,6 +109,69 @@ func meterTag(opening, code, closing string) string {
 	return opening + code + closing
 }
 
+// meterFilters pays for the input of each filter that may make more of it.
+func meterFilters(code string) string {
+	for _, place := range slices.Backward(filterPattern.FindAllStringSubmatchIndex(withoutStrings(code), -1)) {
+		name := code[place[2]:place[3]]
+		switch name {
+		case "length", "count", "first", "last", "default", "map", "select", "selectattr", "reject", "rejectattr":
+			continue
+		case "replace", "join":
+			name = "packmul_" + name
+		}
+		code = code[:place[0]] + "|" + meterName + "|" + name + code[place[3]:]
+	}
+	return code
+}
+
+// replaceByFilter turns a.replace(b, c) into (a|replace(b, c)), for a method cannot be metered.
+func replaceByFilter(code string) string {
+	for {
+		bare := withoutStrings(code)
+		place := replacePattern.FindStringIndex(bare)
+		if place == nil {
+			return code
+		}
+		start := operandStart(bare[:place[0]])
+		_, end := lastArgument(bare, place[1])
+		code = code[:start] + "(" + code[start:place[0]] + "|replace(" + code[place[1]:end] + ")" + code[end:]
+	}
+}
+
+// operandStart returns where the names, calls and subscripts begin that end some code.
+func operandStart(bare string) int {
+	start, depth := len(strings.TrimSpace("."+bare))-1, 0
+	for ; start > 0; start-- {
+		c := rune(bare[start-1])
+		switch {
+		case strings.ContainsRune(")]}", c):
+			depth++
+		case depth > 0 && strings.ContainsRune("([{", c):
+			depth--
+		case depth == 0 && c != '.' && c != '_' && !unicode.IsLetter(c) && !unicode.IsDigit(c):
+			return start
+		}
+	}
+	return start
+}
+
+// lastArgument returns where the last one lies, of a call whose arguments begin at a place.
+func lastArgument(bare string, first int) (start, end int) {
+	start = first
+	depth := 0
+	for end = first; end < len(bare) && (depth > 0 || bare[end] != ')'); end++ {
+		switch {
+		case strings.IndexByte("([{", bare[end]) >= 0:
+			depth++
+		case strings.IndexByte(")]}", bare[end]) >= 0:
+			depth--
+		case bare[end] == ',' && depth == 0:
+			start = end + 1
+		}
+	}
+	return start, end
+}
+
 // copyStored makes the methods that store a value store a copy, so that no value can come to hold itself.
 func copyStored(code string) string {
 	bare := withoutStrings(code)
@@ -111,112 +179,19 @@ func copyStored(code string) string {
 	if place == nil {
 		return code
 	}
-	start, argument, depth := place[1], place[1], 0
-	for at := start; at < len(bare); at++ {
-		switch {
-		case strings.IndexByte("([{", bare[at]) >= 0:
-			depth++
-		case bare[at] == ',' && depth == 0:
-			argument = at + 1
-		case bare[at] == ')' && depth == 0:
-			return code[:argument] + copyName + "(" + copyStored(code[argument:at]) + ")" + copyStored(code[at:])
-		case strings.IndexByte(")]}", bare[at]) >= 0:
-			depth--
-		}
-	}
-	return code
-}
-
-var errEndless = errors.New("it runs or grows without end")
-
-// A meter is what one rendering has left to spend. A byte costs 1.
-type meter struct {
-	ctx              context.Context
-	left, macroCalls int
-}
-
-func (m *meter) pay(cost int) error {
-	m.left -= cost
-	if m.left < 0 || m.macroCalls > maxMacroCalls {
-		return errEndless
-	}
-	return m.ctx.Err()
-}
-
-// weigh pays for a value and all that it holds. If it copies, what it returns shares no list or dict with the value.
-func (m *meter) weigh(v jinja.Value, depth int, copies bool) (jinja.Value, error) {
-	const valueCost = 32
-	if depth > maxNesting {
-		return v, errEndless
-	}
-	err, result := m.pay(valueCost), v
-	switch {
-	case err != nil:
-	case v.IsString():
-		err = m.pay(len(v.AsString()))
-	case v.IsList():
-		items := make([]jinja.Value, v.AsList().Len())
-		for i := 0; i < len(items) && err == nil; i++ {
-			items[i], err = m.weigh(v.AsList().Get(i), depth+1, copies)
-		}
-		result = jinja.NewList(items)
-	case v.IsDict():
-		result = jinja.NewDict()
-		for _, key := range v.AsDict().Keys {
-			item, err := m.weigh(v.AsDict().Data[key], depth+1, copies)
-			if err != nil {
-				return v, err
-			}
-			result.AsDict().Set(key, item)
-		}
-	}
-	if copies {
-		return result, err
-	}
-	return v, err
-}
-
-// function returns what a template calls. It gives back its argument, or a tuple as a list.
-func (m *meter) function(name string, cost int) jinja.Value {
-	return jinja.NewCallable(name, func(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-		value := jinja.NewList(args)
-		if len(args) == 1 {
-			value = args[0]
-		}
-		if name == macroName {
-			m.macroCalls++
-		}
-		if name == macroName || len(args) == 0 {
-			m.left -= cost
-		}
-		return m.weigh(value, 0, name == copyName)
-	})
-}
-
-func (m *meter) countRange(args []jinja.Value, _ map[string]jinja.Value) (jinja.Value, error) {
-	bounds := []int64{0, 0, 1}
-	if len(args) == 1 {
-		args = []jinja.Value{jinja.NewInt(0), args[0]}
-	}
-	for i, arg := range args {
-		bounds[i] = arg.AsInt()
-	}
-	var items []jinja.Value
-	for n := bounds[0]; bounds[2] >= 0 && n < bounds[1] || bounds[2] < 0 && n > bounds[1]; n += bounds[2] {
-		if err := m.pay(64); err != nil {
-			return jinja.None(), err
-		}
-		items = append(items, jinja.NewInt(n))
-	}
-	return jinja.NewList(items), nil
+	start, end := lastArgument(bare, place[1])
+	return code[:start] + copyName + "(" + copyStored(code[start:end]) + ")" + copyStored(code[end:])
 }
 
 // render may change variables, which hold so many bytes of text.
 func (t *boundedTemplate) render(ctx context.Context, variables map[string]jinja.Value, bytes int) (text string, err error) {
 	defer catch(&err)
-	m := &meter{ctx: ctx, left: 32<<20 + 32*bytes}
+	m := &meter{ctx: ctx, left: 32<<20 + 32*bytes, deadline: time.Now().Add(maxRenderTime)}
 	for _, name := range []string{meterName, copyName, macroName} {
 		variables[name] = m.function(name, t.turnCost)
+	}
+	for _, name := range []string{"replace", "join"} {
+		variables["packmul_"+name] = m.multiplying(name)
 	}
 	variables["range"] = jinja.NewCallable("range", m.countRange)
 	text, err = t.compiled.RenderValues(variables)

@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"github.com/ardanlabs/jinja"
@@ -54,6 +55,11 @@ var endless = []string{
 	"{% set n = namespace(s='a') %}{% for i in range(99) %}{% set n.s = n.s + n.s %}{% endfor %}",
 	"{% set n = namespace(s=[1]) %}{% for i in range(99) %}{% set n.s = [n.s, n.s] %}{% endfor %}{{ n.s | tojson }}",
 	"{% set l = [1] %}{% for i in range(99) %}{% if l.append(l) %}{% endif %}{% endfor %}{{ l | tojson }}",
+	"{% set n = namespace(s='aa') %}{% for i in range(99) %}{% set n.s = n.s.replace('a', n.s) %}{% endfor %}",
+	"{% set s = range(99999) | join %}{% if s | replace('', s) %}{% endif %}",
+	"{% set s = range(99999) | join %}{% if range(99999) | join(d=s) %}{% endif %}",
+	"{{ 'a'" + strings.Repeat(".replace('a', 'aaaaaaaa')", 20) + " | length }}",
+	"{{ 'a'" + strings.Repeat(" | tojson", 60) + " | length }}",
 }
 
 func TestATemplateThatFailsOrNeverEndsIsAnError(t *testing.T) {
@@ -76,6 +82,8 @@ func TestMeteringChangesNoText(t *testing.T) {
 		"a\n  {% for i in range(1, 6, 2) %}\n {{ i }}\n  {% endfor %}\nb {%- for i in [1] -%} \n c {% endfor %}",
 		"{% macro m(a, b='%}*') -%} {{ a }}{{ b }} {%- endmacro %}{{ m(1) }}{# {{ * }} #}{{ {'a': {'b': 1} }['a'].b }}",
 		"{% set l = [] %}{% set _ = l.append({'a': (1 + 2)}) %}{% set n = namespace(x=1) %}{% set n.x = n.x == 1 %}{{- l | tojson(indent=4) ~ n.x -}} {{ 'a' if not l }}",
+		"{% set m = {'c': ['a|b.replace(']} %}{{ '<' + m['c'][0].replace('a', 'b'.replace('b', 'c')).upper() .replace('B', '', 1) + ('x' ~ 'y').replace('y', '|') }}",
+		"{{ [{'a': 1}, {'a': 2}] | join(', ', attribute='a') | replace(1, 3) | trim }} {{ not 'a'.replace('a', '') }} {{ -[1] | length }}",
 	} {
 		plain, err := jinja.Compile(source)
 		require.NoError(t, err)
