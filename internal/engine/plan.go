@@ -145,6 +145,11 @@ func (p *plan) cutColumnsFirst(w *Operand, wanted, threads int) {
 	if wanted > threads && units < 2*p.panelCut.parts {
 		p.panelCut.parts = units // or some tasks would be twice the others, and end late
 	}
+	// Splitting one pair of panels costs less than an idle thread: six go as three and three.
+	single := cut{total: w.panels, unit: 1, parts: p.panelCut.parts}
+	if p.panelCut.unit == 2 && p.panelCut.evenness() < evenEnough*single.evenness() {
+		p.panelCut = single
+	}
 	if p.panelCut.parts*mostRowParts < threads {
 		mostRowParts = CeilDiv(p.rowCut.total, w.gemm.Rows) // better than idle cores
 	}

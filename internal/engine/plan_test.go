@@ -121,6 +121,18 @@ func TestSimulatedFewRowsFillManyCores(t *testing.T) {
 	}
 }
 
+func TestTwoThreadsShareOneRowOfAnEncodersLayersEvenly(t *testing.T) {
+	for _, level := range []isa.Level{isa.AVX2, isa.AVX512, isa.NEON} {
+		if kernel.For(level).Gemms() == nil {
+			continue
+		}
+		for _, layer := range [][2]int{{384, 384}, {384, 1536}, {1536, 384}, {768, 768}, {768, 3072}} {
+			p := planFor(level, 1, layer[0], layer[1], 2)
+			require.GreaterOrEqual(t, simulate(p, []float64{1, 1}), 0.85, "%s, %v", level, layer)
+		}
+	}
+}
+
 // A worker that gets more than its share has some stolen, and with it the weights in its L2 cache.
 func TestEveryRunOfPartsGetsItsShare(t *testing.T) {
 	for total := 1; total <= 50; total++ {
