@@ -12,6 +12,8 @@ type family struct {
 	// inOrder is whether up to fewRows take 16-bit weights a panel at a time through all
 	// of k. The tile that widens them then prefetches its own, since it is as slow as memory.
 	inOrder bool
+	// Up to a kernel's MemoryRows, a stretch has so many bytes of weights: for two tiles, and for three.
+	twoTilesBytes, threeTilesBytes int
 	// fewRowsGroupBytes replaces groupBytes for up to fewRows, whose next group is needed so soon that all of it waits in the L2 cache.
 	fewRowsGroupBytes int
 	// secondLevelBytes is what two cores' L2 caches hold. A larger layer comes from the L3 cache at best.
@@ -19,18 +21,41 @@ type family struct {
 }
 
 var (
-	// usual was tuned on Ice Lake, Skylake and Zen 4.
-	usual = family{plainAhead: streamAhead, compactAhead: streamAhead, pairAhead: streamAhead / 2, fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes}
+	// usual was tuned on Ice Lake and Skylake.
+	usual = family{
+		plainAhead: streamAhead, compactAhead: streamAhead, pairAhead: streamAhead / 2,
+		twoTilesBytes: shortStretchBytes, threeTilesBytes: shortStretchBytes,
+		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
+	}
 	// earlyZen was tuned on Zen 3, which has an L2 cache of 512 KiB and keeps few misses in flight. Against
 	// the usual numbers, a few rows from memory gain 12 to 18%, or 25% and more if they are compact.
-	earlyZen = family{plainAhead: 256, compactAhead: 384, pairAhead: 256, fewStreams: true, inOrder: true, fewRowsGroupBytes: groupBytes / 2, secondLevelBytes: 1 << 20}
+	earlyZen = family{
+		plainAhead: 256, compactAhead: 384, pairAhead: 256, fewStreams: true, inOrder: true,
+		twoTilesBytes: shortStretchBytes, threeTilesBytes: shortStretchBytes,
+		fewRowsGroupBytes: groupBytes / 2, secondLevelBytes: 1 << 20,
+	}
+	// zen4 reads as well from its L2 cache as from its L1, so short stretches only add calls. Against the
+	// usual numbers, 7 to 18 rows on a cached layer gain 12 to 16%, and a lone tile from memory 10 to 25%.
+	zen4 = family{
+		plainAhead: 384, compactAhead: streamAhead, pairAhead: 256,
+		twoTilesBytes: groupBytes / 2, threeTilesBytes: groupBytes,
+		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
+	}
 )
 
 var hostFamily = familyOf(&cpuid.CPU)
 
+// zen3And4 is the family that CPUID gives both. Zen 4 has twice the L2 cache.
+const zen3And4 = 0x19
+
 func familyOf(cpu *cpuid.CPUInfo) *family {
-	if cpu.VendorID == cpuid.AMD && cpu.Cache.L2 <= 512<<10 && !cpu.Has(cpuid.AVX512F) {
+	switch {
+	case cpu.VendorID != cpuid.AMD:
+		return &usual
+	case cpu.Cache.L2 <= 512<<10 && !cpu.Has(cpuid.AVX512F):
 		return &earlyZen
+	case cpu.Family == zen3And4:
+		return &zen4
 	}
 	return &usual
 }

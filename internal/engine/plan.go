@@ -95,8 +95,12 @@ func chooseLoops(w *Operand, c *problem) (l loops) {
 	case w.readsInOrder(c.rows) && !c.stagesX:
 		l.stretch, l.group, l.span = evenStretch(w.In, StretchDepth, w.DepthUnit()), 1, 1
 	case w.waitsOnMemory(c.rows) && !c.stagesX:
-		l.stretch = evenStretch(w.In, shortStretchBytes/depthBytes, w.DepthUnit())
-		l.group = max(1, shortStretchBytes/(depthBytes*l.stretch))
+		bytes := w.family.twoTilesBytes
+		if c.rows > 2*w.gemm.Rows {
+			bytes = w.family.threeTilesBytes
+		}
+		l.stretch = evenStretch(w.In, bytes/depthBytes, w.DepthUnit())
+		l.group = max(1, bytes/(depthBytes*l.stretch))
 		l.span = l.group
 	default:
 		if w.widens(c.rows) {

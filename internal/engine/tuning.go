@@ -13,7 +13,7 @@ const (
 	// being prefetched, and x. A larger group reads x from L3 less often.
 	groupBytes = 128 << 10
 
-	// Up to a kernel's MemoryRows, a stretch has only shortStretchBytes of weights. Those stay in the
+	// Up to a kernel's MemoryRows, a stretch usually has only shortStretchBytes of weights. Those stay in the
 	// L1 cache and the streams never pause, which gains 10 to 25%, and costs up to 8% on a cached layer.
 	shortStretchBytes = 16 << 10
 
