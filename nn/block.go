@@ -67,9 +67,13 @@ type block struct {
 func newBlock(bytes int) (*block, error) {
 	memory, err := offheap.Allocate(bytes)
 	if err != nil {
-		return nil, fmt.Errorf("%w: no memory for %d more bytes of cache: %w", linear.ErrUnsupported, bytes, err)
+		return nil, noMemory(bytes, err)
 	}
 	return (&block{memory: memory}).share(), nil
+}
+
+func noMemory(bytes int, cause error) error {
+	return fmt.Errorf("%w: no memory for %d more bytes of cache: %w", linear.ErrUnsupported, bytes, cause)
 }
 
 func (b *block) share() *block {

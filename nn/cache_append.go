@@ -7,6 +7,7 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/offheap"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -53,8 +54,12 @@ func (c *Cache) makeRoom(tokens int) error {
 	if (float64(c.length-c.dropped*blockKeys)+float64(tokens))/blockKeys*float64(c.blockBytes()) > view.MaxBytes {
 		return fmt.Errorf("%w: %d more tokens would take the cache past the limit of %d bytes", linear.ErrUnsupported, tokens, view.MaxBytes)
 	}
-	before := len(*c.held)
-	for i := c.length/blockKeys - c.dropped; i < c.blocksFor(c.length+tokens); i++ {
+	before, after := len(*c.held), c.blocksFor(c.length+tokens)
+	moreBytes := (after - before) * c.blockBytes()
+	if err := offheap.Probe(moreBytes); err != nil {
+		return noMemory(moreBytes, err)
+	}
+	for i := c.length/blockKeys - c.dropped; i < after; i++ {
 		if i < before && !(*c.held)[i].isShared() {
 			continue
 		}

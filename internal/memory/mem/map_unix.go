@@ -27,6 +27,15 @@ func Map(n int) ([]byte, error) {
 	return b, nil
 }
 
+// Probe fails if Map would, and keeps nothing.
+func Probe(n int) error {
+	b, err := Map(n)
+	if err == nil {
+		Unmap(b)
+	}
+	return err
+}
+
 // Unmap frees what Map returned.
 func Unmap(b []byte) { unmap(Start(b).p, wholePages(len(b))) }
 

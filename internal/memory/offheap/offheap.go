@@ -24,10 +24,11 @@ func Allocate(n int) (Memory, error) {
 	if n < offHeapBytes {
 		return mem.Aligned(n), nil
 	}
-	memory, err := mem.Map(n)
-	if err != nil && offHeap.mayCollect() {
-		memory, err = mapAfterCollecting(n)
-	}
+	var memory Memory
+	err := retryAfterCollecting(func() (err error) {
+		memory, err = mem.Map(n)
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -35,18 +36,32 @@ func Allocate(n int) (Memory, error) {
 	return memory, nil
 }
 
-// mapAfterCollecting frees the layers that were dropped, and tries again while their cleanups run.
-func mapAfterCollecting(n int) (memory []byte, err error) {
+// Probe fails if n bytes, which the caller is about to take in pieces, are too many. Finding that out piece by
+// piece would leave nothing for the Go runtime, which then ends the program.
+func Probe(n int) error {
+	const worthAsking = 16 << 20
+	if n < worthAsking {
+		return nil
+	}
+	return retryAfterCollecting(func() error { return mem.Probe(n) })
+}
+
+// retryAfterCollecting calls try. If that fails, it frees the layers that were dropped, and tries again while their cleanups run.
+func retryAfterCollecting(try func() error) error {
+	err := try()
+	if err == nil || !offHeap.mayCollect() {
+		return err
+	}
 	runtime.GC()
 	for pause := time.Millisecond; pause < 256*time.Millisecond; pause *= 2 {
 		time.Sleep(pause)
-		memory, err = mem.Map(n)
+		err = try()
 		if err == nil {
-			return memory, nil
+			return nil
 		}
 	}
 	offHeap.noteFruitless()
-	return nil, err
+	return err
 }
 
 // Release frees m.

@@ -35,7 +35,7 @@ func TestAppendFailsQuicklyWhileMemoryIsShort(t *testing.T) {
 	for range 10 {
 		require.ErrorContains(t, cache.Append(prompt, prompt), "no memory")
 	}
-	assert.LessOrEqual(t, collections(), before+1, "only the first failure waits for the collector")
+	assert.Equal(t, before, collections(), "only the first failure waits for the collector")
 	assert.Equal(t, held, cache.Bytes())
 	require.NoError(t, cache.Append(token, token))
 }
