@@ -57,6 +57,8 @@ test-onednn: $(ONEDNN_PREFIX)/env
 
 # Neoverse N1, V1 and V2, then an Armv8.0 core, on which the same binaries must fall back.
 ACL_CPUS ?= neoverse-n1 max,sve256=on max,sve128=on
+# Most fixtures have 16-bit weights, which reach ACL only when oneDNN is asked for.
+FIXTURE_TESTS := -run 'FixturesGive.*Transformers' ./models/encoder ./models/decoder
 
 test-acl: $(ACL_ENV)
 ifeq ($(CROSS),1)
@@ -64,6 +66,7 @@ ifeq ($(CROSS),1)
 		echo "qemu-aarch64 -cpu $$cpu"; \
 		PACKMUL_TEST_EMULATOR="qemu-aarch64 -cpu $$cpu" PACKMUL_BACKEND=onednn \
 			$(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" ./onednn ./linear ./internal/testing/conformance; \
+		PACKMUL_BACKEND=onednn $(GO_TEST) -tags acl -short -exec "qemu-aarch64 -cpu $$cpu" $(FIXTURE_TESTS); \
 	done
 	. $< && for cpu in neoverse-n1 cortex-a72; do \
 		echo "qemu-aarch64 -cpu $$cpu"; \
@@ -72,6 +75,7 @@ ifeq ($(CROSS),1)
 	done
 else
 	. $< && $(GO_TEST) -tags acl $(BRIDGE_TESTS)
+	. $< && PACKMUL_BACKEND=onednn $(GO_TEST) -tags acl $(FIXTURE_TESTS)
 endif
 
 # The NEON kernels under qemu-user. The portable kernel has its turn on the host.
