@@ -19,8 +19,25 @@ const module = "github.com/packmul/packmul/"
 
 // layers is the table in docs/architecture.md, from the top. A folder stands for all that is in it.
 var layers = []string{
-	"cmd", "examples", "internal/cli", "models", "internal/settings", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
-	"internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
+	"cmd", "examples", "models/server", "models/encoder", "models/decoder", "models/tokenizer", "models/hub",
+	"models/internal/generate", "models/internal/speculate", "models/internal/prefix", "models/internal/schedule",
+	"models/internal/chat", "models/internal/sample", "models/internal/grammar", "models/internal/jinja",
+	"models/internal/transformer", "models/internal/tokenize", "models/internal/folder",
+	"loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
+	"internal/headroom", "internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
+}
+
+// mayImport lists all of models/ that some of its packages may know of.
+var mayImport = map[string][]string{
+	"models/server":             {"models/encoder", "models/decoder", "models/tokenizer"},
+	"models/internal/schedule":  nil,
+	"models/internal/jinja":     nil,
+	"models/internal/sample":    nil,
+	"models/internal/grammar":   nil,
+	"models/internal/folder":    nil,
+	"models/internal/chat":      {"models/internal/jinja", "models/internal/tokenize", "models/internal/folder"},
+	"models/internal/prefix":    {"models/internal/transformer"},
+	"models/internal/speculate": {"models/internal/transformer", "models/internal/sample"},
 }
 
 func TestNoAssignmentHidesInACondition(t *testing.T) {
@@ -78,10 +95,14 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 				continue
 			}
 			assert.GreaterOrEqual(t, layerOf(t, dir), layerOf(t, path.Dir(file)), "%s imports %s", file, dir)
-			// Models and examples prove the public operators, so only plumbing is theirs to share.
-			isPlumbing := dir == "internal/settings" || strings.HasPrefix(dir, "internal/cli/") || strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate"
-			provesAPI := strings.HasPrefix(file, "examples/") || strings.HasPrefix(file, "models/")
-			assert.False(t, provesAPI && strings.HasPrefix(dir, "internal/") && !isPlumbing, "%s imports %s", file, dir)
+			if allowed, isLimited := mayImport[path.Dir(file)]; isLimited && strings.HasPrefix(dir, "models/") {
+				assert.Contains(t, allowed, dir, "%s imports it", file)
+			}
+			// The models prove the public operators, so only plumbing is theirs to share. An example shares nothing.
+			isPlumbing := strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate" || dir == "internal/headroom"
+			isPrivate := strings.HasPrefix(dir, "internal/") && strings.HasPrefix(file, "models/") && !isPlumbing ||
+				strings.Contains(dir, "internal/") && strings.HasPrefix(file, "examples/")
+			assert.False(t, isPrivate, "%s imports %s", file, dir)
 		}
 	}
 }

@@ -106,7 +106,9 @@ func (l *layer) compress(spec *backend.Spec) error {
 		defer s.Release()
 		found, turns := o.Compress(s, first/o.Width, rows)
 		byPanel[first/o.Width] = found
-		if tooMany := escapes.Add(int64(len(found))) > mostEscapes || escapedTurns.Add(int64(turns)) > mostTurns; tooMany && spec.Packing != backend.CompactIfItCan {
+		allEscapes := escapes.Add(int64(len(found)))
+		allTurns := escapedTurns.Add(int64(turns))
+		if (allEscapes > mostEscapes || allTurns > mostTurns) && spec.Packing != backend.CompactIfItCan {
 			return errEscapes
 		}
 		return nil

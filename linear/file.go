@@ -13,6 +13,8 @@ import (
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/files/watch"
+	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/internal/threads/gate"
 	"github.com/packmul/packmul/prepack"
@@ -32,14 +34,27 @@ func Save(path string, layers map[string]*Layer, notes map[string]string) error 
 		s.Rounded = s.Rounded || l.rounded
 		stored[name] = &s
 	}
-	if err := atomicfile.Write(path, func(w io.Writer) error { return prepack.Write(w, stored, notes) }); err != nil {
+	write := func(w io.Writer) error {
+		err := mem.Survive(func() error { return prepack.Write(w, stored, notes) })
+		for _, l := range layers {
+			if l.file != nil {
+				err = cmp.Or(l.file.Check(), err)
+			}
+		}
+		return err
+	}
+	if err := atomicfile.Write(path, write); err != nil {
 		return fmt.Errorf("linear: %w", err)
 	}
 	return nil
 }
 
+type watched = watch.Handle
+
 // File is an open file of packed layers. It is safe for concurrent use.
+// If the file is written to in place, the layers that run on its pages return an error that names it from then on.
 type File struct {
+	watched
 	path  string
 	file  *prepack.File
 	calls gate.Gate
@@ -53,7 +68,9 @@ func Open(path string) (*File, error) {
 	if err != nil {
 		return nil, fmt.Errorf("linear: %s: %w", text.Plain(path), err)
 	}
-	return &File{path: path, file: file}, nil
+	f := &File{path: path, file: file}
+	watch.Add(&f.watched, file.Watched())
+	return f, nil
 }
 
 func (f *File) isMade() bool { return f != nil && f.file != nil }
@@ -120,12 +137,17 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 		}
 		return fallback.New(spec)
 	})
-	if err != nil {
+	changed := f.file.Watched().Check()
+	if changed != nil && err == nil {
+		l.Close()
+	}
+	if err := cmp.Or(changed, err); err != nil {
 		return nil, err
 	}
 	l.rounded, l.origin = stored.Rounded, "; it was repacked from its file, whose layout is not the one for this CPU, backend and options"
 	if mapped {
 		l.origin = "; it runs on its file's pages"
+		l.file = f.file.Watched()
 	}
 	return l, nil
 }

@@ -19,6 +19,8 @@ import (
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/files/watch"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/internal/threads/gate"
@@ -47,6 +49,7 @@ type Layer struct {
 	reason, origin     string
 	rounded            bool // under BF16Math, before the layer was saved
 	impl               backend.Layer
+	file               *watch.File // whose pages it runs on, or nil
 	rowCrew, batchCrew *crew.Crew
 	calls              gate.Gate
 }
@@ -127,7 +130,24 @@ func (l *Layer) forward(yMatrix, xMatrix *tensor.Matrix, call Call) error {
 	} else if y.Rows() == 1 {
 		workers = l.rowCrew
 	}
-	return l.impl.Forward(backend.Call{Y: *y, X: *x, Crew: workers, Accumulate: call.Accumulate, SkipBias: call.SkipBias})
+	err := l.impl.Forward(backend.Call{Y: *y, X: *x, Crew: workers, Accumulate: call.Accumulate, SkipBias: call.SkipBias})
+	return l.afterReading(err)
+}
+
+// afterReading returns the error of work that has read the weights. If their file has changed, that is the error.
+func (l *Layer) afterReading(err error) error {
+	switch {
+	case l.file == nil:
+		return err
+	case err == nil:
+		err = l.file.CheckUnlessDelegated()
+	default:
+		err = cmp.Or(l.file.Check(), fmt.Errorf("%s: %w", text.Plain(l.file.Name()), err))
+	}
+	if err != nil {
+		return fmt.Errorf("linear: %w", err)
+	}
+	return nil
 }
 
 func (l *Layer) isMade() bool { return l != nil && l.impl != nil }
@@ -153,7 +173,7 @@ func (l *Layer) Row(dst []float32, i int) error {
 	if i < 0 || i >= l.out || len(dst) != l.in {
 		return fmt.Errorf("%w: the %d×%d weight has no row %d of %d values", ErrShape, l.out, l.in, i, len(dst))
 	}
-	return l.impl.ReadRows(view.Matrix(tensor.Of(1, l.in, dst)), i)
+	return l.afterReading(l.impl.ReadRows(view.Matrix(tensor.Of(1, l.in, dst)), i))
 }
 
 // In returns the width of x.

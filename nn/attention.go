@@ -44,7 +44,7 @@ func (a Attention) Forward(y, q, k, v tensor.Matrix) error {
 	if err := j.check(a.Lengths); err != nil {
 		return err
 	}
-	j.layout = blockLayout{j.k.DType(), j.v.DType(), q.Cols() / j.heads, y.Cols() / j.heads}
+	j.layout = blockLayout{keyType: j.k.DType(), valueType: j.v.DType(), keySize: q.Cols() / j.heads, valueSize: y.Cols() / j.heads}
 	if k.Cols() != j.kvHeads*j.layout.keySize || v.Cols() != j.kvHeads*j.layout.valueSize || k.Rows() != v.Rows() {
 		return shapeError("k is %d×%d and v is %d×%d, but q and y ask for as many rows of %d and %d values",
 			k.Rows(), k.Cols(), v.Rows(), v.Cols(), j.kvHeads*j.layout.keySize, j.kvHeads*j.layout.valueSize)

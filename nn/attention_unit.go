@@ -175,7 +175,8 @@ func (t *unitTask) find(block int) {
 	j, s, head := t.job, t.unit.sequence, t.unit.kvHead
 	t.firstKey = block * blockKeys
 	if s.cache != nil {
-		t.layout, t.memory = &s.cache.layout, s.cache.headIn(j.blocks[s.blocksAt+block], head)
+		held := j.blocks[s.blocksAt+block]
+		t.layout, t.memory = &held.layout, held.head(head)
 		return
 	}
 	t.layout, t.memory = &j.layout, t.staged

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync/atomic"
 
+	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/offheap"
@@ -23,22 +24,25 @@ const (
 type blockLayout struct {
 	keyType, valueType view.DType
 	keySize, valueSize int
+	trimmed            int // the tokens of blockKeys for which it has no room
 }
+
+func (l *blockLayout) capacity() int { return blockKeys - l.trimmed }
+
+func (l *blockLayout) keyBytes() int { return engine.CeilDiv(l.capacity(), pageKeys) * l.pageBytes() }
 
 func (l *blockLayout) pageBytes() int { return l.keySize * pageKeys * l.keyType.Size() }
 
 func (l *blockLayout) valueStride() int { return wholeBlocks(l.valueSize) * l.valueType.Size() }
 
-func (l *blockLayout) bytes() int {
-	return blockKeys/pageKeys*l.pageBytes() + blockKeys*l.valueStride()
-}
+func (l *blockLayout) bytes() int { return l.keyBytes() + l.capacity()*l.valueStride() }
 
 func (l *blockLayout) page(block mem.Ptr, key int) mem.Ptr {
 	return block.Add(key / pageKeys * l.pageBytes())
 }
 
 func (l *blockLayout) value(block mem.Ptr, key int) mem.Ptr {
-	return l.page(block, blockKeys).Add(key * l.valueStride())
+	return block.Add(l.keyBytes() + key*l.valueStride())
 }
 
 // key returns where the first value of a key lies.
@@ -58,18 +62,36 @@ func (l *blockLayout) write(r rows.Routines, space *rows.Workspace, block mem.Pt
 	}
 }
 
-// A block has the keys and values of every head, for blockKeys tokens. Nobody writes to it while it has several holders.
+// A block has the keys and values of every head, for up to blockKeys tokens.
+// Nobody writes to it while it has several holders, or once it is trimmed.
 type block struct {
-	memory  offheap.Memory
+	layout  blockLayout
+	memory  offheap.Block
 	holders atomic.Int64
 }
 
-func newBlock(bytes int) (*block, error) {
-	memory, err := offheap.Allocate(bytes)
+func newBlock(layout blockLayout, heads int) (*block, error) {
+	memory, err := offheap.AllocateBlock(heads * layout.bytes())
 	if err != nil {
-		return nil, noMemory(bytes, err)
+		return nil, noMemory(heads*layout.bytes(), err)
 	}
-	return (&block{memory: memory}).share(), nil
+	return (&block{layout: layout, memory: memory}).share(), nil
+}
+
+func (b *block) head(head int) mem.Ptr { return mem.Start(b.memory).Add(head * b.layout.bytes()) }
+
+func (b *block) isWritable() bool { return !b.isShared() && b.layout.trimmed == 0 }
+
+// copyFrom takes another block's first tokens. It leaves the other pages untouched, so they take no memory yet.
+func (b *block) copyFrom(other *block, heads, tokens int) {
+	keyBytes := engine.CeilDiv(tokens, pageKeys) * b.layout.pageBytes()
+	valueBytes := tokens * b.layout.valueStride()
+	for head := range heads {
+		to, from := b.head(head), other.head(head)
+		copy(mem.Slice[byte](to, keyBytes), mem.Slice[byte](from, keyBytes))
+		to, from = b.layout.value(to, 0), other.layout.value(from, 0)
+		copy(mem.Slice[byte](to, valueBytes), mem.Slice[byte](from, valueBytes))
+	}
 }
 
 func noMemory(bytes int, cause error) error {

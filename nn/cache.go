@@ -6,15 +6,17 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/gate"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
 
+// CacheBlock is the number of tokens by which a [Cache] grows.
+const CacheBlock = blockKeys
+
 // A Cache holds the keys and values of one sequence at one layer, in the layout that attention reads.
-// It grows by blocks of 256 tokens, which its forks share. It is safe for concurrent use.
+// It grows by blocks of [CacheBlock] tokens, which its forks share. It is safe for concurrent use.
 type Cache struct {
 	layout blockLayout
 	heads  int
@@ -37,7 +39,8 @@ func NewCache(kvHeads, headSize int, dtype tensor.DType) (*Cache, error) {
 	if kvHeads < 1 || headSize < 1 || headSize > mostValues/kvHeads || dtype > tensor.Float16 {
 		return nil, shapeError("a cache cannot have %d heads of %d %v values; the limit is %d values for each token", kvHeads, headSize, dtype, mostValues)
 	}
-	return newCache(blockLayout{view.DType(dtype), view.DType(dtype), headSize, headSize}, kvHeads), nil
+	layout := blockLayout{keyType: view.DType(dtype), valueType: view.DType(dtype), keySize: headSize, valueSize: headSize}
+	return newCache(layout, kvHeads), nil
 }
 
 func newCache(layout blockLayout, heads int) *Cache {
@@ -75,10 +78,6 @@ func (c *Cache) unlock() {
 
 func (c *Cache) blockBytes() int { return c.heads * c.layout.bytes() }
 
-func (c *Cache) headIn(b *block, head int) mem.Ptr {
-	return b.memory.Start().Add(head * c.layout.bytes())
-}
-
 // blocksFor returns how many of the held blocks have any of the first so many tokens.
 func (c *Cache) blocksFor(tokens int) int { return (tokens+blockKeys-1)/blockKeys - c.dropped }
 
@@ -97,7 +96,44 @@ func (c *Cache) Bytes() int64 {
 		return 0
 	}
 	defer c.unlock()
-	return int64(len(*c.held)) * int64(c.blockBytes())
+	var bytes int64
+	for _, b := range *c.held {
+		bytes += int64(len(b.memory))
+	}
+	return bytes
+}
+
+// Trim gives back the memory past the last token, so that a short cache which is kept for later costs in step with
+// its tokens. The cache and its forks can still grow.
+func (c *Cache) Trim() error {
+	if err := c.lock(); err != nil {
+		return err
+	}
+	defer c.unlock()
+	c.held.cut(c.blocksFor(c.length), len(*c.held))
+	tokens := c.length % blockKeys
+	if tokens == 0 {
+		return nil
+	}
+	layout := c.layout
+	layout.trimmed = blockKeys - wholeBlocks(tokens)
+	last := len(*c.held) - 1
+	if (*c.held)[last].layout.trimmed >= layout.trimmed {
+		return nil
+	}
+	return c.replaceBlock(last, layout, tokens)
+}
+
+// replaceBlock puts a copy of a held block's first tokens in its place.
+func (c *Cache) replaceBlock(i int, layout blockLayout, tokens int) error {
+	own, err := newBlock(layout, c.heads)
+	if err != nil {
+		return err
+	}
+	own.copyFrom((*c.held)[i], c.heads, tokens)
+	(*c.held)[i].release()
+	(*c.held)[i] = own
+	return nil
 }
 
 // Fork returns a cache with the same tokens. The two share their blocks, and
@@ -133,7 +169,7 @@ func (c *Cache) Truncate(n int) error {
 	}
 	c.length = n
 	for i := len(*c.held) - 1; i >= c.blocksFor(n); i-- {
-		if (*c.held)[i].isShared() {
+		if !(*c.held)[i].isWritable() {
 			c.held.cut(i, i+1)
 		}
 	}

@@ -59,22 +59,23 @@ func (c *Cache) makeRoom(tokens int) error {
 	if err := offheap.Probe(moreBytes); err != nil {
 		return noMemory(moreBytes, err)
 	}
-	for i := c.length/blockKeys - c.dropped; i < after; i++ {
-		if i < before && !(*c.held)[i].isShared() {
-			continue
-		}
-		own, err := newBlock(c.blockBytes())
+	for range after - before {
+		own, err := newBlock(c.layout, c.heads)
 		if err != nil {
 			c.held.cut(before, len(*c.held))
 			return err
 		}
-		if i >= before {
-			*c.held = append(*c.held, own)
+		*c.held = append(*c.held, own)
+	}
+	for i := c.length/blockKeys - c.dropped; i < min(before, after); i++ {
+		if (*c.held)[i].isWritable() {
 			continue
 		}
-		copy(own.memory, (*c.held)[i].memory)
-		(*c.held)[i].release()
-		(*c.held)[i] = own
+		kept := max(0, c.length-(i+c.dropped)*blockKeys)
+		if err := c.replaceBlock(i, c.layout, kept); err != nil {
+			c.held.cut(before, len(*c.held))
+			return err
+		}
 	}
 	return nil
 }
@@ -119,6 +120,6 @@ func (j *appendJob) runTask(task, worker int) {
 		index, head := c.length/blockKeys+part/c.heads, part%c.heads
 		start := index*blockKeys - c.length // the row that the block starts at
 		from := span{max(start, 0), min(start+blockKeys, j.k.Rows())}
-		c.layout.write(j.routines, &s.Rows, c.headIn((*c.held)[index-c.dropped], head), from.first-start, &j.k, &j.v, from, head)
+		c.layout.write(j.routines, &s.Rows, (*c.held)[index-c.dropped].head(head), from.first-start, &j.k, &j.v, from, head)
 	}
 }

@@ -162,6 +162,18 @@ func (p *Pool) For(n int, body func(i, worker int)) error {
 	return p.crew.For(n, body)
 }
 
+// Run calls step, and returns its error. If the pool has a CPU set or a priority, step runs on one of the pool's
+// threads, so the calls that it makes on the pool need no hand-off.
+//
+// Neither step nor those calls wait for the pool's queues or for the bodies of its loops. So a goroutine that serves
+// others, as a model's does, should use the pool through Run: its callers may then be steps and bodies themselves.
+func (p *Pool) Run(step func() error) error {
+	if !p.isMade() {
+		return crew.ErrNotMade
+	}
+	return p.crew.Serve(step)
+}
+
 func (p *Pool) isMade() bool { return p != nil && p.crew != nil }
 
 // Pause puts idle workers to sleep at once. Work in progress goes on, and new work resumes the pool.

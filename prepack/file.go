@@ -1,20 +1,21 @@
 package prepack
 
 import (
-	"errors"
+	"cmp"
 	"hash/crc32"
 	"maps"
 	"math"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
 
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/files/watch"
 	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/offheap"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
 
@@ -29,12 +30,15 @@ type File struct {
 // A mapping lasts until its file is closed and all its layers are released.
 type mapping struct {
 	bytes []byte
+	file  *watch.File
 	users atomic.Int64
 }
 
 func (m *mapping) Release() {
 	if m.users.Add(-1) == 0 {
 		mem.UnmapFile(m.bytes)
+		offheap.CountFile(-len(m.bytes))
+		_ = m.file.Close() // it was only read
 	}
 }
 
@@ -47,32 +51,58 @@ func Open(path string) (f *File, err error) {
 	if !info.Mode().IsRegular() { // opening a pipe would block
 		return nil, ErrNotPacked
 	}
-	file, err := mem.OpenToMap(path)
+	opened, err := mem.OpenToMap(path)
 	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = file.Close() }() // it was only read
-	// The path may have been given another file meanwhile.
-	info, err = file.Stat()
+	file, err := watch.New(opened)
 	if err != nil {
 		return nil, err
 	}
-	f = &File{mapping: new(mapping)}
-	f.contents, err = readContents(file, info.Size())
+	defer func() {
+		if err != nil {
+			_ = file.Close() // it was only read
+		}
+	}()
+	size := file.Stamp().Size
+	f = &File{mapping: &mapping{file: file}}
+	f.contents, err = readContents(file, size)
 	if err != nil {
 		return nil, err
 	}
 	if err := checkByteOrder(); err != nil {
 		return nil, err
 	}
-	f.mapping.bytes, err = mem.MapFile(file, int(min(info.Size(), math.MaxInt)))
+	f.mapping.bytes, err = mem.MapFile(opened, int(min(size, math.MaxInt)))
 	if err != nil {
 		return nil, err
 	}
+	offheap.CountFile(len(f.mapping.bytes))
+	file.IsIntact = f.contents.areIn(f.mapping.bytes)
 	f.mapping.users.Store(1)
 	f.cleanup = runtime.AddCleanup(f, (*mapping).Release, f.mapping)
 	return f, nil
 }
+
+// areIn returns a test of whether a mapping still has every layer.
+func (c *contents) areIn(pages []byte) func() bool {
+	return func() bool {
+		for _, l := range c.layers {
+			var sum summingWriter
+			err := mem.Survive(func() error {
+				sum.add(pages[l.first:l.end])
+				return nil
+			})
+			if err != nil || sum.checksum() != l.checksum {
+				return false
+			}
+		}
+		return true
+	}
+}
+
+// Watched returns the open file, which lasts as long as its pages.
+func (f *File) Watched() *watch.File { return f.mapping.file }
 
 // Names returns the layers' names, sorted.
 func (f *File) Names() []string { return slices.Sorted(maps.Keys(f.layers)) }
@@ -95,15 +125,16 @@ func (f *File) Take(name string, threads *crew.Crew) (*packed.Stored, packed.Map
 	defer runtime.KeepAlive(f)
 	l := f.layers[name]
 	content := f.mapping.bytes[l.first:l.end]
-	if err := verify(content, l.checksum, threads); err != nil {
-		return nil, nil, err
-	}
 	s := f.Describe(name)
-	starts := l.offsets(&s.Layout)
-	part := func(which int) mem.Ptr { return mem.Start(content[starts[which]:]) }
-	s.Data, s.Side, s.Escapes = part(streamsPart), part(sidePart), mem.Slice[uint32](part(escapesPart), l.Escapes)
-	if l.Bias {
-		s.Bias = mem.Slice[float32](part(biasPart), l.Out)
+	err := verify(content, l.checksum, threads)
+	if err == nil {
+		err = mem.Survive(func() error {
+			l.attach(s, content)
+			return nil
+		})
+	}
+	if err := cmp.Or(f.mapping.file.Check(), err); err != nil {
+		return nil, nil, err
 	}
 	if err := s.CheckEscapes(); err != nil {
 		return nil, nil, damaged("%v", err)
@@ -112,21 +143,34 @@ func (f *File) Take(name string, threads *crew.Crew) (*packed.Stored, packed.Map
 	return s, f.mapping, nil
 }
 
+// attach gives a layer its memory. The kernels follow the directories and escapes, so those are copied: were the
+// file overwritten, they could lead anywhere. Its other bytes could only give numbers, which nobody would be given.
+func (l *storedLayer) attach(s *packed.Stored, content []byte) {
+	starts := l.offsets(&s.Layout)
+	own := mem.Aligned(len(content[starts[sidePart]:]) + 1)
+	copy(own, content[starts[sidePart]:])
+	part := func(which int) mem.Ptr { return mem.Start(own[starts[which]-starts[sidePart]:]) }
+	s.Data, s.IsMapped = mem.Start(content), true
+	s.Side = part(sidePart)
+	s.Escapes = mem.Slice[uint32](part(escapesPart), l.Escapes)
+	if l.Bias {
+		s.Bias = mem.Slice[float32](part(biasPart), l.Out)
+	}
+}
+
 func verify(content []byte, want uint32, threads *crew.Crew) error {
 	pieces := make([]uint32, engine.CeilDiv(len(content), checksumPiece))
-	var faulted atomic.Bool
+	errs := make([]error, len(pieces))
 	err := threads.Compute(len(pieces), func(i, _ int) {
-		// Pages past the end of a file that has been cut short would end the process.
-		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-		defer func() { faulted.CompareAndSwap(false, recover() != nil) }()
-		pieces[i] = crc32.Checksum(content[i*checksumPiece:min((i+1)*checksumPiece, len(content))], castagnoli)
+		errs[i] = mem.Survive(func() error {
+			pieces[i] = crc32.Checksum(content[i*checksumPiece:min((i+1)*checksumPiece, len(content))], castagnoli)
+			return nil
+		})
 	})
-	switch {
-	case err != nil:
+	if err := cmp.Or(err, cmp.Or(errs...)); err != nil {
 		return err
-	case faulted.Load():
-		return errors.New("the file has been cut short since it was opened, or cannot be read")
-	case joinChecksums(pieces) != want:
+	}
+	if joinChecksums(pieces) != want {
 		return damaged("the layer does not match its checksum")
 	}
 	return nil

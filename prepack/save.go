@@ -118,14 +118,20 @@ type summingWriter struct {
 }
 
 func (w *summingWriter) Write(p []byte) (int, error) {
-	for rest := p; len(rest) > 0; {
+	w.add(p)
+	return w.to.Write(p)
+}
+
+func (w *summingWriter) add(rest []byte) {
+	for len(rest) > 0 {
 		if len(w.pieces) == 0 || w.written == checksumPiece {
 			w.pieces, w.written = append(w.pieces, 0), 0
 		}
 		n, last := min(len(rest), checksumPiece-w.written), &w.pieces[len(w.pieces)-1]
-		*last, w.written, rest = crc32.Update(*last, castagnoli, rest[:n]), w.written+n, rest[n:]
+		*last = crc32.Update(*last, castagnoli, rest[:n])
+		w.written += n
+		rest = rest[n:]
 	}
-	return w.to.Write(p)
 }
 
 func (w *summingWriter) checksum() uint32 { return joinChecksums(w.pieces) }

@@ -7,5 +7,6 @@ cd "$(dirname "$0")/.."
 cache=${1:?usage: scripts/test-models.sh CACHE [GO TEST FLAGS]}
 shift
 PACKMUL_TEST_PYTHON=${PACKMUL_TEST_PYTHON:-$(scripts/python-references.sh "$cache")}
-export PACKMUL_TEST_PYTHON HF_HUB_DISABLE_PROGRESS_BARS=1
+PACKMUL_TEST_TEMPLATES=$(scripts/published-templates.sh "$cache" "$PACKMUL_TEST_PYTHON")
+export PACKMUL_TEST_PYTHON PACKMUL_TEST_TEMPLATES HF_HUB_DISABLE_PROGRESS_BARS=1
 scripts/go-test.sh -timeout 60m -run 'Published|Python' "$@" ./models/...

@@ -1,6 +1,8 @@
 package weights
 
 import (
+	"github.com/packmul/packmul/internal/files/headers"
+
 	"encoding/binary"
 	"fmt"
 	"io"
@@ -52,8 +54,8 @@ func (h *header) find(name string) *entry {
 
 // shapeOf checks the dimensions, and returns them with their product.
 func shapeOf(dims []uint64) (shape []int, elements uint64, err error) {
-	if len(dims) > maxRank {
-		return nil, 0, fmt.Errorf("rank %d is past the limit of %d", len(dims), maxRank)
+	if len(dims) > headers.MaxRank {
+		return nil, 0, fmt.Errorf("rank %d is past the limit of %d", len(dims), headers.MaxRank)
 	}
 	// No file is as large, and the bytes of so many elements still fit an int64.
 	const most = min(1<<56, math.MaxInt)
@@ -72,7 +74,7 @@ func shapeOf(dims []uint64) (shape []int, elements uint64, err error) {
 }
 
 func cutOff(needed uint64, size int64) error {
-	return fmt.Errorf("the file is truncated: it needs at least %d bytes and has %d; download it again", needed, size)
+	return fmt.Errorf("%w: it needs at least %d bytes and has %d; download it again", headers.ErrCutShort, needed, size)
 }
 
 // dtype returns the type that e is read as.

@@ -1,8 +1,8 @@
 package weights
 
 import (
-	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -60,5 +60,13 @@ func modelIn(dir string) (string, error) {
 	if slices.Contains(all, "pytorch_model.bin") {
 		return "pytorch_model.bin", nil // to be refused for what it is
 	}
-	return "", errors.New("the folder holds no .safetensors, .safetensors.index.json or .gguf file")
+	return "", noCheckpointError{}
+}
+
+type noCheckpointError struct{}
+
+func (noCheckpointError) Unwrap() error { return fs.ErrNotExist }
+
+func (noCheckpointError) Error() string {
+	return "the folder holds no .safetensors, .safetensors.index.json or .gguf file"
 }

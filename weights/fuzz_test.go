@@ -1,6 +1,8 @@
 package weights
 
 import (
+	"github.com/packmul/packmul/internal/files/headers"
+
 	"bytes"
 	"path/filepath"
 	"strings"
@@ -18,7 +20,7 @@ func fuzzHeader(t *testing.T, content []byte) {
 	if kind, _ := sniff(bytes.NewReader(content)); kind == ggufFormat {
 		read = readGGUF
 	}
-	h, err := read(bytes.NewReader(content), int64(len(content)), &tally{})
+	h, err := read(bytes.NewReader(content), int64(len(content)), &headers.Tally{})
 	if err != nil {
 		return
 	}
@@ -54,7 +56,7 @@ func FuzzGGUF(f *testing.F) {
 func FuzzIndex(f *testing.F) {
 	f.Add(`{"weight_map":{"a":"b/c.safetensors"}}`)
 	f.Fuzz(func(t *testing.T, content string) {
-		shards, _ := readIndex(strings.NewReader(content))
+		shards, _ := headers.ReadIndex(strings.NewReader(content))
 		for _, shard := range shards {
 			require.True(t, strings.HasPrefix(filepath.Join("model", shard), "model"))
 		}

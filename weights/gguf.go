@@ -1,6 +1,8 @@
 package weights
 
 import (
+	"github.com/packmul/packmul/internal/files/headers"
+
 	"cmp"
 	"errors"
 	"fmt"
@@ -29,9 +31,9 @@ var ggmlTypes = map[uint64]ggmlType{
 }
 
 // readGGUF reads a header: counts, metadata, then the list of tensors.
-func readGGUF(source io.ReaderAt, size int64, total *tally) (*header, error) {
+func readGGUF(source io.ReaderAt, size int64, total *headers.Tally) (*header, error) {
 	r := newGGUFReader(source, 0, size)
-	r.limit -= total.headerBytes
+	r.limit -= total.HeaderBytes
 	r.skip(uint64(len("GGUF")))
 	switch version := r.unsigned(4); {
 	case r.err != nil:
@@ -41,7 +43,7 @@ func readGGUF(source io.ReaderAt, size int64, total *tally) (*header, error) {
 		return nil, fmt.Errorf("this is GGUF version %d, and only 2 and 3 can be read; convert the model again", version)
 	}
 	tensors, keys := r.unsigned(8), r.unsigned(8)
-	if err := total.add(tally{tensors: tensors, keys: keys}); err != nil {
+	if err := total.Add(headers.Tally{Tensors: tensors, Keys: keys}); err != nil {
 		return nil, err
 	}
 
@@ -67,7 +69,7 @@ func readGGUF(source io.ReaderAt, size int64, total *tally) (*header, error) {
 	if r.err != nil {
 		return nil, r.err
 	}
-	if err := total.add(tally{headerBytes: uint64(r.position)}); err != nil {
+	if err := total.Add(headers.Tally{HeaderBytes: uint64(r.position)}); err != nil {
 		return nil, err
 	}
 	return h, h.placeGGUFData(uint64(r.position), end, size)
@@ -75,7 +77,7 @@ func readGGUF(source io.ReaderAt, size int64, total *tally) (*header, error) {
 
 // tensor reads the rest of a tensor's description, and returns its size too.
 func (r *ggufReader) tensor(name string) (*entry, uint64) {
-	dims := make([]uint64, min(r.unsigned(4), maxRank+1))
+	dims := make([]uint64, min(r.unsigned(4), headers.MaxRank+1))
 	for i := range dims {
 		dims[i] = r.unsigned(8)
 	}

@@ -1,6 +1,8 @@
 package weights
 
 import (
+	"github.com/packmul/packmul/internal/files/headers"
+
 	"bufio"
 	"encoding/binary"
 	"errors"
@@ -19,7 +21,7 @@ type ggufReader struct {
 
 func newGGUFReader(source io.ReaderAt, position, size int64) *ggufReader {
 	in := bufio.NewReader(io.NewSectionReader(source, position, size-position))
-	return &ggufReader{in: in, position: position, size: size, limit: maxHeaderBytes}
+	return &ggufReader{in: in, position: position, size: size, limit: headers.MaxBytes}
 }
 
 func (r *ggufReader) fail(err error) {
@@ -30,9 +32,9 @@ func (r *ggufReader) fail(err error) {
 
 // holds reports whether count items of the given size can still be in the header.
 func (r *ggufReader) holds(count, size uint64) bool {
-	end := uint64(r.position) + min(count, maxHeaderBytes)*size
+	end := uint64(r.position) + min(count, headers.MaxBytes)*size
 	if end > r.limit {
-		r.fail(fmt.Errorf("its header is damaged, or past the limit of %d bytes", maxHeaderBytes))
+		r.fail(fmt.Errorf("its header is damaged, or past the limit of %d bytes", headers.MaxBytes))
 	} else if end > uint64(r.size) {
 		r.fail(cutOff(end, r.size))
 	}

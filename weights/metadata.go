@@ -29,7 +29,7 @@ func Metadata[T MetadataType](f *File, key string) (T, error) {
 	}
 	value, err := decodeAs[T](stored)
 	if err != nil {
-		return none, f.errorf("metadata key %q: %w", key, changedIfShort(err))
+		return none, f.errorf("metadata key %q: %w", key, err)
 	}
 	return value, nil
 }

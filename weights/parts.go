@@ -1,6 +1,8 @@
 package weights
 
 import (
+	"github.com/packmul/packmul/internal/files/headers"
+
 	"errors"
 	"fmt"
 	"io"
@@ -10,10 +12,9 @@ import (
 	"path/filepath"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/packmul/packmul/internal/files/text"
-	"github.com/packmul/packmul/internal/files/textfile"
+	"github.com/packmul/packmul/internal/files/watch"
 )
 
 // load finds the files of the checkpoint at path, and reads their headers.
@@ -32,9 +33,9 @@ func (f *File) load(path string) error {
 	case p.kind == indexFormat:
 		h, err = f.readShards(path, p)
 	case p.kind == safetensorsFormat:
-		h, err = readSafetensors(p, p.size, &tally{})
+		h, err = readSafetensors(p, p.size, &headers.Tally{})
 	default:
-		h, err = readGGUF(p, p.size, &tally{})
+		h, err = readGGUF(p, p.size, &headers.Tally{})
 		if err == nil {
 			h, err = f.readSplit(path, h)
 		}
@@ -55,9 +56,19 @@ func inFile(name string, err error) error {
 
 // A part is one open file of a checkpoint.
 type part struct {
-	*os.File
+	*watch.File
 	size int64
 	kind format
+}
+
+// ReadAt gives only bytes that the file had when it was opened.
+func (p part) ReadAt(b []byte, offset int64) (int, error) {
+	n, err := p.File.ReadAt(b, offset)
+	changed := p.CheckUnlessDelegated()
+	if changed != nil {
+		return 0, changed
+	}
+	return n, err
 }
 
 func (f *File) openPart(path string) (p part, err error) {
@@ -68,19 +79,24 @@ func (f *File) openPart(path string) (p part, err error) {
 	if !info.Mode().IsRegular() { // opening a pipe would block
 		return p, errors.New("this is not a regular file")
 	}
-	p.File, err = os.Open(path)
+	file, err := os.Open(path)
 	if err != nil {
 		return p, err
 	}
-	f.parts, p.size = append(f.parts, p.File), info.Size()
+	p.File, err = watch.New(file)
+	if err != nil {
+		return p, err
+	}
+	watch.Add(&f.parts, p.File)
+	p.size = p.Stamp().Size
 	p.kind, err = sniff(p)
 	return p, err
 }
 
 // openSibling opens a further part of a checkpoint, from the folder of its first.
 func (f *File) openSibling(first, name string, want format) (part, error) {
-	if len(f.parts) > maxFiles {
-		return part{}, fmt.Errorf("it is past the limit of %d files", maxFiles)
+	if len(watch.Of(f)) > headers.MaxFiles {
+		return part{}, fmt.Errorf("it is past the limit of %d files", headers.MaxFiles)
 	}
 	p, err := f.openPart(filepath.Join(filepath.Dir(first), name))
 	if err == nil && p.kind != want {
@@ -97,46 +113,10 @@ func (f *File) openSibling(first, name string, want format) (part, error) {
 
 var splitName = regexp.MustCompile(`(?i)^(.*)-(\d{5})-of-(\d{5})(\.gguf)$`)
 
-// readIndex returns the shard of each tensor.
-func readIndex(index io.Reader) (map[string]string, error) {
-	shardOf, r := map[string]string{}, newJSONReader(textfile.NewReader(index))
-	var total tally
-	err := r.eachMember(func(key string) error {
-		if key != "weight_map" {
-			if _, err := r.value(); err != nil {
-				return err
-			}
-			return total.add(tally{keys: 1})
-		}
-		return r.eachMember(func(name string) error {
-			var shard string
-			if err := total.add(tally{tensors: 1}); err != nil {
-				return err
-			}
-			if err := r.Decode(&shard); err != nil {
-				return err
-			}
-			// Only the name is judged, so links may lead anywhere, as they do in a Hugging Face cache.
-			if !filepath.IsLocal(shard) || slices.Contains(strings.Split(strings.ReplaceAll(shard, `\`, "/"), "/"), "..") {
-				return fmt.Errorf("the shard name %.200q leaves the model's folder", shard)
-			}
-			shardOf[name] = shard
-			return nil
-		})
-	})
-	if err != nil {
-		return nil, fmt.Errorf("bad index of shards: %w", err)
-	}
-	if len(shardOf) == 0 {
-		return nil, errors.New("this is JSON without a weight_map, so not an index of shards; name " + wanted + ", or the model's folder")
-	}
-	return shardOf, nil
-}
-
 // openShards opens every shard, and refuses headers that are too large together before any is parsed.
 func (f *File) openShards(index string, names []string) (map[string]part, error) {
 	shards := map[string]part{}
-	var total tally
+	var total headers.Tally
 	for _, name := range names {
 		p, err := f.openSibling(index, name, safetensorsFormat)
 		if err != nil {
@@ -146,7 +126,7 @@ func (f *File) openShards(index string, names []string) (map[string]part, error)
 		if err != nil {
 			return nil, err
 		}
-		if err := total.add(tally{headerBytes: length}); err != nil {
+		if err := total.Add(headers.Tally{HeaderBytes: length}); err != nil {
 			return nil, err
 		}
 		shards[name] = p
@@ -156,7 +136,7 @@ func (f *File) openShards(index string, names []string) (map[string]part, error)
 
 // readShards takes each tensor from the shard that the index names, whatever the others hold.
 func (f *File) readShards(path string, index io.Reader) (*header, error) {
-	shardOf, err := readIndex(index)
+	shardOf, err := headers.ReadIndex(index)
 	if err != nil {
 		return nil, err
 	}
@@ -164,7 +144,7 @@ func (f *File) readShards(path string, index io.Reader) (*header, error) {
 	if err != nil {
 		return nil, err
 	}
-	merged, shards, total := newHeader(), map[string]*header{}, &tally{}
+	merged, shards, total := newHeader(), map[string]*header{}, &headers.Tally{}
 	for _, name := range slices.Sorted(maps.Keys(shardOf)) {
 		shard := shardOf[name]
 		if shards[shard] == nil {
@@ -192,7 +172,7 @@ func (f *File) readSplit(path string, given *header) (*header, error) {
 	if name == nil {
 		return nil, fmt.Errorf("this is one of %d parts, whose names must end as in -00001-of-%05d.gguf", count, count)
 	}
-	merged, total := newHeader(), &tally{}
+	merged, total := newHeader(), &headers.Tally{}
 	for i := range count {
 		partName := fmt.Sprintf("%s-%05d-of-%05d%s", name[1], i+1, count, name[4])
 		file, err := f.openSibling(path, partName, ggufFormat)

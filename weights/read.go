@@ -3,7 +3,6 @@ package weights
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 
 	"github.com/packmul/packmul/internal/memory/view"
@@ -155,15 +154,7 @@ func (s *source) read(m view.Matrix, row int) error {
 		err = s.entry.read(m, s.first+row*s.cols)
 	}
 	if err != nil {
-		return s.file.errorf("tensor %q cannot be read: %w", s.name, changedIfShort(err))
+		return s.file.errorf("tensor %q cannot be read: %w", s.name, err)
 	}
 	return nil
-}
-
-// changedIfShort explains the end of a file, all of whose sizes were checked when it was opened.
-func changedIfShort(err error) error {
-	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return fmt.Errorf("the file has changed since it was opened, and is now shorter (%w); open it again", err)
-	}
-	return err
 }

@@ -1,6 +1,8 @@
 package weights
 
 import (
+	"github.com/packmul/packmul/internal/files/headers"
+
 	"bufio"
 	"encoding/binary"
 	"encoding/json"
@@ -22,12 +24,12 @@ func safetensorsHeaderBytes(source io.ReaderAt) (uint64, error) {
 }
 
 // readSafetensors reads a header: its length in 8 bytes, then a JSON object of tensors by name.
-func readSafetensors(source io.ReaderAt, size int64, total *tally) (*header, error) {
+func readSafetensors(source io.ReaderAt, size int64, total *headers.Tally) (*header, error) {
 	length, err := safetensorsHeaderBytes(source)
 	if err != nil {
 		return nil, cutOff(8, size)
 	}
-	if err := total.add(tally{headerBytes: length}); err != nil {
+	if err := total.Add(headers.Tally{HeaderBytes: length}); err != nil {
 		return nil, err
 	}
 	dataStart := 8 + length
@@ -36,12 +38,12 @@ func readSafetensors(source io.ReaderAt, size int64, total *tally) (*header, err
 	}
 
 	h, end := newHeader(), uint64(0)
-	r := newJSONReader(bufio.NewReader(io.NewSectionReader(source, 8, int64(length))))
-	err = r.eachMember(func(name string) error {
+	r := headers.NewJSONReader(bufio.NewReader(io.NewSectionReader(source, 8, int64(length))))
+	err = r.EachMember(func(name string) error {
 		if name == "__metadata__" {
 			return h.readSafetensorsMetadata(r, total)
 		}
-		if err := total.add(tally{tensors: 1}); err != nil {
+		if err := total.Add(headers.Tally{Tensors: 1}); err != nil {
 			return err
 		}
 		var d safetensorsTensor
@@ -85,12 +87,12 @@ func (d *safetensorsTensor) check() (shape []int, err error) {
 }
 
 // readSafetensorsMetadata keeps the strings. The format allows nothing else, but some writers put more there.
-func (h *header) readSafetensorsMetadata(r *jsonReader, total *tally) error {
-	return r.eachMember(func(key string) error {
-		if err := total.add(tally{keys: 1}); err != nil {
+func (h *header) readSafetensorsMetadata(r *headers.JSONReader, total *headers.Tally) error {
+	return r.EachMember(func(key string) error {
+		if err := total.Add(headers.Tally{Keys: 1}); err != nil {
 			return err
 		}
-		raw, err := r.value()
+		raw, err := r.Value()
 		if err != nil {
 			return fmt.Errorf("__metadata__: %w", err)
 		}

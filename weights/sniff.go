@@ -4,8 +4,12 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"io"
 	"strings"
+
+	"github.com/packmul/packmul/internal/files/headers"
+	"github.com/packmul/packmul/internal/files/textfile"
 )
 
 type format uint8
@@ -28,11 +32,11 @@ func sniff(source io.ReaderAt) (format, error) {
 	}
 	head = head[:n]
 	starts := func(prefix string) bool { return bytes.HasPrefix(head, []byte(prefix)) }
-	// As text, without a byte-order mark or UTF-16's zero bytes.
-	words := strings.ToLower(strings.TrimLeft(strings.ReplaceAll(string(head), "\x00", ""), "\ufeff\ufffd \t\r\n"))
+	asText, _ := io.ReadAll(textfile.NewReader(bytes.NewReader(head))) // any bytes can be decoded
+	words := strings.TrimSpace(string(asText))
 	switch {
 	case n == 0:
-		return 0, errors.New("the file is empty; download it again")
+		return 0, fmt.Errorf("%w to nothing, and is empty; download it again", headers.ErrCutShort)
 	case starts("GGUF"):
 		return ggufFormat, nil
 	case n > 8 && binary.LittleEndian.Uint64(head)>>40 == 0 && bytes.HasPrefix(bytes.TrimLeft(head[8:], " \t\r\n"), []byte("{")):

@@ -11,20 +11,23 @@ import (
 	"fmt"
 	"iter"
 	"maps"
-	"os"
 	"slices"
 
 	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/internal/files/watch"
 	"github.com/packmul/packmul/internal/threads/gate"
 )
 
 // ErrNotFound means that a checkpoint has no tensor or metadata key of that name.
 var ErrNotFound = errors.New("not found")
 
+type parts = watch.Handle
+
 // File is an open checkpoint. It is safe for concurrent use.
+// If one of its files is written to meanwhile, every later read from that file is an error.
 type File struct {
-	path  string
-	parts []*os.File
+	path string
+	parts
 	header
 	reads gate.Gate
 }
@@ -44,7 +47,7 @@ func Open(path string) (*File, error) {
 // Close closes the checkpoint's files. Matrices and vectors stay valid.
 func (f *File) Close() (err error) {
 	f.reads.Close(func() {
-		for _, part := range f.parts {
+		for _, part := range watch.Of(f) {
 			err = errors.Join(err, part.Close())
 		}
 	})
@@ -53,7 +56,7 @@ func (f *File) Close() (err error) {
 
 // Paths returns the files that were opened, the index first if there is one. A model's other files lie beside it.
 func (f *File) Paths() (paths []string) {
-	for _, part := range f.parts {
+	for _, part := range watch.Of(f) {
 		if !slices.Contains(paths, part.Name()) {
 			paths = append(paths, part.Name())
 		}

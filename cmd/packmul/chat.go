@@ -1,20 +1,16 @@
 package main
 
 import (
-	"crypto/sha256"
 	"errors"
 	"flag"
-	"fmt"
 	"math"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"strconv"
 	"syscall"
 
-	"github.com/packmul/packmul/internal/cli/poolflags"
-	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/models/decoder"
+	"github.com/packmul/packmul/pool/poolflags"
 )
 
 type chatFlags struct {
@@ -56,12 +52,9 @@ func defineChat(flags *flag.FlagSet) func(*invocation) error {
 }
 
 func (f *chatFlags) run(in *invocation) (err error) {
-	path, err := fetch(in, in.operands[0])
+	path, err := fetchDecoder(in, in.operands[0])
 	if err == nil && f.Draft != "" {
-		f.Draft, err = fetch(in, f.Draft)
-	}
-	if err == nil && !f.noPacked {
-		err = f.choosePacked(path)
+		f.Draft, err = fetchDecoder(in, f.Draft)
 	}
 	if err != nil {
 		return err
@@ -72,16 +65,13 @@ func (f *chatFlags) run(in *invocation) (err error) {
 	}
 	defer func() { err = errors.Join(err, f.Pool.Close(), f.BatchPool.Close()) }()
 	f.Log = in.stderr
-	model, err := decoder.Open(path, &f.Options)
+	model, err := openDecoder(in, path, f.Options, !f.noPacked)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
 	if in.ctx.Err() != nil { // it was interrupted while it loaded
 		return in.ctx.Err()
-	}
-	if f.Packed != "" {
-		fmt.Fprintf(in.stderr, "The packed layers are kept in %s, for a quick start; -no-packed keeps none.\n", text.Plain(f.Packed))
 	}
 	c := &conversation{model: model, request: f.request, in: in}
 	if f.system != "" {
@@ -94,21 +84,4 @@ func (f *chatFlags) run(in *invocation) (err error) {
 		return c.talk(signals)
 	}
 	return c.answerPipe()
-}
-
-// choosePacked names a file in the user's cache, which is this model's alone.
-func (f *chatFlags) choosePacked(path string) error {
-	cache, err := os.UserCacheDir()
-	dir := filepath.Join(cache, "packmul", "packed")
-	if err == nil {
-		path, err = filepath.Abs(path)
-	}
-	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
-	}
-	if err != nil {
-		return fmt.Errorf("there is no place for the packed layers (%w); -no-packed does without them", err)
-	}
-	f.Packed = filepath.Join(dir, fmt.Sprintf("%.8x.safetensors", sha256.Sum256(fmt.Append(nil, path, f.BF16Math))))
-	return nil
 }

@@ -106,15 +106,35 @@ func (c *conversation) answerUnlessStopped(ctx context.Context, message string, 
 	}
 }
 
-// answer streams an answer. The conversation keeps as much of it as came.
+// answer leaves out the oldest turns if the context is full. Half go at once, which leaves room for later answers.
 func (c *conversation) answer(ctx context.Context, message string) error {
+	all := c.request.Messages
+	first := 0
+	if len(all) > 0 && all[0].Role == "system" {
+		first = 1
+	}
+	turns := (len(all) - first) / 2
+	for kept := turns; ; kept /= 2 {
+		history := slices.Concat(all[:first], all[len(all)-2*kept:])
+		err := c.answerAfter(ctx, history, message, turns-kept)
+		if kept == 0 || !errors.Is(err, decoder.ErrTooLong) {
+			return err
+		}
+	}
+}
+
+// answerAfter streams an answer. The conversation keeps as much of it as came.
+func (c *conversation) answerAfter(ctx context.Context, history []decoder.Message, message string, dropped int) error {
 	request := c.request
-	request.Messages = append(slices.Clone(request.Messages), decoder.Message{Role: "user", Content: message})
+	request.Messages = append(history, decoder.Message{Role: "user", Content: message})
 	var answer strings.Builder
 	var first time.Time
 	var last decoder.Token
 	var err error
 	for last, err = range c.model.Stream(ctx, request) {
+		if err == nil && first.IsZero() && dropped > 0 {
+			fmt.Fprintf(c.in.stderr, "[the context is full, so the oldest turns are dropped: %d]\n", dropped)
+		}
 		if err == nil {
 			first = cmp.Or(first, time.Now())
 			answer.WriteString(last.Text)

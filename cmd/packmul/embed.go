@@ -6,12 +6,13 @@ import (
 	"errors"
 	"flag"
 	"fmt"
+	"io"
 	"os"
 	"sync"
+	"sync/atomic"
 
-	"github.com/packmul/packmul/internal/cli/embedlines"
-	"github.com/packmul/packmul/internal/cli/poolflags"
 	"github.com/packmul/packmul/models/encoder"
+	"github.com/packmul/packmul/pool/poolflags"
 )
 
 // encoderFlags are those that embed and rerank share.
@@ -29,7 +30,7 @@ func (f *encoderFlags) define(flags *flag.FlagSet) {
 
 // with opens the model that the first operand names, for as long as use runs.
 func (f *encoderFlags) with(in *invocation, use func(*encoder.Model) error) (err error) {
-	dir, err := fetch(in, in.operands[0])
+	dir, err := fetch(in, in.operands[0], func(dir string) (*encoder.Model, error) { return encoder.Open(dir, nil) })
 	if err != nil {
 		return err
 	}
@@ -50,7 +51,7 @@ func (f *encoderFlags) with(in *invocation, use func(*encoder.Model) error) (err
 // A lineCounter shows how far through its input a command is.
 type lineCounter struct {
 	*progressBar
-	lines, bytes, total int64
+	lines, cut, bytes, total int64
 }
 
 func newLineCounter(in *invocation) *lineCounter {
@@ -67,9 +68,24 @@ func newLineCounter(in *invocation) *lineCounter {
 	return c
 }
 
+// counting returns a context under which a call counts the lines that it cuts, and what adds those if it succeeds.
+func (c *lineCounter) counting(ctx context.Context) (counted context.Context, keep func()) {
+	var cut atomic.Int64
+	return encoder.OnTruncate(ctx, func(int) { cut.Add(1) }), func() { c.cut += cut.Load() }
+}
+
+// finish clears the bar, and says how many lines were too long.
+func (c *lineCounter) finish(w io.Writer) {
+	c.clear()
+	if c.cut > 0 {
+		fmt.Fprintf(w, "%d of %d lines were cut to the model's limit of tokens\n", c.cut, c.lines)
+	}
+}
+
 func (c *lineCounter) add(lines []string) {
 	for _, line := range lines {
-		c.lines, c.bytes = c.lines+1, c.bytes+int64(len(line))+1
+		c.lines++
+		c.bytes += int64(len(line)) + 1
 	}
 	c.show(fmt.Sprint(c.lines, " lines"), c.bytes, c.total)
 }
@@ -79,29 +95,50 @@ func defineEmbed(flags *flag.FlagSet) func(*invocation) error {
 	f.define(flags)
 	flags.IntVar(&f.Dimensions, "dimensions", 0, "keep only so many values of each embedding (default all)")
 	role := flags.String("as", "", "embed each line as a `query` or as a document, after the model's prompt for that")
+	flags.StringVar(&f.QueryPrompt, "query-prompt", "", "the `text` that -as query puts first (default the model's own)")
+	flags.StringVar(&f.DocumentPrompt, "document-prompt", "", "the same `text` for -as document")
 	return func(in *invocation) error {
 		switch {
 		case len(in.operands) == 0:
 			return usagef("MODEL is missing; give a folder, or a name such as sentence-transformers/all-MiniLM-L6-v2")
 		case *role != "" && *role != "query" && *role != "document":
 			return usagef("-as is %q, and it must be query or document", *role)
+		case *role == "" && f.QueryPrompt+f.DocumentPrompt != "":
+			return usagef("a prompt is of no use without -as query or -as document")
 		}
 		return f.with(in, func(model *encoder.Model) error {
 			if _, err := model.Embed(in.ctx, nil); err != nil { // a reranker is refused before any input is read
 				return err
 			}
+			if err := checkPrompt(model.Info(), *role); err != nil {
+				return err
+			}
 			counter := newLineCounter(in)
-			defer counter.clear()
+			defer counter.finish(in.stderr)
 			if file, _ := in.stdout.(*os.File); isTerminal(file) {
 				counter.terminal = nil
 			}
-			return embedlines.Run(in.ctx, func(ctx context.Context, texts []string) ([][]float32, error) {
+			return embedLines(in.ctx, func(ctx context.Context, texts []string) ([][]float32, error) {
+				ctx, keep := counter.counting(ctx)
 				vectors, err := embedAs(ctx, model, *role, texts)
-				counter.add(texts[:len(vectors)])
+				if err == nil {
+					keep()
+					counter.add(texts)
+				}
 				return vectors, err
 			}, in.stdin, in.stdout)
 		})
 	}
+}
+
+// checkPrompt refuses a role that would do nothing. Documents need no prompt in a model that has one for queries.
+func checkPrompt(info encoder.Info, role string) error {
+	if role == "" || info.QueryPrompt != "" || role == "document" && info.DocumentPrompt != "" {
+		return nil
+	}
+	example := map[string]string{"query": "query: ", "document": "passage: "}[role]
+	return fmt.Errorf("the model's folder names no prompt for a %s; if its model card does, give that, "+
+		"as in -%[1]s-prompt %q, and otherwise leave out -as", role, example)
 }
 
 func embedAs(ctx context.Context, model *encoder.Model, role string, texts []string) ([][]float32, error) {

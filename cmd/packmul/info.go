@@ -29,7 +29,7 @@ func defineInfo(*flag.FlagSet) func(*invocation) error {
 		table := tabwriter.NewWriter(in.stdout, 0, 0, 2, ' ', 0)
 		var err error
 		if len(in.operands) == 1 {
-			err = listTensors(table, in.operands[0])
+			err = describeModel(in, table)
 		} else {
 			err = describeMachine(table)
 		}
@@ -38,6 +38,18 @@ func defineInfo(*flag.FlagSet) func(*invocation) error {
 		}
 		return table.Flush()
 	}
+}
+
+func describeModel(in *invocation, w io.Writer) error {
+	name := in.operands[0]
+	path, err := fetch[io.Closer](in, name, nil)
+	if err != nil {
+		return err
+	}
+	if path != name {
+		fmt.Fprintf(w, "%s is in %s\n\n", text.Plain(name), text.Plain(path))
+	}
+	return listTensors(w, path)
 }
 
 func listTensors(w io.Writer, path string) error {

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"syscall"
 
-	"github.com/packmul/packmul/internal/cli/poolflags"
 	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/pool/poolflags"
 )
 
 type command struct {
@@ -27,7 +27,7 @@ var commands = []command{
 	{"embed", "MODEL", "write an embedding for each line of standard input", defineEmbed},
 	{"rerank", "MODEL [QUERY]", "sort the lines of standard input by how well they answer a query", defineRerank},
 	{"chat", "MODEL", "talk with a language model, or have it answer one message from a pipe", defineChat},
-	{"info", "[CHECKPOINT]", "show the CPU, its topology and the chosen kernel, or list a checkpoint's tensors", defineInfo},
+	{"info", "[MODEL]", "show the CPU, its topology and the chosen kernel, or list a model's tensors", defineInfo},
 	{"run", "", "apply layers of a checkpoint to a .npy input", defineRun},
 	{"pack", "[CHECKPOINT OUTPUT]", "write a checkpoint's layers to a file that is mapped, not loaded", definePack},
 	{"bench", "", "time layers beside their peers and the hardware's limits", defineBench},

@@ -66,10 +66,7 @@ func TestRerankSortsItsLines(t *testing.T) {
 }
 
 func TestChatAnswersAPipeAndKeepsAPackedFile(t *testing.T) {
-	cache := t.TempDir()
-	for _, name := range []string{"XDG_CACHE_HOME", "HOME", "LocalAppData"} {
-		t.Setenv(name, cache)
-	}
+	cache := newUserCache(t)
 	args := []string{"chat", cases.Dir(t, "llama"), "-n", "9"}
 	want, log, status := piped(t, "Once\nupon", append(args, "-no-packed")...)
 	require.Zero(t, status, log)

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/packmul/packmul/internal/files/text"
-	"github.com/packmul/packmul/models/hub"
 )
 
 // isTerminal reports whether a file is one that a person reads or types at.
@@ -61,13 +60,4 @@ func (p *progressBar) clear() {
 		fmt.Fprintf(p.terminal, "\r%*s\r", p.width, "")
 		p.width = 0
 	}
-}
-
-// fetch returns the folder of a model that is given by its name or its path.
-func fetch(in *invocation, name string) (string, error) {
-	bar := newProgressBar(in.stderr)
-	defer bar.clear()
-	return hub.Fetch(in.ctx, name, &hub.Options{Progress: func(p hub.Progress) {
-		bar.show(fmt.Sprintf("%.0f MB of %s", float64(p.Done)/1e6, p.File), p.Done, p.Total)
-	}})
 }

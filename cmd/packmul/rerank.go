@@ -52,14 +52,15 @@ func rerank(in *invocation, model *encoder.Model, query string, top int) (best [
 		return nil, err
 	}
 	counter := newLineCounter(in)
-	defer counter.clear()
+	defer counter.finish(in.stderr)
 	keepBest := func() {
 		slices.SortStableFunc(best, func(a, b ranked) int { return cmp.Compare(b.Score, a.Score) })
 		best = slices.Delete(best, min(top, len(best)), len(best))
 	}
 	err = textfile.EachGroup(in.ctx, in.stdin, func(first int, lines []string) error {
 		for some := range slices.Chunk(lines, 128) {
-			scores, err := model.Rerank(in.ctx, query, some)
+			ctx, keep := counter.counting(in.ctx)
+			scores, err := model.Rerank(ctx, query, some)
 			if err != nil {
 				return fmt.Errorf("in the lines from %d on: %w", first, err)
 			}
@@ -67,6 +68,7 @@ func rerank(in *invocation, model *encoder.Model, query string, top int) (best [
 				best = append(best, ranked{first + i, scores[i], line})
 			}
 			first += len(some)
+			keep()
 			counter.add(some)
 		}
 		if len(best) > top {

@@ -10,9 +10,8 @@ import (
 	"os"
 	"os/signal"
 
-	"github.com/packmul/packmul/internal/cli/embedlines"
-	"github.com/packmul/packmul/internal/cli/poolflags"
 	"github.com/packmul/packmul/models/encoder"
+	"github.com/packmul/packmul/pool/poolflags"
 )
 
 func main() {
@@ -57,5 +56,5 @@ func run(args []string, stdin io.Reader, stdout, stderr io.Writer) (err error) {
 		return err
 	}
 	defer func() { err = errors.Join(err, model.Close()) }()
-	return embedlines.Run(ctx, model.Embed, stdin, stdout)
+	return embedLines(ctx, model, stdin, stdout)
 }

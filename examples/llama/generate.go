@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"io"
 	"math"
+	"regexp"
+	"strconv"
+	"strings"
 	"time"
 
-	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/models/tokenizer"
 )
@@ -45,7 +47,7 @@ func (g *generator) generate(stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if _, err := io.WriteString(stdout, text.Flowing(g.prompt)); err != nil {
+	if _, err := io.WriteString(stdout, printable(g.prompt)); err != nil {
 		return err
 	}
 	start, promptTime := time.Now(), time.Duration(0)
@@ -53,7 +55,7 @@ func (g *generator) generate(stdout, stderr io.Writer) error {
 	for token, err := range g.model.Stream(context.Background(), request) {
 		promptTime = cmp.Or(promptTime, time.Since(start))
 		if err == nil && g.tokens != 0 {
-			_, err = io.WriteString(stdout, text.Flowing(token.Text))
+			_, err = io.WriteString(stdout, printable(token.Text))
 		}
 		if err != nil {
 			return err
@@ -73,3 +75,10 @@ func (g *generator) generate(stdout, stderr io.Writer) error {
 		read, float64(read)/promptTime.Seconds(), generated, float64(max(generated-1, 0))/(time.Since(start)-promptTime).Seconds(), note)
 	return err
 }
+
+// printable escapes the control characters that could drive a terminal, but keeps lines and tabs.
+func printable(text string) string {
+	return controls.ReplaceAllStringFunc(text, func(control string) string { return strings.Trim(strconv.Quote(control), `"`) })
+}
+
+var controls = regexp.MustCompile(`[^\P{Cc}\n\t]`)

@@ -15,6 +15,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/checkpoint"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -109,7 +110,15 @@ func TestPackedFilesOfEachReleaseOpen(t *testing.T) {
 		got, log, err := llama(append(args, "-packed", testkit.Write(t, t.TempDir(), "packed", content))...)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
-		assert.NotContains(t, log, "writing")
+		assert.Contains(t, log, "writing", "the file is made again from its checkpoint")
+		file, err := linear.Open(path)
+		require.NoError(t, err)
+		for _, name := range file.Names() {
+			layer, err := file.Layer(name, nil)
+			require.NoError(t, err)
+			layer.Close()
+		}
+		file.Close()
 	}
 }
 

@@ -12,8 +12,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/packmul/packmul/internal/cli/poolflags"
 	"github.com/packmul/packmul/models/decoder"
+	"github.com/packmul/packmul/pool/poolflags"
 	"github.com/packmul/packmul/weights"
 )
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,8 +12,11 @@ import (
 	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
-	"github.com/packmul/packmul/internal/files/textfile"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+
 	"github.com/packmul/packmul/models/decoder"
 )
 
@@ -27,7 +31,7 @@ func (g *generator) readRequests(stderr io.Writer) (requests []decoder.Request, 
 		defer func() { err = errors.Join(err, file.Close()) }()
 	}
 	ignored := map[string]bool{}
-	err = textfile.EachLine(context.Background(), file, func(line string) error {
+	err = eachLine(file, func(line string) error {
 		if strings.TrimSpace(line) == "" {
 			return nil
 		}
@@ -53,6 +57,27 @@ func (g *generator) readRequests(stderr io.Writer) (requests []decoder.Request, 
 		fmt.Fprintf(stderr, "warning: only a line's prompt is read, so these fields are ignored: %.40q\n", names[:min(len(names), 20)])
 	}
 	return requests, nil
+}
+
+// eachLine takes UTF-8, or UTF-16 with a byte-order mark. An error gains the line's number.
+func eachLine(file io.Reader, visit func(line string) error) error {
+	const maxLineBytes = 16 << 20
+	lines := bufio.NewScanner(transform.NewReader(file, unicode.BOMOverride(transform.Nop)))
+	lines.Buffer(nil, maxLineBytes)
+	number := 1
+	for ; lines.Scan(); number++ {
+		err := errors.New("it is not UTF-8 text; save the file in that encoding")
+		if utf8.Valid(lines.Bytes()) {
+			err = visit(lines.Text())
+		}
+		if err != nil {
+			return fmt.Errorf("line %d: %w", number, err)
+		}
+	}
+	if errors.Is(lines.Err(), bufio.ErrTooLong) {
+		return fmt.Errorf("line %d: it is past the limit of %d bytes", number, maxLineBytes)
+	}
+	return lines.Err()
 }
 
 // An outcome is a request's result, once done is closed.

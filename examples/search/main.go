@@ -4,7 +4,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,10 +17,10 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 	"gonum.org/v1/gonum/blas/blas32"
 
-	"github.com/packmul/packmul/internal/files/text"
-	"github.com/packmul/packmul/internal/files/textfile"
 	"github.com/packmul/packmul/models/encoder"
 	"github.com/packmul/packmul/models/hub"
 )
@@ -51,7 +50,7 @@ func readParagraphs(folder string) (all []paragraph, err error) {
 		if err != nil {
 			return err
 		}
-		content, err := textfile.ReadAll(bytes.NewReader(saved), int64(len(saved)))
+		content, _, err := transform.String(unicode.BOMOverride(transform.Nop), string(saved))
 		for _, part := range blankLines.Split(content, -1) {
 			if words := strings.Fields(part); len(words) > 0 {
 				all = append(all, paragraph{file: path, text: strings.Join(words, " ")})
@@ -97,7 +96,7 @@ func search(ctx context.Context, name, folder, query string, out io.Writer) (err
 	}
 	slices.SortStableFunc(paragraphs, func(a, b paragraph) int { return cmp.Compare(b.score, a.score) })
 	for _, p := range paragraphs[:min(3, len(paragraphs))] {
-		fmt.Fprintf(out, "%.2f %s: %.200s\n", p.score, text.Plain(p.file), text.Plain(p.text))
+		fmt.Fprintf(out, "%.2f %q: %.200q\n", p.score, p.file, p.text)
 	}
 	return nil
 }

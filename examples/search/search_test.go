@@ -17,5 +17,5 @@ func TestAParagraphIsItsOwnBestMatch(t *testing.T) {
 	testkit.Write(t, folder, "b.md", []byte("two spaces"))
 	var out strings.Builder
 	require.NoError(t, search(t.Context(), cases.Dir(t, "mpnet"), folder, "the weights were packed", &out))
-	assert.Regexp(t, `^1.00 .*a.txt: the weights were packed\n`, out.String())
+	assert.Regexp(t, `^1.00 .*a.txt": "the weights were packed"\n`, out.String())
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"runtime/debug"
 	"sync"
 
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -23,6 +24,7 @@ var jobs = sync.Pool{New: func() any {
 }}
 
 // Multiply cuts a product into blocks, and computes them in one parallel pass.
+// A page of mapped weights that is gone becomes a panic of its task, which the pool returns as an error.
 func Multiply(call crew.Call, p *Product, w *Operand) (err error) {
 	j, _ := jobs.Get().(*job)
 	j.product, j.w, j.input, j.backwards = *p, w, rowsAt{}, !j.backwards
@@ -58,6 +60,9 @@ func (j *job) run(call crew.Call) error {
 
 // computeTiny is for one tile on so few weights that a plan would be a tenth of its time.
 func (j *job) computeTiny(_, worker int) {
+	if j.w.IsMapped {
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	}
 	s := TakeScratch(worker)
 	defer s.Release()
 	var t task
@@ -68,6 +73,9 @@ func (j *job) computeTiny(_, worker int) {
 }
 
 func (j *job) compute(index, worker int) {
+	if j.w.IsMapped {
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	}
 	s := TakeScratch(worker)
 	defer s.Release()
 	var t task

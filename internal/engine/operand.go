@@ -17,7 +17,8 @@ type Operand struct {
 	// Unpacked, unless it is empty, stands in for Data: each task packs what it needs of it.
 	Unpacked view.Matrix
 
-	Cold bool // whether the weights come from memory, however few they are
+	Cold     bool // whether the weights come from memory, however few they are
+	IsMapped bool // whether Data is a file's pages, which can vanish
 
 	level      isa.Level
 	family     *family
@@ -54,6 +55,7 @@ func (o *Operand) Adopt(stored *Operand) bool {
 		return false
 	}
 	o.Layout, o.Data, o.Side, o.Escapes = stored.Layout, stored.Data, stored.Side, stored.Escapes
+	o.IsMapped = stored.IsMapped
 	return true
 }
 

@@ -27,9 +27,9 @@ func passages(b *testing.B, m *Model) (all []string) {
 		doc, err := exec.Command("go", "doc", name).Output()
 		require.NoError(b, err)
 		_, prose, _ := strings.Cut(string(doc), "\n\n")
-		ids, err := m.tokenizer.Encode(strings.Join(strings.Fields(prose), " "), &tokenizer.Options{MaxTokens: 300, Bare: true})
+		ids, err := m.Tokenizer().Encode(strings.Join(strings.Fields(prose), " "), &tokenizer.Options{MaxTokens: 300, Bare: true})
 		require.NoError(b, err)
-		passage, err := m.tokenizer.Decode(ids)
+		passage, err := m.Tokenizer().Decode(ids)
 		require.NoError(b, err)
 		all = append(all, passage)
 	}
@@ -37,7 +37,7 @@ func passages(b *testing.B, m *Model) (all []string) {
 }
 
 func ask(question string, tokens int) Request {
-	return Request{Messages: []Message{{"user", question}}, MaxTokens: tokens, Sampling: greedy}
+	return Request{Messages: []Message{{Role: "user", Content: question}}, MaxTokens: tokens, Sampling: greedy}
 }
 
 var openQuestions = []string{
@@ -111,12 +111,10 @@ func BenchmarkDraft(b *testing.B) {
 		b.Run(path.Base(pair[0]), func(b *testing.B) {
 			m := openPublished(b, pair[0], &Options{Draft: published.Fetch(b, pair[1], nil)})
 			var ratios []float64
-			m.scheduler.guesser.mostEchoed = 0
+			m.runner.Planner.MaxLookup = 0
 			for _, question := range openQuestions[:3] {
 				ratio, result := gain(b, m, 3, Request{Prompt: question, MaxTokens: 200, IgnoreEnd: true, Seed: 1, Sampling: &Sampling{Temperature: 0.7, TopK: 20}})
-				m.scheduler.running.Wait()
-				d := m.scheduler.guesser.drafter
-				b.Logf("%.2f×: %d of %d guesses right, and of the draft's last ones %.0f%%", ratio, result.Accepted, result.Guessed, 100*d.right/d.tried)
+				b.Logf("%.2f×: %d of %d guesses right", ratio, result.Accepted, result.Guessed)
 				ratios = append(ratios, ratio)
 			}
 			reportRange(b, ratios)
@@ -124,16 +122,19 @@ func BenchmarkDraft(b *testing.B) {
 	}
 }
 
-// BenchmarkPrefix times the first token after 2,000 cached tokens and 20 new ones, as a share of the time with none cached.
+// BenchmarkPrefix times the first token of an earlier prompt of 2,000 tokens and 20 new ones,
+// as a share of the time with none cached.
 func BenchmarkPrefix(b *testing.B) {
 	m := openPublished(b, smolLM, nil)
-	var prompt []int
-	renew := func(kept int) {
-		for prompt = prompt[:kept]; len(prompt) < 2020; {
-			prompt = append(prompt, rand.IntN(m.weights.Vocabulary))
+	random := func(count int) (ids []int) {
+		for range count {
+			ids = append(ids, rand.IntN(m.weights.Vocabulary))
 		}
-		mustGenerate(b, m, Request{PromptIDs: prompt, MaxTokens: 1})
+		return ids
 	}
-	renew(0)
-	b.ReportMetric(100*testkit.TimeRatio(b, func() { renew(2000) }, func() { renew(0) }), "%-of-cold")
+	read := func(prompt []int) { mustGenerate(b, m, Request{PromptIDs: prompt, MaxTokens: 1}) }
+	earlier := random(2000)
+	read(earlier)
+	warm := func() { read(slices.Concat(earlier, random(20))) }
+	b.ReportMetric(100*testkit.TimeRatio(b, warm, func() { read(random(2020)) }), "%-of-cold")
 }

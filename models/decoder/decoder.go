@@ -1,17 +1,18 @@
-// Package decoder generates text and holds conversations, with a language model's Hugging Face folder or its unquantized GGUF file.
+// Package decoder generates text and holds conversations, with a language model's Hugging Face folder or its
+// unquantized GGUF file.
 //
 // A model batches its callers, reuses what their prompts share, and guesses tokens ahead. On packmul's
 // own kernels none of that changes an answer, down to the last bit. See docs/decoder.md.
 package decoder
 
 import (
-	"cmp"
 	"errors"
-	"fmt"
 	"io"
 
 	"github.com/packmul/packmul/internal/threads/gate"
-	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/generate"
+	"github.com/packmul/packmul/models/internal/tokenize"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/models/tokenizer"
 	"github.com/packmul/packmul/pool"
@@ -32,7 +33,8 @@ type Options struct {
 	Parallel int // the most requests that run at once; 0: 16
 	// CacheType is the type of the cached keys and values. A 16-bit type halves their memory, and rounds them.
 	CacheType tensor.DType
-	// CacheBytes bounds the caches of all requests and kept prefixes. 0 is 2 GiB, or what 4,096 tokens take if that is more.
+	// CacheBytes bounds the caches of all requests and kept prefixes. 0 is 2 GiB, or what 4,096 tokens take if that is
+	// more, but at most half of the memory that the weights leave within the cgroup's limit, GOMEMLIMIT and the machine.
 	CacheBytes int64
 
 	Draft         string // the path of a smaller model with the same vocabulary, which guesses tokens
@@ -42,10 +44,10 @@ type Options struct {
 // A Model is safe for concurrent use.
 type Model struct {
 	weights, draft *transformer.Model
-	tokenizer      *tokenizer.Tokenizer
-	defaults       defaults
-	template       func() (*template, error)
-	scheduler      *scheduler
+	words          *tokenize.Tokenizer
+	template       *chat.Template
+	defaults       generate.Defaults
+	runner         *generate.Runner
 	calls          gate.Gate
 }
 
@@ -58,98 +60,20 @@ type Info struct {
 	Context           int // the most that a request can have here, within Options.CacheBytes
 
 	CacheBytes            int64   // held by caches now, or promised to running requests
+	OffHeapBytes          int64   // the weights and caches that lie outside the Go heap, which the runtime does not count
 	Operations, BytesRead float64 // the arithmetic of all passes, and the weights that they have read
 }
 
-var (
-	errNotMade = errors.New("decoder: this Model was not made by decoder.Open; use decoder.Open")
-	errClosed  = fmt.Errorf("decoder: the model is closed: %w", linear.ErrClosed)
-)
+var errNotMade = errors.New("decoder: this Model was not made by decoder.Open; use decoder.Open")
 
-// Open loads a model from a GGUF file, or from its folder, which hub.Fetch can give. Its weights must not change until Close.
-func Open(path string, opts *Options) (*Model, error) {
-	m := &Model{}
-	if err := m.open(path, *cmp.Or(opts, &Options{})); err != nil {
-		return nil, fmt.Errorf("decoder: %w", errors.Join(err, m.free()))
-	}
-	return m, nil
-}
-
-func (m *Model) open(path string, opts Options) (err error) {
-	switch {
-	case opts.Context < 0 || opts.Parallel < 0 || opts.CacheBytes < 0:
-		return errors.New("none of the options Context, Parallel and CacheBytes may be negative")
-	case opts.Draft != "" && opts.NoSpeculation:
-		return errors.New("a Draft is of no use with NoSpeculation; give only one of them")
-	}
-	opts.Pool = cmp.Or(opts.Pool, pool.Default())
-	opts.BatchPool = cmp.Or(opts.BatchPool, opts.Pool)
-	loading := transformer.Options{
-		Layers: linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool, BatchPool: opts.BatchPool}, Packed: opts.Packed, Generates: true, Log: opts.Log,
-	}
-	m.weights, err = load(path, loading, func(c *transformer.Checkpoint, words *tokenizer.Tokenizer) error {
-		if c.IsRigid && opts.Context > c.Context {
-			return fmt.Errorf("the model takes at most %d tokens, which is fewer than the context of %d that was asked for", c.Context, opts.Context)
-		}
-		m.tokenizer = words
-		m.template = templateOf(c, words)
-		return m.defaults.read(c, words)
-	})
-	if err != nil {
-		return err
-	}
-	if opts.Draft != "" {
-		loading.Packed = ""
-		m.draft, err = load(opts.Draft, loading, func(_ *transformer.Checkpoint, words *tokenizer.Tokenizer) error { return m.checkDraft(words) })
-		if err != nil {
-			return fmt.Errorf("the draft %s: %w", opts.Draft, err)
-		}
-	}
-	m.scheduler, err = newScheduler(m, opts)
-	return err
-}
-
-// load lets check refuse a model before its weights are read.
-func load(path string, opts transformer.Options, check func(*transformer.Checkpoint, *tokenizer.Tokenizer) error) (model *transformer.Model, err error) {
-	c, err := transformer.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer func() {
-		if err != nil {
-			err = errors.Join(err, c.File.Close())
-		}
-	}()
-	if !c.Causal {
-		return nil, errors.New("the model sees whole texts at once (by its model_type or use_bidirectional_attention), so it cannot generate; use package encoder")
-	}
-	words, err := tokenizer.Open(c.Path)
-	if err != nil {
-		return nil, err
-	}
-	if err := check(c, words); err != nil {
-		return nil, err
-	}
-	return c.Load(opts)
-}
-
-func (m *Model) checkDraft(words *tokenizer.Tokenizer) error {
-	for id := range max(words.Size(), m.tokenizer.Size()) {
-		if words.Token(id) != m.tokenizer.Token(id) {
-			return fmt.Errorf("it has another vocabulary: its token %d is %.40q, and the model's is %.40q", id, words.Token(id), m.tokenizer.Token(id))
-		}
-	}
-	return nil
-}
-
-func (m *Model) isMade() bool { return m != nil && m.scheduler != nil }
+func (m *Model) isMade() bool { return m != nil && m.runner != nil }
 
 // Tokenizer returns the model's tokenizer.
 func (m *Model) Tokenizer() *tokenizer.Tokenizer {
 	if !m.isMade() {
 		return nil
 	}
-	return m.tokenizer
+	return (*tokenizer.Tokenizer)(m.words)
 }
 
 // Info describes the model.
@@ -157,12 +81,22 @@ func (m *Model) Info() Info {
 	if !m.isMade() {
 		return Info{}
 	}
-	m.scheduler.mu.Lock()
-	info := m.scheduler.totals
-	m.scheduler.mu.Unlock()
-	w := m.weights
-	info.Kernel, info.Parameters, info.Bytes, info.Vocabulary = w.Kernel(), w.Parameters, w.Bytes, w.Vocabulary
-	info.OwnContext, info.Context = w.Context, m.scheduler.budget.context
+	totals := m.runner.Totals()
+	info := Info{
+		Kernel:       m.weights.Kernel(),
+		Parameters:   m.weights.Parameters,
+		Bytes:        m.weights.Bytes,
+		Vocabulary:   m.weights.Vocabulary,
+		OwnContext:   m.weights.Context,
+		Context:      m.runner.Budget.Context,
+		CacheBytes:   totals.CacheBytes,
+		OffHeapBytes: m.weights.OffHeapBytes() + totals.HeldBytes,
+		Operations:   totals.Operations,
+		BytesRead:    totals.BytesRead,
+	}
+	if m.draft != nil {
+		info.OffHeapBytes += m.draft.OffHeapBytes()
+	}
 	return info
 }
 
@@ -173,7 +107,7 @@ func (m *Model) Close() (err error) {
 		return errNotMade
 	}
 	m.calls.Close(func() {
-		m.scheduler.close()
+		m.runner.Close()
 		err = m.free()
 	})
 	return err

@@ -38,14 +38,19 @@ func mustGenerate(t testing.TB, m *Model, r Request) Result {
 	return result
 }
 
+// bytesFor returns the budget that holds so many tokens of a model.
+func bytesFor(t *testing.T, dir string, tokens int) int64 {
+	return mustOpen(t, dir, nil).runner.Budget.Cost(tokens)
+}
+
 func logitsAfter(t *testing.T, m *Model, chunks ...[]int) []float32 {
-	caches, err := m.weights.NewCaches(tensor.Float32)
+	state, err := m.weights.NewState(tensor.Float32)
 	require.NoError(t, err)
-	defer closeAll(caches)
+	defer state.Close()
 	pass := transformer.Pass{Model: m.weights}
 	var logits tensor.Matrix
 	for _, tokens := range chunks {
-		logits, err = pass.Run([]transformer.Sequence{{Tokens: tokens, Caches: caches, From: len(tokens) - 1, To: len(tokens)}}, pool.Default())
+		logits, err = pass.Run([]transformer.Sequence{{Tokens: tokens, State: state, From: len(tokens) - 1, To: len(tokens)}}, pool.Default())
 		require.NoError(t, err)
 	}
 	return transformer.Row(logits, 0)
@@ -113,7 +118,7 @@ func TestTheFoldersDefaultsAreFollowed(t *testing.T) {
 		assert.NotEqual(t, usual, got)
 	}
 	last := slices.IndexFunc(usual, func(id int) bool { return id > 3 })
-	ending := cases.Changed(t, name, "tokenizer_config.json", `"eos_token": "</s>"`, fmt.Sprintf(`"eos_token": %q`, plain.tokenizer.Token(usual[last])))
+	ending := cases.Changed(t, name, "tokenizer_config.json", `"eos_token": "</s>"`, fmt.Sprintf(`"eos_token": %q`, plain.words.Token(usual[last])))
 	got := mustGenerate(t, mustOpen(t, ending, nil), Request{PromptIDs: mustGenerate(t, plain, request).PromptIDs})
 	assert.Equal(t, usual[:last+1], got.IDs)
 	assert.Equal(t, EndToken, got.Ending)
@@ -150,11 +155,11 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 }
 
 func TestBadRequestsAreRefusedAtOnce(t *testing.T) {
-	m := mustOpen(t, cases.Dir(t, "llama"), &Options{Context: 1000, CacheBytes: mustOpen(t, cases.Dir(t, "llama"), nil).scheduler.budget.bytes(512, false)})
+	m := mustOpen(t, cases.Dir(t, "llama"), &Options{Context: 1000, CacheBytes: bytesFor(t, cases.Dir(t, "llama"), 512)})
 	for want, r := range map[string]Request{
 		"only one of": {Prompt: "a", PromptIDs: []int{1}}, "MaxTokens": {MaxTokens: -1}, "stop strings": {Stop: []string{""}},
 		"TopP": {Sampling: &Sampling{TopP: 2}}, "negative": {Sampling: &Sampling{Temperature: float32(math.NaN())}}, "token -1": {PromptIDs: []int{-1}},
-		"raise CacheBytes": {Prompt: "a", MaxTokens: 600}, "too long": {Prompt: strings.Repeat("a ", 8<<20)}, "role": {Messages: []Message{{"user</s>", "a"}}},
+		"raise CacheBytes": {Prompt: "a", MaxTokens: 600}, "too long": {Prompt: strings.Repeat("a ", 8<<20)}, "role": {Messages: []Message{{Role: "user</s>", Content: "a"}}},
 	} {
 		_, err := m.Generate(t.Context(), r)
 		assert.ErrorContains(t, err, want)

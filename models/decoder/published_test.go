@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"encoding/json"
+	"fmt"
 	"os"
 	"path"
 	"path/filepath"
@@ -14,9 +15,11 @@ import (
 
 	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/published"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/models/hub"
-	"github.com/packmul/packmul/models/internal/transformer"
-	"github.com/packmul/packmul/models/tokenizer"
+	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/folder"
+	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
 const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -34,7 +37,7 @@ func TestPublishedDecodersMatchTransformers(t *testing.T) {
 			for i, want := range published.Ask[[]cases.Line](t, "generate", dir, prompts) {
 				request := Request{Prompt: prompts[i], MaxTokens: 100, Sampling: greedy}
 				if name == smolLM {
-					request.Prompt, request.Messages = "", []Message{{"user", prompts[i]}}
+					request.Prompt, request.Messages = "", []Message{{Role: "user", Content: prompts[i]}}
 				}
 				got := mustGenerate(t, m, request)
 				require.Equal(t, want.PromptIDs, got.PromptIDs)
@@ -49,9 +52,9 @@ func TestPublishedDecodersMatchTransformers(t *testing.T) {
 
 // TestPublishedChatTemplatesGiveTransformersIDs also takes the folders in PACKMUL_TEST_TOKENIZERS.
 func TestPublishedChatTemplatesGiveTransformersIDs(t *testing.T) {
-	conversations := [][]Message{
-		{{"user", "Hello"}},
-		{{"system", "Be brief. "}, {"user", " 2 < 3?\n"}, {"assistant", "<think>\nYes.\n</think>\n\nIt's {{ so }}."}, {"user", "東京 🦩 <"}},
+	conversations := [][]chat.Message{
+		{{Role: "user", Content: "Hello"}},
+		{{Role: "system", Content: "Be brief. "}, {Role: "user", Content: " 2 < 3?\n"}, {Role: "assistant", Content: "<think>\nYes.\n</think>\n\nIt's {{ so }}."}, {Role: "user", Content: "東京 🦩 <"}},
 	}
 	var encoded []string
 	for _, messages := range conversations {
@@ -62,23 +65,43 @@ func TestPublishedChatTemplatesGiveTransformersIDs(t *testing.T) {
 	for _, name := range append([]string{smolLM}, filepath.SplitList(os.Getenv("PACKMUL_TEST_TOKENIZERS"))...) {
 		t.Run(name, func(t *testing.T) {
 			dir := published.Fetch(t, name, &hub.Options{SkipWeights: true})
-			words, err := tokenizer.Open(dir)
+			words, err := tokenize.Open(dir)
 			require.NoError(t, err)
-			m := &Model{tokenizer: words, template: templateOf(&transformer.Checkpoint{Path: dir}, words)}
-			for i, want := range published.Ask[[][]int](t, "chat", dir, encoded) {
-				got, err := m.chatPrompt(t.Context(), conversations[i], 1000)
+			template := chat.FromFolder(folder.Open(dir), words)
+			idsOf := func(messages ...chat.Message) []int {
+				prompt, err := template.Prompt(t.Context(), chat.Conversation{Messages: messages}, 1000)
 				require.NoError(t, err)
-				assert.Equal(t, want, got)
+				return prompt.IDs
 			}
-			plain, err := chatIDs(t, m, "a")
-			require.NoError(t, err)
+			for i, want := range published.Ask[[][]int](t, "chat", dir, encoded) {
+				assert.Equal(t, want, idsOf(conversations[i]...))
+			}
+			plain := idsOf(chat.Message{Role: "user", Content: "a"})
 			isText := func(id int) bool { return !words.IsSpecial(id) }
 			controls := slices.DeleteFunc(plain, isText)
 			typed, err := words.Decode(controls)
 			require.NoError(t, err)
-			forged, err := chatIDs(t, m, typed)
-			require.NoError(t, err)
+			forged := idsOf(chat.Message{Role: "user", Content: typed})
 			assert.Equal(t, controls, slices.DeleteFunc(forged, isText))
 		})
 	}
+}
+
+func TestPublishedShortChatsKeepToTheMemoryLimit(t *testing.T) {
+	const limit = 600 << 20
+	dir := published.Fetch(t, smolLM, nil)
+	if !testkit.InChild(t, "GOMEMLIMIT=600MiB") {
+		return
+	}
+	m, chats := mustOpen(t, dir, nil), 1000
+	if testing.Short() {
+		chats = 150 // which is past a full budget
+	}
+	inParallel(4, chats, func(i int) {
+		_, err := m.Generate(t.Context(), ask(fmt.Sprintf("What is %d plus 1?", i), 2))
+		assert.NoError(t, err)
+	})
+	t.Logf("at most %d MB were resident, and %d MB are outside the heap", testkit.PeakBytes(t)>>20, m.Info().OffHeapBytes>>20)
+	assert.Less(t, testkit.PeakBytes(t), limit)
+	assert.InEpsilon(t, testkit.ResidentBytes(t), m.Info().OffHeapBytes, 0.3)
 }

@@ -1,16 +1,6 @@
 package decoder
 
-import (
-	"cmp"
-	"context"
-	"errors"
-	"fmt"
-	"iter"
-	"math/rand/v2"
-	"slices"
-
-	"github.com/packmul/packmul/models/tokenizer"
-)
+import "github.com/packmul/packmul/models/internal/prefix"
 
 // A Request is a text to continue, or a conversation to answer.
 type Request struct {
@@ -28,6 +18,20 @@ type Request struct {
 	IgnoreEnd bool
 	// NoSpeculation guesses no tokens for this request, which shows what guessing gains.
 	NoSpeculation bool
+	// Scope is whose request it is, such as a user's name. A prompt reuses only what was read within its own scope.
+	Scope string
+}
+
+// Sampling says how the next token is chosen. A Temperature of 0 takes the likeliest token, so the zero value does.
+// For every other field, a zero switches its step off.
+//
+// The steps are those of transformers, in its order. RepetitionPenalty divides the positive logits of the tokens so
+// far, the prompt's included, and multiplies the negative ones. Temperature divides all logits. Then only the TopK
+// likeliest tokens stay, of those the fewest whose share reaches TopP, and of those the ones at least MinP times as
+// likely as the first.
+type Sampling struct {
+	Temperature, TopP, MinP, RepetitionPenalty float32
+	TopK                                       int
 }
 
 // A Message is one turn of a conversation. Its Role is usually "system", "user" or "assistant". Its Content is always plain text.
@@ -66,115 +70,4 @@ type Token struct {
 }
 
 // ErrTooLong means that a request can never fit the context, or the caches' budget.
-var ErrTooLong = errors.New("the request is too long")
-
-const maxStops, maxStopBytes = 256, 1024
-
-// Generate returns a whole answer. If ctx ends first, it returns ctx's error and the tokens so far.
-func (m *Model) Generate(ctx context.Context, r Request) (Result, error) {
-	j, err := m.start(ctx, r)
-	if err != nil {
-		return Result{}, err
-	}
-	select {
-	case <-j.done:
-	case <-ctx.Done():
-	}
-	return j.outcome(ctx.Err())
-}
-
-// Stream yields an answer's tokens as they come, or ends with an error. Each range over it is a new request.
-// Tokens wait for a slow reader, and leaving the loop ends the request.
-func (m *Model) Stream(ctx context.Context, r Request) iter.Seq2[Token, error] {
-	return func(yield func(Token, error) bool) {
-		ctx, cancel := context.WithCancel(ctx)
-		defer cancel()
-		j, err := m.start(ctx, r)
-		for read := 0; err == nil; read++ {
-			var token Token
-			token, err = j.await(ctx, read)
-			if err == nil && (!yield(token, nil) || token.Result != nil) {
-				return
-			}
-		}
-		yield(Token{}, err)
-	}
-}
-
-func (m *Model) start(ctx context.Context, r Request) (*job, error) {
-	if !m.isMade() {
-		return nil, errNotMade
-	}
-	if !m.calls.Enter() {
-		return nil, errClosed
-	}
-	defer m.calls.Leave()
-	if ctx.Err() != nil {
-		return nil, ctx.Err()
-	}
-	j, err := m.newJob(ctx, r)
-	if err != nil {
-		return nil, fmt.Errorf("decoder: %w", err)
-	}
-	m.scheduler.submit(j)
-	return j, nil
-}
-
-func (m *Model) newJob(ctx context.Context, r Request) (*job, error) {
-	switch {
-	case r.MaxTokens < 0:
-		return nil, fmt.Errorf("the request's MaxTokens is %d; 0 goes on until the text or the context ends", r.MaxTokens)
-	case len(r.Stop) > maxStops || slices.ContainsFunc(r.Stop, func(stop string) bool { return stop == "" || len(stop) > maxStopBytes }):
-		return nil, fmt.Errorf("a request may have up to %d stop strings, each of 1 to %d bytes", maxStops, maxStopBytes)
-	case r.Sampling == nil && m.defaults.refusal != nil:
-		return nil, m.defaults.refusal
-	}
-	sampling := *cmp.Or(r.Sampling, &m.defaults.sampling)
-	if err := sampling.check(); err != nil {
-		return nil, err
-	}
-	prompt, err := m.promptOf(ctx, r)
-	if err != nil {
-		return nil, err
-	}
-	most, err := m.scheduler.budget.mostTokens(len(prompt), r.MaxTokens)
-	if err != nil {
-		return nil, err
-	}
-	if err := m.weights.CheckTokens(prompt, nil); err != nil {
-		return nil, fmt.Errorf("the prompt cannot be read: %w", err)
-	}
-	j := &job{
-		ctx: ctx, text: text{tokens: prompt}, promptLength: len(prompt), maxTokens: r.MaxTokens, mostTokens: most, mayGuess: !r.NoSpeculation,
-		sampler: newSampler(sampling, cmp.Or(r.Seed, rand.Uint64())), writer: writer{words: m.tokenizer, stream: m.tokenizer.NewStream(), stops: slices.Clone(r.Stop)},
-		answer: answer{result: Result{PromptIDs: slices.Clone(prompt)}, grew: make(chan struct{}, 1), done: make(chan struct{})},
-	}
-	if !r.IgnoreEnd {
-		j.ends = m.defaults.ends
-	}
-	if len(r.Messages) == 0 && !slices.Equal(prompt, []int{m.defaults.begin}) {
-		j.writer.followPrompt(prompt[len(prompt)-1])
-	}
-	return j, nil
-}
-
-func (m *Model) promptOf(ctx context.Context, r Request) (prompt []int, err error) {
-	limit := m.scheduler.budget.context + 1 // enough to see that it is too long
-	switch hasText, hasMessages, hasIDs := r.Prompt != "", len(r.Messages) > 0, len(r.PromptIDs) > 0; {
-	case hasText && hasMessages || hasIDs && (hasText || hasMessages):
-		return nil, errors.New("a request takes only one of Prompt, Messages and PromptIDs")
-	case hasIDs:
-		prompt = slices.Clone(r.PromptIDs[:min(len(r.PromptIDs), limit)])
-	case hasMessages:
-		prompt, err = m.chatPrompt(ctx, r.Messages, limit)
-	default:
-		prompt, err = m.tokenizer.Encode(r.Prompt, &tokenizer.Options{MaxTokens: limit})
-	}
-	switch {
-	case err != nil || len(prompt) > 0:
-		return prompt, err
-	case m.defaults.begin < 0:
-		return nil, errors.New("the prompt is empty, and the model has no token to begin a text with")
-	}
-	return []int{m.defaults.begin}, nil
-}
+var ErrTooLong = prefix.ErrTooLong

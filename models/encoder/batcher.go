@@ -23,6 +23,7 @@ const (
 type call struct {
 	waiting    []item
 	unfinished int
+	hasEnded   atomic.Bool
 	err        error
 	done       chan struct{}
 }
@@ -32,8 +33,7 @@ type call struct {
 // With plenty of texts, each thread takes batches of its own through the model, and so waits for no other. With few, the threads share each layer.
 type batcher struct {
 	shared  *pool.Pool
-	alone   *pool.Pool // has only the thread that calls it, or is nil
-	threads int        // that may work alone
+	threads int // that may work alone
 	workers []worker
 	running sync.WaitGroup
 
@@ -44,22 +44,19 @@ type batcher struct {
 }
 
 func newBatcher(m *Model, shared *pool.Pool) *batcher {
-	b := &batcher{shared: shared, alone: transformer.NewAlone(), threads: shared.Options().Threads}
-	if b.alone == nil || !m.weights.KeepsBits() { // oneDNN runs on a pool's own threads
+	b := &batcher{shared: shared, threads: shared.Options().Threads}
+	usesOneDNN := m.weights.UsesOneDNN()
+	if usesOneDNN { // it runs on a pool's own threads
 		b.threads = 1
 	}
 	b.workers = make([]worker, b.threads)
 	for i := range b.workers {
-		b.workers[i] = worker{recipe: &m.recipe, pass: transformer.Pass{Model: m.weights}, roundsRows: !m.weights.KeepsBits()}
+		w := &b.workers[i]
+		w.pipeline = &m.pipeline
+		w.pass = transformer.Pass{Model: m.weights, IsAbandoned: w.isAbandoned}
+		w.roundsRows = usesOneDNN
 	}
 	return b
-}
-
-func (b *batcher) close() {
-	b.running.Wait()
-	if b.alone != nil {
-		_ = b.alone.Close() // it cannot fail
-	}
 }
 
 // stretchTokens is enough work that the threads lose little at its end.
@@ -92,7 +89,7 @@ func (b *batcher) do(ctx context.Context, items []item) error {
 
 // end ends a call, unless it has ended. It needs the lock.
 func (b *batcher) end(c *call, err error) {
-	if c.unfinished < 0 {
+	if c.hasEnded.Swap(true) {
 		return
 	}
 	for _, text := range c.waiting {
@@ -101,7 +98,8 @@ func (b *batcher) end(c *call, err error) {
 	if len(c.waiting) > 0 {
 		b.calls = slices.DeleteFunc(b.calls, func(other *call) bool { return other == c })
 	}
-	c.waiting, c.unfinished, c.err = nil, -1, err
+	c.waiting = nil
+	c.err = err
 	close(c.done)
 }
 
@@ -119,7 +117,7 @@ func (b *batcher) drain() {
 		}
 		w := &b.workers[0]
 		b.take(w, false)
-		b.finish(w, transformer.RunOn(b.shared, func() error { return w.run(b.shared) }))
+		b.finish(w, b.shared.Run(func() error { return w.run(b.shared) }))
 	}
 }
 
@@ -134,16 +132,17 @@ func (b *batcher) isPlenty() bool {
 // runAlone reports whether any batch has run. Each is one item of a loop, so the pool can serve its other users between them.
 func (b *batcher) runAlone(waiting int) bool {
 	var hasRun atomic.Bool
-	err := b.shared.For(waiting/leastAlone+64*b.threads, func(_, thread int) {
+	runBatch := func(_, thread int) {
 		if thread >= len(b.workers) { // the default pool can grow
 			return
 		}
 		w := &b.workers[thread]
 		if b.take(w, true) {
 			hasRun.Store(true)
-			b.finish(w, w.run(b.alone))
+			b.finish(w, w.run(pool.Serial()))
 		}
-	})
+	}
+	err := b.shared.Run(func() error { return b.shared.For(waiting/leastAlone+64*b.threads, runBatch) })
 	for i := 0; i < len(b.workers) && err != nil; i++ {
 		b.finish(&b.workers[i], err)
 	}
@@ -154,21 +153,24 @@ func (b *batcher) runAlone(waiting int) bool {
 func (b *batcher) take(w *worker, isAlone bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	room := batchTokens * min(b.shared.Options().Threads, 16)
+	space := batchTokens * min(b.shared.Options().Threads, 16)
 	if isAlone {
 		if b.tokens < leastAlone {
 			return false
 		}
-		room = min(batchTokens, max(b.tokens/b.threads, leastAlone))
+		space = min(batchTokens, max(b.tokens/b.threads, leastAlone))
 	}
-	for size := room; len(b.calls) > 0; {
+	for size := space; len(b.calls) > 0; {
 		c := b.calls[0]
 		next := c.waiting[0]
-		if len(next.tokens) > room && room <= size/2 {
+		if len(next.tokens) > space && space <= size/2 {
 			break
 		}
-		w.batch, c.waiting, b.calls = append(w.batch, next), c.waiting[1:], b.calls[1:]
-		room, b.tokens = room-len(next.tokens), b.tokens-len(next.tokens)
+		w.batch = append(w.batch, next)
+		c.waiting = c.waiting[1:]
+		b.calls = b.calls[1:]
+		space -= len(next.tokens)
+		b.tokens -= len(next.tokens)
 		if len(c.waiting) > 0 {
 			b.calls = append(b.calls, c)
 		}
@@ -182,7 +184,7 @@ func (b *batcher) finish(w *worker, err error) {
 	for i, text := range w.batch {
 		c := text.call
 		switch {
-		case c.unfinished < 0:
+		case c.hasEnded.Load():
 		case err != nil:
 			b.end(c, fmt.Errorf("encoder: %w", err))
 		case !isFinite(w.results[i]):

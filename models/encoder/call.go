@@ -1,18 +1,20 @@
 package encoder
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/packmul/packmul/models/tokenizer"
+	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
 // An item is one text on its way through the model.
 type item struct {
 	tokens, types []int
 	skipped       int // the first tokens, which pooling leaves out
+	isCut         bool
 
 	call   *call
 	index  int // among the call's texts
@@ -29,21 +31,24 @@ func (m *Model) run(ctx context.Context, count int, prepare func(i int) (item, e
 	}
 	defer m.calls.Leave()
 	results := make([][]float32, count)
+	reportCut, _ := ctx.Value(onTruncateKey{}).(func(int))
 	var stretch []item
 	tokens := 0
 	for i := range count {
+		next, err := prepare(i)
+		if next.isCut && reportCut != nil {
+			reportCut(i)
+		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
-		next, err := prepare(i)
-		if err == nil {
-			err = m.check(next)
-		}
-		if err != nil {
+		if err := cmp.Or(err, m.check(next)); err != nil {
 			return nil, textError(i, err)
 		}
-		next.index, next.result = i, &results[i]
-		stretch, tokens = append(stretch, next), tokens+len(next.tokens)
+		next.index = i
+		next.result = &results[i]
+		stretch = append(stretch, next)
+		tokens += len(next.tokens)
 		if tokens < m.batcher.stretchTokens() && i < count-1 {
 			continue
 		}
@@ -66,24 +71,27 @@ func (m *Model) check(text item) error {
 	return m.weights.CheckTokens(text.tokens, text.types)
 }
 
-func (m *Model) single(r roleSettings, text string) (item, error) {
-	opts := &tokenizer.Options{MaxTokens: r.limit, Lowercase: m.lowers}
-	tokens, err := m.tokenizer.Encode(r.prompt+text, opts)
+func (m *Model) single(ctx context.Context, r roleSettings, text string) (item, error) {
+	opts := &tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers}
+	encoded, err := m.words.EncodeOne(ctx, r.prompt+text, opts)
+	one := item{tokens: encoded.IDs, isCut: encoded.IsCut}
 	if err != nil || !m.skipsPrompt || r.prompt == "" {
-		return item{tokens: tokens}, err
+		return one, err
 	}
-	prompt, err := m.tokenizer.Encode(r.prompt, opts)
-	if len(prompt) > 0 && m.tokenizer.IsSpecial(prompt[len(prompt)-1]) {
+	prompt, err := m.words.Encode(r.prompt, opts)
+	if len(prompt) > 0 && m.words.IsSpecial(prompt[len(prompt)-1]) {
 		prompt = prompt[:len(prompt)-1]
 	}
-	return item{tokens: tokens, skipped: min(len(prompt), len(tokens))}, err
+	one.skipped = min(len(prompt), len(one.tokens))
+	return one, err
 }
 
-func (m *Model) pair(first, second string) (item, error) {
+func (m *Model) pair(ctx context.Context, first, second string) (item, error) {
 	r := m.roles[plain]
-	tokens, types, err := m.tokenizer.EncodePair(r.prompt+first, second, &tokenizer.Options{MaxTokens: r.limit, Lowercase: m.lowers})
-	if !m.takesTypes || !slices.Contains(types, 1) {
-		types = nil
+	encoded, err := m.words.EncodeTwo(ctx, r.prompt+first, second, &tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers})
+	both := item{tokens: encoded.IDs, isCut: encoded.IsCut}
+	if m.takesTypes && slices.Contains(encoded.Types, 1) {
+		both.types = encoded.Types
 	}
-	return item{tokens: tokens, types: types}, err
+	return both, err
 }

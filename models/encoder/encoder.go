@@ -5,7 +5,6 @@
 package encoder
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,8 +12,8 @@ import (
 
 	"github.com/packmul/packmul/internal/threads/gate"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/tokenize"
 	"github.com/packmul/packmul/models/internal/transformer"
-	"github.com/packmul/packmul/models/tokenizer"
 	"github.com/packmul/packmul/pool"
 )
 
@@ -28,16 +27,18 @@ type Options struct {
 	Dimensions int
 	// MaxTokens cuts each text to so many tokens, the model's own included.
 	MaxTokens int
+	// These go before queries and documents, in place of the folder's own prompts. E5's are "query: " and "passage: ".
+	QueryPrompt, DocumentPrompt string
 }
 
 // A Model is safe for concurrent use, and batches its callers' texts together.
 // On packmul's own kernels, a text's result is the same bits in any batch.
 type Model struct {
-	recipe
-	weights   *transformer.Model
-	tokenizer *tokenizer.Tokenizer
-	batcher   *batcher
-	calls     gate.Gate
+	pipeline
+	weights *transformer.Model
+	words   *tokenize.Tokenizer
+	batcher *batcher
+	calls   gate.Gate
 }
 
 // Info describes a model.
@@ -45,68 +46,16 @@ type Info struct {
 	Dimensions int    // of an embedding; 0 for a classifier or a reranker
 	MaxTokens  int    // of a text
 	Kernel     string // as in linear.Info
+	// QueryPrompt and DocumentPrompt are those in effect, from the options or the folder.
+	QueryPrompt, DocumentPrompt string
+	// OffHeapBytes is the size of the weights outside the Go heap, which the runtime does not count.
+	OffHeapBytes int64
 }
 
 var (
 	errNotMade = errors.New("encoder: this Model was not made by encoder.Open; use encoder.Open")
 	errClosed  = fmt.Errorf("encoder: the model is closed: %w", linear.ErrClosed)
 )
-
-// Open loads a model from its folder, which hub.Fetch can give. The folder's weights must not change until Close.
-func Open(path string, opts *Options) (*Model, error) {
-	m, err := open(path, *cmp.Or(opts, &Options{}))
-	if err != nil {
-		return nil, fmt.Errorf("encoder: %w", err)
-	}
-	return m, nil
-}
-
-func open(path string, opts Options) (*Model, error) {
-	if opts.Dimensions < 0 || opts.MaxTokens < 0 {
-		return nil, fmt.Errorf("the options' Dimensions is %d and their MaxTokens %d, and neither may be negative", opts.Dimensions, opts.MaxTokens)
-	}
-	modules, err := readModules(path)
-	if err != nil {
-		return nil, err
-	}
-	checkpoint, err := transformer.Open(modules.transformer)
-	if err != nil {
-		return nil, err
-	}
-	m := &Model{}
-	opts.Pool = cmp.Or(opts.Pool, pool.Default())
-	err = m.load(checkpoint, modules, opts)
-	if err == nil {
-		m.batcher = newBatcher(m, opts.Pool)
-		return m, nil
-	}
-	if m.weights == nil {
-		return nil, errors.Join(err, checkpoint.File.Close())
-	}
-	return nil, errors.Join(err, m.free())
-}
-
-func (m *Model) load(checkpoint *transformer.Checkpoint, modules *modules, opts Options) (err error) {
-	if checkpoint.IsGGUF {
-		return errors.New("a GGUF file cannot be run as an encoder; use the model's Hugging Face folder")
-	}
-	if err := m.readSettings(checkpoint, modules, opts); err != nil {
-		return err
-	}
-	opened := make(chan error, 1)
-	go func() {
-		var err error
-		m.tokenizer, err = tokenizer.Open(checkpoint.Path)
-		opened <- err
-	}()
-	layers := linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool}
-	m.weights, err = checkpoint.Load(transformer.Options{Layers: layers, Packed: opts.Packed})
-	tokenizerErr := <-opened
-	if err != nil || tokenizerErr != nil {
-		return cmp.Or(err, tokenizerErr)
-	}
-	return m.readStages(m.weights, modules, layers, opts.Dimensions)
-}
 
 func (m *Model) isMade() bool { return m != nil && m.batcher != nil }
 
@@ -130,28 +79,48 @@ func (m *Model) EmbedDocuments(ctx context.Context, texts []string) ([][]float32
 	return m.embed(ctx, document, texts)
 }
 
+var errIsClassifier = errors.New("encoder: this model is a reranker or a classifier (ForSequenceClassification), " +
+	"and gives no embeddings; use Rerank or Classify")
+
 func (m *Model) embed(ctx context.Context, r role, texts []string) ([][]float32, error) {
 	if len(m.Labels()) > 0 {
-		return nil, errors.New("encoder: this model is a reranker or a classifier (ForSequenceClassification), and gives no embeddings; use Rerank or Classify")
+		return nil, errIsClassifier
 	}
-	return m.run(ctx, len(texts), func(i int) (item, error) { return m.single(m.roles[r], texts[i]) })
+	return m.run(ctx, len(texts), func(i int) (item, error) { return m.single(ctx, m.roles[r], texts[i]) })
 }
 
 // Rerank returns a logit for each document, in their order. A higher one answers the query better.
 func (m *Model) Rerank(ctx context.Context, query string, documents []string) ([]float32, error) {
 	if m.isMade() && len(m.Labels()) != 1 {
-		return nil, fmt.Errorf("encoder: a reranker has one label, and this model has %d; use a cross-encoder such as cross-encoder/ms-marco-MiniLM-L6-v2", len(m.Labels()))
+		return nil, fmt.Errorf("encoder: a reranker has one label, and this model%s has %d; use a cross-encoder such as "+
+			"cross-encoder/ms-marco-MiniLM-L6-v2", m.className(), len(m.Labels()))
 	}
-	logits, err := m.run(ctx, len(documents), func(i int) (item, error) { return m.pair(query, documents[i]) })
+	logits, err := m.run(ctx, len(documents), func(i int) (item, error) { return m.pair(ctx, query, documents[i]) })
 	return slices.Concat(logits...), err
 }
 
 // Classify returns, for each text, a logit for each of Labels.
 func (m *Model) Classify(ctx context.Context, texts []string) ([][]float32, error) {
 	if m.isMade() && len(m.Labels()) == 0 {
-		return nil, errors.New("encoder: this model has no classifier (ForSequenceClassification); use Embed")
+		return nil, fmt.Errorf("encoder: this model%s has no classifier of whole texts (ForSequenceClassification)", m.className())
 	}
-	return m.run(ctx, len(texts), func(i int) (item, error) { return m.single(m.roles[plain], texts[i]) })
+	return m.run(ctx, len(texts), func(i int) (item, error) { return m.single(ctx, m.roles[plain], texts[i]) })
+}
+
+// className names the model's own head, for a call that wants another.
+func (m *Model) className() string {
+	if m.weights.Class == "" {
+		return ""
+	}
+	return fmt.Sprintf(", a %.80s,", m.weights.Class)
+}
+
+type onTruncateKey struct{}
+
+// OnTruncate returns a context under which a call reports each text that it cuts to the model's limit, by its index.
+// report runs on the caller's goroutine, before that text is computed, and may end the call by cancelling it.
+func OnTruncate(ctx context.Context, report func(index int)) context.Context {
+	return context.WithValue(ctx, onTruncateKey{}, report)
 }
 
 // Labels returns a classifier's labels, or nil if the model gives embeddings.
@@ -167,7 +136,13 @@ func (m *Model) Info() Info {
 	if !m.isMade() {
 		return Info{}
 	}
-	info := Info{MaxTokens: m.roles[plain].limit, Kernel: m.weights.Kernel()}
+	info := Info{
+		MaxTokens:      m.roles[plain].limit,
+		Kernel:         m.weights.Kernel(),
+		QueryPrompt:    m.roles[query].prompt,
+		DocumentPrompt: m.roles[document].prompt,
+		OffHeapBytes:   m.weights.OffHeapBytes(),
+	}
 	if len(m.weights.Labels) == 0 {
 		info.Dimensions = m.dimensions
 	}
@@ -181,17 +156,8 @@ func (m *Model) Close() (err error) {
 		return errNotMade
 	}
 	m.calls.Close(func() {
-		m.batcher.close()
-		err = m.free()
+		m.batcher.running.Wait()
+		err = m.weights.Close()
 	})
 	return err
-}
-
-func (m *Model) free() error {
-	for _, stage := range m.stages {
-		if stage.Layer != nil {
-			stage.Layer.Close()
-		}
-	}
-	return m.weights.Close()
 }

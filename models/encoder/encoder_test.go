@@ -189,6 +189,11 @@ func TestRowsAreRoundedToFewSizes(t *testing.T) {
 func TestAModelRunsOnAPoolThatHasReservedEveryCore(t *testing.T) {
 	dir, texts := cases.Dir(t, "mpnet"), mixedTexts(100)
 	want := mustEmbed(t, mustOpen(t, dir, nil), texts...)
-	got := mustEmbed(t, mustOpen(t, dir, &Options{Pool: testkit.Pool(t, pool.Options{Reserve: true, Pin: true})}), texts...)
+	reserved := testkit.Pool(t, pool.Options{Reserve: true, Pin: true})
+	m := mustOpen(t, dir, &Options{Pool: reserved})
+	got := mustEmbed(t, m, texts...)
+	if !strings.Contains(m.Info().Kernel, ":") { // as oneDNN's names have
+		assert.Equal(t, reserved.Options().Threads, m.batcher.threads, "each thread takes batches of its own")
+	}
 	assert.InDeltaSlice(t, slices.Concat(want...), slices.Concat(got...), 1e-4)
 }

@@ -6,21 +6,19 @@ import (
 	"math/bits"
 	"slices"
 
-	"github.com/packmul/packmul/matmul"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
-	"github.com/packmul/packmul/tensor"
 )
 
 var errNotFinite = errors.New("its result is not finite; the model's weights may be damaged")
 
 func isFinite(values []float32) bool {
-	return !slices.ContainsFunc(values, func(v float32) bool { return v-v != 0 })
+	return !slices.ContainsFunc(values, func(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) })
 }
 
 // A worker takes one batch at a time through the model.
 type worker struct {
-	*recipe
+	*pipeline
 	pass       transformer.Pass
 	roundsRows bool // whether each new number of rows costs the backend something
 
@@ -29,6 +27,11 @@ type worker struct {
 	sequences []transformer.Sequence
 	pooled    transformer.Buffer
 	shares    []float32
+}
+
+// isAbandoned reports whether every call in the batch has ended.
+func (w *worker) isAbandoned() bool {
+	return !slices.ContainsFunc(w.batch, func(text item) bool { return !text.call.hasEnded.Load() })
 }
 
 func (w *worker) run(threads *pool.Pool) error {
@@ -64,22 +67,15 @@ func (w *worker) run(threads *pool.Pool) error {
 	return nil
 }
 
-// describeBatch asks only for the rows that pooling reads, so that the last block can skip the others.
 func (w *worker) describeBatch() {
 	w.sequences = w.sequences[:0]
 	rows, wanted := 0, 0
 	for _, text := range w.batch {
-		s := transformer.Sequence{Tokens: text.tokens, Types: text.types, From: text.skipped, To: len(text.tokens)}
-		switch {
-		case len(w.poolings) > 1:
-		case w.poolings[0] == transformer.FirstToken:
-			s.From %= s.To
-			s.To = s.From + 1
-		case w.poolings[0] == transformer.LastToken:
-			s.From = max(s.From, s.To-1)
-		}
+		s := transformer.Sequence{Tokens: text.tokens, Types: text.types}
+		s.From, s.To = w.pooledTokens(text)
 		w.sequences = append(w.sequences, s)
-		rows, wanted = rows+len(s.Tokens), wanted+s.To-s.From
+		rows += len(s.Tokens)
+		wanted += s.To - s.From
 	}
 	if !w.roundsRows {
 		return
@@ -97,42 +93,4 @@ func (w *worker) describeBatch() {
 func roundRows(rows int) int {
 	step := max(4, 1<<bits.Len(uint(rows-1))/8)
 	return (rows + step - 1) / step * step
-}
-
-// pool makes one row of a text's states, of which the first is that of token from.
-func (w *worker) pool(into, states tensor.Matrix, pooling transformer.Pooling, from int, threads *pool.Pool) error {
-	count, values := states.Rows(), tensor.Data[float32](into)
-	switch {
-	case count == 0:
-		clear(values)
-		return nil
-	case pooling == transformer.FirstToken:
-		return states.ReadRows(into, 0)
-	case pooling == transformer.LastToken:
-		return states.ReadRows(into, count-1)
-	case pooling == transformer.Max:
-		copy(values, transformer.Row(states, 0))
-		for row := 1; row < count; row++ {
-			for i, value := range transformer.Row(states, row) {
-				values[i] = max(values[i], value)
-			}
-		}
-		return nil
-	}
-	w.shares = w.shares[:0]
-	for i := range count {
-		w.shares = append(w.shares, share(pooling, from, i, count))
-	}
-	return matmul.Mul(into, tensor.Of(1, count, w.shares), states, &matmul.Options{Pool: threads})
-}
-
-func share(pooling transformer.Pooling, from, i, count int) float32 {
-	switch pooling {
-	case transformer.MeanBySqrt:
-		return float32(1 / math.Sqrt(float64(count)))
-	case transformer.WeightedMean:
-		return float32(from+i+1) / float32(count*(2*from+count+1)/2)
-	default:
-		return 1 / float32(count)
-	}
 }

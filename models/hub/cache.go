@@ -1,6 +1,7 @@
 package hub
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,7 +16,9 @@ import (
 
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/internal/files/filelock"
-	"github.com/packmul/packmul/internal/settings"
+	"github.com/packmul/packmul/internal/files/headers"
+	"github.com/packmul/packmul/models/internal/folder"
+	"github.com/packmul/packmul/weights"
 )
 
 // A cache is one repository's folder, in huggingface_hub's layout:
@@ -23,36 +26,46 @@ import (
 //	blobs/HASH                the content of each file
 //	snapshots/COMMIT/NAME     a link to that
 //	refs/REVISION             the commit of a branch or a tag
+//	.no_exist/COMMIT/NAME     an empty file, for one that the commit lacks
 //	.packmul/COMMIT.json      packmul's own receipt, which lists the files that it needs of that commit
 type cache struct{ dir, locks string }
 
 func newCache(root string, m model) cache {
-	folder := "models--" + strings.ReplaceAll(m.repository, "/", "--")
-	return cache{filepath.Join(root, folder), filepath.Join(root, ".locks", folder)}
+	name := "models--" + strings.ReplaceAll(m.repository, "/", "--")
+	return cache{filepath.Join(root, name), filepath.Join(root, ".locks", name)}
 }
 
 func (c cache) snapshot(commit string) string { return filepath.Join(c.dir, "snapshots", commit) }
 
 func (c cache) blob(hash string) string { return filepath.Join(c.dir, "blobs", hash) }
 
-func (c cache) receipts() string { return filepath.Join(c.dir, ".packmul") }
-
 // commitOf returns "" if the cache does not know a revision.
 func (c cache) commitOf(revision string) string {
 	if commitHash.MatchString(revision) {
 		return revision
 	}
-	content, _ := settings.ReadText(filepath.Join(c.dir, "refs", revision))
+	content, _ := folder.ReadText(filepath.Join(c.dir, "refs", revision))
 	return commitHash.FindString(strings.TrimSpace(content))
 }
 
 // receiptVersion changes when packmul starts to read further files. A receipt of another version only costs a request.
-const receiptVersion = 1
+const receiptVersion = 2
 
 type receipt struct {
-	Version    int      `json:"version"`
-	Files      []string `json:"files"`
-	HasWeights bool     `json:"has_weights"`
+	Version    int              `json:"version"`
+	Files      []string         `json:"files"`
+	Sizes      map[string]int64 `json:"sizes"`
+	HasWeights bool             `json:"has_weights"`
+}
+
+func (c cache) receipt(commit string) (r receipt) {
+	_ = folder.Read(folder.Open(c.dir), folder.ReceiptPath(commit), &r) // without one, the version is 0
+	return r
+}
+
+func hasSize(path string, size int64) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular() && info.Size() == size
 }
 
 func isFile(path string) bool {
@@ -61,10 +74,38 @@ func isFile(path string) bool {
 }
 
 func (c cache) isComplete(commit string, skipsWeights bool) bool {
-	var r receipt
-	isMissing := func(name string) bool { return !isFile(filepath.Join(c.snapshot(commit), name)) }
-	return settings.Read(c.receipts(), commit+".json", &r) == nil && r.Version == receiptVersion &&
-		(r.HasWeights || skipsWeights) && !slices.ContainsFunc(r.Files, isMissing)
+	r := c.receipt(commit)
+	isMissing := func(name string) bool { return !hasSize(filepath.Join(c.snapshot(commit), name), r.Sizes[name]) }
+	return r.Version == receiptVersion && (r.HasWeights || skipsWeights) && !slices.ContainsFunc(r.Files, isMissing)
+}
+
+// isWhole reports whether a snapshot has a file, and nothing shows that it has been cut short.
+func (c cache) isWhole(commit, name string) bool {
+	path := filepath.Join(c.snapshot(commit), name)
+	if size, isKnown := c.receipt(commit).Sizes[name]; isKnown {
+		return hasSize(path, size)
+	}
+	if filepath.Ext(name) == ".safetensors" { // hashing these would take too long, and they know their own size
+		return isFile(path) && !isCutShort(path)
+	}
+	target, err := os.Readlink(path)
+	if err != nil || !contentHash.MatchString(filepath.Base(target)) {
+		return isFile(path)
+	}
+	content, err := os.ReadFile(path)
+	if err != nil {
+		return false
+	}
+	matches, _ := matchesHash(context.Background(), bytes.NewReader(content), int64(len(content)), filepath.Base(target))
+	return matches || json.Valid(content) // which has been edited, rather than cut
+}
+
+func isCutShort(path string) bool {
+	file, err := weights.Open(path)
+	if err == nil {
+		err = file.Close()
+	}
+	return errors.Is(err, headers.ErrCutShort)
 }
 
 // filesOf lists what a snapshot holds.
@@ -78,20 +119,38 @@ func (c cache) filesOf(commit string) (names []string) {
 	return names
 }
 
-// record notes that a commit's files are all there, and only then points the revision at it.
-func (c cache) record(revision, commit string, files []string, hasWeights bool) error {
-	var err error
-	if hasWeights || !c.isComplete(commit, false) {
-		content, _ := json.Marshal(receipt{receiptVersion, files, hasWeights}) // this type cannot fail
-		err = writeFile(filepath.Join(c.receipts(), commit+".json"), content)
+// record notes that a commit's files are all there, and which others it lacks.
+func (c cache) record(commit string, files, absent []string, hasWeights bool) error {
+	if !hasWeights && c.isComplete(commit, false) {
+		return nil
 	}
-	if err == nil && c.commitOf(revision) != commit {
-		err = writeFile(filepath.Join(c.dir, "refs", revision), []byte(commit))
+	r := receipt{Version: receiptVersion, Files: files, Sizes: map[string]int64{}, HasWeights: hasWeights}
+	for _, name := range files {
+		info, err := os.Stat(filepath.Join(c.snapshot(commit), name))
+		if err != nil {
+			return err
+		}
+		r.Sizes[name] = info.Size()
 	}
-	if errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) {
-		return nil // a read-only cache that has every file serves all the same
+	for _, name := range absent {
+		if err := writeFile(filepath.Join(c.dir, ".no_exist", commit, name), nil); err != nil {
+			return err
+		}
 	}
-	return err
+	content, _ := json.Marshal(r) // this type cannot fail
+	return writeFile(filepath.Join(c.dir, folder.ReceiptPath(commit)), content)
+}
+
+func (c cache) point(revision, commit string) error {
+	if c.commitOf(revision) == commit {
+		return nil
+	}
+	return writeFile(filepath.Join(c.dir, "refs", revision), []byte(commit))
+}
+
+// isDenied reports whether the cache is read-only, or the server refuses access.
+func isDenied(err error) bool {
+	return errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS)
 }
 
 func writeFile(path string, content []byte) error {
@@ -125,8 +184,9 @@ func (c cache) lock(ctx context.Context, hash string) (*os.File, error) {
 	}
 }
 
-// link gives a blob its name in a snapshot. Where there are no symbolic links, as on most of Windows, the blob itself moves there.
-func link(blob, name string) error {
+// link gives a blob its name in a snapshot. Without symbolic links, as on most of Windows, a new blob moves there.
+// An older one is copied, since other names may lead to it.
+func link(blob, name string, isNew, mayLink bool) error {
 	if err := os.MkdirAll(filepath.Dir(name), 0o777); err != nil {
 		return err
 	}
@@ -134,9 +194,21 @@ func link(blob, name string) error {
 	if err != nil {
 		return err
 	}
-	_ = os.Remove(name) // if there is one, it leads nowhere
-	if os.Symlink(target, name) == nil && isFile(name) {
+	_ = os.Remove(name) // if there is one, it is cut short or leads nowhere
+	if mayLink && os.Symlink(target, name) == nil && isFile(name) {
 		return nil
 	}
-	return os.Rename(blob, name)
+	_ = os.Remove(name) // a link that cannot be followed
+	if isNew {
+		return os.Rename(blob, name)
+	}
+	source, err := os.Open(blob)
+	if err != nil {
+		return err
+	}
+	err = atomicfile.Write(name, func(w io.Writer) error {
+		_, err := io.Copy(w, source)
+		return err
+	})
+	return errors.Join(err, source.Close())
 }

@@ -6,36 +6,45 @@ import (
 	"fmt"
 	"maps"
 	"path"
-	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/packmul/packmul/internal/settings"
+	"github.com/packmul/packmul/internal/files/headers"
+	"github.com/packmul/packmul/models/internal/folder"
 )
 
 // settingsFiles are the small files that packmul reads, if a model has them.
-var settingsFiles = []string{
-	"config.json", "generation_config.json", "modules.json", "config_sentence_transformers.json", "sentence_bert_config.json",
-	"tokenizer.json", "tokenizer_config.json", "special_tokens_map.json", "added_tokens.json", "chat_template.jinja",
-}
+var settingsFiles = slices.Concat([]string{
+	folder.Config, folder.GenerationConfig, folder.AdapterConfig, folder.ModuleList, folder.SentenceConfig,
+	folder.Tokenizer, folder.TokenizerConfig, folder.SpecialTokens, folder.AddedTokens,
+	folder.ChatTemplate, folder.DefaultTemplate, folder.ToolsTemplate,
+}, folder.ModuleConfigs)
+
+// vocabularyFiles serve a model that has no tokenizer.json.
+var vocabularyFiles = []string{"vocab.txt", "vocab.json", "merges.txt"}
 
 // A chooser gets the files that packmul reads. It reads some of them to find the others.
 type chooser struct {
 	files        []string // all that there are
-	dir          string
+	snapshot     *folder.Folder
 	skipsWeights bool
 	get          func(ctx context.Context, name string) error
-	chosen       []string
+
+	chosen []string
+	own    string // the transformer's folder
 }
 
-func (c *chooser) has(folder, name string) bool {
-	return slices.Contains(c.files, path.Join(folder, name))
+func (c *chooser) has(dir, name string) bool { return slices.Contains(c.files, path.Join(dir, name)) }
+
+func (c *chooser) hasAny(extension string) bool {
+	return slices.ContainsFunc(c.files, func(name string) bool { return path.Ext(name) == extension })
 }
 
 // getAny gets those of some files that there are.
-func (c *chooser) getAny(ctx context.Context, folder string, names ...string) error {
+func (c *chooser) getAny(ctx context.Context, dir string, names ...string) error {
 	for _, name := range names {
-		full := path.Join(folder, name)
-		if !c.has(folder, name) || slices.Contains(c.chosen, full) {
+		full := path.Join(dir, name)
+		if !c.has(dir, name) || slices.Contains(c.chosen, full) {
 			continue
 		}
 		if err := c.get(ctx, full); err != nil {
@@ -46,85 +55,109 @@ func (c *chooser) getAny(ctx context.Context, folder string, names ...string) er
 	return nil
 }
 
-func (c *chooser) getModel(ctx context.Context, folder string) error {
-	if !c.skipsWeights && !slices.ContainsFunc(c.files, func(name string) bool { return path.Ext(name) == ".safetensors" }) {
+func (c *chooser) getModel(ctx context.Context) error {
+	if !c.skipsWeights && !c.hasAny(".safetensors") {
 		return c.noSafetensors()
 	}
-	if err := c.getAny(ctx, folder, "modules.json"); err != nil {
+	c.own = "."
+	if err := c.getAny(ctx, ".", settingsFiles...); err != nil {
 		return err
 	}
-	var modules []struct{ Path, Type string }
-	if c.has(folder, "modules.json") {
-		if err := settings.Read(c.dir, "modules.json", &modules); err != nil {
-			return err
-		}
+	modules, err := c.snapshot.Modules()
+	for i := 0; i < len(modules) && err == nil; i++ {
+		err = c.getModule(ctx, modules[i])
 	}
-	if err := c.getAny(ctx, folder, settingsFiles...); err != nil {
+	if err != nil {
 		return err
-	}
-	for _, module := range modules {
-		if module.Path != "" && !staysInside(module.Path) {
-			return fmt.Errorf("its modules.json names the folder %.100q, which is outside the model", module.Path)
-		}
-		own := path.Clean(module.Path)
-		var err error
-		switch kind := path.Ext(module.Type); {
-		case kind == ".Transformer":
-			folder = own
-		case kind != ".Normalize" && !c.has(own, "config.json"):
-			err = fmt.Errorf("it lacks the config.json of its module in %.100q", module.Path)
-		case c.skipsWeights:
-			err = c.getAny(ctx, own, "config.json")
-		default:
-			err = c.getAny(ctx, own, "config.json", "model.safetensors")
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return c.getTransformer(ctx, folder)
-}
-
-func (c *chooser) getTransformer(ctx context.Context, folder string) error {
-	if !c.has(folder, "config.json") && !c.skipsWeights {
-		return errors.New("it has no config.json, so it is no model of transformers")
 	}
 	names := settingsFiles
-	if !c.has(folder, "tokenizer.json") {
-		names = slices.Concat(names, []string{"vocab.txt", "vocab.json", "merges.txt"})
+	if !c.has(c.own, folder.Tokenizer) {
+		names = slices.Concat(names, vocabularyFiles)
 	}
-	if err := c.getAny(ctx, folder, names...); err != nil || c.skipsWeights {
+	if err := c.getAny(ctx, c.own, names...); err != nil || c.skipsWeights {
 		return err
 	}
-	const index = "model.safetensors.index.json"
+	return c.getWeights(ctx)
+}
+
+func (c *chooser) getModule(ctx context.Context, module folder.Module) error {
+	switch kind := module.Kind(); {
+	case kind == "Transformer":
+		c.own = module.Path
+		return nil
+	case kind != "Normalize" && !c.has(module.Path, folder.Config):
+		return fmt.Errorf("it lacks the config.json of its module in %.100q", module.Path)
+	case c.skipsWeights:
+		return c.getAny(ctx, module.Path, folder.Config)
+	}
+	return c.getAny(ctx, module.Path, folder.Config, folder.Weights)
+}
+
+func (c *chooser) getWeights(ctx context.Context) error {
+	own := c.snapshot.Sub(c.own)
+	name := folder.WeightsName(own.Settings(folder.Config))
+	for _, usual := range []string{folder.Weights, folder.WeightsIndex} {
+		if name == "" && c.has(c.own, usual) {
+			name = usual
+		}
+	}
 	switch {
-	case c.has(folder, "model.safetensors"):
-		return c.getAny(ctx, folder, "model.safetensors")
-	case !c.has(folder, index):
+	case name == "" && c.has(c.own, folder.AdapterConfig):
+		return own.OnlyAdapter()
+	case !c.has(c.own, folder.Config):
+		return errors.New("it has no config.json, so it is no model of transformers")
+	case name == "" || !c.has(c.own, name):
 		return c.noSafetensors()
 	}
-	if err := c.getAny(ctx, folder, index); err != nil {
+	err := c.getAny(ctx, c.own, name)
+	if err == nil && path.Ext(name) == ".json" {
+		err = c.getShards(ctx, own, name)
+	}
+	if err == nil && c.has(c.own, folder.AdapterConfig) {
+		err = c.getAny(ctx, c.own, folder.AdapterWeights)
+	}
+	return err
+}
+
+func (c *chooser) getShards(ctx context.Context, own *folder.Folder, index string) error {
+	content, err := own.Text(index)
+	if err != nil {
 		return err
 	}
-	var shards struct {
-		ByTensor map[string]string `json:"weight_map"`
+	shardOf, err := headers.ReadIndex(strings.NewReader(content))
+	if err != nil {
+		return fmt.Errorf("its index names none of its safetensors files: %w", err)
 	}
-	if err := settings.Read(filepath.Join(c.dir, folder), index, &shards); err != nil {
-		return err
-	}
-	names = slices.Compact(slices.Sorted(maps.Values(shards.ByTensor)))
+	dir := path.Join(c.own, path.Dir(index))
+	names := slices.Compact(slices.Sorted(maps.Values(shardOf)))
 	for _, name := range names {
-		if !staysInside(name) || path.Ext(name) != ".safetensors" || !c.has(folder, name) {
+		if !staysInside(name) || path.Ext(name) != ".safetensors" || !c.has(dir, name) {
 			return fmt.Errorf("its index names the shard %.100q, which is none of its safetensors files", name)
 		}
 	}
-	return c.getAny(ctx, folder, names...)
+	return c.getAny(ctx, dir, names...)
 }
 
+var errOnlyPickle = errors.New("it has no model.safetensors, and packmul reads neither pickles nor ONNX")
+
 func (c *chooser) noSafetensors() error {
-	if slices.ContainsFunc(c.files, func(name string) bool { return path.Ext(name) == ".gguf" }) {
-		return errors.New("it has GGUF files but no model.safetensors; name the model that they were made from, or download an F16 or BF16 file and give its path")
+	if c.hasAny(".gguf") {
+		return errors.New("it has GGUF files but no model.safetensors; name the model that they were made from, " +
+			"or download an F16 or BF16 file and give its path")
 	}
-	return errors.New("it has no model.safetensors, and packmul reads neither pickles nor ONNX; choose a model or a revision that has one, " +
-		"or load it in transformers, call save_pretrained, and give that folder")
+	return errOnlyPickle
+}
+
+// decisive returns the optional files whose loss would change results with no error.
+func (c *chooser) decisive() []string {
+	names := []string{path.Join(c.own, folder.TokenizerConfig)}
+	if folder.IsLanguageModel(c.snapshot.Sub(c.own).Settings(folder.Config)) {
+		names = append(names, path.Join(c.own, folder.GenerationConfig))
+	} else {
+		names = append(names, folder.ModuleList) // package encoder checks this one for a language model
+	}
+	if c.has(".", folder.ModuleList) {
+		names = append(names, folder.SentenceConfig, path.Join(c.own, folder.ModuleConfigs[0]))
+	}
+	return names
 }

@@ -3,7 +3,6 @@ package hub
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -11,7 +10,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 )
@@ -22,14 +20,6 @@ type client struct {
 	http http.Client
 }
 
-// A transient error is one that may be gone at the next try.
-type transient struct {
-	error
-	retryAfter time.Duration
-}
-
-func (t transient) Unwrap() error { return t.error }
-
 func newClient(env environment) *client {
 	c := &client{environment: env}
 	c.http.CheckRedirect = func(next *http.Request, before []*http.Request) error {
@@ -37,15 +27,25 @@ func newClient(env environment) *client {
 		switch {
 		case len(before) >= mostRedirects:
 			return errors.New("the server keeps redirecting")
+		case next.Method == http.MethodHead && linked(next.Response, "Etag") != "" && linked(next.Response, "Size") != "":
+			return http.ErrUseLastResponse // it has described the file
 		case c.isEndpoint(next.URL):
 			return nil
-		case next.Method == http.MethodHead && next.Response.Header.Get("X-Linked-Etag") != "":
-			return http.ErrUseLastResponse // it has described the file
 		}
 		next.Header.Del("Authorization") // net/http would keep it for a subdomain, or another port
 		return nil
 	}
 	return c
+}
+
+// linked returns what an answer, or any redirect on the way to it, says of the file that it leads to.
+func linked(response *http.Response, property string) string {
+	for ; response != nil; response = response.Request.Response {
+		if value := response.Header.Get("X-Linked-" + property); value != "" {
+			return value
+		}
+	}
+	return ""
 }
 
 func (c *client) isEndpoint(u *url.URL) bool {
@@ -69,7 +69,11 @@ func (c *client) fileAddress(m model, commit, name string) string {
 func (c *client) ask(ctx context.Context, method, address string, from int64, read func(*http.Response) error) error {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	silence := time.AfterFunc(c.patience, func() { cancel(fmt.Errorf("it sent nothing for %v", c.patience)) })
+	patience := c.patience
+	if method == http.MethodHead {
+		patience = c.describingPatience
+	}
+	silence := time.AfterFunc(patience, func() { cancel(fmt.Errorf("it sent nothing for %v", patience)) })
 	defer silence.Stop()
 	request, err := http.NewRequestWithContext(ctx, method, address, nil)
 	if err != nil {
@@ -124,6 +128,9 @@ type refusal struct {
 func (r refusal) Error() string { return r.reason }
 func (r refusal) Unwrap() error { return r.kind }
 
+// IsTheHubs lets a test tell this from a fault of packmul's.
+func (refusal) IsTheHubs() bool { return true }
+
 func (c *client) refusal(response *http.Response) error {
 	status, code := response.StatusCode, response.Header.Get("X-Error-Code")
 	token := "set HF_TOKEN to the token of an account that has access"
@@ -135,87 +142,17 @@ func (c *client) refusal(response *http.Response) error {
 		return refusal{"the model is gated; accept its terms on its page at " + c.endpoint.Host + ", and " + token, fs.ErrPermission}
 	case code == "RevisionNotFound":
 		return refusal{"the model has no such revision; check what follows the @", fs.ErrNotExist}
-	case status == http.StatusNotFound || code == "RepoNotFound":
+	case status == http.StatusUnauthorized && strings.HasPrefix(response.Header.Get("X-Error-Message"), "Invalid credentials"):
+		return refusal{"the server refuses the token (401); " + token, fs.ErrPermission}
+	case status == http.StatusNotFound || status == http.StatusUnauthorized || code == "RepoNotFound":
 		return refusal{"the server has no such model; check the name, which is owner/model, or if the model is private, " + token, fs.ErrNotExist}
-	case status == http.StatusUnauthorized || status == http.StatusForbidden:
+	case status == http.StatusForbidden:
 		return refusal{fmt.Sprintf("the server refuses access (%d); check the name, or if the model is gated or private, %s", status, token), fs.ErrPermission}
 	case status == http.StatusTooManyRequests:
-		seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
-		return transient{errors.New("the server has had too many requests (429); try again later, or set HF_TOKEN for a higher limit"), time.Duration(seconds) * time.Second}
-	case status >= http.StatusInternalServerError:
-		return transient{error: fmt.Errorf("the server failed (%d); try again later", status)}
+		err := errors.New("the server has had too many requests (429); try again later, or set HF_TOKEN for a higher limit")
+		return transient{err, true, retryAfter(response)}
+	case status >= http.StatusInternalServerError || status == http.StatusRequestTimeout:
+		return transient{fmt.Errorf("the server failed (%d); try again later", status), true, retryAfter(response)}
 	}
 	return fmt.Errorf("the server answered with the status %d; check HF_ENDPOINT", status)
-}
-
-// persist tries something until it ends in anything but a transient error. A try that got further does not count.
-func persist(ctx context.Context, tries int, try func() (gotFurther bool, err error)) error {
-	const firstPause, longestPause = 100 * time.Millisecond, 30 * time.Second
-	for failures := 0; ; {
-		gotFurther, err := try()
-		failures++
-		if gotFurther {
-			failures = 0
-		}
-		var passing transient
-		if !errors.As(err, &passing) || failures >= tries || passing.retryAfter > longestPause {
-			return err
-		}
-		if err := sleep(ctx, max(passing.retryAfter, firstPause<<failures/2)); err != nil {
-			return err
-		}
-	}
-}
-
-const usualTries = 5
-
-func sleep(ctx context.Context, pause time.Duration) error {
-	select {
-	case <-time.After(pause):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// A listing is the files of a commit.
-type listing struct {
-	commit string
-	files  []string
-}
-
-// list asks for a revision's files. With a cached model to fall back on, it asks only once.
-func (c *client) list(ctx context.Context, m model, hasFallback bool) (l listing, err error) {
-	const mostBytes = 64 << 20
-	tries := usualTries
-	if hasFallback {
-		tries = 1
-	}
-	address := c.address(slices.Concat([]string{"api", "models"}, strings.Split(m.repository, "/"), []string{"revision", m.revision})...)
-	var content []byte
-	err = persist(ctx, tries, func() (bool, error) {
-		return false, c.ask(ctx, http.MethodGet, address, 0, func(response *http.Response) (err error) {
-			content, err = io.ReadAll(io.LimitReader(response.Body, mostBytes))
-			return err
-		})
-	})
-	if err != nil {
-		return l, err
-	}
-	var answer struct {
-		Commit string `json:"sha"`
-		Files  []struct {
-			Name string `json:"rfilename"`
-		} `json:"siblings"`
-	}
-	if json.Unmarshal(content, &answer) != nil || !commitHash.MatchString(answer.Commit) {
-		return l, transient{error: fmt.Errorf("%s did not answer with a list of files; check HF_ENDPOINT, and whether the network wants a login", c.endpoint.Host)}
-	}
-	l.commit = answer.Commit
-	for _, file := range answer.Files {
-		if staysInside(file.Name) {
-			l.files = append(l.files, file.Name)
-		}
-	}
-	return l, nil
 }

@@ -3,17 +3,19 @@ package hub
 import (
 	"cmp"
 	"context"
+	"crypto/md5"
 	"crypto/sha1"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"hash"
 	"io"
-	"math"
 	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -21,35 +23,44 @@ import (
 // A remoteFile is what the server says of a file.
 type remoteFile struct {
 	name, address string
-	hash          string // SHA-256 of a large file, or git's SHA-1 of a small one
+	hash          string // the hub has SHA-256 of a large file, and git's SHA-1 of a small one; mirrors may differ
 	size          int64
 }
 
-var contentHash = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})$`)
+var (
+	contentHash = regexp.MustCompile(`^([0-9a-f]{32}|[0-9a-f]{40}|[0-9a-f]{64})$`)
+	otherTag    = regexp.MustCompile(`^[\w:+=-]{1,128}$`)
+)
+
+// untagged starts the blob of a file whose ETag is no hash. Only its size can be checked.
+const untagged = "untagged-"
 
 func (f *fetch) describe(ctx context.Context, name string) (remoteFile, error) {
 	file := remoteFile{name: name, address: f.client.fileAddress(f.model, f.commit, name)}
 	read := func(response *http.Response) (err error) {
-		h := response.Header
-		file.hash = strings.Trim(strings.TrimPrefix(cmp.Or(h.Get("X-Linked-Etag"), h.Get("Etag")), "W/"), `"`)
-		size := h.Get("X-Linked-Size")
+		tag := cmp.Or(linked(response, "Etag"), response.Header.Get("Etag"))
+		file.hash = strings.Trim(strings.TrimPrefix(tag, "W/"), `"`)
+		size := linked(response, "Size")
 		if response.StatusCode == http.StatusOK {
-			size = cmp.Or(size, h.Get("Content-Length"))
+			size = cmp.Or(size, response.Header.Get("Content-Length"))
 		}
 		file.size, err = strconv.ParseInt(size, 10, 64)
-		if err != nil || file.size < 0 || !contentHash.MatchString(file.hash) {
+		if err != nil || file.size < 0 || !otherTag.MatchString(file.hash) {
 			return errors.New("the server gives no size or hash to check it against; check HF_ENDPOINT")
+		}
+		if !contentHash.MatchString(file.hash) { // such a tag may be the same for two files
+			file.hash = fmt.Sprintf("%s%x", untagged, sha256.Sum256([]byte(file.address+file.hash)))
 		}
 		return nil
 	}
-	err := persist(ctx, usualTries, func() (bool, error) { return false, f.client.ask(ctx, http.MethodHead, file.address, 0, read) })
+	err := persist(ctx, func() (bool, error) { return false, f.client.ask(ctx, http.MethodHead, file.address, 0, read) })
 	return file, err
 }
 
 // download puts a file in the commit's snapshot, whole or not at all.
 func (f *fetch) download(ctx context.Context, name string) (err error) {
 	path := filepath.Join(f.cache.snapshot(f.commit), name)
-	if isFile(path) {
+	if f.cache.isWhole(f.commit, name) {
 		return nil
 	}
 	defer func() {
@@ -66,16 +77,17 @@ func (f *fetch) download(ctx context.Context, name string) (err error) {
 		return err
 	}
 	defer func() { _ = lock.Close() }() // it holds nothing
-	if isFile(path) {                   // another process has fetched it meanwhile
+	if hasSize(path, file.size) {       // another process has fetched it meanwhile
 		return nil
 	}
 	blob := f.cache.blob(file.hash)
-	if !isFile(blob) {
+	isNew := !hasSize(blob, file.size)
+	if isNew {
 		if err := f.fillBlob(ctx, blob, file); err != nil {
 			return err
 		}
 	}
-	return link(blob, path)
+	return link(blob, path, isNew, !f.client.avoidsLinks)
 }
 
 // fillBlob goes on from what an earlier download has left. If that was damaged, it starts again.
@@ -143,7 +155,7 @@ func (t *transfer) complete(ctx context.Context, c *client) error {
 	}
 	t.done = info.Size()
 	furthest := t.done
-	return persist(ctx, usualTries, func() (bool, error) {
+	return persist(ctx, func() (bool, error) {
 		err := c.ask(ctx, http.MethodGet, t.address, t.done, t.receive)
 		gotFurther := t.done > furthest
 		furthest = max(furthest, t.done)
@@ -164,16 +176,36 @@ func (t *transfer) receive(response *http.Response) error {
 
 // matchesHash reads the file back, so that it checks what is on the disk.
 func (t *transfer) matchesHash(ctx context.Context) (bool, error) {
-	const piece = 16 << 20
-	sum := sha256.New()
-	if len(t.hash) == 2*sha1.Size {
-		sum = sha1.New()
-		fmt.Fprintf(sum, "blob %d\x00", t.size)
+	info, err := t.part.Stat()
+	if err != nil || info.Size() != t.size {
+		return false, err
 	}
-	for content := io.NewSectionReader(t.part, 0, math.MaxInt64); ctx.Err() == nil; {
-		_, err := io.CopyN(sum, content, piece)
+	if strings.HasPrefix(t.hash, untagged) {
+		return true, nil
+	}
+	return matchesHash(ctx, t.part, t.size, t.hash)
+}
+
+func matchesHash(ctx context.Context, file io.ReaderAt, size int64, want string) (bool, error) {
+	const piece = 16 << 20
+	var sums []hash.Hash
+	switch len(want) / 2 {
+	case md5.Size:
+		sums = []hash.Hash{md5.New()}
+	case sha1.Size:
+		sums = []hash.Hash{sha1.New(), sha1.New()}
+		fmt.Fprintf(sums[0], "blob %d\x00", size)
+	default:
+		sums = []hash.Hash{sha256.New()}
+	}
+	var writers []io.Writer
+	for _, sum := range sums {
+		writers = append(writers, sum)
+	}
+	for content := io.NewSectionReader(file, 0, size); ctx.Err() == nil; {
+		_, err := io.CopyN(io.MultiWriter(writers...), content, piece)
 		if errors.Is(err, io.EOF) {
-			return hex.EncodeToString(sum.Sum(nil)) == t.hash, nil
+			return slices.ContainsFunc(sums, func(sum hash.Hash) bool { return hex.EncodeToString(sum.Sum(nil)) == want }), nil
 		}
 		if err != nil {
 			return false, err

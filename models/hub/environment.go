@@ -11,15 +11,16 @@ import (
 	"strings"
 	"time"
 
-	"github.com/packmul/packmul/internal/settings"
+	"github.com/packmul/packmul/models/internal/folder"
 )
 
 // environment is what huggingface_hub's variables say.
 type environment struct {
-	cache, token string
-	endpoint     *url.URL
-	offline      bool
-	patience     time.Duration // with a server that sends nothing
+	cache, token         string
+	endpoint             *url.URL
+	offline, avoidsLinks bool
+	// These are how long a server may send nothing: of a file, and of what describes one.
+	patience, describingPatience time.Duration
 }
 
 func isSet(value string) bool {
@@ -57,9 +58,9 @@ func readEnvironment() (env environment, err error) {
 	if err != nil || env.endpoint.Host == "" || env.endpoint.Scheme != "https" && env.endpoint.Scheme != "http" {
 		return env, errors.New("HF_ENDPOINT is not an address such as https://huggingface.co")
 	}
-	const usualSeconds, mostSeconds = 30, 24 * 60 * 60
-	seconds, _ := strconv.Atoi(os.Getenv("HF_HUB_DOWNLOAD_TIMEOUT"))
-	env.patience = time.Duration(min(cmp.Or(max(seconds, 0), usualSeconds), mostSeconds)) * time.Second
+	env.avoidsLinks = isSet(os.Getenv("HF_HUB_DISABLE_SYMLINKS"))
+	env.patience = secondsIn("HF_HUB_DOWNLOAD_TIMEOUT", 30*time.Second)
+	env.describingPatience = secondsIn("HF_HUB_ETAG_TIMEOUT", env.patience)
 
 	if !isSet(os.Getenv("HF_HUB_DISABLE_IMPLICIT_TOKEN")) {
 		env.token = readToken(home)
@@ -67,10 +68,16 @@ func readEnvironment() (env environment, err error) {
 	return env, nil
 }
 
+func secondsIn(variable string, byDefault time.Duration) time.Duration {
+	const most = 24 * 60 * 60
+	seconds, _ := strconv.Atoi(os.Getenv(variable)) // 0 if it is not set
+	return cmp.Or(time.Duration(min(max(seconds, 0), most))*time.Second, byDefault)
+}
+
 func readToken(home string) string {
 	token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
 	if token == "" && cmp.Or(pathIn("HF_TOKEN_PATH"), home) != "" {
-		token, _ = settings.ReadText(cmp.Or(pathIn("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most people have none
+		token, _ = folder.ReadText(cmp.Or(pathIn("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most people have none
 	}
 	return strings.TrimSpace(token)
 }

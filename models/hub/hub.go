@@ -92,54 +92,6 @@ func parseName(name string) (m model, ok bool) {
 	return model{repository, revision}, isName && !isFile && staysInside(revision)
 }
 
-// A fetch is one call.
-type fetch struct {
-	model
-	Options
-	cache  cache
-	client *client
-	commit string
-}
-
-func (f *fetch) run(ctx context.Context) (string, error) {
-	cached := f.cache.commitOf(f.revision)
-	isOffline := f.client.offline
-	if cached != "" && (!f.Refresh || isOffline) && f.cache.isComplete(cached, f.SkipWeights) {
-		return f.cache.snapshot(cached), nil
-	}
-	// Python may have left only some of the files, and only the server knows whether others exist.
-	usable := cached != "" && f.holdsEnough(ctx, cached)
-	if isOffline && usable {
-		return f.cache.snapshot(cached), nil
-	}
-	if isOffline {
-		return "", fmt.Errorf("HF_HUB_OFFLINE is set, and the cache in %s does not hold all of it: %w; unset that to download it", f.cache.dir, fs.ErrNotExist)
-	}
-	listing, err := f.client.list(ctx, f.model, usable)
-	if usable && !f.Refresh && errors.As(err, new(transient)) {
-		return f.cache.snapshot(cached), nil
-	}
-	if err != nil {
-		return "", err
-	}
-	f.commit = listing.commit
-	c := chooser{files: listing.files, dir: f.cache.snapshot(f.commit), skipsWeights: f.SkipWeights, get: f.download}
-	if err := c.getModel(ctx, "."); err != nil {
-		return "", err
-	}
-	return c.dir, f.cache.record(f.revision, f.commit, c.chosen, !f.SkipWeights)
-}
-
-// holdsEnough reports whether a snapshot has a model, and all that its own files refer to.
-func (f *fetch) holdsEnough(ctx context.Context, commit string) bool {
-	c := chooser{files: f.cache.filesOf(commit), dir: f.cache.snapshot(commit), skipsWeights: f.SkipWeights}
-	c.get = func(context.Context, string) error { return nil }
-	hasTokens := func(name string) bool {
-		return slices.Contains([]string{"tokenizer.json", "vocab.txt", "vocab.json"}, path.Base(name))
-	}
-	return c.getModel(ctx, ".") == nil && slices.ContainsFunc(c.chosen, hasTokens)
-}
-
 func isDiskFull(err error) bool {
 	const windowsDiskFull, windowsHandleDiskFull = syscall.Errno(112), syscall.Errno(39)
 	if runtime.GOOS == "windows" {

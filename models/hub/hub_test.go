@@ -14,6 +14,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -182,7 +183,9 @@ func TestEachFailureNamesItsCauseAndTheWayOut(t *testing.T) {
 		"no such model; check the name":              {"/api/", status(401, "X-Error-Code", "RepoNotFound"), fs.ErrNotExist},
 		"no such revision":                           {"/api/", status(404, "X-Error-Code", "RevisionNotFound"), fs.ErrNotExist},
 		"gated; accept its terms.*HF_TOKEN":          {"/resolve/", status(401, "X-Error-Code", "GatedRepo"), fs.ErrPermission},
-		"refuses access.*HF_TOKEN":                   {"/api/", status(401), fs.ErrPermission},
+		"refuses access.*HF_TOKEN":                   {"/api/", status(403), fs.ErrPermission},
+		"refuses the token":                          {"/api/", status(401, "X-Error-Message", "Invalid credentials in Authorization header"), fs.ErrPermission},
+		"no such model; check the name, which":       {"/api/", status(401), fs.ErrNotExist},
 		"too many requests.*later":                   {"/api/", status(429, "Retry-After", "3600"), nil},
 		"list of files; check HF_ENDPOINT":           {"/api/", status(200), nil},
 		"no size or hash":                            {"/resolve/", status(200, "Etag", `"../../x"`, "Content-Length", "1"), nil},
@@ -203,9 +206,16 @@ func TestEachFailureNamesItsCauseAndTheWayOut(t *testing.T) {
 }
 
 func TestABusyServerIsAskedAgain(t *testing.T) {
-	for _, code := range []int{429, 503} {
-		newServer(t).meddleWith("/", 2, status(code))
+	for _, code := range []int{408, 429, 500, 503} {
+		newServer(t).meddleWith("/", 6, status(code))
 		requireWeights(t, name, nil)
+	}
+}
+
+func TestTheServersOwnTimeToWaitIsFollowed(t *testing.T) {
+	for _, answer := range []http.HandlerFunc{status(429, "RateLimit", `"api";r=0;t=1`), status(503, "Retry-After", "1")} {
+		newServer(t).meddleWith("/", 1, answer)
+		assert.GreaterOrEqual(t, testkit.Time(func() { requireWeights(t, name, nil) }), time.Second)
 	}
 }
 

@@ -42,7 +42,7 @@ func newServer(t *testing.T) *server {
 	s.Server, s.store = httptest.NewServer(http.HandlerFunc(s.serveHub)), httptest.NewServer(http.HandlerFunc(s.serveStore))
 	t.Cleanup(s.Close)
 	t.Cleanup(s.store.Close)
-	for _, name := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HUGGINGFACE_HUB_CACHE"} {
+	for _, name := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DISABLE_SYMLINKS"} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("HF_ENDPOINT", s.URL+"/")

@@ -85,8 +85,52 @@ def chat(model: str, conversations: list[str]) -> object:
     return [tokenizer.apply_chat_template(json.loads(one), add_generation_prompt=True)["input_ids"] for one in conversations]
 
 
+def templates(folder: str, _: list[str]) -> object:
+    """Returns what each chat template in a folder makes of some chats, or None where it fails."""
+    from pathlib import Path
+
+    from transformers.utils.chat_template_utils import render_jinja_template
+
+    def turns(count: int) -> list[dict[str, object]]:
+        return [{"role": ["user", "assistant"][i % 2], "content": f" Turn {i}: 2 < 3, 'é' \"東\"\n"} for i in range(count)]
+
+    properties = {
+        "city": {"type": "string", "description": "A <city>", "enum": ["Oslo", "Köln"]},
+        "days": {"type": "array", "items": {"type": "integer"}, "description": "Which"},
+    }
+    parameters = {"type": "object", "properties": properties, "required": ["city"]}
+    tools = [{"type": "function", "function": {"name": "weather", "description": "Looks it up.", "parameters": parameters}}]
+    call = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "weather", "arguments": {"city": "Oslo", "days": [1, 2]}}}
+    system: list[dict[str, object]] = [{"role": "system", "content": "Be brief. "}]
+    calls: list[dict[str, object]] = [
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "name": "weather", "tool_call_id": "a1b2c3d4e", "content": '{"rain": true}'},
+    ]
+    shared = {"bos_token": "<s>", "eos_token": "</s>", "add_generation_prompt": True, "documents": None, "tools": None}
+    chats: dict[str, dict[str, object]] = {
+        "one message": {**shared, "messages": turns(1)},
+        "a short chat": {**shared, "messages": system + turns(3), "enable_thinking": False},
+        "150 messages": {**shared, "messages": system + turns(149)},
+        "tools": {**shared, "messages": turns(1), "tools": tools},
+        "a call": {**shared, "messages": system + turns(1) + calls, "tools": tools},
+    }
+
+    def render(source: str, variables: dict[str, object]) -> str | None:
+        own = json.loads(json.dumps(variables))
+        try:
+            return str(render_jinja_template([own.pop("messages")], chat_template=source, **own)[0][0])
+        except Exception:
+            return None
+
+    sources = {path.name: path.read_text() for path in Path(folder).glob("*.jinja")}
+    # The time of day would not be the same on both sides.
+    sources = {name: source for name, source in sources.items() if "%M" not in source}
+    return {"variables": chats, "texts": {name: {key: render(source, chat) for key, chat in chats.items()} for name, source in sources.items()}}
+
+
 COMMANDS: dict[str, Callable[[str, list[str]], object]] = {
     "download": download, "tokenize": tokenize, "time-tokenizer": time_tokenizer, "embed": embed, "classify": classify, "generate": generate, "chat": chat,
+    "templates": templates,
 }
 
 json.dump(COMMANDS[sys.argv[1]](sys.argv[2], json.load(sys.stdin)), sys.stdout)

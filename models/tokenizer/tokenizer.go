@@ -5,30 +5,13 @@
 package tokenizer
 
 import (
-	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
-	"slices"
-	"strings"
+
+	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
 // A Tokenizer cuts text into words, and words into tokens. It is safe for concurrent use.
-type Tokenizer struct {
-	vocabulary
-	added           map[int]addedToken
-	raw, normalized addedTokens // those that are found before normalizing, and after it
-	normalizers     []normalizer
-	splitters       []splitter
-	model           model
-	single, pair    template
-	decoding        decoding
-
-	specialAsText bool // whatever the options say
-	keepsEnd      bool // whether a text that is too long loses its start
-	begin         int
-	ends          []int
-}
+type Tokenizer tokenize.Tokenizer
 
 // Options changes one call. A nil *Options is the zero value.
 type Options struct {
@@ -45,68 +28,61 @@ type Options struct {
 	Escape rune
 }
 
-var errNotMade = errors.New("tokenizer: this Tokenizer was not made by tokenizer.Open; use tokenizer.Open")
-
 // Open reads a model's folder, a tokenizer.json or a GGUF file.
 // Only a folder's tokenizer_config.json is followed, not one that lies beside a file.
-func Open(path string) (*Tokenizer, error) {
-	t, err := open(path)
+func Open(path string) (*Tokenizer, error) { return opened(tokenize.Open(path)) }
+
+func opened(t *tokenize.Tokenizer, err error) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tokenizer: %w", err)
 	}
-	return t, nil
+	return (*Tokenizer)(t), nil
 }
 
-func open(path string) (*Tokenizer, error) {
-	info, err := os.Stat(path)
-	switch {
-	case err != nil:
-		return nil, err
-	case info.IsDir():
-		return openFolder(path)
-	case isGGUF(path) || strings.EqualFold(filepath.Ext(path), ".gguf"):
-		return openGGUF(path)
-	}
-	d, err := readDescription(path)
-	if err != nil {
-		return nil, err
-	}
-	return d.build(path)
+func (t *Tokenizer) inner() *tokenize.Tokenizer { return (*tokenize.Tokenizer)(t) }
+
+// Encode returns a text's tokens, with the model's own around them. opts may be nil.
+// With a limit it reads little more of the text than it needs.
+func (t *Tokenizer) Encode(text string, opts *Options) ([]int, error) {
+	return t.inner().Encode(text, (*tokenize.Options)(opts))
 }
 
-func (t *Tokenizer) isMade() bool { return t != nil && t.model != nil }
+// EncodePair returns the tokens of two texts that the model reads together, such as a query and a
+// passage, and the type id of each token. With a limit, the longer text is cut first.
+func (t *Tokenizer) EncodePair(first, second string, opts *Options) (ids, typeIDs []int, err error) {
+	return t.inner().EncodePair(first, second, (*tokenize.Options)(opts))
+}
+
+// Decode returns the text of some tokens, as AutoTokenizer's decode does. That has the text of special
+// tokens too: [Tokenizer.IsSpecial] tells which to leave out. Bytes that make no character become U+FFFD.
+func (t *Tokenizer) Decode(ids []int) (string, error) { return t.inner().Decode(ids) }
 
 // Size returns a number that every id is below.
-func (t *Tokenizer) Size() int {
-	if !t.isMade() {
-		return 0
-	}
-	return len(t.pieces)
-}
+func (t *Tokenizer) Size() int { return t.inner().Size() }
 
 // Token returns a token as the vocabulary spells it, or "" if there is no such id.
-func (t *Tokenizer) Token(id int) string {
-	if id < 0 || id >= t.Size() {
-		return ""
-	}
-	return t.pieces[id]
-}
+func (t *Tokenizer) Token(id int) string { return t.inner().Token(id) }
 
 // IsSpecial reports whether a token controls the model, as a begin token does, and is no part of a text.
-func (t *Tokenizer) IsSpecial(id int) bool { return t.isMade() && t.added[id].Special }
+func (t *Tokenizer) IsSpecial(id int) bool { return t.inner().IsSpecial(id) }
 
 // Begin returns the token that begins a text, or −1 if the tokenizer names none.
-func (t *Tokenizer) Begin() int {
-	if !t.isMade() {
-		return -1
-	}
-	return t.begin
-}
+func (t *Tokenizer) Begin() int { return t.inner().Begin() }
 
 // Ends returns the tokens that end a text. The first is the one that the tokenizer names as its end token.
-func (t *Tokenizer) Ends() []int {
-	if !t.isMade() {
-		return nil
-	}
-	return slices.Clone(t.ends)
-}
+func (t *Tokenizer) Ends() []int { return t.inner().Ends() }
+
+// A Stream decodes tokens as they come, and never splits a character. One goroutine at a time may use it.
+//
+// Its text is Decode's, except that it takes nothing back. So it does not tidy the spaces that a
+// WordPiece or Unigram model leaves around an apostrophe, and a broken character is always one U+FFFD.
+type Stream tokenize.Stream
+
+// NewStream returns a stream at the start of a text. To go on from a prompt, add the prompt's tokens first.
+func (t *Tokenizer) NewStream() *Stream { return (*Stream)(t.inner().NewStream()) }
+
+// Add returns the text that a token completes, which may be none.
+func (s *Stream) Add(id int) (string, error) { return (*tokenize.Stream)(s).Add(id) }
+
+// Flush ends the text. It returns U+FFFD if that ends inside a character.
+func (s *Stream) Flush() string { return (*tokenize.Stream)(s).Flush() }

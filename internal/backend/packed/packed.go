@@ -62,8 +62,10 @@ func (s *Stored) Original() view.DType {
 func (s *Stored) ReadRows(dst view.Matrix, first int) error {
 	scratch := engine.TakeScratch(0)
 	defer scratch.Release()
-	s.Unpack(scratch, dst, first)
-	return nil
+	return mem.Survive(func() error {
+		s.Unpack(scratch, dst, first)
+		return nil
+	})
 }
 
 // Mapping is a claim on memory that holds stored layers.

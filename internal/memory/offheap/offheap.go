@@ -4,6 +4,7 @@ package offheap
 import (
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -24,6 +25,13 @@ func Allocate(n int) (Memory, error) {
 	if n < offHeapBytes {
 		return mem.Aligned(n), nil
 	}
+	return allocateOutside(n)
+}
+
+// IsOutside reports whether Allocate puts so many bytes outside the heap.
+func IsOutside(bytes int64) bool { return bytes >= offHeapBytes }
+
+func allocateOutside(n int) (Memory, error) {
 	var memory Memory
 	err := retryAfterCollecting(func() (err error) {
 		memory, err = mem.Map(n)
@@ -67,10 +75,46 @@ func retryAfterCollecting(try func() error) error {
 // Release frees m.
 func (m Memory) Release() {
 	if len(m) >= offHeapBytes {
-		mem.Unmap(m)
-		offHeap.add(-int64(len(m)))
+		m.unmap()
 	}
 }
+
+func (m Memory) unmap() {
+	mem.Unmap(m)
+	offHeap.add(-int64(len(m)))
+}
+
+// Block is the memory of a cache's block. Blocks come and go by the thousand, so even small ones stay outside the
+// heap, where they would hold twice their size.
+type Block []byte
+
+const offHeapBlockBytes = 32 << 10
+
+var blockBytes, fileBytes atomic.Int64
+
+// AllocateBlock is Allocate for a Block.
+func AllocateBlock(n int) (Block, error) {
+	if n < offHeapBlockBytes {
+		return mem.Aligned(n), nil
+	}
+	memory, err := allocateOutside(n)
+	blockBytes.Add(int64(len(memory)))
+	return Block(memory), err
+}
+
+// Release frees b.
+func (b Block) Release() {
+	if len(b) >= offHeapBlockBytes {
+		Memory(b).unmap()
+		blockBytes.Add(-int64(len(b)))
+	}
+}
+
+// CountFile records that so many more bytes of packed files are mapped.
+func CountFile(change int) { fileBytes.Add(int64(change)) }
+
+// Weights returns the bytes of all packed weights outside the heap, mapped files included.
+func Weights() int64 { return Held() - blockBytes.Load() + fileBytes.Load() }
 
 // Held returns the bytes that lie outside the heap.
 func Held() int64 {

@@ -6,11 +6,13 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/testing/checkpoint"
 	"github.com/packmul/packmul/internal/testing/testkit"
 )
 
@@ -39,13 +41,17 @@ func Each(t *testing.T, names []string, test func(t *testing.T, dir string, expe
 	}
 }
 
-// Dir returns a model's folder, or skips the test.
+// optional are the models in the data folder beside the checkout.
+var optional = []string{"bert", "llama2", "llama3", "qwen3"}
+
+// Dir returns a model's folder. It skips the test only for an optional one.
 func Dir(t testing.TB, name string) string {
-	dir := filepath.Join(testkit.Root(t), "models", "testdata", name)
-	if _, err := os.Stat(dir); err == nil {
-		return dir
+	if slices.Contains(optional, name) {
+		return testkit.Shared(t, "models/"+name)
 	}
-	return testkit.Shared(t, "models/"+name)
+	dir := filepath.Join(testkit.Root(t), "models", "testdata", name)
+	require.DirExists(t, dir)
+	return dir
 }
 
 // Parse reads a JSON value from each line, of which there must be some.
@@ -85,6 +91,25 @@ func Rewritten(t *testing.T, name string, change func(tensor string, data []byte
 		change(tensor, content[end+entry.Offsets[0]:end+entry.Offsets[1]])
 	}
 	testkit.Write(t, dir, "model.safetensors", content)
+	return dir
+}
+
+// Renamed returns a copy of a model's folder, whose tensors have other names.
+func Renamed(t *testing.T, name string, rename func(string) string) string {
+	dir := Rewritten(t, name, func(string, []byte) {})
+	content, err := os.ReadFile(filepath.Join(dir, "model.safetensors"))
+	require.NoError(t, err)
+	end := 8 + binary.LittleEndian.Uint64(content)
+	var header map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal(content[8:end], &header))
+	delete(header, "__metadata__")
+	renamed := map[string]json.RawMessage{}
+	for tensor, entry := range header {
+		renamed[rename(tensor)] = entry
+	}
+	text, err := json.Marshal(renamed)
+	require.NoError(t, err)
+	testkit.Write(t, dir, "model.safetensors", checkpoint.RawSafetensors(string(text), content[end:]))
 	return dir
 }
 

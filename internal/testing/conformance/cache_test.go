@@ -181,3 +181,28 @@ func TestAForkCopiesOnlyTheBlockThatItWritesTo(t *testing.T) {
 	})
 	assert.InDelta(t, 2*blockBytes, allocated, blockBytes)
 }
+
+func TestATrimmedCacheGivesTheSameBitsAndStillGrows(t *testing.T) {
+	a, x := nn.Attention{Heads: 2, Causal: true}, seeded(29).uniformMatrix(600, 40)
+	attend := func(cache *nn.Cache) []float32 {
+		y := tensor.New(tensor.Float32, 1, 40)
+		require.NoError(t, a.ForwardCached(y, between(x, 0, 1), cache))
+		return tensor.Data[float32](y)
+	}
+	for _, dtype := range []tensor.DType{tensor.Float32, tensor.Float16} {
+		for _, tokens := range []int{1, 16, 30, 65, 250, 256, 300} {
+			whole, trimmed := newCache(t, 20, dtype), newCache(t, 20, dtype)
+			require.NoError(t, whole.Append(between(x, 0, tokens), between(x, 0, tokens)))
+			require.NoError(t, trimmed.Append(x, x))
+			require.NoError(t, trimmed.Truncate(tokens))
+			require.NoError(t, trimmed.Trim())
+			assert.LessOrEqual(t, trimmed.Bytes(), int64((tokens+64)*2*(20+32)*4))
+			require.Equal(t, attend(whole), attend(trimmed))
+			for _, cache := range []*nn.Cache{whole, trimmed} {
+				require.NoError(t, cache.Truncate(tokens-1))
+				require.NoError(t, cache.Append(between(x, 300, 600), between(x, 300, 600)))
+			}
+			require.Equal(t, attend(whole), attend(trimmed))
+		}
+	}
+}

@@ -5,6 +5,7 @@ package published
 import (
 	"bytes"
 	"encoding/json"
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -26,25 +27,38 @@ func NeedPython(t testing.TB) string {
 	return python
 }
 
-// Fetch returns a model's folder, or skips the test if that cannot be had.
+// Fetch returns a model's folder. It skips the test only if the hub cannot be reached, or lacks the model.
 func Fetch(t testing.TB, name string, opts *hub.Options) string {
 	NeedPython(t)
 	dir, err := hub.Fetch(t.Context(), name, opts)
-	if err != nil {
+	if IsUnavailable(err) {
 		t.Skipf("COULD NOT GET THE MODEL: %v", err)
 	}
+	require.NoError(t, err)
 	return dir
+}
+
+// IsUnavailable reports whether an error of hub.Fetch is the hub's doing, and so no fault of packmul's or of a test's.
+func IsUnavailable(err error) bool {
+	var answer interface{ IsTheHubs() bool }
+	return errors.As(err, &answer) && answer.IsTheHubs()
+}
+
+// RunPython returns the output of a script in models/testdata.
+func RunPython(t testing.TB, input []byte, script string, args ...string) []byte {
+	path := filepath.Join(testkit.Root(t), "models", "testdata", script)
+	var complaints strings.Builder
+	python := exec.CommandContext(t.Context(), NeedPython(t), append([]string{path}, args...)...)
+	python.Stdin, python.Stderr = bytes.NewReader(input), &complaints
+	output, err := python.Output()
+	require.NoError(t, err, complaints.String())
+	return output
 }
 
 // Ask runs a command of models/testdata/reference.py on a model and some texts.
 func Ask[Answer any](t testing.TB, command, model string, texts []string) (answer Answer) {
 	input, err := json.Marshal(texts)
 	require.NoError(t, err)
-	var complaints strings.Builder
-	python := exec.CommandContext(t.Context(), NeedPython(t), filepath.Join(testkit.Root(t), "models", "testdata", "reference.py"), command, model)
-	python.Stdin, python.Stderr = bytes.NewReader(input), &complaints
-	output, err := python.Output()
-	require.NoError(t, err, complaints.String())
-	require.NoError(t, json.Unmarshal(output, &answer))
+	require.NoError(t, json.Unmarshal(RunPython(t, input, "reference.py", command, model), &answer))
 	return answer
 }

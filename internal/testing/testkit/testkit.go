@@ -3,6 +3,7 @@ package testkit
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,13 +29,16 @@ func Root(t testing.TB) string {
 	return dir
 }
 
-// Shared returns the path of a file in the optional data folder beside the checkout, or skips the test.
+// Shared returns the path of a file in the optional data folder beside the checkout.
+// It skips the test if there is no such folder, but a file that the folder lacks is a failure.
 func Shared(t testing.TB, name string) string {
 	t.Helper()
-	path := filepath.Join(Root(t), "..", "shared", "data", name)
-	if !exists(path) {
+	data := filepath.Join(Root(t), "..", "shared", "data")
+	if !exists(data) {
 		t.Skipf("the optional data ../shared/data/%s is not here", name)
 	}
+	path := filepath.Join(data, name)
+	require.True(t, exists(path), "the optional data has no %s", name)
 	return path
 }
 
@@ -66,11 +70,17 @@ func Threads(t testing.TB) int { return procValue(t, "self/status", "Threads:") 
 // ResidentBytes returns the process's resident memory.
 func ResidentBytes(t testing.TB) int { return procValue(t, "self/status", "VmRSS:") << 10 }
 
-// PrivateBytes returns the part of that which no file backs.
+// PeakBytes returns the most resident memory that the process has had.
+func PeakBytes(t testing.TB) int { return procValue(t, "self/status", "VmHWM:") << 10 }
+
+// PrivateBytes returns the resident memory that no file backs.
 func PrivateBytes(t testing.TB) int { return procValue(t, "self/status", "RssAnon:") << 10 }
 
 // VirtualBytes returns the size of the process's address space.
 func VirtualBytes(t testing.TB) int { return procValue(t, "self/status", "VmSize:") << 10 }
+
+// ReadBytes returns how much the process has read from files so far.
+func ReadBytes(t testing.TB) int { return procValue(t, "self/io", "rchar:") }
 
 // AvailableBytes returns the memory that the system can still give.
 func AvailableBytes(t testing.TB) int { return procValue(t, "meminfo", "MemAvailable:") << 10 }
@@ -108,6 +118,7 @@ func InChild(t *testing.T, variables ...string) bool {
 	}
 	// Under an emulator, PACKMUL_TEST_EMULATOR holds its command.
 	command := append(strings.Fields(os.Getenv("PACKMUL_TEST_EMULATOR")), os.Args[0], "-test.v", "-test.run=^"+t.Name()+"$")
+	command = append(command, fmt.Sprint("-test.short=", testing.Short()))
 	child := exec.CommandContext(t.Context(), command[0], command[1:]...)
 	child.Env = append(append(os.Environ(), marker+"="+t.Name()), variables...)
 	output, err := child.CombinedOutput()
@@ -116,6 +127,7 @@ func InChild(t *testing.T, variables ...string) bool {
 	}
 	require.NoError(t, err, "%s", output)
 	require.Contains(t, string(output), "--- PASS: "+t.Name())
+	t.Logf("%s", output)
 	return false
 }
 

@@ -15,7 +15,7 @@ type board struct {
 }
 
 // open posts a loop, and wakes helpers for it. It returns nil if the board is full.
-func (c *Crew) open(l loop, unled bool) *job {
+func (c *Crew) open(l loop, isWaiting bool) *job {
 	for used := c.board.used.Load(); used != math.MaxUint64; used = c.board.used.Load() {
 		index := bits.TrailingZeros64(^used)
 		if !c.board.used.CompareAndSwap(used, used|1<<index) {
@@ -26,7 +26,7 @@ func (c *Crew) open(l loop, unled bool) *job {
 			j = newJob(1<<index, c.config.Threads)
 			c.board.jobs[index].Store(j)
 		}
-		j.open(l, unled)
+		j.open(l, isWaiting)
 		c.recruit(j)
 		return j
 	}

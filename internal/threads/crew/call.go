@@ -96,7 +96,7 @@ func (c *Crew) runHere(l loop, t *Thread) error {
 }
 
 // lead sees a job through from its seat 0, and closes it. With turns, it also serves others meanwhile.
-func (c *Crew) lead(j *job, t *Thread, turns *stint) (err error) {
+func (c *Crew) lead(j *job, t *Thread, turns *timeSlice) (err error) {
 	defer func() { err = c.close(j, t) }()
 	if !j.keepsFirstSeat() {
 		if !c.takeFirstSeat(j) {

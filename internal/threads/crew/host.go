@@ -193,3 +193,21 @@ func (c *Crew) Step(step func() error) (err error) {
 	defer Catch(&err)
 	return step()
 }
+
+// Serve is Step for code on which steps and bodies may be waiting. It takes no slot, and never waits behind a For.
+func (c *Crew) Serve(step func() error) (err error) {
+	call, err := c.Begin()
+	if err != nil {
+		return err
+	}
+	defer call.End()
+	if !c.bound {
+		defer Catch(&err)
+		return step()
+	}
+	return c.hosts.borrow(func(t *Thread) error {
+		t.isServing = true
+		defer func() { t.isServing = false }()
+		return step()
+	}, hostCall{mayWait: true})
+}

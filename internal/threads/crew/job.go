@@ -35,13 +35,13 @@ type job struct {
 	width       int    // seats
 	each, extra int    // items for each seat, and seats that have one more
 	base        uint64 // where the seats' counts start, so that opening need not reset them
-	unled       bool   // whether its caller must wait for a thread
+	isWaiting   bool   // whether its caller must wait for a thread
 	shape       atomic.Uint64
 	due         atomic.Int64 // threads serve the earliest first
 	err         atomic.Pointer[error]
 
-	benchSeats int
-	benches    []bench
+	groupSeats int
+	groups     []seatGroup
 	seats      []seat
 
 	bells   [2]*bell      // for a caller that closes it, and for a locked thread that does
@@ -49,9 +49,9 @@ type job struct {
 	timer   *time.Timer
 }
 
-// A bench is about √threads seats. So no thread reads more than so many cache lines
+// A seatGroup is about √threads seats. So no thread reads more than so many cache lines
 // to find work or to close a loop, and no more than so many threads write to one.
-type bench struct {
+type seatGroup struct {
 	free atomic.Uint64 // seats that may be taken: none while the job is closed
 	left atomic.Uint64 // seats whose runs have items left
 	_    [48]byte
@@ -66,43 +66,45 @@ type seat struct {
 }
 
 func newJob(place uint64, threads int) *job {
-	const leastBenchSeats = 8
-	j := &job{place: place, benchSeats: max(leastBenchSeats, int(math.Ceil(math.Sqrt(float64(threads)))))}
-	j.benches, j.seats = make([]bench, (threads+j.benchSeats-1)/j.benchSeats), make([]seat, threads)
+	const leastGroupSeats = 8
+	j := &job{place: place, groupSeats: max(leastGroupSeats, int(math.Ceil(math.Sqrt(float64(threads)))))}
+	j.groups, j.seats = make([]seatGroup, (threads+j.groupSeats-1)/j.groupSeats), make([]seat, threads)
 	j.bells, j.drained = [2]*bell{newBell(false), newBell(true)}, make(chan struct{}, 1)
 	j.timer = time.NewTimer(waits.Grace)
 	j.timer.Stop()
 	return j
 }
 
-// open publishes a loop. Unless it is unled, the caller holds seat 0.
-func (j *job) open(l loop, unled bool) {
+// open publishes a loop. Unless it is isWaiting, the caller holds seat 0.
+func (j *job) open(l loop, isWaiting bool) {
 	j.base += uint64(j.each) + 1
 	if j.base > math.MaxInt64/2 {
 		clear(j.seats)
 		j.base = 0
 	}
 	items := l.n - l.first
-	j.loop, j.width, j.unled = l, min(items, l.threads), unled
+	j.loop, j.width, j.isWaiting = l, min(items, l.threads), isWaiting
 	j.each, j.extra = items/j.width, items%j.width
 	j.publishLimits()
 	j.due.Store(int64(time.Since(processStart) + l.grace()))
-	for b := 0; b*j.benchSeats < j.width; b++ {
-		j.benches[b].left.Store(j.seatsOn(b))
+	for b := 0; b*j.groupSeats < j.width; b++ {
+		j.groups[b].left.Store(j.seatsOn(b))
 	}
-	for b := 0; b*j.benchSeats < j.width; b++ {
+	for b := 0; b*j.groupSeats < j.width; b++ {
 		free := j.seatsOn(b)
 		if b == 0 && j.keepsFirstSeat() {
 			free--
 		}
-		j.benches[b].free.Store(free)
+		j.groups[b].free.Store(free)
 	}
 }
 
 // keepsFirstSeat is false where the loop's leader, once there is one, could safely wait for that seat.
-func (j *job) keepsFirstSeat() bool { return !j.unled || j.mayWait && j.n-j.first > 1 }
+func (j *job) keepsFirstSeat() bool { return !j.isWaiting || j.mayWait && j.n-j.first > 1 }
 
-func (j *job) seatsOn(bench int) uint64 { return 1<<min(j.benchSeats, j.width-bench*j.benchSeats) - 1 }
+func (j *job) seatsOn(seatGroup int) uint64 {
+	return 1<<min(j.groupSeats, j.width-seatGroup*j.groupSeats) - 1
+}
 
 // limits is what a thread may read without a seat. It may then be that of the job's last loop.
 type limits struct {
@@ -125,23 +127,23 @@ func (j *job) limits() limits {
 	return limits{int(shape >> 32), int(uint32(shape) >> 1), shape&1 != 0}
 }
 
-// find returns a seat that has its bit in one of the benches' masks, or -1. It looks from a given seat on.
-func (j *job) find(from int, mask func(*bench) uint64) int {
+// find returns a seat that has its bit in one of the groups' masks, or -1. It looks from a given seat on.
+func (j *job) find(from int, mask func(*seatGroup) uint64) int {
 	width := j.limits().width
 	if from >= width {
 		from = 0
 	}
 	first, place := 0, from
-	if from >= j.benchSeats {
-		first, place = from/j.benchSeats, from%j.benchSeats
+	if from >= j.groupSeats {
+		first, place = from/j.groupSeats, from%j.groupSeats
 	}
 	for b := first; ; {
-		found := mask(&j.benches[b])
+		found := mask(&j.groups[b])
 		if found != 0 {
-			return b*j.benchSeats + (place+bits.TrailingZeros64(bits.RotateLeft64(found, -place)))%64
+			return b*j.groupSeats + (place+bits.TrailingZeros64(bits.RotateLeft64(found, -place)))%64
 		}
 		b++
-		if b*j.benchSeats >= width {
+		if b*j.groupSeats >= width {
 			b = 0
 		}
 		if b == first {
@@ -150,32 +152,32 @@ func (j *job) find(from int, mask func(*bench) uint64) int {
 	}
 }
 
-func freeSeats(b *bench) uint64 { return b.free.Load() }
+func freeSeats(b *seatGroup) uint64 { return b.free.Load() }
 
-func seatsWithItems(b *bench) uint64 { return b.left.Load() }
+func seatsWithItems(b *seatGroup) uint64 { return b.left.Load() }
 
 func (j *job) hasWork() bool { return j.find(0, seatsWithItems) >= 0 }
 
-func (j *job) benchOf(seat int) (b *bench, bit uint64) {
-	if seat < j.benchSeats {
-		return &j.benches[0], 1 << seat
+func (j *job) groupOf(seat int) (b *seatGroup, bit uint64) {
+	if seat < j.groupSeats {
+		return &j.groups[0], 1 << seat
 	}
-	return &j.benches[seat/j.benchSeats], 1 << (seat % j.benchSeats)
+	return &j.groups[seat/j.groupSeats], 1 << (seat % j.groupSeats)
 }
 
 // sit takes a seat, if it is free.
 func (j *job) sit(seat int) bool {
-	b, bit := j.benchOf(seat)
+	b, bit := j.groupOf(seat)
 	return b.free.And(^bit)&bit != 0
 }
 
 // leave gives a seat up. After that, the job may be another loop's at any time.
 func (j *job) leave(seat int) {
-	tellCaller := j.unled && !j.hasWork()
+	tellCaller := j.isWaiting && !j.hasWork()
 	if j.mayWait {
 		j.seats[seat].occupant.Store(0)
 	}
-	b, bit := j.benchOf(seat)
+	b, bit := j.groupOf(seat)
 	b.free.Or(bit)
 	j.bells[0].ring()
 	j.bells[1].ring()
@@ -200,7 +202,7 @@ func (j *job) claim(seat int) int {
 			continue
 		}
 		if taken+1 >= length {
-			b, bit := j.benchOf(seat)
+			b, bit := j.groupOf(seat)
 			b.left.And(^bit)
 		}
 		if taken == length {
@@ -211,7 +213,7 @@ func (j *job) claim(seat int) int {
 }
 
 // work runs items from a seat. It stops when none is left, or when another loop should have its turn.
-func (j *job) work(seat int, turns *stint) {
+func (j *job) work(seat int, turns *timeSlice) {
 	returned := false
 	defer func() {
 		if !returned {
@@ -234,8 +236,8 @@ func (j *job) work(seat int, turns *stint) {
 // fail keeps the first error, and drops the items that nobody has begun.
 func (j *job) fail(err error) {
 	j.err.CompareAndSwap(nil, &err)
-	for b := range j.benches {
-		j.benches[b].left.Store(0)
+	for b := range j.groups {
+		j.groups[b].left.Store(0)
 	}
 }
 
@@ -245,8 +247,8 @@ func (j *job) close(t *Thread, p patience) error {
 	if t != nil {
 		bell = j.bells[1]
 	}
-	for b := 0; b*j.benchSeats < j.width; b++ {
-		free, all := &j.benches[b].free, j.seatsOn(b)
+	for b := 0; b*j.groupSeats < j.width; b++ {
+		free, all := &j.groups[b].free, j.seatsOn(b)
 		if b == 0 && j.keepsFirstSeat() {
 			all--
 		}

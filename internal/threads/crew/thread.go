@@ -17,6 +17,7 @@ type Thread struct {
 
 	crew      *Crew
 	inBody    bool
+	isServing bool // whether it runs a step of Serve
 	goroutine waits.Goroutine
 }
 

@@ -78,10 +78,10 @@ func leadTurn(t *Thread) error {
 	if j == nil {
 		return c.runHere(l, t)
 	}
-	return c.lead(j, t, &stint{board: &c.board})
+	return c.lead(j, t, &timeSlice{board: &c.board})
 }
 
-// serveAnother gives a stint to a waiting caller's job.
+// serveAnother gives a time slice to a waiting caller's job.
 func (c *Crew) serveAnother(t *Thread, own *job) {
 	j, seat := c.board.next(0, own.place)
 	if j == nil || !j.sit(seat) {
@@ -97,7 +97,7 @@ func (c *Crew) serveAnother(t *Thread, own *job) {
 
 // takeFirstSeat waits for the thread that has it, which only computes. It reports false if the work ran out first.
 func (c *Crew) takeFirstSeat(j *job) bool {
-	ready := func() bool { return j.benches[0].free.Load()&1 != 0 || !j.hasWork() }
+	ready := func() bool { return j.groups[0].free.Load()&1 != 0 || !j.hasWork() }
 	for j.hasWork() {
 		if j.sit(0) {
 			return true
@@ -147,7 +147,8 @@ func (c *Crew) awaitTurn(caller *Thread, j *job) outcome {
 	}()
 	for j == nil || j.hasWork() {
 		// A body of another crew may well be part of the holder's loop, and finding out takes a millisecond.
-		if caller != nil && caller.inBody && c.turn.looping.Load() {
+		// The holder's bodies may be waiting for a serving thread, in a way that no declared wait shows.
+		if caller != nil && (caller.inBody || caller.isServing) && c.turn.looping.Load() {
 			return refused
 		}
 		select {

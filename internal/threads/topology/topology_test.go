@@ -171,3 +171,20 @@ func FuzzRead(f *testing.F) {
 		require.True(t, grant.Threads >= 1 && grant.Threads <= 4)
 	})
 }
+
+func TestTheTightestLimitOnMemoryCounts(t *testing.T) {
+	file := func(content string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(content + "\n")} }
+	assert.EqualValues(t, 600, MemoryLimit(fstest.MapFS{
+		"proc/self/cgroup":              file("0::/a/b"),
+		"sys/fs/cgroup/a/b/memory.max":  file("max"),
+		"sys/fs/cgroup/a/b/memory.high": file("700"),
+		"sys/fs/cgroup/a/memory.max":    file("600"),
+	}))
+	version1 := fstest.MapFS{
+		"proc/self/cgroup":                           file("4:memory:/a"),
+		"sys/fs/cgroup/memory/memory.limit_in_bytes": file("9223372036854771712"),
+	}
+	assert.Zero(t, MemoryLimit(version1))
+	version1["sys/fs/cgroup/memory/a/memory.limit_in_bytes"] = file("500")
+	assert.EqualValues(t, 500, MemoryLimit(version1))
+}

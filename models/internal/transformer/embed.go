@@ -1,70 +1,81 @@
 package transformer
 
 import (
+	"fmt"
+
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
 )
 
-func (d *Description) firstPosition() int {
-	if d.padding > 0 {
-		return d.padding + 1
-	}
-	return 0
+// An embedding turns tokens into what the first block reads. A model lacks the tables that have no name.
+type embedding struct {
+	wordsName, placesName, typesName string
+	norm                             norm
+	scale                            float32 // 0: none
+	// firstPosition, unless it is 0, follows the padding token's id, which is also that token's position.
+	firstPosition int
+
+	words         tensor.Source // in its file, since reading it whole would be most of a small model's start
+	places, types tensor.Matrix
 }
 
-// embed gives each token its position, and returns what the first block reads.
-func (p *Pass) embed() tensor.Matrix {
-	p.lengths, p.wanted, p.positions = p.lengths[:0], p.wanted[:0], p.positions[:0]
-	for _, s := range p.sequences {
-		p.lengths, p.wanted = append(p.lengths, len(s.Tokens)), append(p.wanted, s.To-s.From)
-		p.place(s)
+func (e embedding) load(l *loader) embedding {
+	words := l.prefix + e.wordsName + ".weight"
+	l.Vocabulary = l.checkShape(words, anySize, l.Width)
+	e.words = l.source(weight{name: words, module: words})
+	e.places = l.table(e.placesName, l.Width)
+	e.types = l.table(e.typesName, l.Width)
+	e.norm = l.norm(l.prefix, e.norm, l.Width)
+	if l.reads() && e.placesName != "" && e.places.Rows() < e.firstPosition+l.Context {
+		l.err = fmt.Errorf("the model has %d position embeddings, which is fewer than its config.json says", e.places.Rows())
 	}
-	x := p.state.Matrix(len(p.positions), p.Width)
-	row := 0
-	for _, s := range p.sequences {
+	return e
+}
+
+func (e *embedding) appendPositions(positions []int, s Sequence) []int {
+	next, padding := e.firstPosition+s.State.Len(), e.firstPosition-1
+	for _, token := range s.Tokens {
+		if token == padding {
+			positions = append(positions, padding)
+			continue
+		}
+		positions = append(positions, next)
+		next++
+	}
+	return positions
+}
+
+func (p *Pass) embed() tensor.Matrix {
+	e := &p.embedding
+	x := p.stream.Matrix(len(p.positions), p.Width)
+	for n, s := range p.sequences {
 		for i, token := range s.Tokens {
-			kind := 0
+			row, kind := p.starts[n]+i, 0
 			if s.Types != nil {
 				kind = s.Types[i]
 			}
-			p.do(p.words.ReadRows(Rows(x, row, 1), token))
-			p.addTables(Row(x, row), p.positions[row], kind)
-			row++
+			p.check(e.words.ReadRows(Rows(x, row, 1), token))
+			e.addTables(Row(x, row), p.positions[row], kind)
 		}
 	}
-	if p.embeddingScale != 0 {
-		p.do(nn.Scale(x, x, p.embeddingScale, p.pool))
+	if e.scale != 0 {
+		p.check(nn.Scale(x, x, e.scale, p.pool))
 	}
-	p.normalize(x, x, p.embeddingNorm)
+	p.normalize(x, x, e.norm)
 	return x
 }
 
-func (p *Pass) place(s Sequence) {
-	next := p.firstPosition()
-	if s.Caches != nil {
-		next += s.Caches[0].Len()
-	}
-	for _, token := range s.Tokens {
-		if p.padding > 0 && token == p.padding {
-			p.positions = append(p.positions, p.padding)
-			continue
-		}
-		p.positions = append(p.positions, next)
-		next++
-	}
-}
-
-func (p *Pass) addTables(word []float32, position, kind int) {
-	switch hasPlaces, hasTypes := p.places.Rows() > 0, p.types.Rows() > 0; {
+func (e *embedding) addTables(word []float32, position, kind int) {
+	switch hasPlaces, hasTypes := e.places.Rows() > 0, e.types.Rows() > 0; {
 	case hasPlaces && hasTypes:
-		place, ofKind := Row(p.places, position)[:len(word)], Row(p.types, kind)[:len(word)]
+		place, ofKind := Row(e.places, position)[:len(word)], Row(e.types, kind)[:len(word)]
 		for i := range word {
 			word[i] += place[i] + ofKind[i]
 		}
 	case hasPlaces:
-		add(word, Row(p.places, position))
+		add(word, Row(e.places, position))
 	case hasTypes:
-		add(word, Row(p.types, kind))
+		add(word, Row(e.types, kind))
 	}
 }
 

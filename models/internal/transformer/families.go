@@ -3,14 +3,11 @@ package transformer
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/packmul/packmul/internal/settings"
-	"github.com/packmul/packmul/weights"
+	"github.com/packmul/packmul/models/internal/folder"
 )
 
 // families has a row for each model_type. docs/models.md says how to add one.
@@ -31,87 +28,65 @@ var families = map[string]func(*config) *Description{
 	"gpt2":        gpt2,
 }
 
-// A Checkpoint is a model's open files, and their description.
-type Checkpoint struct {
-	*Description
-	File *weights.File
-	// Path is the folder with the model's settings, or else its GGUF file.
-	Path   string
-	IsGGUF bool
-}
+var errNoArchitecture = errors.New(
+	"this checkpoint names no architecture; use a Hugging Face folder with its config.json, or a GGUF of Llama or Qwen")
 
-// Open reads a model's settings, but none of its weights. The caller closes File.
-func Open(path string) (*Checkpoint, error) {
-	file, err := weights.Open(path)
-	if err != nil {
-		return nil, err
+// describeFolder takes the names of the tensors, or nil if they are not there yet.
+func describeFolder(f *folder.Folder, tensors []string) (*Description, error) {
+	c := &config{Settings: f.Settings(folder.Config), tensors: tensors}
+	if !c.Exists {
+		return nil, errNoArchitecture
 	}
-	c := &Checkpoint{File: file, Path: file.Paths()[0]}
-	_, err = weights.Metadata[string](file, "general.architecture")
-	c.IsGGUF = err == nil
-	if c.IsGGUF {
-		c.Description, err = describeGGUF(file)
-	} else {
-		c.Path = filepath.Dir(c.Path)
-		c.Description, err = describeFolder(c.Path, file.Names())
+	describe := families[get(c, "model_type", "")]
+	if describe == nil {
+		c.Refuse("model_type", "only these can be run: "+strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
-	if err == nil {
-		err = c.checkSizes()
+	if c.IsSet("quantization_config") {
+		c.Fail(errors.New("the model is quantized (quantization_config); " + getUnquantized))
 	}
-	if err != nil {
-		return nil, errors.Join(err, file.Close())
-	}
-	return c, nil
-}
-
-func describeFolder(dir string, tensors []string) (*Description, error) {
-	c := &config{tensors: tensors, read: map[string]bool{}}
-	err := settings.Read(dir, "config.json", &c.members)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, errors.New("this checkpoint names no architecture; use a Hugging Face folder with its config.json, or a GGUF of Llama or Qwen")
-	}
-	if err != nil {
-		return nil, err
-	}
-	kind := get(c, "model_type", "")
-	describe := families[kind]
-	switch {
-	case describe == nil:
-		return nil, fmt.Errorf("the model's model_type is %.40q, and only these can be run: %s", kind, strings.Join(slices.Sorted(maps.Keys(families)), ", "))
-	case c.isSet("quantization_config"):
-		return nil, errors.New("the model is quantized (quantization_config); " + getUnquantized)
+	if c.Err() != nil {
+		return nil, c.Err()
 	}
 	d := describe(c)
-	d.Name = folderName(dir)
+	d.Name = f.Name()
+	c.refuseOwnCode(d)
 	c.readTask(d)
 	require(c, "is_causal", d.Causal)
-	c.refuseUnread()
-	return d, c.err
+	c.RefuseUnread(neutral, "this family cannot be run with that")
+	if d.Context < 1 || !(d.epsilon >= 0) {
+		c.Fail(fmt.Errorf("the model's context is %d and the epsilon of its norms %g, which cannot be right", d.Context, d.epsilon))
+	}
+	return d, c.Err()
 }
 
-const getUnquantized = "get the model that it was made from, in F32, F16 or BF16"
-
-// folderName gives a snapshot in Hugging Face's cache its model's name.
-func folderName(dir string) string {
-	parent := filepath.Dir(dir)
-	if filepath.Base(parent) != "snapshots" {
-		return filepath.Base(dir)
+// refuseOwnCode refuses a model that brings its own code, which may compute anything under a stock family's name.
+func (c *config) refuseOwnCode(d *Description) {
+	for class, references := range get[map[string]folder.List[string]](c, "auto_map", nil) {
+		for _, reference := range references {
+			inRepository := reference[strings.LastIndex(reference, "-")+1:] // after any "owner/name--"
+			file, _, isCode := strings.Cut(inRepository, ".")
+			if (isCode || class != "AutoTokenizer") && !slices.Contains(d.ownCode, file) {
+				c.Refuse("auto_map", "code in a model's folder is never run; if the model is a stock one, remove that setting")
+			}
+		}
 	}
-	return strings.ReplaceAll(strings.TrimPrefix(filepath.Base(filepath.Dir(parent)), "models--"), "--", "/")
 }
 
 // readTask finds out what the model's head is for.
 func (c *config) readTask(d *Description) {
-	class := strings.Join(get[[]string](c, "architectures", nil), " ")
-	d.IsLanguageModel = strings.HasSuffix(class, "ForCausalLM")
-	if !strings.HasSuffix(class, "ForSequenceClassification") && (class != "" || !c.hasTensor("classifier.")) {
+	d.Class = folder.Class(c.Settings)
+	if !strings.HasSuffix(d.Class, "ForSequenceClassification") && (d.Class != "" || !c.hasTensor("classifier.")) {
 		d.classifier = nil
 		return
 	}
 	if d.classifier == nil {
-		c.refuse("architectures", "this family's classifier cannot be run")
+		c.Refuse("architectures", "this family's classifier cannot be run")
 		return
 	}
+	d.Labels = c.labels()
+}
+
+func (c *config) labels() (labels []string) {
 	byID := get[map[int]string](c, "id2label", nil)
 	count := len(byID)
 	if count == 0 {
@@ -122,6 +97,7 @@ func (c *config) readTask(d *Description) {
 		if !isNamed {
 			label = fmt.Sprint("LABEL_", id)
 		}
-		d.Labels = append(d.Labels, label)
+		labels = append(labels, label)
 	}
+	return labels
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/packmul/packmul/internal/settings"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/weights"
 )
 
@@ -15,12 +15,12 @@ const ropeDivisors = "rope_freqs.weight"
 
 // ggufKeys reads the keys under a GGUF's architecture.
 type ggufKeys struct {
-	settings.Keys
+	folder.Keys
 	architecture string
 }
 
 func key[T weights.MetadataType](g *ggufKeys, name string, byDefault ...T) T {
-	return settings.Get(&g.Keys, g.architecture+"."+name, byDefault...)
+	return folder.Key(&g.Keys, g.architecture+"."+name, byDefault...)
 }
 
 // requireKey refuses a key that has any value but those that can be run. The first is its default.
@@ -43,37 +43,62 @@ func (g *ggufKeys) size(name string, byDefault ...int) int {
 }
 
 func describeGGUF(file *weights.File) (*Description, error) {
-	g := &ggufKeys{Keys: settings.Keys{File: file}}
-	g.architecture = settings.Get(&g.Keys, "general.architecture", "")
+	g := &ggufKeys{Keys: folder.Keys{File: file}}
+	g.architecture = folder.Key(&g.Keys, "general.architecture", "")
 	if !slices.Contains([]string{"llama", "qwen2", "qwen3"}, g.architecture) {
-		return nil, fmt.Errorf("the GGUF's architecture is %.40q, and only llama, qwen2 and qwen3 can be run; other families run from their Hugging Face folders", g.architecture)
+		return nil, fmt.Errorf("the GGUF's architecture is %.40q, and only llama, qwen2 and qwen3 can be run; "+
+			"other families run from their Hugging Face folders", g.architecture)
 	}
-	tensors := file.Names()
-	d := &Description{
-		Name: settings.Get(&g.Keys, "general.name", g.architecture), Width: g.size("embedding_length"), hidden: g.size("feed_forward_length"),
-		heads: g.size("attention.head_count"), Context: g.size("context_length"), Causal: true,
-		norm: rmsNorm, epsilon: float32(key(g, "attention.layer_norm_rms_epsilon", 1e-5)), activation: linear.SiLU, gated: true,
-		adjacentPairs: g.architecture == "llama", tied: !slices.Contains(tensors, "output.weight"), spare: []string{ropeDivisors},
-		names: names{
-			words: "token_embd", finalNorm: "output_norm", head: "output",
-			block:         "blk.%d.",
-			attentionNorm: "attn_norm", qkv: layer(g.architecture == "qwen2", "attn_q", "attn_k", "attn_v"), output: layer(false, "attn_output"),
-			feedForwardNorm: "ffn_norm", up: layer(false, "ffn_gate", "ffn_up"), down: layer(false, "ffn_down"),
-		},
-	}
-	d.blocks = make([]sight, min(g.size("block_count"), len(tensors)))
-	d.kvHeads, d.headSize = g.size("attention.head_count_kv", d.heads), g.size("attention.key_length", d.Width/d.heads)
+	s := g.stack(file.Names())
 	if g.architecture == "qwen3" {
-		d.names.queryNorm, d.names.keyNorm = "attn_q_norm", "attn_k_norm"
+		s.attention.queryNorm = normNamed("attn_q_norm")
+		s.attention.keyNorm = normNamed("attn_k_norm")
+	}
+	if g.Err == nil && (s.count == 0 || !(s.epsilon >= 0)) {
+		g.Err = errors.New("the model has no tensors, or the epsilon of its norms is negative")
 	}
 	requireKey(g, "expert_count", "a mixture of experts", 0)
 	requireKey(g, "attention.causal", "attention to later tokens", true)
 	requireKey(g, "attention.sliding_window", "a GGUF with a window", 0)
 	requireKey(g, "attention.scale", "another scale", 0.0)
-	requireKey(g, "attention.value_length", "values of another size than keys", d.headSize)
-	frequencies, err := g.frequencies(d.headSize)
-	d.turnAll(frequencies)
-	return d, err
+	requireKey(g, "attention.value_length", "values of another size than keys", s.attention.headSize)
+	frequencies, err := g.frequencies(s.attention.headSize)
+	return s.describeAlike(pattern{frequencies: frequencies, adjacentPairs: g.architecture == "llama"}), err
+}
+
+func (g *ggufKeys) stack(tensors []string) *stack {
+	width, heads := g.size("embedding_length"), g.size("attention.head_count")
+	return &stack{
+		Description: Description{
+			Name:      folder.Key(&g.Keys, "general.name", g.architecture),
+			Width:     width,
+			Context:   g.size("context_length"),
+			Causal:    true,
+			embedding: embedding{wordsName: "token_embd"},
+			blockName: "blk.%d.",
+			finalNorm: normNamed("output_norm"),
+			headName:  "output",
+			normKind:  rmsNorm,
+			epsilon:   float32(key(g, "attention.layer_norm_rms_epsilon", 1e-5)),
+			tied:      !slices.Contains(tensors, "output.weight"),
+			spare:     []string{ropeDivisors},
+		},
+		count: min(g.size("block_count"), len(tensors)),
+		norms: blockNorms{mixerNorm: normNamed("attn_norm"), feedForwardNorm: normNamed("ffn_norm")},
+		attention: attention{
+			heads:    heads,
+			kvHeads:  g.size("attention.head_count_kv", heads),
+			headSize: g.size("attention.key_length", width/heads),
+			qkv:      layer(g.architecture == "qwen2", "attn_q", "attn_k", "attn_v"),
+			output:   layer(false, "attn_output"),
+		},
+		feedForward: gatedFeedForward{
+			hidden:     g.size("feed_forward_length"),
+			activation: linear.SiLU,
+			up:         layer(false, "ffn_gate", "ffn_up"),
+			down:       layer(false, "ffn_down"),
+		},
+	}
 }
 
 func (g *ggufKeys) frequencies(headSize int) ([]float64, error) {

@@ -1,11 +1,9 @@
 package transformer
 
 func mistral(c *config) *Description {
-	d := likeLlama(c, 131072)
-	d.kvHeads = c.size("num_key_value_heads", 8)
-	all := sight{window: c.window("sliding_window", 4096), frequencies: c.frequencies(c.rope(10000), d.headSize)}
-	for i := range d.blocks {
-		d.blocks[i] = all
-	}
-	return d
+	s := likeLlama(c, 131072)
+	s.attention.kvHeads = c.size("num_key_value_heads", 8)
+	all := c.rotary(c.rope(10000), s.attention.headSize)
+	all.window = c.window("sliding_window", 4096)
+	return s.describeAlike(all)
 }

@@ -2,64 +2,78 @@ package transformer
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/packmul/packmul/internal/files/watch"
+	"github.com/packmul/packmul/internal/headroom"
 	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
-	"github.com/packmul/packmul/weights"
 )
 
 // A Model is loaded weights. They are read-only, so any number of passes may use them at once.
 type Model struct {
-	*Description
+	Description
 	Vocabulary        int
 	Parameters, Bytes int64 // as the checkpoint stores them
 	Classifier        []Stage
 
-	file                     *weights.File
-	words                    tensor.Source // in the file, since reading it whole would be most of a small model's start
-	places, types, bias      tensor.Matrix
-	embeddingNorm, finalNorm norm
-	stack                    []block
-	head                     *linear.Layer
-	layers                   map[string]*linear.Layer // all of them, by their names in a packed file
-	packedBytes              map[*linear.Layer]int64
+	tensors     *tensors
+	files       []*watch.File // that passes read
+	stack       []block
+	bias        tensor.Matrix
+	head        *projection
+	layers      map[string]*linear.Layer // by their names in a packed file
+	addedLayers []*linear.Layer
+	firstLayer  *linear.Layer
 }
-
-type block struct {
-	sight
-	attentionNorm, attentionOutputNorm, feedForwardNorm, feedForwardOutputNorm norm
-	headGains                                                                  []float32 // for each column of q and k
-	qkv, output, up, down                                                      *linear.Layer
-}
-
-// A norm with no gain is one that the model lacks.
-type norm struct{ gain, bias []float32 }
 
 // Close frees the weights. No pass may be running.
 func (m *Model) Close() error {
 	m.closeLayers()
-	return m.file.Close()
+	return m.tensors.close()
+}
+
+func (m *Model) allLayers() []*linear.Layer {
+	return slices.AppendSeq(slices.Clone(m.addedLayers), maps.Values(m.layers))
 }
 
 func (m *Model) closeLayers() {
-	for _, layer := range m.layers {
+	for _, layer := range m.allLayers() {
 		layer.Close()
 	}
 }
 
-// Kernel names the code that computes the layers.
-func (m *Model) Kernel() string { return m.stack[0].qkv.Info().Kernel }
-
-// KeepsBits reports whether a token's result is promised not to depend on its batch.
-func (m *Model) KeepsBits() bool {
-	for _, layer := range m.layers {
-		if layer.Info().Backend != linear.Fallback {
-			return false
+// checkFiles follows all that reads the checkpoint or the packed file. One check for a pass costs far less than one
+// for each layer and each token.
+func (m *Model) checkFiles() error {
+	for _, file := range m.files {
+		if err := file.Check(); err != nil {
+			return err
 		}
 	}
-	return true
+	return nil
+}
+
+// Kernel names the code that computes the layers.
+func (m *Model) Kernel() string { return m.firstLayer.Info().Kernel }
+
+// UsesOneDNN reports whether any layer does. oneDNN brings its own threads, and makes a primitive for each batch size.
+func (m *Model) UsesOneDNN() bool {
+	return slices.ContainsFunc(m.allLayers(), func(l *linear.Layer) bool { return l.Info().Backend == linear.OneDNN })
+}
+
+// IsBatchInvariant reports whether a token's result is promised to have the same bits in any batch.
+func (m *Model) IsBatchInvariant() bool { return !m.UsesOneDNN() }
+
+// OffHeapBytes returns the size of the weights that lie outside the Go heap.
+func (m *Model) OffHeapBytes() (bytes int64) {
+	for _, layer := range m.allLayers() {
+		if info := layer.Info(); info.Mapped || headroom.IsOffHeap(info.PackedBytes) {
+			bytes += info.PackedBytes
+		}
+	}
+	return bytes
 }
 
 // CheckTokens refuses those that a tokenizer has but the model does not. types may be nil.
@@ -69,44 +83,9 @@ func (m *Model) CheckTokens(tokens, types []int) error {
 			return fmt.Errorf("it has the token %d, and the model has embeddings only for 0 to %d", token, m.Vocabulary-1)
 		}
 	}
-	if len(types) > 0 && m.types.Rows() > 0 && slices.Max(types) >= m.types.Rows() {
-		return fmt.Errorf("it has tokens of type %d, and the model's type_vocab_size is %d", slices.Max(types), m.types.Rows())
+	known := m.embedding.types.Rows()
+	if len(types) > 0 && known > 0 && slices.Max(types) >= known {
+		return fmt.Errorf("it has tokens of type %d, and the model's type_vocab_size is %d", slices.Max(types), known)
 	}
 	return nil
-}
-
-// CacheBlock is the tokens by which an nn.Cache grows.
-const CacheBlock = 256
-
-// NewCaches returns an empty cache for each block.
-func (m *Model) NewCaches(dtype tensor.DType) ([]*nn.Cache, error) {
-	caches := make([]*nn.Cache, len(m.stack))
-	for i := range caches {
-		var err error
-		caches[i], err = nn.NewCache(m.kvHeads, m.headSize, dtype)
-		if err != nil {
-			return nil, err
-		}
-	}
-	return caches, nil
-}
-
-// CacheBlockBytes returns the memory that one cache takes for each CacheBlock tokens.
-func (m *Model) CacheBlockBytes(dtype tensor.DType) (int64, error) {
-	cache, err := nn.NewCache(m.kvHeads, m.headSize, dtype)
-	if err != nil {
-		return 0, err
-	}
-	defer cache.Close()
-	token := tensor.New(tensor.Float32, 1, m.kvHeads*m.headSize)
-	err = cache.Append(token, token)
-	return cache.Bytes(), err
-}
-
-// Windows returns each block's window, which is 0 if it has none.
-func (m *Model) Windows() (windows []int) {
-	for _, b := range m.stack {
-		windows = append(windows, b.window)
-	}
-	return windows
 }

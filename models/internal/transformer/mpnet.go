@@ -7,12 +7,14 @@ import (
 )
 
 func mpnet(c *config) *Description {
-	d := robertaUnder(c, c.prefix("mpnet."), 1)
-	d.names.types, d.names.relativeBias = "", "encoder.relative_attention_bias"
-	d.names.qkv = layer(true, "attention.attn.q", "attention.attn.k", "attention.attn.v")
-	d.names.output, d.names.attentionNorm = layer(true, "attention.attn.o"), "attention.LayerNorm"
-	d.spreadBias = spreadBuckets
-	return d
+	s := likeRoBERTa(c, c.prefix("mpnet."), 1)
+	s.embedding.typesName = ""
+	s.biasName = "encoder.relative_attention_bias"
+	s.spreadBias = spreadBuckets
+	s.attention.qkv = layer(true, "attention.attn.q", "attention.attn.k", "attention.attn.v")
+	s.attention.output = layer(true, "attention.attn.o")
+	s.norms.mixerNorm = normNamed("attention.LayerNorm")
+	return s.describeAlike(pattern{})
 }
 
 // spreadBuckets gives each distance its bucket's bias. Each side has 16 buckets: one

@@ -7,136 +7,146 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
-	"reflect"
+	"path/filepath"
 	"slices"
 
+	"github.com/packmul/packmul/internal/files/atomicfile"
+	"github.com/packmul/packmul/internal/files/watch"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/pool"
-	"github.com/packmul/packmul/weights"
 )
 
 // A packed file's notes say what it was made from. The stamp is quick to check, but changes
 // when the checkpoint is only copied or touched. Then the content decides, which takes a pass over it.
-const stampNote, contentNote, recipeNote = "stamp", "content", "recipe"
+const stampNote, contentNote, settingsNote = "stamp", "content", "settings"
 
 // loadPacked maps the layers that the packed file holds, or packs them and writes them there.
 func (c *Checkpoint) loadPacked(opts Options, load func(*linear.File) (*Model, error)) (*Model, error) {
-	var old map[string]string
-	packed, err := linear.Open(opts.Packed)
-	if err == nil {
-		defer packed.Close()
-		old = packed.Notes()
-		if old[recipeNote] == "" {
-			err = fmt.Errorf("%s holds packed layers that were not saved for a whole model, as from packmul pack", opts.Packed)
-		}
-	}
-	info, missing := os.Stat(opts.Packed)
-	if err != nil && missing == nil && info.Size() > 0 {
-		return nil, fmt.Errorf("%w; remove it, or give the packed file another name", err)
-	}
-	notes, err := c.notes(opts, old)
+	packed, err := openPacked(opts.Packed)
 	if err != nil {
 		return nil, err
 	}
-	fits := notes[recipeNote] == old[recipeNote] || old[recipeNote] == c.recipe(opts, c.tied) && c.headCopiesTable()
-	if fits && notes[contentNote] == old[contentNote] {
-		return load(packed)
+	defer packed.Close()
+	old := packed.Notes()
+	notes := map[string]string{stampNote: c.stamp(), settingsNote: c.layerSettings(opts)}
+	isKnown := notes[stampNote] == old[stampNote] || readLaterStamp(opts.Packed) == laterStamp(notes[stampNote], old)
+	notes[contentNote] = old[contentNote]
+	if !isKnown {
+		notes[contentNote], err = c.content(cmp.Or(opts.Layers.BatchPool, opts.Layers.Pool, pool.Default()))
+		if err != nil {
+			return nil, err
+		}
+	}
+	if notes[settingsNote] == old[settingsNote] && notes[contentNote] == old[contentNote] {
+		m, err := load(packed)
+		if err == nil && !isKnown {
+			writeLaterStamp(opts.Packed, laterStamp(notes[stampNote], old))
+		}
+		return m, err
 	}
 
-	m, err := load(nil)
+	m, err := load(nil) // which ends by checking that the files still hold what was hashed
 	if err != nil {
 		return nil, err
 	}
 	fmt.Fprintf(opts.Log, "writing the packed layers to %q\n", opts.Packed)
-	if err := linear.Save(opts.Packed, m.layers, notes); err != nil {
+	err = linear.Save(opts.Packed, m.layers, notes)
+	switch {
+	case err == nil:
+		_ = os.Remove(laterStampPath(opts.Packed)) // most have none
+	case packed != nil: // the program ran with this file before, so it goes on running
+		fmt.Fprintf(opts.Log, "the packed file is out of date, and goes unused: %v\n", err)
+	default:
 		m.closeLayers()
 		return nil, err
 	}
 	return m, nil
 }
 
-func (c *Checkpoint) notes(opts Options, old map[string]string) (map[string]string, error) {
-	stamp, err := stampOf(c.File)
+// openPacked returns nil if there is no file yet. It refuses any file that is not a model's, so that none is lost.
+func openPacked(path string) (*linear.File, error) {
+	if info, err := os.Stat(path); err != nil || info.Size() == 0 {
+		return nil, nil
+	}
+	packed, err := linear.Open(path)
+	if err == nil && packed.Notes()[contentNote] == "" {
+		packed.Close()
+		err = fmt.Errorf("%s holds packed layers that were not saved for a whole model, as from packmul pack", path)
+	}
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("%w; remove it, or give the packed file another name", err)
 	}
-	content := old[contentNote]
-	if old[stampNote] != stamp {
-		content, err = contentOf(c.File, cmp.Or(opts.Layers.BatchPool, opts.Layers.Pool, pool.Default()))
-	}
-	return map[string]string{stampNote: stamp, contentNote: content, recipeNote: c.recipe(opts, c.sharesTable(c.File))}, err
+	return packed, nil
 }
 
-// recipe names all besides the checkpoint that decides the layers. Released files have a decoder's, so its words stay.
-func (c *Checkpoint) recipe(opts Options, tied bool) string {
-	if opts.Generates {
-		return fmt.Sprintf("llama 1, tied %t, BF16Math %t", tied, opts.Layers.BF16Math)
-	}
-	return fmt.Sprintf("encoder 1, %d labels, BF16Math %t", len(c.Labels), opts.Layers.BF16Math)
-}
-
-// headCopiesTable reports whether a file that holds the table of words as its head is right for a checkpoint with a head of its own.
-func (c *Checkpoint) headCopiesTable() bool {
-	head, headErr := c.File.Source(c.names.head + ".weight")
-	words, wordsErr := c.File.Source(c.names.prefix + c.names.words + ".weight")
-	if headErr != nil || wordsErr != nil {
-		return false
-	}
-	const piece = 256
-	var a, b Buffer
-	for first := 0; first < words.Rows(); first += piece {
-		rows := min(piece, words.Rows()-first)
-		err := errors.Join(head.ReadRows(a.Matrix(rows, c.Width), first), words.ReadRows(b.Matrix(rows, c.Width), first))
-		if err != nil || !slices.Equal(a, b) {
-			return false
+// layerSettings names all besides the checkpoint's bytes that decides the layers.
+func (c *Checkpoint) layerSettings(opts Options) string {
+	scales := sha256.New()
+	if adapter := c.tensors.adapter; adapter != nil {
+		for _, module := range adapter.updatedModules() {
+			fmt.Fprintln(scales, module, adapter.updates[module].scale)
 		}
+		fmt.Fprintln(scales, slices.Sorted(maps.Keys(adapter.copies)))
 	}
-	return true
+	return fmt.Sprintf("head %t, tied %t, %d labels, BF16Math %t, adapter %.8x",
+		opts.Generates, c.sharesTable(c.tensors), len(c.Labels), opts.Layers.BF16Math, scales.Sum(nil))
 }
 
-// stampOf changes whenever one of the checkpoint's files does.
-func stampOf(file *weights.File) (string, error) {
+// stamp changes whenever one of the checkpoint's files does.
+func (c *Checkpoint) stamp() string {
 	hash := sha256.New()
-	for _, path := range file.Paths() {
-		info, err := os.Stat(path)
-		if err != nil {
-			return "", err
-		}
-		fmt.Fprintln(hash, info.Size(), info.ModTime().UnixNano())
-		// A copy can keep its original's time, but not these. Each system names them in its own way.
-		for _, name := range []string{"Dev", "Ino", "Ctim", "Ctimespec", "CreationTime"} {
-			if field := reflect.Indirect(reflect.ValueOf(info.Sys())).FieldByName(name); field.IsValid() {
-				fmt.Fprintln(hash, field)
-			}
-		}
+	for _, file := range c.tensors.files() {
+		fmt.Fprintln(hash, file.Stamp())
 	}
-	return hex.EncodeToString(hash.Sum(nil)), nil
+	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// contentOf is a digest of the checkpoint's files.
-func contentOf(file *weights.File, threads *pool.Pool) (string, error) {
-	const piece = 16 << 20
+// content is a digest of the files that are open, whatever their names have come to stand for.
+func (c *Checkpoint) content(threads *pool.Pool) (string, error) {
 	hash := sha256.New()
-	for _, path := range file.Paths() {
-		info, err := os.Stat(path)
+	for _, file := range c.tensors.files() {
+		sums, err := hashPieces(file, threads)
 		if err != nil {
-			return "", err
-		}
-		part, err := os.Open(path)
-		if err != nil {
-			return "", err
-		}
-		sums, errs := make([][]byte, 1+info.Size()/piece), make([]error, 1+info.Size()/piece)
-		err = threads.For(len(sums), func(i, _ int) {
-			own := sha256.New()
-			_, errs[i] = io.Copy(own, io.NewSectionReader(part, int64(i)*piece, piece))
-			sums[i] = own.Sum(nil)
-		})
-		if err := errors.Join(err, errors.Join(errs...), part.Close()); err != nil {
 			return "", err
 		}
 		hash.Write(slices.Concat(sums...))
 	}
 	return hex.EncodeToString(hash.Sum(nil)), nil
+}
+
+func hashPieces(file *watch.File, threads *pool.Pool) ([][]byte, error) {
+	const piece = 16 << 20
+	sums := make([][]byte, 1+file.Stamp().Size/piece)
+	errs := make([]error, len(sums))
+	err := threads.For(len(sums), func(i, _ int) {
+		own := sha256.New()
+		_, errs[i] = io.Copy(own, io.NewSectionReader(file, int64(i)*piece, piece))
+		sums[i] = own.Sum(nil)
+	})
+	return sums, errors.Join(append(errs, err)...)
+}
+
+// A later stamp is one that the checkpoint has had since it was packed. It is kept in a hidden file beside the packed
+// one, which other processes may have mapped, so that a touched checkpoint is hashed only once.
+func laterStamp(stamp string, notes map[string]string) string {
+	return fmt.Sprintln("packmul-stamp 1", stamp, notes[contentNote])
+}
+
+func laterStampPath(packed string) string {
+	return filepath.Join(filepath.Dir(packed), "."+filepath.Base(packed)+".stamp")
+}
+
+func readLaterStamp(packed string) string {
+	content, _ := folder.ReadText(laterStampPath(packed)) // most have none
+	return content
+}
+
+func writeLaterStamp(packed, content string) {
+	_ = atomicfile.Write(laterStampPath(packed), func(w io.Writer) error { // without it, the next start hashes again
+		_, err := io.WriteString(w, content)
+		return err
+	})
 }

@@ -2,157 +2,143 @@ package transformer
 
 import (
 	"cmp"
+	"errors"
 	"slices"
 
-	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
+// MaxPassTokens bounds the tokens that one pass adds to a state, and with them the pass's memory.
+const MaxPassTokens = 512
+
 // A Sequence is one text's share of a pass.
 type Sequence struct {
-	Tokens   []int       // which CheckTokens has passed
-	Types    []int       // nil: all are 0
-	Caches   []*nn.Cache // by block, with the tokens that came before. All sequences of a pass have them, or none.
-	From, To int         // the tokens whose results are wanted
+	Tokens   []int  // which CheckTokens has passed
+	Types    []int  // nil: all are 0
+	State    *State // with the tokens that came before. All sequences of a pass have one, or none.
+	From, To int    // the tokens whose results are wanted
 }
+
+// A SequenceError is a failure of one sequence, as when its state cannot grow. The others may run again.
+type SequenceError struct {
+	error
+	Index int
+}
+
+func (e SequenceError) Unwrap() error { return e.error }
+
+// ErrAbandoned ends a run whose results nobody wants any more.
+var ErrAbandoned = errors.New("the pass was abandoned")
 
 // A Pass takes tokens of several sequences through a model together, a row for each.
 // It is only scratch memory, for one goroutine at a time.
 type Pass struct {
 	*Model
+	// IsAbandoned, if it is set, is asked before each block.
+	IsAbandoned func() bool
 	// Operations and BytesRead add up the arithmetic of all runs, and the weights that they have read.
 	Operations, BytesRead float64
-	// Culprit is the sequence whose cache could not grow in the last run, or −1.
-	Culprit int
 
-	pool                               *pool.Pool
-	err                                error
-	sequences                          []Sequence
-	lengths, wanted, positions, starts []int
-	errs                               []error
-	caches                             []*nn.Cache
-	state, normed, wide, logits        Buffer
+	pool      *pool.Pool
+	err       error
+	sequences []Sequence
+	// For each sequence: its first row, its number of rows, and how many of those are wanted.
+	starts, lengths, wanted []int
+	positions               []int // of each row
+	errs                    []error
+	caches                  []*nn.Cache
+
+	stream, normed, wide, logits Buffer
 }
 
-// A Buffer is memory for a matrix, which is reused.
-type Buffer []float32
+// check keeps a run's first error. The operators check their own arguments, so later ones do no harm.
+func (p *Pass) check(err error) { p.err = cmp.Or(p.err, err) }
 
-// Matrix views the buffer, with no particular content.
-func (b *Buffer) Matrix(rows, cols int) tensor.Matrix {
-	*b = slices.Grow((*b)[:0], rows*cols)[:rows*cols]
-	return tensor.Of(rows, cols, *b)
-}
-
-// Rows views some of a matrix's rows.
-func Rows(m tensor.Matrix, first, count int) tensor.Matrix {
-	return m.Slice(first, first+count, 0, m.Cols())
-}
-
-// Row returns a row of a contiguous float32 matrix.
-func Row(m tensor.Matrix, i int) []float32 { return tensor.Data[float32](Rows(m, i, 1)) }
-
-func columns(m tensor.Matrix, first, count int) tensor.Matrix {
-	return m.Slice(0, m.Rows(), first, first+count)
-}
-
-// do keeps a run's first error. The operators check their own arguments, so later ones do no harm.
-func (p *Pass) do(err error) { p.err = cmp.Or(p.err, err) }
-
-// Run returns the wanted rows, in order: logits if the model was loaded to generate, and
-// otherwise its last states. They are valid until the next run. After an error, caches may have grown.
+// Run returns the wanted rows, in order: logits if the model was loaded to generate, and otherwise its last
+// hidden states. They are valid until the next run. After an error, each state is as it was before.
 func (p *Pass) Run(sequences []Sequence, threads *pool.Pool) (tensor.Matrix, error) {
-	p.sequences, p.pool, p.err, p.Culprit = sequences, threads, nil, -1
+	p.start(sequences, threads)
 	x := p.embed()
 	for i := 0; i < len(p.stack) && p.err == nil; i++ {
 		x = p.runBlock(i, x)
+		if p.IsAbandoned != nil && p.IsAbandoned() {
+			p.check(ErrAbandoned)
+		}
 	}
 	p.normalize(x, x, p.finalNorm)
 	if p.head != nil && p.err == nil {
 		logits := p.logits.Matrix(x.Rows(), p.Vocabulary)
-		p.apply(p.head, logits, x, false)
+		p.project(p.head, logits, x)
 		x = logits
 	}
-	p.sequences = nil
+	p.err = cmp.Or(p.checkFiles(), p.err)
+	p.settleStates()
 	return x, p.err
 }
 
-func (p *Pass) runBlock(i int, x tensor.Matrix) tensor.Matrix {
-	b := &p.stack[i]
-	mixed := p.attend(i, p.branchInput(x, b.attentionNorm))
-	if mixed.Rows() < x.Rows() {
-		x = p.keepWanted(x)
-	}
-	p.join(x, b.output, mixed, b.attentionOutputNorm, b.attentionNorm)
-
-	input := p.branchInput(x, b.feedForwardNorm)
-	hidden := p.wide.Matrix(x.Rows(), b.up.Out())
-	p.apply(b.up, hidden, input, false)
-	if p.gated {
-		gate := columns(hidden, 0, p.hidden)
-		p.do(nn.Gate(gate, gate, columns(hidden, p.hidden, p.hidden), p.activation, p.pool))
-		hidden = gate
-	}
-	p.join(x, b.down, hidden, b.feedForwardOutputNorm, b.feedForwardNorm)
-	return x
-}
-
-func (p *Pass) branchInput(x tensor.Matrix, n norm) tensor.Matrix {
-	if p.normsFollow || n.gain == nil {
-		return x
-	}
-	y := p.normed.Matrix(x.Rows(), x.Cols())
-	p.normalize(y, x, n)
-	return y
-}
-
-// join adds a branch's last layer to x.
-func (p *Pass) join(x tensor.Matrix, layer *linear.Layer, input tensor.Matrix, outputNorm, sumNorm norm) {
-	if outputNorm.gain == nil {
-		p.apply(layer, x, input, true)
-	} else {
-		y := p.normed.Matrix(x.Rows(), x.Cols())
-		p.apply(layer, y, input, false)
-		p.normalize(y, y, outputNorm)
-		p.do(nn.Add(x, x, y, p.pool))
-	}
-	if p.normsFollow {
-		p.normalize(x, x, sumNorm)
+func (p *Pass) start(sequences []Sequence, threads *pool.Pool) {
+	p.sequences = sequences
+	p.pool = threads
+	p.err = nil
+	p.starts, p.lengths, p.wanted = p.starts[:0], p.lengths[:0], p.wanted[:0]
+	p.positions = p.positions[:0]
+	for _, s := range sequences {
+		p.starts = append(p.starts, len(p.positions))
+		p.lengths = append(p.lengths, len(s.Tokens))
+		p.wanted = append(p.wanted, s.To-s.From)
+		p.positions = p.embedding.appendPositions(p.positions, s)
 	}
 }
 
-// apply computes y = x·Wᵀ + b, or adds that to y.
-func (p *Pass) apply(layer *linear.Layer, y, x tensor.Matrix, accumulates bool) {
-	if x.Rows() == 0 {
-		return
+// settleStates counts a run's tokens in the states, or after an error takes them out again.
+func (p *Pass) settleStates() {
+	for _, s := range p.sequences {
+		switch {
+		case s.State == nil:
+		case p.err == nil:
+			s.State.length += len(s.Tokens)
+		case s.State.rewindMemories(s.State.length) != nil:
+			s.State.Close() // so that it fails by itself in the next run
+		}
 	}
-	p.do(layer.ForwardWith(y, x, linear.Call{Pool: p.pool, Accumulate: accumulates}))
-	p.Operations += 2 * float64(x.Rows()) * float64(layer.In()) * float64(layer.Out())
-	p.BytesRead += float64(p.packedBytes[layer])
+	p.sequences = nil
+	clear(p.caches)
 }
 
-func (p *Pass) normalize(y, x tensor.Matrix, n norm) {
-	switch {
-	case n.gain == nil:
-	case p.norm == rmsNorm || p.norm == rmsNormFromOne:
-		p.do(nn.RMSNorm(y, x, n.gain, p.epsilon, p.pool))
-	default:
-		p.do(nn.LayerNorm(y, x, n.gain, n.bias, p.epsilon, p.pool))
+// forEachSequence shares the sequences among the threads.
+func (p *Pass) forEachSequence(work func(i int) error) {
+	p.errs = slices.Grow(p.errs[:0], len(p.sequences))[:len(p.sequences)]
+	p.check(p.pool.For(len(p.sequences), func(i, _ int) { p.errs[i] = work(i) }))
+	for i, err := range p.errs {
+		if err != nil {
+			p.check(SequenceError{err, i})
+		}
 	}
+}
+
+func (p *Pass) rowsOf(sequence int, m tensor.Matrix) tensor.Matrix {
+	return Rows(m, p.starts[sequence], p.lengths[sequence])
+}
+
+func (p *Pass) hasUnwanted() bool { return !slices.Equal(p.wanted, p.lengths) }
+
+// wantsOnlyEnds reports whether each sequence's wanted tokens are its last.
+func (p *Pass) wantsOnlyEnds() bool {
+	return !slices.ContainsFunc(p.sequences, func(s Sequence) bool { return s.To < len(s.Tokens) })
 }
 
 // keepWanted moves the wanted rows to the top of m, and returns them.
 func (p *Pass) keepWanted(m tensor.Matrix) tensor.Matrix {
-	kept, start := 0, 0
-	for _, s := range p.sequences {
-		for row := start + s.From; row < start+s.To; row++ {
+	kept := 0
+	for i, s := range p.sequences {
+		for row := p.starts[i] + s.From; row < p.starts[i]+s.To; row++ {
 			if kept < row {
-				p.do(m.ReadRows(Rows(m, kept, 1), row))
+				p.check(m.ReadRows(Rows(m, kept, 1), row))
 			}
 			kept++
 		}
-		start += len(s.Tokens)
 	}
 	return Rows(m, 0, kept)
 }

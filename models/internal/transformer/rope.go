@@ -27,7 +27,7 @@ func (r *ropeSettings) kind() string { return cmp.Or(r.Type, r.OldType, "default
 func (c *config) rope(theta float64) ropeSettings {
 	r := get(c, "rope_parameters", ropeSettings{})
 	r.key = "rope_parameters"
-	if c.isSet("rope_scaling") {
+	if c.IsSet("rope_scaling") {
 		r = get(c, "rope_scaling", r)
 		r.key = "rope_scaling"
 	}
@@ -38,7 +38,7 @@ func (c *config) rope(theta float64) ropeSettings {
 func (c *config) ropeOf(kind, thetaKey string, theta float64, isScaled bool) ropeSettings {
 	r := get[map[string]ropeSettings](c, "rope_parameters", nil)[kind]
 	r.key = "rope_parameters"
-	if isScaled && c.isSet("rope_scaling") {
+	if isScaled && c.IsSet("rope_scaling") {
 		own := r.Theta
 		r = get(c, "rope_scaling", r)
 		r.key, r.Theta = "rope_scaling", cmp.Or(r.Theta, own)
@@ -53,18 +53,22 @@ func (c *config) withTheta(r ropeSettings, key string, byDefault float64) ropeSe
 		key = r.key
 	}
 	if !(*r.Theta > 0) {
-		c.refuse(key, "a rope_theta must be above 0")
+		c.Refuse(key, "a rope_theta must be above 0")
 	}
 	return r
 }
 
-// frequencies turns whole heads.
+// rotary returns a pattern with RoPE on whole heads, and no window.
+func (c *config) rotary(r ropeSettings, headSize int) pattern {
+	return pattern{frequencies: c.frequencies(r, headSize)}
+}
+
 func (c *config) frequencies(r ropeSettings, headSize int) []float64 {
 	if headSize%2 != 0 {
-		c.refuse("head_dim", "RoPE needs heads of an even size")
+		c.Refuse("head_dim", "RoPE needs heads of an even size")
 	}
 	if r.Rotated != 0 && r.Rotated != 1 {
-		c.refuse(r.key, "this family cannot be run with a partial_rotary_factor")
+		c.Refuse(r.key, "this family cannot be run with a partial_rotary_factor")
 	}
 	all := plainFrequencies(*r.Theta, headSize)
 	for i, frequency := range all {
@@ -78,7 +82,7 @@ func (c *config) frequencies(r ropeSettings, headSize int) []float64 {
 			kept := min(max((turns-r.Low)/(r.High-r.Low), 0), 1)
 			all[i] = rounded(frequency * (kept + (1-kept)/r.Factor))
 		default:
-			c.refuse(r.key, "RoPE can be scaled only as linear or llama3, with all their factors")
+			c.Refuse(r.key, "RoPE can be scaled only as linear or llama3, with all their factors")
 			return all
 		}
 	}
@@ -95,10 +99,3 @@ func plainFrequencies(theta float64, rotated int) []float64 {
 
 // rounded rounds to float32, as the models' own code does. That also hides the last bits, in which CPUs differ.
 func rounded(x float64) float64 { return float64(float32(x)) }
-
-// turnAll gives every block the same RoPE.
-func (d *Description) turnAll(frequencies []float64) {
-	for i := range d.blocks {
-		d.blocks[i].frequencies = frequencies
-	}
-}

@@ -1,6 +1,7 @@
 package transformer
 
 import (
+	"cmp"
 	"math"
 	"slices"
 
@@ -10,28 +11,39 @@ import (
 )
 
 // A Stage is a step that follows pooling: a layer of a classifier, or a module of sentence-transformers.
+// Its zero value scales each row to a length of 1.
 type Stage struct {
-	Layer *linear.Layer // nil: the stage scales each row to a length of 1
-	Tanh  bool
+	dense *projection
+	tanh  bool
 	norm  norm
+}
+
+// AddDense makes a stage of a layer, which the model then owns.
+func (m *Model) AddDense(layer *linear.Layer, tanh bool) Stage {
+	m.addedLayers = append(m.addedLayers, layer)
+	return Stage{dense: &projection{layer: layer}, tanh: tanh}
 }
 
 // Finish takes a row for each text through some stages. It follows a run, whose result it may overwrite.
 func (p *Pass) Finish(x tensor.Matrix, stages []Stage) (tensor.Matrix, error) {
 	into, other := &p.normed, &p.wide
 	for _, stage := range stages {
-		if stage.Layer == nil { // a length of 1 is a root mean square of 1/√width
+		if stage.dense == nil { // a length of 1 is a root mean square of 1/√width
 			gain := slices.Repeat([]float32{float32(1 / math.Sqrt(float64(x.Cols())))}, x.Cols())
-			p.do(nn.RMSNorm(x, x, gain, 1e-24/float32(x.Cols()), p.pool))
+			p.check(nn.RMSNorm(x, x, gain, 1e-24/float32(x.Cols()), p.pool))
 			continue
 		}
-		y := into.Matrix(x.Rows(), stage.Layer.Out())
-		p.apply(stage.Layer, y, x, false)
-		if stage.Tanh {
-			p.do(nn.Tanh(y, y, p.pool))
+		y := into.Matrix(x.Rows(), stage.dense.layer.Out())
+		p.project(stage.dense, y, x)
+		if stage.tanh {
+			p.check(nn.Tanh(y, y, p.pool))
 		}
 		p.normalize(y, y, stage.norm)
-		x, into, other = y, other, into
+		x = y
+		into, other = other, into
+	}
+	if len(p.Classifier) > 0 {
+		p.err = cmp.Or(p.checkFiles(), p.err)
 	}
 	return x, p.err
 }

@@ -1,0 +1,136 @@
+package decoder
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/generate"
+	"github.com/packmul/packmul/models/internal/prefix"
+	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/pool"
+)
+
+const usualParallel = 16
+
+// Open loads a model from a GGUF file, or from its folder, which hub.Fetch can give.
+// If its weights are written to before Close, later requests get an error that names the file.
+func Open(path string, opts *Options) (*Model, error) {
+	return open(func() (*transformer.Checkpoint, error) { return transformer.Open(path) }, opts)
+}
+
+func open(checkpoint func() (*transformer.Checkpoint, error), opts *Options) (*Model, error) {
+	m := &Model{}
+	if err := m.load(checkpoint, *cmp.Or(opts, &Options{})); err != nil {
+		return nil, fmt.Errorf("decoder: %w", errors.Join(err, m.free()))
+	}
+	return m, nil
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.Context < 0 || o.Parallel < 0 || o.CacheBytes < 0:
+		return errors.New("none of the options Context, Parallel and CacheBytes may be negative")
+	case o.Draft != "" && o.NoSpeculation:
+		return errors.New("a Draft is of no use with NoSpeculation; give only one of them")
+	}
+	return nil
+}
+
+func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Options) error {
+	if err := opts.check(); err != nil {
+		return err
+	}
+	opts.Pool = cmp.Or(opts.Pool, pool.Default())
+	opts.BatchPool = cmp.Or(opts.BatchPool, opts.Pool)
+	loading := transformer.Options{
+		Layers:    linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool, BatchPool: opts.BatchPool},
+		Packed:    opts.Packed,
+		Generates: true,
+		Log:       opts.Log,
+	}
+	c, err := checkpoint()
+	if err != nil {
+		return err
+	}
+	m.weights, err = loadWeights(c, loading, func() error { return m.readSettings(c, opts) })
+	if err != nil {
+		return err
+	}
+	if opts.Draft != "" {
+		if err := m.loadDraft(opts.Draft, loading); err != nil {
+			return fmt.Errorf("the draft %s: %w", opts.Draft, err)
+		}
+	}
+	m.runner, err = generate.NewRunner(generate.Config{
+		Model: m.weights, Draft: m.draft, MayGuess: !opts.NoSpeculation,
+		RowPool: opts.Pool, BatchPool: opts.BatchPool,
+		Parallel:  cmp.Or(opts.Parallel, usualParallel),
+		CacheType: opts.CacheType,
+		Limits:    prefix.Limits{Bytes: opts.CacheBytes, Context: opts.Context, ContextOfModel: m.weights.Context},
+	})
+	return err
+}
+
+var errNotCausal = errors.New("the model sees whole texts at once (by its model_type or " +
+	"use_bidirectional_attention), so it cannot generate; use package encoder")
+
+// loadWeights lets check refuse a model before its weights are read.
+func loadWeights(c *transformer.Checkpoint, opts transformer.Options, check func() error) (*transformer.Model, error) {
+	err := errNotCausal
+	if c.Causal {
+		err = check()
+	}
+	var model *transformer.Model
+	if err == nil {
+		model, err = c.Load(opts)
+	}
+	if err != nil {
+		return nil, errors.Join(err, c.Close())
+	}
+	return model, nil
+}
+
+func (m *Model) readSettings(c *transformer.Checkpoint, opts Options) (err error) {
+	if c.HasFixedContext && opts.Context > c.Context {
+		return fmt.Errorf("the model takes at most %d tokens, which is fewer than the context of %d that was asked for",
+			c.Context, opts.Context)
+	}
+	m.words, err = c.Tokenizer()
+	if err != nil {
+		return err
+	}
+	if c.GGUF != nil {
+		m.template = chat.FromGGUF(c.GGUF, m.words)
+	} else {
+		m.template = chat.FromFolder(c.Folder, m.words)
+	}
+	m.defaults, err = generate.ReadDefaults(c, m.words)
+	return err
+}
+
+func (m *Model) loadDraft(path string, opts transformer.Options) error {
+	c, err := transformer.Open(path)
+	if err != nil {
+		return err
+	}
+	opts.Packed = ""
+	m.draft, err = loadWeights(c, opts, func() error { return m.checkVocabulary(c) })
+	return err
+}
+
+func (m *Model) checkVocabulary(draft *transformer.Checkpoint) error {
+	words, err := draft.Tokenizer()
+	if err != nil {
+		return err
+	}
+	for id := range max(words.Size(), m.words.Size()) {
+		if words.Token(id) != m.words.Token(id) {
+			return fmt.Errorf("it has another vocabulary: its token %d is %.40q, and the model's is %.40q",
+				id, words.Token(id), m.words.Token(id))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,82 @@
+package encoder
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/folder"
+	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/pool"
+)
+
+// Open loads a model from its folder, which hub.Fetch can give.
+// If its weights are written to before Close, later calls get an error that names the file.
+func Open(path string, opts *Options) (*Model, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return open(folder.Open(path), transformer.OpenFolder, opts)
+	}
+	ofFile := func(*folder.Folder) (*transformer.Checkpoint, error) { return transformer.Open(path) }
+	return open(folder.Open(filepath.Dir(path)), ofFile, opts)
+}
+
+type opener func(*folder.Folder) (*transformer.Checkpoint, error)
+
+func open(root *folder.Folder, checkpointIn opener, opts *Options) (*Model, error) {
+	m := &Model{}
+	if err := m.open(root, checkpointIn, *cmp.Or(opts, &Options{})); err != nil {
+		return nil, fmt.Errorf("encoder: %w", err)
+	}
+	return m, nil
+}
+
+func (m *Model) open(root *folder.Folder, checkpointIn opener, opts Options) error {
+	if opts.Dimensions < 0 || opts.MaxTokens < 0 {
+		return fmt.Errorf("the options' Dimensions is %d and their MaxTokens %d, and neither may be negative",
+			opts.Dimensions, opts.MaxTokens)
+	}
+	modules, err := readModules(root)
+	if err != nil {
+		return err
+	}
+	c, err := checkpointIn(modules.transformer)
+	if err != nil {
+		return err
+	}
+	if !modules.isListed && c.Folder != nil && c.Folder.Dir != root.Dir { // a repository's folder has led to a snapshot
+		modules, err = readModules(c.Folder)
+	}
+	opts.Pool = cmp.Or(opts.Pool, pool.Default())
+	if err == nil {
+		err = m.load(c, modules, opts)
+	}
+	switch {
+	case err == nil:
+		m.batcher = newBatcher(m, opts.Pool)
+		return nil
+	case m.weights == nil:
+		return errors.Join(err, c.Close())
+	}
+	return errors.Join(err, m.weights.Close())
+}
+
+func (m *Model) load(c *transformer.Checkpoint, modules *modules, opts Options) (err error) {
+	if err := m.readSettings(c, modules, opts); err != nil {
+		return err
+	}
+	opened := make(chan error, 1)
+	go func() {
+		var err error
+		m.words, err = c.Tokenizer()
+		opened <- err
+	}()
+	layers := linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool}
+	m.weights, err = c.Load(transformer.Options{Layers: layers, Packed: opts.Packed})
+	if err := cmp.Or(<-opened, err); err != nil {
+		return err
+	}
+	return m.readStages(m.weights, modules, layers, opts.Dimensions)
+}

@@ -1,0 +1,276 @@
+// Package generate takes requests through a model. It carries out what packages schedule, prefix and speculate decide.
+package generate
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/prefix"
+	"github.com/packmul/packmul/models/internal/sample"
+	"github.com/packmul/packmul/models/internal/schedule"
+	"github.com/packmul/packmul/models/internal/speculate"
+	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/nn"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+)
+
+// ErrClosed ends the requests of a model that is closed.
+var ErrClosed = fmt.Errorf("the model is closed: %w", linear.ErrClosed)
+
+// Config is what a runner works with.
+type Config struct {
+	Model, Draft       *transformer.Model // the second may be nil
+	RowPool, BatchPool *pool.Pool
+	Parallel           int
+	CacheType          tensor.DType
+	Limits             prefix.Limits
+	MayGuess           bool
+}
+
+// Totals are what a runner holds, and what it has done so far.
+type Totals struct {
+	CacheBytes, HeldBytes int64 // the first also counts what is only reserved
+	Operations, BytesRead float64
+	Running, Waiting      int
+}
+
+// A Runner runs all of a model's jobs, which join and leave between passes. Its goroutine runs only while there are some.
+type Runner struct {
+	Config
+	Budget *prefix.Budget
+	// Planner is nil without speculation. It belongs to the goroutine.
+	Planner *speculate.Planner
+	running sync.WaitGroup
+
+	mu                  sync.Mutex
+	arrived             []*job
+	isRunning, isClosed bool
+	totals              Totals
+
+	// The rest belongs to the goroutine.
+	queue     []*job // from the oldest, so the running ones come first
+	kept      prefix.Store
+	pass      transformer.Pass
+	scratches []sample.Scratch
+	afterPass func() // lets a test look at the states
+}
+
+// NewRunner returns a runner, which must be closed before its models are.
+func NewRunner(c Config) (*Runner, error) {
+	cost, err := c.stateCost()
+	if err != nil {
+		return nil, err
+	}
+	r := &Runner{Config: c, pass: transformer.Pass{Model: c.Model}}
+	r.Budget, err = prefix.NewBudget(c.Limits, cost)
+	if err != nil {
+		return nil, err
+	}
+	if c.Draft != nil || c.MayGuess && c.Model.IsBatchInvariant() {
+		r.Planner = speculate.NewPlanner()
+	}
+	if c.Draft != nil {
+		r.Planner.Add(speculate.NewModelDraft(c.Draft, c.Model, c.CacheType, r.runPass))
+	}
+	return r, nil
+}
+
+func (c Config) stateCost() (transformer.Cost, error) {
+	own, err := c.Model.StateCost(c.CacheType)
+	if err != nil || c.Draft == nil {
+		return own, err
+	}
+	ofDraft, err := c.Draft.StateCost(c.CacheType)
+	return func(tokens int, dropsPassed bool) int64 { return own(tokens, dropsPassed) + ofDraft(tokens, false) }, err
+}
+
+// Start queues a request, unless it can never fit. It ends when its context does.
+func (r *Runner) Start(ctx context.Context, request Request) (*Answer, error) {
+	limit, err := r.Budget.Limit(len(request.Prompt.IDs), request.MaxTokens)
+	if err != nil {
+		return nil, err
+	}
+	if err := r.Model.CheckTokens(request.Prompt.IDs, nil); err != nil {
+		return nil, fmt.Errorf("the prompt cannot be read: %w", err)
+	}
+	j := newJob(ctx, request, limit)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.isClosed {
+		return nil, ErrClosed
+	}
+	r.arrived = append(r.arrived, j)
+	if !r.isRunning {
+		r.isRunning = true
+		r.running.Go(r.run)
+	}
+	return j.answer, nil
+}
+
+// Totals may be called from any goroutine.
+func (r *Runner) Totals() Totals {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.totals
+}
+
+// Close ends the jobs, and frees the states.
+func (r *Runner) Close() {
+	r.mu.Lock()
+	r.isClosed = true
+	r.mu.Unlock()
+	r.running.Wait()
+	r.kept.Clear()
+	r.publish()
+	r.Budget.Close()
+}
+
+func (r *Runner) run() {
+	for r.collect() {
+		r.reserve()
+		r.step()
+		if r.afterPass != nil {
+			r.afterPass()
+		}
+	}
+}
+
+// collect takes in new jobs and ends those that nobody wants. It reports whether the goroutine goes on.
+func (r *Runner) collect() bool {
+	r.mu.Lock()
+	r.queue = append(r.queue, r.arrived...)
+	r.arrived = nil
+	r.isRunning = len(r.queue) > 0
+	goesOn, isClosed := r.isRunning, r.isClosed
+	r.mu.Unlock()
+	if !goesOn {
+		return false
+	}
+	for _, j := range slices.Clone(r.queue) {
+		if isClosed {
+			r.end(j, ErrClosed)
+		} else if j.ctx.Err() != nil {
+			r.end(j, j.ctx.Err())
+		}
+	}
+	return true
+}
+
+// admitted returns the jobs that are running.
+func (r *Runner) admitted() []*job {
+	count := slices.IndexFunc(r.queue, func(j *job) bool { return !j.IsRunning() })
+	if count < 0 {
+		return r.queue
+	}
+	return r.queue[:count]
+}
+
+// describe returns the head of the queue: all that the next pass could have.
+func (r *Runner) describe() (requests []schedule.Request) {
+	for _, j := range r.queue[:min(len(r.queue), r.Parallel)] {
+		requests = append(requests, j.describe())
+	}
+	return requests
+}
+
+// reserve admits and preempts jobs, gives new ones their prefixes, and then makes room for the pass.
+func (r *Runner) reserve() {
+	budget := schedule.Budget{
+		Bytes: r.Budget.Bytes, Parallel: r.Parallel, Cost: r.Budget.Cost,
+		BlockTokens: nn.CacheBlock, Guesses: speculate.MaxGuesses,
+	}
+	for i, reservation := range schedule.Reserve(r.describe(), budget) {
+		j := r.queue[i]
+		if j.IsRunning() && !reservation.IsRunning() {
+			r.release(j)
+		}
+		j.Reservation = reservation
+	}
+	for _, j := range slices.Clone(r.admitted()) {
+		if err := r.prepare(j); err != nil {
+			r.fail(j, err)
+		}
+	}
+	r.makeRoom()
+}
+
+// prepare gives a job that has not run the longest start that others have read, which may grow while it waits.
+func (r *Runner) prepare(j *job) (err error) {
+	if !j.hasRun {
+		var texts []*prefix.Text
+		for _, other := range r.admitted() {
+			texts = append(texts, &other.text)
+		}
+		err = r.kept.Reuse(&j.text, texts)
+		if j.generated() == 0 {
+			j.answer.update(func(p *Progress) { p.Reused = j.text.State.Len() })
+		}
+	}
+	if err == nil && j.text.State == nil {
+		j.text.State, err = r.Model.NewState(r.CacheType)
+	}
+	if err == nil && r.Budget.Drops(j.Reservation.MaxTokens) {
+		err = j.text.State.DropPassed()
+	}
+	return err
+}
+
+func (r *Runner) reservedBytes() (bytes int64) {
+	for _, j := range r.admitted() {
+		bytes += j.Bytes
+	}
+	return bytes
+}
+
+func (r *Runner) makeRoom() {
+	r.kept.Shrink(r.Budget.Bytes - r.reservedBytes())
+	r.publish()
+}
+
+func (r *Runner) publish() {
+	running := r.admitted()
+	t := Totals{
+		CacheBytes: r.reservedBytes() + r.kept.Bytes(),
+		HeldBytes:  r.kept.Bytes(),
+		Operations: r.pass.Operations,
+		BytesRead:  r.pass.BytesRead,
+		Running:    len(running),
+		Waiting:    len(r.queue) - len(running),
+	}
+	for _, j := range running {
+		t.HeldBytes += min(j.Bytes, r.Budget.Cost(j.text.State.Len()))
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.totals = t
+}
+
+// release takes back a job's memory, and keeps its state as a prefix.
+func (r *Runner) release(j *job) {
+	if cached := j.text.State.Len(); cached > len(j.Prompt.IDs) {
+		j.text.Ends = append(j.text.Ends, cached, min(cached, j.written))
+	}
+	if j.text.State != nil {
+		r.kept.Keep(&j.text)
+	}
+	j.guess.Close()
+	j.admission = admission{}
+}
+
+func (r *Runner) end(j *job, err error) {
+	r.queue = slices.DeleteFunc(r.queue, func(other *job) bool { return other == j })
+	r.release(j)
+	r.makeRoom()
+	j.answer.finish(err)
+}
+
+// fail ends a job whose state cannot be trusted.
+func (r *Runner) fail(j *job, err error) {
+	j.text.State.Close()
+	j.text.State = nil
+	r.end(j, err)
+}

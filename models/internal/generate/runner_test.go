@@ -1,0 +1,80 @@
+package generate
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/packmul/packmul/internal/testing/cases"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/prefix"
+	"github.com/packmul/packmul/models/internal/sample"
+	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/pool"
+)
+
+// runTogether has requests share their first pass, and returns their answers. Its budget holds so many tokens.
+func runTogether(t *testing.T, name string, budget int, prompts []int, tokens int, afterPass func(*Runner)) (all []Progress) {
+	t.Setenv("PACKMUL_BACKEND", "fallback")
+	c, err := transformer.Open(cases.Dir(t, name))
+	require.NoError(t, err)
+	words, err := c.Tokenizer()
+	require.NoError(t, err)
+	model, err := c.Load(transformer.Options{Generates: true})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, model.Close()) }()
+	config := Config{Model: model, RowPool: pool.Default(), BatchPool: pool.Default(), Parallel: 8}
+	cost, err := config.stateCost()
+	require.NoError(t, err)
+	config.Limits = prefix.Limits{Bytes: cost(budget, false), Context: 600}
+	r, err := NewRunner(config)
+	require.NoError(t, err)
+	defer r.Close()
+
+	r.afterPass = func() { afterPass(r) }
+	r.isRunning = true
+	var answers []*Answer
+	for _, length := range prompts {
+		answer, err := r.Start(t.Context(), Request{
+			Prompt: chat.Prompt{IDs: make([]int, length), Settled: length}, MaxTokens: tokens,
+			Sampler: sample.New(sample.Settings{}, 1, length), Writer: chat.NewWriter(words, nil),
+		})
+		require.NoError(t, err)
+		answers = append(answers, answer)
+	}
+	r.run()
+	for _, answer := range answers {
+		all = append(all, answer.Progress())
+	}
+	return all
+}
+
+func TestAStateThatCannotGrowFailsOnlyItsOwnRequest(t *testing.T) {
+	want := runTogether(t, "llama", 9999, []int{3}, 50, func(*Runner) {})[0]
+	got := runTogether(t, "llama", 9999, []int{3, 3, 3}, 50, func(r *Runner) {
+		if len(r.queue) == 3 {
+			r.queue[1].text.State.Close()
+		}
+	})
+	assert.ErrorIs(t, got[1].Err, linear.ErrClosed)
+	assert.Equal(t, want.Steps, got[0].Steps)
+	assert.Equal(t, want.Steps, got[2].Steps)
+}
+
+func TestStatesNeverHoldMoreThanTheBudget(t *testing.T) {
+	mostWaiting := 0
+	got := runTogether(t, "gemma3", 5*256, []int{1, 500, 70, 250, 130, 300, 9, 64}, 0, func(r *Runner) {
+		held := r.kept.Bytes()
+		for _, j := range r.queue {
+			held += j.text.State.Bytes()
+		}
+		require.LessOrEqual(t, held, r.Budget.Bytes)
+		mostWaiting = max(mostWaiting, r.Totals().Waiting)
+	})
+	assert.Positive(t, mostWaiting)
+	for _, progress := range got {
+		assert.Equal(t, ContextFull, progress.Ending)
+	}
+}

@@ -1,0 +1,129 @@
+// Package sample turns logits into a token, through a list of steps.
+package sample
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"math/rand/v2"
+
+	"github.com/packmul/packmul/nn"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+)
+
+// Settings are a decoder.Sampling.
+type Settings struct {
+	Temperature, TopP, MinP, RepetitionPenalty float32
+	TopK                                       int
+}
+
+// Check refuses settings that mean nothing.
+func (s Settings) Check() error {
+	within := func(x, most float32) bool { return x >= 0 && x <= most }
+	areFinite := within(s.Temperature, math.MaxFloat32) && within(s.RepetitionPenalty, math.MaxFloat32)
+	if !areFinite || !within(s.TopP, 1) || !within(s.MinP, 1) || s.TopK < 0 {
+		return fmt.Errorf("the Sampling is %+v, but no part may be negative or infinite, and TopP and MinP go up to 1", s)
+	}
+	return nil
+}
+
+func (s Settings) isGreedy() bool { return s.Temperature == 0 || s.TopK == 1 }
+
+func (s Settings) hasTopP() bool { return s.TopP != 0 && s.TopP != 1 }
+
+var errNotFinite = errors.New("the model's output is not finite; its weights may be damaged")
+
+// A Sampler chooses one answer's tokens. A token's random number depends only on the seed and its place in the answer.
+type Sampler struct {
+	Settings
+	promptLength int
+	random       *rand.Rand
+	draws        []float64
+}
+
+// New takes the seed modulo 2⁶⁴−1, so that the last seed can stand for 0.
+func New(s Settings, seed uint64, promptLength int) *Sampler {
+	return &Sampler{Settings: s, promptLength: promptLength, random: rand.New(rand.NewPCG(seed%math.MaxUint64, 0))}
+}
+
+func (s *Sampler) draw(place int) float64 {
+	for len(s.draws) <= place {
+		s.draws = append(s.draws, s.random.Float64())
+	}
+	return s.draws[place]
+}
+
+// A Choice is a token, and by how many logits it beat the next best.
+type Choice struct {
+	Token  int
+	Margin float32
+}
+
+// Scratch is the memory of one thread that samples. Its zero value is ready.
+type Scratch struct {
+	*Sampler
+	before []int
+	scores []float32 // the logits, or else adjusted
+	shares []float32 // of each token, once the temperature is applied
+	least  float32   // share that may be chosen
+	order  []int     // the tokens that may be chosen, from the likeliest; nil: all
+	Choice
+
+	adjusted []float32
+	ranks    []int
+}
+
+// A step narrows the choice.
+type step func(*Scratch) error
+
+// The steps are those of transformers, in its order. Greedy sampling needs only the first few.
+var (
+	greedySteps = []step{penalizeRepetition, findLikeliest}
+	randomSteps = []step{applyTemperature, applyMinP, applyTopKAndTopP, drawToken}
+)
+
+// Choose returns the token that follows some others, which begin with the prompt. It does not change the logits.
+func (c *Scratch) Choose(s *Sampler, logits []float32, before []int) (Choice, error) {
+	c.Sampler, c.before, c.scores = s, before, logits
+	defer func() { c.Sampler, c.before = nil, nil }()
+	err := c.run(greedySteps)
+	if err == nil && !s.isGreedy() {
+		err = c.run(randomSteps)
+	}
+	return c.Choice, err
+}
+
+func (c *Scratch) run(steps []step) error {
+	for _, apply := range steps {
+		if err := apply(c); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// LogProbs returns the model's own log-probability of each token. They are valid until the next call.
+func (c *Scratch) LogProbs(logits []float32) ([]float32, error) {
+	c.shares = resize(c.shares, len(logits))
+	err := nn.LogSoftmax(row(c.shares), row(logits), pool.Serial())
+	if err == nil && math.IsNaN(float64(c.shares[0])) {
+		err = errNotFinite
+	}
+	return c.shares, err
+}
+
+func row(values []float32) tensor.Matrix { return tensor.Of(1, len(values), values) }
+
+func resize[T int | float32](values []T, length int) []T {
+	if cap(values) < length {
+		return make([]T, length)
+	}
+	return values[:length]
+}
+
+// rank returns the tokens of the k highest values. They are valid until the next call.
+func (c *Scratch) rank(values []float32, k int) ([]int, error) {
+	c.ranks = resize(c.ranks, min(k, len(values)))
+	return c.ranks, nn.TopK(c.ranks, row(values), len(c.ranks), pool.Serial())
+}

@@ -1,0 +1,60 @@
+package sample
+
+import (
+	"math"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"gonum.org/v1/gonum/floats"
+)
+
+func TestSamplingFollowsItsDistribution(t *testing.T) {
+	const draws = 20_000
+	ones := slices.Repeat([]int{1}, draws)
+	var logits []float32
+	for _, share := range []float64{0.1, 0.4, 0.05, 0.25, 0.2} {
+		logits = append(logits, float32(math.Log(share)))
+	}
+	var c Scratch
+	for sampling, weights := range map[Settings][]float64{
+		{}:                                     {0, 1, 0, 0, 0},
+		{Temperature: 1}:                       {10, 40, 5, 25, 20},
+		{Temperature: 0.5}:                     {100, 1600, 25, 625, 400},
+		{Temperature: 1e-30}:                   {0, 1, 0, 0, 0},
+		{Temperature: 1, TopK: 2}:              {0, 40, 0, 25, 0},
+		{Temperature: 1, TopP: 0.7}:            {0, 40, 0, 25, 20},
+		{Temperature: 1, TopK: 3, TopP: 0.7}:   {0, 40, 0, 25, 0},
+		{Temperature: 1, MinP: 0.2}:            {10, 40, 0, 25, 20},
+		{Temperature: 1, RepetitionPenalty: 2}: {10, 16, 5, 25, 20},
+		{RepetitionPenalty: 2}:                 {0, 0, 0, 1, 0},
+	} {
+		// Half of the draws are the first of their seeds, and half are one seed's.
+		counts, one := make([]float64, len(logits)), New(sampling, 1, 2)
+		for i := range draws {
+			s, place := one, i/2
+			if i%2 == 0 {
+				s, place = New(sampling, uint64(i+2), 2), 0
+			}
+			choice, err := c.Choose(s, logits, ones[:2+place])
+			require.NoError(t, err)
+			counts[choice.Token]++
+		}
+		for token, weight := range weights {
+			p := weight / floats.Sum(weights)
+			assert.InDelta(t, p*draws, counts[token], 4*math.Sqrt(draws*p*(1-p)), "token %d with %+v", token, sampling)
+		}
+	}
+}
+
+func TestTopPReachesFarIntoAFlatVocabulary(t *testing.T) {
+	logits, highest := make([]float32, 5000), 0
+	c, s := new(Scratch), New(Settings{Temperature: 1, TopP: 0.5}, 1, 0)
+	for place := range 100 {
+		choice, err := c.Choose(s, logits, make([]int, place))
+		require.NoError(t, err)
+		highest = max(highest, choice.Token)
+	}
+	assert.InDelta(t, 2400, highest, 101)
+}

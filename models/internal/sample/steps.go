@@ -1,0 +1,162 @@
+package sample
+
+import (
+	"math"
+	"math/rand/v2"
+
+	"github.com/packmul/packmul/nn"
+	"github.com/packmul/packmul/pool"
+)
+
+// adjustable returns the scores, in memory that a step may change.
+func (c *Scratch) adjustable() []float32 {
+	if len(c.adjusted) == 0 || &c.adjusted[0] != &c.scores[0] {
+		c.adjusted = append(c.adjusted[:0], c.scores...)
+		c.scores = c.adjusted
+	}
+	return c.scores
+}
+
+// penalizeRepetition must come first, since it counts a token once by reading the logits themselves.
+func penalizeRepetition(c *Scratch) error {
+	if c.RepetitionPenalty == 0 || c.RepetitionPenalty == 1 {
+		return nil
+	}
+	logits := c.scores
+	scores := c.adjustable()
+	for _, token := range c.before {
+		if logits[token] > 0 {
+			scores[token] = logits[token] / c.RepetitionPenalty
+		} else {
+			scores[token] = logits[token] * c.RepetitionPenalty
+		}
+	}
+	return nil
+}
+
+func findLikeliest(c *Scratch) error {
+	best, err := c.rank(c.scores, 2)
+	if err != nil {
+		return err
+	}
+	highest := c.scores[best[0]]
+	if math.IsNaN(float64(highest)) || math.IsInf(float64(highest), 0) {
+		return errNotFinite
+	}
+	c.Choice = Choice{Token: best[0], Margin: highest - c.scores[best[len(best)-1]]}
+	return nil
+}
+
+func applyTemperature(c *Scratch) error {
+	c.shares = resize(c.shares, len(c.scores))
+	shares, highest, temperature := c.shares, c.scores[c.Token], c.Temperature
+	for i, score := range c.scores {
+		shares[i] = (score - highest) / temperature
+	}
+	return nn.Softmax(row(shares), row(shares), pool.Serial())
+}
+
+// applyMinP may come before the other cuts, since all keep the likeliest token.
+func applyMinP(c *Scratch) error {
+	c.least = c.MinP * c.shares[c.Token]
+	return nil
+}
+
+// applyTopKAndTopP ranks ever more tokens if there is only TopP.
+func applyTopKAndTopP(c *Scratch) (err error) {
+	const firstTry, growth = 64, 16
+	c.order = nil
+	if c.TopK > 0 {
+		c.order, err = c.rank(c.shares, c.TopK)
+		if err == nil && c.hasTopP() {
+			c.keepShare(float64(float64(c.TopP) * c.totalShare()))
+		}
+		return err
+	}
+	for count := firstTry; c.hasTopP(); count *= growth {
+		c.order, err = c.rank(c.shares, count)
+		if err != nil || c.keepShare(float64(c.TopP)) || count >= len(c.shares) {
+			break
+		}
+	}
+	return err
+}
+
+func (c *Scratch) totalShare() (total float64) {
+	for _, token := range c.order {
+		total += float64(c.shares[token])
+	}
+	return total
+}
+
+// keepShare keeps the fewest tokens whose shares reach a sum, and reports whether they do.
+func (c *Scratch) keepShare(wanted float64) bool {
+	for i, token := range c.order {
+		wanted -= float64(c.shares[token])
+		if wanted <= 0 {
+			c.order = c.order[:i+1]
+			return true
+		}
+	}
+	return false
+}
+
+// drawToken gives each token a random time that is shorter the larger its share, and takes the first to finish. The
+// times depend only on the draw and the token, so a draft that has nearly the same shares nearly always has the same
+// winner.
+func drawToken(c *Scratch) error {
+	draw := c.draw(len(c.before) - c.promptLength)
+	if c.order == nil {
+		c.Token = pick(c.shares, c.least, draw, c.Token)
+		return nil
+	}
+	r := race{seed: math.Float64bits(draw), first: math.Inf(1), second: math.Inf(1), winner: c.Token}
+	for _, token := range c.order {
+		if c.shares[token] >= c.least {
+			r.enter(token, c.shares[token])
+		}
+	}
+	c.Choice = Choice{Token: r.winner, Margin: c.Temperature * float32(math.Log(r.second/r.first))}
+	return nil
+}
+
+// A race keeps its two shortest times.
+type race struct {
+	seed          uint64
+	first, second float64
+	winner        int
+}
+
+func (r *race) enter(token int, share float32) {
+	var own rand.PCG
+	own.Seed(r.seed, uint64(token))
+	uniform := (float64(own.Uint64()>>12) + 0.5) / (1 << 52)
+	if 1-uniform > 1.001*r.second*float64(share) { // −log u is at least 1−u, so few tokens need the logarithm
+		return
+	}
+	time := -math.Log(uniform) / float64(share)
+	if time < r.first {
+		r.winner = token
+	}
+	r.second = min(r.second, max(r.first, time))
+	r.first = min(r.first, time)
+}
+
+func pick(shares []float32, least float32, fraction float64, best int) int {
+	total := 0.0
+	for _, share := range shares {
+		if share >= least {
+			total += float64(share)
+		}
+	}
+	left := float64(total * fraction)
+	for i, share := range shares {
+		if share >= least {
+			left -= float64(share)
+		}
+		if left < 0 {
+			return i
+		}
+	}
+	return best
+}

@@ -1,0 +1,218 @@
+package speculate
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/packmul/packmul/models/internal/sample"
+	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/tensor"
+)
+
+const (
+	maxDrafted = 12
+	// trialShare is the part of the time that may go to trying a draft that does not seem to pay.
+	trialShare = 0.01
+)
+
+// A RunPass runs a pass on the pool that suits it.
+type RunPass func(*transformer.Pass, []transformer.Sequence) (tensor.Matrix, error)
+
+// A Draft guesses with a cheaper model, which samples with the same random numbers as the exact one.
+type Draft struct {
+	pass transformer.Pass
+	run  RunPass
+	// newState is nil for a draft that reads the exact model's states.
+	newState   func() (*transformer.State, error)
+	vocabulary int     // of the exact model
+	size       float64 // as a share of the exact model's, which is the best guide until the draft has been timed
+
+	costs    costs
+	accuracy accuracy
+	credit   time.Duration // for trials
+	scratch  sample.Scratch
+}
+
+// NewModelDraft guesses with a smaller model that has the same vocabulary.
+func NewModelDraft(draft, exact *transformer.Model, cacheType tensor.DType, run RunPass) *Draft {
+	return &Draft{
+		pass:       transformer.Pass{Model: draft},
+		run:        run,
+		newState:   func() (*transformer.State, error) { return draft.NewState(cacheType) },
+		vocabulary: exact.Vocabulary,
+		size:       float64(draft.Bytes) / float64(exact.Bytes),
+		accuracy:   newAccuracy(0.7),
+	}
+}
+
+// stepSeconds returns what one guess for each of so many sequences takes.
+func (d *Draft) stepSeconds(sequences int, exact *costs) float64 {
+	if exact.fixed > 0 {
+		return 0
+	}
+	return cmp.Or(d.costs.of(sequences), d.size*exact.of(sequences))
+}
+
+// promise returns the tokens a second that the best fixed number of guesses would give.
+func (d *Draft) promise(batch []*Sequence, exact *costs) (best float64) {
+	tokens, chance := float64(len(batch)), 1.0
+	for n := 1; n <= maxDrafted; n++ {
+		chance *= d.accuracy.overall()
+		guessing := 0
+		for _, s := range batch {
+			if s.Room > 0 {
+				guessing++
+			}
+		}
+		tokens += float64(guessing) * chance
+		seconds := exact.withGuesses(len(batch), n*guessing) + float64(n)*d.stepSeconds(guessing, exact)
+		best = max(best, tokens/seconds)
+	}
+	return best
+}
+
+// A candidate is a sequence whose run of guesses goes on, and the chance that all so far are right.
+type candidate struct {
+	*Sequence
+	chance float64
+}
+
+func (d *Draft) candidates(batch []*Sequence) (all []candidate) {
+	for _, s := range batch {
+		s.margins = s.margins[:0]
+		if s.Room > 0 {
+			all = append(all, candidate{s, 1})
+		}
+	}
+	return all
+}
+
+// guess goes on for as long as one more step is worth more tokens than its time would give at a rate.
+// So a run of guesses ends where the draft is unsure.
+func (d *Draft) guess(batch []*Sequence, exact *costs, rate float64) {
+	going, guesses := d.candidates(batch), 0
+	for step := 0; step < maxDrafted && len(going) > 0; step++ {
+		checking := exact.withGuesses(len(batch), guesses+len(going)) - exact.withGuesses(len(batch), guesses)
+		worth := 0.0
+		for _, c := range going {
+			worth += c.chance * d.accuracy.overall()
+		}
+		if step > 0 && worth < rate*(max(checking, 0)+d.stepSeconds(len(going), exact)) {
+			break
+		}
+		going = d.extend(going)
+		guesses += len(going)
+		going = slices.DeleteFunc(going, func(c candidate) bool { return len(c.Guesses) == c.Room })
+	}
+	d.finish(batch)
+}
+
+func (d *Draft) isDueATrial() bool { return d.credit >= 0 }
+
+// try makes one guess for each sequence, to learn what the draft would give.
+func (d *Draft) try(batch []*Sequence, exact *costs) {
+	start := time.Now()
+	guesses := len(d.extend(d.candidates(batch)))
+	d.finish(batch)
+	checking := exact.withGuesses(len(batch), guesses) - exact.of(len(batch))
+	d.credit -= time.Since(start) + time.Duration(checking*float64(time.Second))
+}
+
+func (d *Draft) earn(took time.Duration) {
+	d.credit = min(d.credit+time.Duration(trialShare*float64(took)), took)
+}
+
+// extend adds a guess to each of some sequences, and returns those that got one. A draft that fails only stops guessing.
+func (d *Draft) extend(going []candidate) (served []candidate) {
+	var sequences []transformer.Sequence
+	rows := 0
+	for _, c := range going {
+		next, isReady := d.sequenceOf(c.Sequence, transformer.MaxPassTokens-rows)
+		if len(next.Tokens) > 0 {
+			sequences = append(sequences, next)
+			rows += len(next.Tokens)
+		}
+		if isReady {
+			served = append(served, c)
+		}
+	}
+	if rows == 0 {
+		return nil
+	}
+	start := time.Now()
+	logits, err := d.run(&d.pass, sequences)
+	for i := 0; i < len(served) && err == nil; i++ {
+		err = d.choose(&served[i], transformer.Row(logits, i))
+	}
+	if err != nil {
+		d.accuracy.giveUp()
+		return nil
+	}
+	if rows <= 2*len(going) { // a sequence has two rows if all its guesses were right
+		d.costs.learn(len(sequences), time.Since(start))
+	}
+	return served
+}
+
+// sequenceOf returns up to so many tokens that the draft has yet to read, and whether those are all.
+func (d *Draft) sequenceOf(s *Sequence, most int) (next transformer.Sequence, isReady bool) {
+	next.State = s.State
+	if d.newState != nil {
+		if s.draftState == nil {
+			s.draftState, _ = d.newState() // without one there is no guess
+		}
+		next.State = s.draftState
+	}
+	length := len(s.Tokens) + len(s.Guesses)
+	if next.State == nil || d.newState != nil && length > d.pass.Context {
+		return next, false
+	}
+	unread := s.Guesses[max(0, next.State.Len()-len(s.Tokens)):]
+	if next.State.Len() < len(s.Tokens) {
+		unread = slices.Concat(s.Tokens[next.State.Len():], s.Guesses)
+	}
+	if d.pass.CheckTokens(unread, nil) != nil {
+		return next, false
+	}
+	next.Tokens = unread[:min(len(unread), most)]
+	next.From, next.To = len(next.Tokens), len(next.Tokens)
+	if len(next.Tokens) == len(unread) {
+		next.From--
+	}
+	return next, next.From < next.To
+}
+
+func (d *Draft) choose(c *candidate, logits []float32) error {
+	logits = logits[:min(len(logits), d.vocabulary)]
+	choice, err := d.scratch.Choose(c.Sampler, logits, slices.Concat(c.Tokens, c.Guesses))
+	if err != nil {
+		return err
+	}
+	c.Guesses = append(c.Guesses, choice.Token)
+	c.margins = append(c.margins, choice.Margin)
+	c.chance *= d.accuracy.at(choice.Margin)
+	return nil
+}
+
+// finish takes the draft's own keys and values out of the exact model's states.
+func (d *Draft) finish(batch []*Sequence) {
+	for _, s := range batch {
+		if d.newState == nil && s.State.Rewind(len(s.Tokens)-1) != nil {
+			s.State.Close() // so that the request fails, and gives no other answer
+		}
+	}
+}
+
+// learn counts the right guesses of a pass, and takes the wrong ones out of the draft's states.
+func (d *Draft) learn(batch []*Sequence) {
+	for _, s := range batch {
+		sampled := s.Tokens[s.before:]
+		for i := range min(len(sampled), len(s.Guesses)) {
+			d.accuracy.learn(s.margins[i], sampled[i] == s.Guesses[i])
+		}
+		if s.draftState.Rewind(len(s.Tokens)-1) != nil {
+			s.Close()
+		}
+	}
+}
