@@ -20,7 +20,7 @@ func build(t *testing.T, standIns map[string]string, args ...string) (said, pref
 	}
 	t.Parallel()
 	bin, prefix := t.TempDir(), filepath.Join(t.TempDir(), "acl")
-	for _, name := range strings.Fields("bash cat cp cut dirname env getconf grep mkdir mv rm sed sleep tail touch wc chmod") {
+	for _, name := range strings.Fields("bash cat cksum cp cut dirname env find getconf grep mkdir mv rm sed sleep tail touch truncate wc xargs chmod") {
 		path, err := exec.LookPath(name)
 		require.NoError(t, err)
 		require.NoError(t, os.Symlink(path, filepath.Join(bin, name)))

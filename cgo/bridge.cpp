@@ -20,6 +20,8 @@
 #error "packmul: this oneDNN is not built on OpenMP. scripts/build-acl.sh builds one that is"
 #endif
 
+extern "C" int pmIsPreferred(char *implementation);
+
 namespace {
 
 struct failure : std::runtime_error {
@@ -126,8 +128,8 @@ const char *impl_name(const_dnnl_primitive_desc_t pd) {
     return name;
 }
 
-// make_plan takes oneDNN's first implementation, or with want_acl its first on ACL. It reports whether there is one.
-bool make_plan(plan &pd, const pm_shape &shape, const char *layout, bool want_acl) {
+// make_plan takes oneDNN's first implementation, or with only_preferred its first preferred one. It reports whether there is one.
+bool make_plan(plan &pd, const pm_shape &shape, const char *layout, bool only_preferred) {
     descriptor x, weights, y;
     make_descriptor(x, shape.m, shape.k, data_types[shape.input], dnnl_ab);
     make_descriptor(y, shape.m, shape.n, dnnl_f32, dnnl_ab);
@@ -148,7 +150,7 @@ bool make_plan(plan &pd, const pm_shape &shape, const char *layout, bool want_ac
         CHECK(dnnl_primitive_attr_set_post_ops, attr, post_ops);
     }
     CHECK(dnnl_matmul_primitive_desc_create, pd.out(), engine, x, weights, nullptr, y, attr);
-    while (want_acl && !std::strstr(impl_name(pd), "acl")) {
+    while (only_preferred && !pmIsPreferred(const_cast<char *>(impl_name(pd)))) {
         if (dnnl_primitive_desc_next_impl(pd) != dnnl_success) return false;
     }
     return true;
@@ -177,10 +179,10 @@ int pm_start(pm_text *onednn_version, pm_text *acl_version, pm_text *error) {
 int pm_matmul_create(pm_shape shape, const char *layout, pm_matmul_info *info, pm_text *error) {
     return guarded(error, [&] {
         omp_set_num_threads(shape.threads);
-        plan on_acl, first;
-        bool use_acl = PM_HAS_ACL && make_plan(on_acl, shape, layout, true);
-        if (!use_acl) make_plan(first, shape, layout, false);
-        const_dnnl_primitive_desc_t pd = use_acl ? on_acl : first;
+        plan preferred, first;
+        bool is_preferred = shape.has_preferred && make_plan(preferred, shape, layout, true);
+        if (!is_preferred) make_plan(first, shape, layout, false);
+        const_dnnl_primitive_desc_t pd = is_preferred ? preferred : first;
         auto md = [pd](dnnl_query_t query) { return dnnl_primitive_desc_query_md(pd, query, 0); };
 
         auto mm = std::make_unique<matmul>();

@@ -34,6 +34,7 @@ typedef struct {
     int64_t m, n, k;
     int input, weights; // tensor.DType
     int sum, threads;
+    int has_preferred; // whether to look past oneDNN's first implementation
 } pm_shape;
 
 typedef struct {

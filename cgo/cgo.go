@@ -50,6 +50,7 @@ func NewMatmul(s dnnl.Shape) (*dnnl.Matmul, error) {
 	shape := C.pm_shape{
 		m: C.int64_t(s.M), n: C.int64_t(s.N), k: C.int64_t(s.K),
 		input: C.int(s.Input), weights: C.int(s.Weights), sum: flag(s.Sum), threads: C.int(s.Threads),
+		has_preferred: flag(dnnl.HasPreferred()),
 	}
 	var info C.pm_matmul_info
 	var message C.pm_text

@@ -35,3 +35,8 @@ func pmRunTask(body C.uintptr_t, task, worker C.int) {
 	run, _ := runtimecgo.Handle(body).Value().(func(task, worker int))
 	run(int(task), int(worker))
 }
+
+//export pmIsPreferred
+func pmIsPreferred(implementation *C.char) C.int {
+	return flag(dnnl.IsPreferred(C.GoString(implementation)))
+}

@@ -20,7 +20,7 @@ import (
 	"github.com/packmul/packmul/prepack"
 )
 
-func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
+func newLayer(spec backend.Spec, isAuto bool) (backend.Layer, string, error) {
 	if cgo.HasACL && !acl.Supported() {
 		return nil, "", backend.Declined("the linked oneDNN and ACL need Armv8.2, which this CPU lacks")
 	}
@@ -28,18 +28,18 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	if onlyACL && !cgo.HasACL {
+	if isAuto && !dnnl.HasPreferred() {
 		return nil, "", backend.Declined(versions + " is linked without ACL, so it runs only on request (PACKMUL_BACKEND=onednn)")
 	}
 	if spec.Weight.Rows == 0 || spec.Weight.Cols == 0 {
-		if onlyACL {
+		if isAuto {
 			return nil, "", backend.Declined("ACL takes no layer without weights")
 		}
 		// oneDNN may leave y unwritten when there is nothing to multiply.
 		empty, err := fallback.New(spec)
 		return empty, versions + " is not called for a layer without weights", err
 	}
-	shapes, err := acl.Shapes(spec, onlyACL)
+	shapes, err := acl.Shapes(spec, isAuto)
 	if err != nil {
 		return nil, "", fmt.Errorf("%s: %w", versions, err)
 	}
@@ -68,7 +68,7 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 	}
 	err = spec.Crew.Lend(func(t *crew.Thread) error {
 		s := seatOf(t)
-		matmul, err := l.pick(s, shapes, onlyACL)
+		matmul, err := l.pick(s, shapes, isAuto)
 		if err != nil {
 			return err
 		}
@@ -82,7 +82,7 @@ func newLayer(spec backend.Spec, onlyACL bool) (backend.Layer, string, error) {
 
 // pick takes the first shape that has a fast implementation. When ACL declines,
 // oneDNN moves on silently, and the implementation's name is the only sign.
-func (l *layer) pick(s *seat, shapes []dnnl.Shape, onlyACL bool) (*dnnl.Matmul, error) {
+func (l *layer) pick(s *seat, shapes []dnnl.Shape, isAuto bool) (*dnnl.Matmul, error) {
 	for i, shape := range shapes {
 		matmul, err := s.matmul(shape)
 		if errors.Is(err, dnnl.ErrUnimplemented) {
@@ -91,8 +91,8 @@ func (l *layer) pick(s *seat, shapes []dnnl.Shape, onlyACL bool) (*dnnl.Matmul, 
 		if err != nil {
 			return nil, err
 		}
-		fast := matmul.IsACL() || !cgo.HasACL && !matmul.IsReference()
-		if fast || !onlyACL && i == len(shapes)-1 {
+		fast := dnnl.IsPreferred(matmul.Impl) || !isAuto && !cgo.HasACL && !dnnl.IsReference(matmul.Impl)
+		if fast || !isAuto && i == len(shapes)-1 {
 			l.shape = shape
 			l.impls.record(matmul.Impl, shape.M)
 			return matmul, nil

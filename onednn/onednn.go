@@ -4,9 +4,9 @@ package onednn
 
 import "github.com/packmul/packmul/internal/backend"
 
-// New packs a layer for oneDNN, and says what will run it. With onlyACL, it
+// New packs a layer for oneDNN, and says what will run it. With isAuto, it
 // takes only a layer that ACL runs as it is. The error is a backend.Declined
 // if the layer is for the fallback.
-func New(spec backend.Spec, onlyACL bool) (layer backend.Layer, about string, err error) {
-	return newLayer(spec, onlyACL)
+func New(spec backend.Spec, isAuto bool) (layer backend.Layer, about string, err error) {
+	return newLayer(spec, isAuto)
 }

@@ -22,6 +22,7 @@ or cross-compiled from x86. Run it again to resume. Afterwards:
 
 ACL_ROOT_DIR names an ACL tree that is already built, to use as it is.
 DEBIAN_MIRROR names a Debian mirror where apt knows none.
+Of Debian's sources, only what packmul can reach is compiled. Any other source is built whole.
 The last step runs a layer on the result, and checks its numbers.
 USAGE
 }
@@ -34,7 +35,7 @@ declare -A debian_sha256=(
 	[onednn]=0cc51ca26c1af6a2bb1e71e378e7046f3ceb3e71791ee9d4e246d50f904a6ea6
 )
 
-# The pair that vLLM pins. These are fetched by tag: no hash is on record for them.
+# This pair has never been linked here: only the proof at the end vouches for it. It is fetched by tag.
 declare -A upstream_url=(
 	[acl]=https://github.com/ARM-software/ComputeLibrary.git
 	[onednn]=https://github.com/uxlfoundation/oneDNN.git
@@ -120,7 +121,7 @@ check_tools() {
 	local tools=(go cmake ninja "${cross}gcc" "${cross}g++") missing=() tool
 	if ((build_acl)); then tools+=(scons); fi
 	if ((fetches)); then
-		if [[ $source == debian ]]; then tools+=(tar xz sha256sum); else tools+=(git); fi
+		if [[ $source == debian ]]; then tools+=(tar xz sha256sum find xargs); else tools+=(git); fi
 	fi
 	for tool in "${tools[@]}"; do
 		command -v "$tool" >/dev/null || missing+=("$tool")
@@ -205,6 +206,22 @@ fetch() {
 	else
 		git clone --depth 1 --branch "${upstream_tag[$1]}" "${upstream_url[$1]}" "$dir"
 	fi
+}
+
+# empty_unreached NAME empties the sources that scripts/trim/NAME.keep does not name. They
+# stay in place, so that neither library's build files need a change.
+empty_unreached() (
+	cd "$prefix/src/$1"
+	find src -name '*.cpp' | grep -vE -f <(grep '^[^#]' "$checkout/scripts/trim/$1.keep") | xargs truncate --size 0
+)
+
+trim() {
+	empty_unreached acl
+	empty_unreached onednn
+	cd "$prefix/src/onednn/src/cpu"
+	cp "$checkout/scripts/trim/onednn_lists.cpp" reorder/cpu_reorder.cpp
+	# No layer has integer or sparse weights.
+	sed -i -E '/acl_lowp|x8s8s32x|_int8|ref_sparse/d' matmul/cpu_matmul_list.cpp
 }
 
 compile_acl() {
@@ -294,7 +311,16 @@ prove() (
 	"${command[@]}"
 )
 
-# A prefix resumes only the build that it started.
+# method prints a digest of all that decides what the libraries hold, comments aside.
+method() {
+	{
+		echo "${debian_sha256[acl]} ${debian_sha256[onednn]} ${upstream_tag[acl]} ${upstream_tag[onednn]}"
+		declare -f empty_unreached trim compile_acl adapt_onednn_to_acl compile_onednn install_acl
+		cat "$checkout"/scripts/trim/*
+	} | cksum
+}
+
+# A prefix resumes only the build that it started, and starts again if the method has changed since.
 claim_prefix() {
 	local recipe="acl=$with_acl source=$source acl-src=$acl_src onednn-src=$onednn_src acl-root=$acl_root"
 	mkdir -p "$prefix"/{log,src}
@@ -302,7 +328,12 @@ claim_prefix() {
 		if has_compiled; then die "$prefix holds another build ($(<"$prefix/log/recipe")); remove it or choose another --prefix"; fi
 		rm -f "$prefix"/log/*.done
 	fi
+	if has_compiled && [[ $(cat "$prefix/log/method" 2>/dev/null) != "$(method)" ]]; then
+		say "$prefix was built by another version of this script, so the build starts again"
+		rm -f "$prefix/env" "$prefix"/log/*.done
+	fi
 	echo "$recipe" >"$prefix/log/recipe"
+	method >"$prefix/log/method"
 }
 
 main() {
@@ -323,6 +354,8 @@ main() {
 
 	if ((build_acl)); then step fetch-acl fetch acl; fi
 	step fetch-onednn fetch onednn
+	# The lists of what to keep have been tested with this pair alone.
+	if ((build_acl)) && [[ $source == debian && -z $acl_src$onednn_src ]]; then step trim trim; fi
 	if ((build_acl)); then
 		acl_root=$prefix/src/acl
 		step compile-acl compile_acl

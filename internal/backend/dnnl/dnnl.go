@@ -3,7 +3,6 @@ package dnnl
 
 import (
 	"errors"
-	"strings"
 
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -55,12 +54,6 @@ func (b *Blocking) Offset(k, n int) int {
 	}
 	return offset + index[0]*b.Strides[0] + index[1]*b.Strides[1]
 }
-
-// IsACL reports whether the Arm Compute Library runs m.
-func (m *Matmul) IsACL() bool { return strings.Contains(m.Impl, "acl") }
-
-// IsReference reports whether m is one of oneDNN's plain loops, which are slow.
-func (m *Matmul) IsReference() bool { return strings.HasPrefix(m.Impl, "ref") }
 
 // Team is the OpenMP threads of a call.
 type Team struct {

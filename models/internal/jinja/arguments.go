@@ -8,6 +8,35 @@ type arguments struct {
 	positional []Value
 	names      []string
 	named      []Value
+	keys       []Value // nil, or for each name any text that it came from
+}
+
+// unpack adds a dict's members as named arguments.
+func (a *arguments) unpack(r *run, value Value) {
+	dict, isDict := value.(*Dict)
+	if !isDict {
+		r.failOn("**", value)
+	}
+	r.allocate(len(dict.keys), itemBytes)
+	written := a.names
+	a.keys = append(make([]Value, len(written)), dict.keys...)
+	a.names = slices.Clone(written)
+	a.named = slices.Concat(a.named, dict.values)
+	for _, key := range dict.keys {
+		name := r.text("**", key).String
+		if slices.Contains(written, name) {
+			r.fail("%s has the argument %.40q twice", a.callee, name)
+		}
+		a.names = append(a.names, name)
+	}
+}
+
+// key returns the name of a named argument, which is the caller's if it came from the caller's dict.
+func (a arguments) key(i int) Value {
+	if a.keys == nil {
+		return Own(a.names[i])
+	}
+	return or(a.keys[i], Own(a.names[i]))
 }
 
 // bind returns a value for each parameter, or nil for one that was not given. The first few are required.

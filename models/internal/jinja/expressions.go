@@ -129,16 +129,21 @@ func (e sliceExpression) eval(r *run) Value {
 
 // An argumentList has its named values last.
 type argumentList struct {
-	line   int
-	values []expression
-	names  []string
+	line     int
+	values   []expression
+	names    []string
+	unpacked expression // a dict of further named ones, or nil
 }
 
 func (l argumentList) eval(r *run, callee string) arguments {
 	values := r.evalAll(l.values)
-	r.line = l.line
 	firstNamed := len(values) - len(l.names)
-	return arguments{callee: callee, positional: values[:firstNamed], names: l.names, named: values[firstNamed:]}
+	a := arguments{callee: callee, positional: values[:firstNamed], names: l.names, named: values[firstNamed:]}
+	if l.unpacked != nil {
+		a.unpack(r, r.eval(l.unpacked))
+	}
+	r.line = l.line
+	return a
 }
 
 type callExpression struct {

@@ -70,8 +70,8 @@ func (r *run) makeDict(a arguments) *Dict {
 			r.put(dict, parts[0], parts[1])
 		}
 	}
-	for i, name := range a.names {
-		r.put(dict, Own(name), a.named[i])
+	for i, value := range a.named {
+		r.put(dict, a.key(i), value)
 	}
 	return dict
 }

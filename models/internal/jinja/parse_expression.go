@@ -243,8 +243,13 @@ func (p *parser) arguments() (a argumentList) {
 		t := p.peek()
 		isNamed := t.kind == nameToken && p.tokens[1].is("=")
 		switch {
-		case t.is("*", "**"):
-			fail(t.line, "unpacking arguments with %s is not supported", t.text)
+		case a.unpacked != nil:
+			p.failFor("the end of the arguments")
+		case t.is("*"):
+			fail(t.line, "unpacking arguments with * is not supported")
+		case p.accept("**"):
+			a.unpacked = p.expression()
+			return
 		case isNamed && !slices.Contains(a.names, t.text) && len(a.names) < most:
 			p.tokens = p.tokens[2:]
 			a.names = append(a.names, t.text)

@@ -106,7 +106,7 @@ func (o *onednnPeer) candidates(m, threads int) (dnnl.Shape, []*dnnl.Matmul, err
 		if err != nil {
 			continue
 		}
-		if own.IsReference() {
+		if dnnl.IsReference(own.Impl) {
 			cgo.Free(own)
 			continue
 		}
