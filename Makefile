@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-models compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-models compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -40,9 +40,8 @@ fuzz:
 		go test "$$(dirname "$$file")" -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME); \
 	done
 
-acl: $(ACL_ENV)
-
-$(ACL_ENV):
+# make acl also replaces a build that an older recipe made.
+acl $(ACL_ENV):
 	scripts/build-acl.sh --prefix $(ACL_PREFIX) $(ACL_FLAGS)
 
 $(ONEDNN_PREFIX)/env:
@@ -50,7 +49,7 @@ $(ONEDNN_PREFIX)/env:
 
 BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./examples/llama ./models/encoder ./models/decoder
 # These long tests choose the fallback themselves.
-FALLBACK_TESTS := MixedRequests|AnAnswerIsTheSameBits|JobsWithNoLimit
+FALLBACK_TESTS := MixedRequests|AnAnswerIsTheSameBits|JobsWithNoLimit|ThousandRequests
 
 test-onednn: $(ONEDNN_PREFIX)/env
 	. $< && PACKMUL_BACKEND=onednn GOEXPERIMENT=cgocheck2 $(GO_TEST) -tags acl -race -short -skip '$(FALLBACK_TESTS)' $(BRIDGE_TESTS)
@@ -77,6 +76,11 @@ else
 	. $< && $(GO_TEST) -tags acl $(BRIDGE_TESTS)
 	. $< && PACKMUL_BACKEND=onednn $(GO_TEST) -tags acl $(FIXTURE_TESTS)
 endif
+
+# The published MiniLM on ACL, against the fallback.
+test-acl-models: $(ACL_ENV)
+	export PACKMUL_TEST_PYTHON=$${PACKMUL_TEST_PYTHON:-$$(scripts/python-references.sh $(CACHE))}; \
+	. $< && $(GO_TEST) -tags acl $(if $(CROSS),-exec 'qemu-aarch64 -cpu neoverse-n1') -run PublishedMiniLMOnACL ./models/encoder
 
 # The NEON kernels under qemu-user. The portable kernel has its turn on the host.
 test-arm:

@@ -27,7 +27,8 @@ func TestFixturesWithAnAdapterGivePeftsResults(t *testing.T) {
 		opts := &decoder.Options{Packed: filepath.Join(t.TempDir(), "packed")}
 		openDecoder(t, cases.Dir(t, name), opts) // whose packed file must not serve
 		for range 2 {
-			got := generate(t, openDecoder(t, dir, opts), decoder.Request{PromptIDs: want.PromptIDs, MaxTokens: 1, Sampling: greedy})
+			got := generate(t, openDecoder(t, dir, opts),
+				decoder.Request{PromptIDs: want.PromptIDs, MaxTokens: 1, Sampling: greedy})
 			assert.Equal(t, want.IDs, got.IDs, name)
 			assert.InDeltaSlice(t, want.LogProbs, got.LogProbs, 2e-5, name)
 		}
@@ -45,7 +46,8 @@ func TestAnAdapterBesideAnEmbeddingModelIsMerged(t *testing.T) {
 		a[i], b[i] = 0.5-float32(i%2), float32(i%3-1)/2
 	}
 	dir := copyOf(t, cases.Dir(t, "bert"))
-	testkit.Write(t, dir, "adapter_config.json", []byte(`{"peft_type": "LORA", "r": 1, "lora_alpha": 1, "target_modules": ["value"]}`))
+	testkit.Write(t, dir, "adapter_config.json",
+		[]byte(`{"peft_type": "LORA", "r": 1, "lora_alpha": 1, "target_modules": ["value"]}`))
 	testkit.Write(t, dir, "adapter_model.safetensors", checkpoint.Safetensors(0,
 		checkpoint.Of(stem+"A.weight", tensor.Of(1, 32, a)), checkpoint.Of(stem+"B.weight", tensor.Of(32, 1, b))))
 	got := embed(t, openEncoder(t, dir, nil), "Rain falls on the harbour.")
@@ -57,7 +59,8 @@ func TestAnAdaptersScaleIsPartOfItsPackedFile(t *testing.T) {
 	request := decoder.Request{Prompt: sentence, MaxTokens: 1, Sampling: greedy}
 	opts := &decoder.Options{Packed: filepath.Join(t.TempDir(), "packed")}
 	before := generate(t, openDecoder(t, dir, opts), request).LogProbs
-	changed := bytes.Replace(read(t, dir, "adapter_config.json"), []byte(`"lora_alpha": 2`), []byte(`"lora_alpha": 5`), 1)
+	changed := bytes.Replace(read(t, dir, "adapter_config.json"),
+		[]byte(`"lora_alpha": 2`), []byte(`"lora_alpha": 5`), 1)
 	testkit.Write(t, dir, "adapter_config.json", changed)
 	assert.NotEqual(t, before, generate(t, openDecoder(t, dir, opts), request).LogProbs)
 }
@@ -72,7 +75,8 @@ func TestOtherAdaptersAreRefusedByName(t *testing.T) {
 		{`"c_attn"`, `"other"`, "target_modules"},
 	} {
 		dir, _ := withAdapter(t, "gpt2")
-		testkit.Write(t, dir, "adapter_config.json", bytes.Replace(read(t, dir, "adapter_config.json"), []byte(c[0]), []byte(c[1]), 1))
+		testkit.Write(t, dir, "adapter_config.json",
+			bytes.Replace(read(t, dir, "adapter_config.json"), []byte(c[0]), []byte(c[1]), 1))
 		_, err := decoder.Open(dir, nil)
 		assert.ErrorContains(t, err, c[2])
 	}

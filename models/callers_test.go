@@ -50,7 +50,15 @@ func TestReuseDoesNotShowWhereInABlockTwoPromptsDiffer(t *testing.T) {
 
 func TestShortPrefixesCostInStepWithTheirTokensAndKeepToTheMemoryLimit(t *testing.T) {
 	const limit, tokenBytes = 256 << 20, 8 * 2 * 256 * 4
-	shape := checkpoint.LlamaShape{Blocks: 8, Width: 256, Hidden: 8, Heads: 4, KVHeads: 4, Vocabulary: 300, Type: tensor.Float16}
+	shape := checkpoint.LlamaShape{
+		Blocks:     8,
+		Width:      256,
+		Hidden:     8,
+		Heads:      4,
+		KVHeads:    4,
+		Vocabulary: 300,
+		Type:       tensor.Float16,
+	}
 	path := testkit.Write(t, t.TempDir(), "model.gguf", checkpoint.Llama(shape).Bytes())
 	defer debug.SetMemoryLimit(debug.SetMemoryLimit(limit))
 	m := openDecoder(t, path, &decoder.Options{NoSpeculation: true})

@@ -32,7 +32,8 @@ func TestAFileThatChangesWhileItIsOpenGivesNoOtherResult(t *testing.T) {
 			openDecoder(t, dir, &decoder.Options{Packed: packed})
 			m := openDecoder(t, dir, &decoder.Options{Packed: packed})
 			return func() ([]float32, error) {
-				result, err := m.Generate(t.Context(), decoder.Request{Prompt: sentence, MaxTokens: 2, Sampling: greedy})
+				result, err := m.Generate(t.Context(),
+					decoder.Request{Prompt: sentence, MaxTokens: 2, Sampling: greedy})
 				return result.LogProbs, err
 			}
 		},
@@ -105,7 +106,8 @@ func TestACheckpointThatIsOverwrittenWhileItLoadsIsNotPacked(t *testing.T) {
 func TestATouchedCheckpointIsHashedOnce(t *testing.T) {
 	const spare = 8 << 20
 	dir := copyOf(t, cases.Dir(t, "mistral"))
-	path := testkit.Write(t, dir, "model.safetensors", slices.Concat(read(t, dir, "model.safetensors"), make([]byte, spare)))
+	path := testkit.Write(t, dir, "model.safetensors",
+		slices.Concat(read(t, dir, "model.safetensors"), make([]byte, spare)))
 	opts := &decoder.Options{Packed: filepath.Join(t.TempDir(), "packed")}
 	hashes := func() bool {
 		before := testkit.ReadBytes(t)

@@ -16,7 +16,8 @@ import (
 func TestNothingIsReusedAcrossScopes(t *testing.T) {
 	m := openDecoder(t, cases.Dir(t, "llama"), nil)
 	reused := func(scope string) int {
-		return generate(t, m, decoder.Request{PromptIDs: slices.Repeat([]int{4}, 130), MaxTokens: 1, Scope: scope}).Reused
+		return generate(t, m,
+			decoder.Request{PromptIDs: slices.Repeat([]int{4}, 130), MaxTokens: 1, Scope: scope}).Reused
 	}
 	assert.Equal(t, []int{0, 0, 0, 129, 129}, []int{reused("a"), reused("b"), reused(""), reused("a"), reused("")})
 }
@@ -34,7 +35,8 @@ func TestTurnsAreReusedThoughTheTemplateRewritesTheLastAnswersStart(t *testing.T
 	m := openDecoder(t, cases.Changed(t, "llama", "chat_template.jinja", "<s>assistant", "<s>assistant thinks"), nil)
 	request := decoder.Request{Messages: []decoder.Message{{Role: "user", Content: sentence}}, MaxTokens: 2}
 	first := generate(t, m, request)
-	request.Messages = append(request.Messages, decoder.Message{Role: "assistant", Content: "a"}, decoder.Message{Role: "user"})
+	request.Messages = append(request.Messages, decoder.Message{Role: "assistant", Content: "a"},
+		decoder.Message{Role: "user"})
 	second := generate(t, m, request)
 	assert.Greater(t, second.Reused, slices.Index(first.PromptIDs, m.Tokenizer().Ends()[0]))
 }

@@ -21,20 +21,25 @@ import (
 
 func TestXLMRMayPadWithTokenZero(t *testing.T) {
 	dir := cases.Changed(t, "xlm-roberta", "config.json", `"pad_token_id": 1`, `"pad_token_id": 0`)
-	assert.InDeltaSlice(t, []float32{-0.35992, 0.43975, 0.46340}, embed(t, openEncoder(t, dir, nil), sentence)[:3], 1e-4)
+	assert.InDeltaSlice(t, []float32{-0.35992, 0.43975, 0.46340},
+		embed(t, openEncoder(t, dir, nil), sentence)[:3], 1e-4)
 }
 
 func TestAModelsOwnCodeIsRefusedUnlessItIsKnown(t *testing.T) {
 	for _, c := range [][4]string{
 		{"qwen3-embedding", "config.json", "{", `{"auto_map": {"AutoModel": "modeling_qwen.Qwen2Model"},`},
-		{"qwen3-embedding", "tokenizer_config.json", "{", `{"auto_map": {"AutoTokenizer": ["tokenization.Own", null]},`},
+		{
+			"qwen3-embedding", "tokenizer_config.json", "{",
+			`{"auto_map": {"AutoTokenizer": ["tokenization.Own", null]},`,
+		},
 	} {
 		_, err := encoder.Open(cases.Changed(t, c[0], c[1], c[2], c[3]), nil)
 		assert.ErrorContains(t, err, "auto_map")
 	}
 	known := `{"auto_map": {"AutoModel": "nomic-ai/nomic-bert-2048--modeling_hf_nomic_bert.NomicBertModel"},`
 	openEncoder(t, cases.Changed(t, "nomic-bert", "config.json", "{", known), nil)
-	_, err := encoder.Open(cases.Changed(t, "nomic-bert", "modules.json", `"sentence_transformers.`, `"custom_st.`), nil)
+	_, err := encoder.Open(cases.Changed(t, "nomic-bert", "modules.json", `"sentence_transformers.`, `"custom_st.`),
+		nil)
 	assert.ErrorContains(t, err, "custom_st")
 }
 
@@ -75,7 +80,8 @@ func TestFilesAsPythonWritesThemAreRead(t *testing.T) {
 func TestACharacterThatBPELacksIsDroppedBeforeMerging(t *testing.T) {
 	words, err := tokenizer.Open(testkit.Write(t, t.TempDir(), "tokenizer.json", []byte(`{
 		"normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": "▁"},
-		"model": {"type": "BPE", "vocab": {"▁": 0, "a": 1, "b": 2, "▁▁": 3, "ab": 4, "a▁": 5}, "merges": ["▁ ▁", "a b", "a ▁"]}
+		"model": {"type": "BPE", "vocab": {"▁": 0, "a": 1, "b": 2, "▁▁": 3, "ab": 4, "a▁": 5},
+			"merges": ["▁ ▁", "a b", "a ▁"]}
 	}`)))
 	require.NoError(t, err)
 	for text, want := range map[string][]int{"aжb": {4}, " ж ": {3}, "aж b": {5, 2}} {
@@ -111,7 +117,15 @@ func TestAStopStringMayBeASpecialTokensText(t *testing.T) {
 
 func TestAGGUFsSamplingIsFollowedOrRefused(t *testing.T) {
 	open := func(keys map[string]checkpoint.Value) *decoder.Model {
-		shape := checkpoint.LlamaShape{Blocks: 1, Width: 24, Hidden: 40, Heads: 6, KVHeads: 2, Vocabulary: 300, Type: tensor.Float16}
+		shape := checkpoint.LlamaShape{
+			Blocks:     1,
+			Width:      24,
+			Hidden:     40,
+			Heads:      6,
+			KVHeads:    2,
+			Vocabulary: 300,
+			Type:       tensor.Float16,
+		}
 		g := checkpoint.Llama(shape)
 		for key, value := range keys {
 			g.Metadata["general.sampling."+key] = value
@@ -120,7 +134,8 @@ func TestAGGUFsSamplingIsFollowedOrRefused(t *testing.T) {
 	}
 	request := decoder.Request{Prompt: "abc", MaxTokens: 12, Seed: 3, IgnoreEnd: true}
 	got := generate(t, open(map[string]checkpoint.Value{
-		"temp": checkpoint.One[float32](2), "top_k": checkpoint.One[int32](20), "penalty_repeat": checkpoint.One[float32](1.5),
+		"temp": checkpoint.One[float32](2), "top_k": checkpoint.One[int32](20),
+		"penalty_repeat": checkpoint.One[float32](1.5),
 	}), request)
 	_, err := open(map[string]checkpoint.Value{"mirostat": checkpoint.One[int32](2)}).Generate(t.Context(), request)
 	assert.ErrorContains(t, err, "mirostat")

@@ -9,6 +9,7 @@ unformatted=$(gofmt -l .)
 	echo "gofmt would change: $unformatted" >&2
 	exit 1
 }
+scripts/check-columns.sh
 shellcheck scripts/*.sh peers/*.sh .ci/run
 actionlint .github/workflows/*.yml
 python=(peers/*.py testdata/*.py models/testdata/*.py)

@@ -35,7 +35,7 @@ jobs:
       - uses: actions/cache@v4
         with:
           path: ~/.cache/packmul/acl
-          key: acl-${{ hashFiles('scripts/build-acl.sh') }}
+          key: acl-${{ hashFiles('scripts/build-acl.sh', 'scripts/trim/*') }}
       - run: sudo apt-get update && sudo apt-get install -y build-essential scons cmake ninja-build
       - run: make build test-acl
       - run: bin/packmul bench -backends fallback,onednn -m 1,16,512 >>"$GITHUB_STEP_SUMMARY"

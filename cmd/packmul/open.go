@@ -57,7 +57,8 @@ func fetchDecoder(in *invocation, name string) (string, error) {
 	return fetch(in, name, func(dir string) (*decoder.Model, error) { return decoder.Open(dir, nil) })
 }
 
-// openDecoder may keep the packed layers in the user's cache. That file is only for speed, so no fault of it is an error.
+// openDecoder may keep the packed layers in the user's cache. That file is only for speed, so no fault of it is an
+// error.
 func openDecoder(in *invocation, path string, opts decoder.Options, keepsPacked bool) (*decoder.Model, error) {
 	if !keepsPacked {
 		return decoder.Open(path, &opts)
@@ -71,14 +72,16 @@ func openDecoder(in *invocation, path string, opts decoder.Options, keepsPacked 
 			model, cause = decoder.Open(path, &opts)
 		}
 		if cause == nil {
-			fmt.Fprintf(in.stderr, "The packed layers are kept in %s, for a quick start; -no-packed keeps none.\n", text.Plain(packed))
+			fmt.Fprintf(in.stderr, "The packed layers are kept in %s, for a quick start; -no-packed keeps none.\n",
+				text.Plain(packed))
 			return model, nil
 		}
 	}
 	opts.Packed = ""
 	model, err := decoder.Open(path, &opts)
 	if err == nil {
-		fmt.Fprintf(in.stderr, "The packed layers cannot be kept, so each start will pack them: %s\n", text.Plain(cause.Error()))
+		fmt.Fprintf(in.stderr, "The packed layers cannot be kept, so each start will pack them: %s\n",
+			text.Plain(cause.Error()))
 	}
 	return model, err
 }

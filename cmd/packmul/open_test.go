@@ -52,7 +52,9 @@ func publish(t *testing.T, dir string) *atomic.Int64 {
 		http.ServeFile(w, r, file)
 	}))
 	t.Cleanup(server.Close)
-	for name, value := range map[string]string{"HF_ENDPOINT": server.URL, "HF_HUB_CACHE": t.TempDir(), "HF_HUB_OFFLINE": ""} {
+	for name, value := range map[string]string{
+		"HF_ENDPOINT": server.URL, "HF_HUB_CACHE": t.TempDir(), "HF_HUB_OFFLINE": "",
+	} {
 		t.Setenv(name, value)
 	}
 	return &downloads

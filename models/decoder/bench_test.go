@@ -23,11 +23,15 @@ func openPublished(b *testing.B, name string, opts *Options) *Model {
 
 // passages returns about 300 tokens from the start of each of some package comments of Go's own library.
 func passages(b *testing.B, m *Model) (all []string) {
-	for _, name := range []string{"context", "flag", "log/slog", "encoding/gob", "text/template", "testing", "embed", "runtime/trace", "sync/atomic", "os/signal"} {
+	for _, name := range []string{
+		"context", "flag", "log/slog", "encoding/gob", "text/template",
+		"testing", "embed", "runtime/trace", "sync/atomic", "os/signal",
+	} {
 		doc, err := exec.Command("go", "doc", name).Output()
 		require.NoError(b, err)
 		_, prose, _ := strings.Cut(string(doc), "\n\n")
-		ids, err := m.Tokenizer().Encode(strings.Join(strings.Fields(prose), " "), &tokenizer.Options{MaxTokens: 300, Bare: true})
+		ids, err := m.Tokenizer().Encode(strings.Join(strings.Fields(prose), " "),
+			&tokenizer.Options{MaxTokens: 300, Bare: true})
 		require.NoError(b, err)
 		passage, err := m.Tokenizer().Decode(ids)
 		require.NoError(b, err)
@@ -41,8 +45,10 @@ func ask(question string, tokens int) Request {
 }
 
 var openQuestions = []string{
-	"Write a short story about a lighthouse keeper.", "Why is the sky blue?", "Suggest a weekend in Lisbon.", "How do vaccines work?",
-	"Give me advice for a job interview.", "Describe the fall of Rome.", "What makes a poem good?", "Explain inflation to a child.",
+	"Write a short story about a lighthouse keeper.", "Why is the sky blue?",
+	"Suggest a weekend in Lisbon.", "How do vaccines work?",
+	"Give me advice for a job interview.", "Describe the fall of Rome.",
+	"What makes a poem good?", "Explain inflation to a child.",
 }
 
 // gain returns how much faster some requests run together with guesses than without. Their prompts are cached for both.
@@ -80,7 +86,8 @@ func BenchmarkSpeculation(b *testing.B) {
 			var ratios []float64
 			for _, r := range requests {
 				ratio, result := gain(b, m, rounds, r)
-				b.Logf("%.2f×: %d tokens, %d of %d guesses right", ratio, len(result.IDs), result.Accepted, result.Guessed)
+				b.Logf("%.2f×: %d tokens, %d of %d guesses right",
+					ratio, len(result.IDs), result.Accepted, result.Guessed)
 				ratios = append(ratios, ratio)
 			}
 			reportRange(b, ratios)
@@ -88,7 +95,8 @@ func BenchmarkSpeculation(b *testing.B) {
 	}
 	var edits, open, many []Request
 	for _, passage := range passages(b, m) {
-		edits = append(edits, ask("Copy the text below word for word, but write \"Module\" in place of \"Package\".\n\nText: "+passage, 300))
+		edits = append(edits, ask("Copy the text below word for word, "+
+			"but write \"Module\" in place of \"Package\".\n\nText: "+passage, 300))
 	}
 	for _, question := range openQuestions {
 		r := ask(question, 100)
@@ -107,13 +115,21 @@ func BenchmarkSpeculation(b *testing.B) {
 func BenchmarkDraft(b *testing.B) {
 	const gpt2, distilGPT2 = "openai-community/gpt2", "distilbert/distilgpt2"
 	// The last draft is a poor one, since it is slower than its model.
-	for _, pair := range [][2]string{{gpt2, distilGPT2}, {"HuggingFaceTB/SmolLM2-360M-Instruct", smolLM}, {distilGPT2, gpt2}} {
+	for _, pair := range [][2]string{
+		{gpt2, distilGPT2}, {"HuggingFaceTB/SmolLM2-360M-Instruct", smolLM}, {distilGPT2, gpt2},
+	} {
 		b.Run(path.Base(pair[0]), func(b *testing.B) {
 			m := openPublished(b, pair[0], &Options{Draft: published.Fetch(b, pair[1], nil)})
 			var ratios []float64
 			m.runner.Planner.MaxLookup = 0
 			for _, question := range openQuestions[:3] {
-				ratio, result := gain(b, m, 3, Request{Prompt: question, MaxTokens: 200, IgnoreEnd: true, Seed: 1, Sampling: &Sampling{Temperature: 0.7, TopK: 20}})
+				ratio, result := gain(b, m, 3, Request{
+					Prompt:    question,
+					MaxTokens: 200,
+					IgnoreEnd: true,
+					Seed:      1,
+					Sampling:  &Sampling{Temperature: 0.7, TopK: 20},
+				})
 				b.Logf("%.2f×: %d of %d guesses right", ratio, result.Accepted, result.Guessed)
 				ratios = append(ratios, ratio)
 			}

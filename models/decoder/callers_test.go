@@ -40,7 +40,8 @@ func mixedRequests(count, context int) (requests []Request) {
 			r.MaxTokens = 0
 		}
 		r.Stop = [][]string{nil, nil, {"e", "a t"}}[random.IntN(3)]
-		r.Sampling = []*Sampling{greedy, {RepetitionPenalty: 1.3}, {Temperature: 0.3}, {Temperature: 1, TopK: 9, TopP: 0.9, MinP: 0.1, RepetitionPenalty: 1.1}}[random.IntN(4)]
+		r.Sampling = []*Sampling{greedy, {RepetitionPenalty: 1.3},
+			{Temperature: 0.3}, {Temperature: 1, TopK: 9, TopP: 0.9, MinP: 0.1, RepetitionPenalty: 1.1}}[random.IntN(4)]
 		requests = append(requests, r)
 	}
 	return requests
@@ -48,7 +49,11 @@ func mixedRequests(count, context int) (requests []Request) {
 
 // answersAlone runs each request with nothing beside it, nothing cached and no guesses.
 func answersAlone(t *testing.T, dir string, context int, requests []Request) (results []Result) {
-	m := mustOpen(t, dir, &Options{Context: context, NoSpeculation: true, Pool: testkit.Pool(t, pool.Options{Threads: 1})})
+	m := mustOpen(t, dir, &Options{
+		Context:       context,
+		NoSpeculation: true,
+		Pool:          testkit.Pool(t, pool.Options{Threads: 1}),
+	})
 	for i, r := range requests {
 		r.Scope = fmt.Sprint(i)
 		result := mustGenerate(t, m, r)
@@ -138,7 +143,8 @@ func TestMixedRequestsKeepToASmallBudgetAndLeaveNothing(t *testing.T) {
 	})
 	require.NoError(t, m.Close())
 	assert.Zero(t, m.Info().CacheBytes)
-	for deadline := time.Now().Add(5 * time.Second); runtime.NumGoroutine() > goroutines && time.Now().Before(deadline); {
+	for deadline := time.Now().Add(5 * time.Second); runtime.NumGoroutine() > goroutines &&
+		time.Now().Before(deadline); {
 		time.Sleep(time.Millisecond)
 	}
 	assert.LessOrEqual(t, runtime.NumGoroutine(), goroutines)
@@ -155,7 +161,9 @@ func TestJobsWithNoLimitYieldToOlderOnesAndWindowsFreeTheirPast(t *testing.T) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	const context = 1400
 	dir := cases.Dir(t, "mistral")
-	requests := []Request{{Prompt: "a", IgnoreEnd: true}, {Prompt: "Once", IgnoreEnd: true}, {Prompt: "time", IgnoreEnd: true}}
+	requests := []Request{
+		{Prompt: "a", IgnoreEnd: true}, {Prompt: "Once", IgnoreEnd: true}, {Prompt: "time", IgnoreEnd: true},
+	}
 	want := answersAlone(t, dir, context, requests)
 	m := mustOpen(t, dir, &Options{Context: context, CacheBytes: bytesFor(t, dir, 4*256)})
 	inParallel(3, 3, func(i int) {
@@ -187,7 +195,8 @@ func TestASlowReaderAFailureAndCloseHoldUpNobody(t *testing.T) {
 
 func TestSpeculationIsOffWhereBitsAreNotPromised(t *testing.T) {
 	m := mustOpen(t, cases.Dir(t, "llama"), nil)
-	assert.Equal(t, os.Getenv("PACKMUL_BACKEND") != "onednn" && !strings.Contains(m.Info().Kernel, "acl"), m.runner.Planner != nil)
+	assert.Equal(t, os.Getenv("PACKMUL_BACKEND") != "onednn" &&
+		!strings.Contains(m.Info().Kernel, "acl"), m.runner.Planner != nil)
 }
 
 func TestAModelRunsOnAPoolThatHasReservedEveryCore(t *testing.T) {

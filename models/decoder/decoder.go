@@ -34,7 +34,8 @@ type Options struct {
 	// CacheType is the type of the cached keys and values. A 16-bit type halves their memory, and rounds them.
 	CacheType tensor.DType
 	// CacheBytes bounds the caches of all requests and kept prefixes. 0 is 2 GiB, or what 4,096 tokens take if that is
-	// more, but at most half of the memory that the weights leave within the cgroup's limit, GOMEMLIMIT and the machine.
+	// more, but at most half of the memory that the weights leave within the cgroup's limit, GOMEMLIMIT and the
+	// machine.
 	CacheBytes int64
 
 	Draft         string // the path of a smaller model with the same vocabulary, which guesses tokens
@@ -59,8 +60,9 @@ type Info struct {
 	OwnContext        int // the tokens that the model was trained on
 	Context           int // the most that a request can have here, within Options.CacheBytes
 
-	CacheBytes            int64   // held by caches now, or promised to running requests
-	OffHeapBytes          int64   // the weights and caches that lie outside the Go heap, which the runtime does not count
+	CacheBytes int64 // held by caches now, or promised to running requests
+	// The weights and caches that lie outside the Go heap, which the runtime does not count.
+	OffHeapBytes          int64
 	Operations, BytesRead float64 // the arithmetic of all passes, and the weights that they have read
 }
 

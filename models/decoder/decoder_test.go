@@ -50,14 +50,18 @@ func logitsAfter(t *testing.T, m *Model, chunks ...[]int) []float32 {
 	pass := transformer.Pass{Model: m.weights}
 	var logits tensor.Matrix
 	for _, tokens := range chunks {
-		logits, err = pass.Run([]transformer.Sequence{{Tokens: tokens, State: state, From: len(tokens) - 1, To: len(tokens)}}, pool.Default())
+		logits, err = pass.Run([]transformer.Sequence{{Tokens: tokens,
+			State: state, From: len(tokens) - 1, To: len(tokens)}}, pool.Default())
 		require.NoError(t, err)
 	}
 	return transformer.Row(logits, 0)
 }
 
 func TestFixturesGiveTransformersLogits(t *testing.T) {
-	names := []string{"llama", "mistral", "qwen2-window", "qwen3-heads", "gemma3", "phi3", "phi3-longrope", "gpt2", "qwen2-gguf", "qwen3-gguf"}
+	names := []string{
+		"llama", "mistral", "qwen2-window", "qwen3-heads", "gemma3", "phi3",
+		"phi3-longrope", "gpt2", "qwen2-gguf", "qwen3-gguf",
+	}
 	cases.Each(t, names, func(t *testing.T, dir string, expected []cases.Line) {
 		packed := filepath.Join(t.TempDir(), "packed")
 		for _, opts := range []*Options{{Packed: packed}, {Packed: packed}} {
@@ -82,7 +86,8 @@ func TestFixturesGiveTheSameLogitsInAnyChunksAndOnEveryCPU(t *testing.T) {
 	}
 	want := logitsAfter(t, m, tokens)
 	for _, size := range []int{3, 300} {
-		require.Equal(t, want, logitsAfter(t, m, slices.Collect(slices.Chunk(tokens, size))...), "in chunks of %d", size)
+		require.Equal(t, want, logitsAfter(t, m, slices.Collect(slices.Chunk(tokens, size))...), "in chunks of %d",
+			size)
 	}
 	if level, _ := isa.Selected(); level == isa.Portable {
 		t.Skip("the portable kernel does not promise the others' bits")
@@ -93,7 +98,8 @@ func TestFixturesGiveTheSameLogitsInAnyChunksAndOnEveryCPU(t *testing.T) {
 func TestACheckpointsOwnHeadComesFirst(t *testing.T) {
 	request := Request{Prompt: "Once", MaxTokens: 6}
 	tied := cases.Changed(t, "mistral", "config.json", `"tie_word_embeddings": false`, `"tie_word_embeddings": true`)
-	assert.Equal(t, mustGenerate(t, mustOpen(t, cases.Dir(t, "mistral"), nil), request).IDs, mustGenerate(t, mustOpen(t, tied, nil), request).IDs)
+	assert.Equal(t, mustGenerate(t, mustOpen(t, cases.Dir(t, "mistral"), nil), request).IDs,
+		mustGenerate(t, mustOpen(t, tied, nil), request).IDs)
 }
 
 func TestOnlyAPromptWithATokenThatHasNoEmbeddingIsRefused(t *testing.T) {
@@ -105,20 +111,23 @@ func TestOnlyAPromptWithATokenThatHasNoEmbeddingIsRefused(t *testing.T) {
 
 func TestTheFoldersDefaultsAreFollowed(t *testing.T) {
 	const name = "mistral"
-	plain, request := mustOpen(t, cases.Dir(t, name), nil), Request{Prompt: "Once", MaxTokens: 30, Seed: 5, IgnoreEnd: true}
+	plain := mustOpen(t, cases.Dir(t, name), nil)
+	request := Request{Prompt: "Once", MaxTokens: 30, Seed: 5, IgnoreEnd: true}
 	usual := mustGenerate(t, plain, request).IDs
 	for settings, sampling := range map[string]Sampling{
 		`"repetition_penalty": 3, "temperature": 5`:          {RepetitionPenalty: 3},
 		`"do_sample": true, "temperature": 5, "top_p": 0.75`: {Temperature: 5, TopK: 50, TopP: 0.75},
 	} {
-		got := mustGenerate(t, mustOpen(t, cases.Changed(t, name, "generation_config.json", "{", "{"+settings+","), nil), request).IDs
+		got := mustGenerate(t,
+			mustOpen(t, cases.Changed(t, name, "generation_config.json", "{", "{"+settings+","), nil), request).IDs
 		own := request
 		own.Sampling = &sampling
 		assert.Equal(t, mustGenerate(t, plain, own).IDs, got)
 		assert.NotEqual(t, usual, got)
 	}
 	last := slices.IndexFunc(usual, func(id int) bool { return id > 3 })
-	ending := cases.Changed(t, name, "tokenizer_config.json", `"eos_token": "</s>"`, fmt.Sprintf(`"eos_token": %q`, plain.words.Token(usual[last])))
+	ending := cases.Changed(t, name, "tokenizer_config.json", `"eos_token": "</s>"`,
+		fmt.Sprintf(`"eos_token": %q`, plain.words.Token(usual[last])))
 	got := mustGenerate(t, mustOpen(t, ending, nil), Request{PromptIDs: mustGenerate(t, plain, request).PromptIDs})
 	assert.Equal(t, usual[:last+1], got.IDs)
 	assert.Equal(t, EndToken, got.Ending)
@@ -134,9 +143,13 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 	for _, c := range [][4]string{
 		{"llama", "{", `{"sliding_window": 4,`, "sliding_window"}, {"llama", "{", `{"is_causal": false,`, "is_causal"},
 		{"llama", `"rope_theta": 100.0`, `"rope_theta": 0`, "rope_theta"}, {"llama", `"llama3"`, `"yarn"`, "yarn"},
-		{"llama", "{", `{"quantization_config": {"bits": 4},`, "in F32, F16 or BF16"}, {"llama", `"hidden_size": 16`, `"hidden_size": "16"`, "hidden_size"},
+		{"llama", "{", `{"quantization_config": {"bits": 4},`, "in F32, F16 or BF16"},
+		{"llama", `"hidden_size": 16`, `"hidden_size": "16"`, "hidden_size"},
 		{"gemma3", `"final_logit_softcapping": null`, `"final_logit_softcapping": 30`, "final_logit_softcapping"},
-		{"gpt2", `"scale_attn_by_inverse_layer_idx": false`, `"scale_attn_by_inverse_layer_idx": true`, "inverse_layer_idx"},
+		{
+			"gpt2", `"scale_attn_by_inverse_layer_idx": false`,
+			`"scale_attn_by_inverse_layer_idx": true`, "inverse_layer_idx",
+		},
 		{"roberta", "{", "{", "package encoder"},
 	} {
 		_, err := Open(cases.Changed(t, c[0], "config.json", c[1], c[2]), nil)
@@ -147,7 +160,8 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, linear.Save(others, map[string]*linear.Layer{"a": layer}, nil))
 	for want, opts := range map[string]*Options{
-		"another vocabulary": {Draft: cases.Dir(t, "qwen3-heads")}, "at most 256": {Context: 257}, "CacheBytes of 1": {CacheBytes: 1}, "packmul pack": {Packed: others},
+		"another vocabulary": {Draft: cases.Dir(t, "qwen3-heads")},
+		"at most 256":        {Context: 257}, "CacheBytes of 1": {CacheBytes: 1}, "packmul pack": {Packed: others},
 	} {
 		_, err := Open(cases.Dir(t, "gpt2"), opts)
 		assert.ErrorContains(t, err, want)
@@ -155,11 +169,17 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 }
 
 func TestBadRequestsAreRefusedAtOnce(t *testing.T) {
-	m := mustOpen(t, cases.Dir(t, "llama"), &Options{Context: 1000, CacheBytes: bytesFor(t, cases.Dir(t, "llama"), 512)})
+	m := mustOpen(t, cases.Dir(t, "llama"), &Options{
+		Context:    1000,
+		CacheBytes: bytesFor(t, cases.Dir(t, "llama"), 512),
+	})
 	for want, r := range map[string]Request{
-		"only one of": {Prompt: "a", PromptIDs: []int{1}}, "MaxTokens": {MaxTokens: -1}, "stop strings": {Stop: []string{""}},
-		"TopP": {Sampling: &Sampling{TopP: 2}}, "negative": {Sampling: &Sampling{Temperature: float32(math.NaN())}}, "token -1": {PromptIDs: []int{-1}},
-		"raise CacheBytes": {Prompt: "a", MaxTokens: 600}, "too long": {Prompt: strings.Repeat("a ", 8<<20)}, "role": {Messages: []Message{{Role: "user</s>", Content: "a"}}},
+		"only one of": {Prompt: "a", PromptIDs: []int{1}}, "MaxTokens": {MaxTokens: -1},
+		"stop strings": {Stop: []string{""}},
+		"TopP":         {Sampling: &Sampling{TopP: 2}},
+		"negative":     {Sampling: &Sampling{Temperature: float32(math.NaN())}}, "token -1": {PromptIDs: []int{-1}},
+		"raise CacheBytes": {Prompt: "a", MaxTokens: 600}, "too long": {Prompt: strings.Repeat("a ", 8<<20)},
+		"role": {Messages: []Message{{Role: "user</s>", Content: "a"}}},
 	} {
 		_, err := m.Generate(t.Context(), r)
 		assert.ErrorContains(t, err, want)
@@ -189,7 +209,8 @@ func TestStopStringsSpanTokensAndNeverShow(t *testing.T) {
 }
 
 func FuzzSettings(f *testing.F) {
-	names, files := []string{"llama", "qwen2-window", "gemma3", "phi3-longrope", "gpt2"}, []string{"config.json", "generation_config.json"}
+	names := []string{"llama", "qwen2-window", "gemma3", "phi3-longrope", "gpt2"}
+	files := []string{"config.json", "generation_config.json"}
 	for i := range len(names) * len(files) {
 		content, err := os.ReadFile(filepath.Join(cases.Dir(f, names[i%len(names)]), files[i%len(files)]))
 		require.NoError(f, err)

@@ -19,7 +19,9 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for token, err := range model.Stream(ctx, decoder.Request{Messages: []decoder.Message{{Role: "user", Content: "Why does it rain?"}}}) {
+	for token, err := range model.Stream(ctx, decoder.Request{
+		Messages: []decoder.Message{{Role: "user", Content: "Why does it rain?"}},
+	}) {
 		if err != nil {
 			log.Fatal(err)
 		}

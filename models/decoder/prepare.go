@@ -97,12 +97,14 @@ func (m *Model) chatPrompt(ctx context.Context, r Request, limit int) (chat.Prom
 	for i, message := range r.Messages {
 		if !plainRole.MatchString(message.Role) {
 			return chat.Prompt{}, fmt.Errorf(
-				`the role of message %d is %.40q, and it must be a word such as "system", "user" or "assistant"`, i, message.Role)
+				`the role of message %d is %.40q, and it must be a word such as "system", "user" or "assistant"`,
+				i, message.Role)
 		}
 		bytes += len(message.Role) + len(message.Content)
 		if bytes > maxChatBytes || i >= limit {
-			return chat.Prompt{}, fmt.Errorf("%w: its messages are past the limit of %d bytes, or do not fit the context of %d tokens",
-				ErrTooLong, maxChatBytes, limit-1)
+			return chat.Prompt{},
+				fmt.Errorf("%w: its messages are past the limit of %d bytes, or do not fit the context of %d tokens",
+					ErrTooLong, maxChatBytes, limit-1)
 		}
 		conversation.Messages = append(conversation.Messages, chat.Message(message))
 	}

@@ -29,7 +29,9 @@ func TestPublishedDecodersMatchTransformers(t *testing.T) {
 	if testing.Short() {
 		names = names[:1]
 	}
-	prompts := []string{"Write a long story about a lighthouse keeper.", "Größere Straßen, 東京 and 🦩: these words have in common that"}
+	prompts := []string{
+		"Write a long story about a lighthouse keeper.", "Größere Straßen, 東京 and 🦩: these words have in common that",
+	}
 	for _, name := range names {
 		t.Run(path.Base(name), func(t *testing.T) {
 			dir := published.Fetch(t, name, nil)
@@ -54,13 +56,17 @@ func TestPublishedDecodersMatchTransformers(t *testing.T) {
 func TestPublishedChatTemplatesGiveTransformersIDs(t *testing.T) {
 	conversations := [][]chat.Message{
 		{{Role: "user", Content: "Hello"}},
-		{{Role: "system", Content: "Be brief. "}, {Role: "user", Content: " 2 < 3?\n"}, {Role: "assistant", Content: "<think>\nYes.\n</think>\n\nIt's {{ so }}."}, {Role: "user", Content: "東京 🦩 <"}},
+		{
+			{Role: "system", Content: "Be brief. "}, {Role: "user", Content: " 2 < 3?\n"}, {Role: "assistant",
+				Content: "<think>\nYes.\n</think>\n\nIt's {{ so }}."}, {Role: "user", Content: "東京 🦩 <"},
+		},
 	}
 	var encoded []string
 	for _, messages := range conversations {
 		one, err := json.Marshal(messages)
 		require.NoError(t, err)
-		encoded = append(encoded, strings.NewReplacer(`"Role"`, `"role"`, `"Content"`, `"content"`).Replace(string(one)))
+		encoded = append(encoded,
+			strings.NewReplacer(`"Role"`, `"role"`, `"Content"`, `"content"`).Replace(string(one)))
 	}
 	for _, name := range append([]string{smolLM}, filepath.SplitList(os.Getenv("PACKMUL_TEST_TOKENIZERS"))...) {
 		t.Run(name, func(t *testing.T) {
@@ -101,7 +107,8 @@ func TestPublishedShortChatsKeepToTheMemoryLimit(t *testing.T) {
 		_, err := m.Generate(t.Context(), ask(fmt.Sprintf("What is %d plus 1?", i), 2))
 		assert.NoError(t, err)
 	})
-	t.Logf("at most %d MB were resident, and %d MB are outside the heap", testkit.PeakBytes(t)>>20, m.Info().OffHeapBytes>>20)
+	t.Logf("at most %d MB were resident, and %d MB are outside the heap",
+		testkit.PeakBytes(t)>>20, m.Info().OffHeapBytes>>20)
 	assert.Less(t, testkit.PeakBytes(t), limit)
 	assert.InEpsilon(t, testkit.ResidentBytes(t), m.Info().OffHeapBytes, 0.3)
 }

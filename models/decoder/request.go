@@ -34,7 +34,8 @@ type Sampling struct {
 	TopK                                       int
 }
 
-// A Message is one turn of a conversation. Its Role is usually "system", "user" or "assistant". Its Content is always plain text.
+// A Message is one turn of a conversation. Its Role is usually "system", "user" or "assistant". Its Content is
+// always plain text.
 type Message struct{ Role, Content string }
 
 // A Result is a whole answer.
@@ -63,7 +64,8 @@ const (
 // A Token is one step of an answer.
 type Token struct {
 	ID int
-	// Text is what the step adds to the answer, in whole characters. What may begin a stop string comes with a later token, or never.
+	// Text is what the step adds to the answer, in whole characters. What may begin a stop string comes with a
+	// later token, or never.
 	Text    string
 	LogProb float32
 	Result  *Result // on the last token, the whole answer; otherwise nil

@@ -30,7 +30,8 @@ type call struct {
 
 // A batcher takes texts from all calls in turn. Its goroutine runs only while there are some.
 //
-// With plenty of texts, each thread takes batches of its own through the model, and so waits for no other. With few, the threads share each layer.
+// With plenty of texts, each thread takes batches of its own through the model, and so waits for no other. With
+// few, the threads share each layer.
 type batcher struct {
 	shared  *pool.Pool
 	threads int // that may work alone
@@ -129,7 +130,8 @@ func (b *batcher) isPlenty() bool {
 	return len(b.calls[0].waiting[0].tokens)*b.threads <= b.tokens
 }
 
-// runAlone reports whether any batch has run. Each is one item of a loop, so the pool can serve its other users between them.
+// runAlone reports whether any batch has run. Each is one item of a loop, so the pool can serve its other users
+// between them.
 func (b *batcher) runAlone(waiting int) bool {
 	var hasRun atomic.Bool
 	runBatch := func(_, thread int) {
@@ -149,7 +151,8 @@ func (b *batcher) runAlone(waiting int) bool {
 	return hasRun.Load()
 }
 
-// take fills a worker's batch with a text from each call in turn. Batches that run alone shrink as the work runs out, so that they end together.
+// take fills a worker's batch with a text from each call in turn. Batches that run alone shrink as the work runs
+// out, so that they end together.
 func (b *batcher) take(w *worker, isAlone bool) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()

@@ -88,7 +88,8 @@ func (m *Model) single(ctx context.Context, r roleSettings, text string) (item, 
 
 func (m *Model) pair(ctx context.Context, first, second string) (item, error) {
 	r := m.roles[plain]
-	encoded, err := m.words.EncodeTwo(ctx, r.prompt+first, second, &tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers})
+	encoded, err := m.words.EncodeTwo(ctx, r.prompt+first, second,
+		&tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers})
 	both := item{tokens: encoded.IDs, isCut: encoded.IsCut}
 	if m.takesTypes && slices.Contains(encoded.Types, 1) {
 		both.types = encoded.Types

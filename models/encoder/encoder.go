@@ -92,7 +92,8 @@ func (m *Model) embed(ctx context.Context, r role, texts []string) ([][]float32,
 // Rerank returns a logit for each document, in their order. A higher one answers the query better.
 func (m *Model) Rerank(ctx context.Context, query string, documents []string) ([]float32, error) {
 	if m.isMade() && len(m.Labels()) != 1 {
-		return nil, fmt.Errorf("encoder: a reranker has one label, and this model%s has %d; use a cross-encoder such as "+
+		return nil, fmt.Errorf("encoder: a reranker has one label, and this model%s has %d; "+
+			"use a cross-encoder such as "+
 			"cross-encoder/ms-marco-MiniLM-L6-v2", m.className(), len(m.Labels()))
 	}
 	logits, err := m.run(ctx, len(documents), func(i int) (item, error) { return m.pair(ctx, query, documents[i]) })
@@ -102,7 +103,8 @@ func (m *Model) Rerank(ctx context.Context, query string, documents []string) ([
 // Classify returns, for each text, a logit for each of Labels.
 func (m *Model) Classify(ctx context.Context, texts []string) ([][]float32, error) {
 	if m.isMade() && len(m.Labels()) == 0 {
-		return nil, fmt.Errorf("encoder: this model%s has no classifier of whole texts (ForSequenceClassification)", m.className())
+		return nil, fmt.Errorf("encoder: this model%s has no classifier of whole texts (ForSequenceClassification)",
+			m.className())
 	}
 	return m.run(ctx, len(texts), func(i int) (item, error) { return m.single(ctx, m.roles[plain], texts[i]) })
 }

@@ -50,7 +50,10 @@ func assertClose(t *testing.T, want, got []float32, text string) {
 }
 
 func TestFixturesGiveSentenceTransformersEmbeddings(t *testing.T) {
-	names := []string{"bert-poolings", "roberta", "xlm-roberta", "distilbert", "mpnet", "modernbert", "nomic-bert", "qwen3-embedding", "embedding-gemma"}
+	names := []string{
+		"bert-poolings", "roberta", "xlm-roberta", "distilbert", "mpnet",
+		"modernbert", "nomic-bert", "qwen3-embedding", "embedding-gemma",
+	}
 	cases.Each(t, names, func(t *testing.T, dir string, expected []cases.Line) {
 		packed := filepath.Join(t.TempDir(), "packed")
 		for _, opts := range []*Options{{Packed: packed}, {Packed: packed}} {
@@ -71,7 +74,9 @@ func TestFixturesGiveSentenceTransformersEmbeddings(t *testing.T) {
 }
 
 func TestFixturesGiveTransformersLogits(t *testing.T) {
-	names := []string{"bert-reranker", "roberta-reranker", "mpnet-classifier", "distilbert-classifier", "modernbert-classifier"}
+	names := []string{
+		"bert-reranker", "roberta-reranker", "mpnet-classifier", "distilbert-classifier", "modernbert-classifier",
+	}
 	cases.Each(t, names, func(t *testing.T, dir string, expected []cases.Line) {
 		m := mustOpen(t, dir, nil)
 		require.Len(t, m.Labels(), len(expected[0].Logits))
@@ -167,7 +172,12 @@ func TestAFailedOrCancelledCallHarmsNoOther(t *testing.T) {
 
 func TestASmallCallJoinsTheNextBatchOfALargeOne(t *testing.T) {
 	large, small := &call{}, &call{}
-	b := &batcher{shared: testkit.Pool(t, pool.Options{Threads: 2}), threads: 2, calls: []*call{large, small}, tokens: 1001 * 50}
+	b := &batcher{
+		shared:  testkit.Pool(t, pool.Options{Threads: 2}),
+		threads: 2,
+		calls:   []*call{large, small},
+		tokens:  1001 * 50,
+	}
 	large.waiting = slices.Repeat([]item{{tokens: make([]int, 50), call: large}}, 1000)
 	small.waiting = []item{{tokens: make([]int, 50), call: small}}
 	var w worker

@@ -29,13 +29,15 @@ func readModules(root *folder.Folder) (*modules, error) {
 		return &modules{root: root, transformer: root}, err
 	}
 	if len(listed) == 0 || listed[0].Kind() != "Transformer" {
-		return nil, fmt.Errorf("the model's modules are %.200s, and the first must be a Transformer", fmt.Sprint(listed))
+		return nil, fmt.Errorf("the model's modules are %.200s, and the first must be a Transformer",
+			fmt.Sprint(listed))
 	}
 	for i, module := range listed {
 		isInPlace := i == 0 || i == 1 && module.Kind() == "Pooling" ||
 			i > 1 && (module.Kind() == "Dense" || module.Kind() == "Normalize")
 		if !isInPlace || !module.IsBuiltIn() {
-			return nil, fmt.Errorf("the model's module %.80q cannot be run there; only those of sentence_transformers can: "+
+			return nil, fmt.Errorf("the model's module %.80q cannot be run there; "+
+				"only those of sentence_transformers can: "+
 				"a Transformer, Pooling, and then any Dense and Normalize", module.Type)
 		}
 	}
@@ -151,7 +153,8 @@ func (p *pipeline) readDense(model *transformer.Model, f *folder.Folder, width i
 	name := path.Ext("." + folder.Get(s, "activation_function", "Tanh"))[1:]
 	activation, isKnown := denseActivations[name]
 	if !isKnown {
-		s.Refuse("activation_function", fmt.Sprint("only these can be run: ", slices.Sorted(maps.Keys(denseActivations))))
+		s.Refuse("activation_function",
+			fmt.Sprint("only these can be run: ", slices.Sorted(maps.Keys(denseActivations))))
 	}
 	folder.Require(s, "use_residual", false)
 	if err := checkRouting(s); err != nil {

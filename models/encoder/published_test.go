@@ -16,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/acl"
 	"github.com/packmul/packmul/internal/testing/published"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/loadgen"
@@ -23,15 +24,37 @@ import (
 
 const miniLM = "sentence-transformers/all-MiniLM-L6-v2"
 
+func TestPublishedMiniLMOnACLMatchesTheFallback(t *testing.T) {
+	if !acl.Supported() {
+		t.Skip("this needs ACL; make test-acl-models runs it")
+	}
+	dir := published.Fetch(t, miniLM, nil)
+	texts := []string{"How much rain falls in Oslo?", "", strings.Repeat("The rain in Oslo goes on, and on. ", 9)}
+	t.Setenv("PACKMUL_BACKEND", "")
+	onACL := mustOpen(t, dir, nil)
+	require.Contains(t, onACL.Info().Kernel, "acl")
+	t.Setenv("PACKMUL_BACKEND", "fallback")
+	onFallback := mustOpen(t, dir, nil)
+	require.NotContains(t, onFallback.Info().Kernel, "acl")
+
+	got := mustEmbed(t, onACL, texts...)
+	for i, want := range mustEmbed(t, onFallback, texts...) {
+		assert.InDeltaSlice(t, want, got[i], 1e-5, "%.40q", texts[i])
+	}
+}
+
 func TestPublishedEncodersMatchTheirLibraries(t *testing.T) {
 	names := []string{
-		miniLM, "cross-encoder/ms-marco-MiniLM-L6-v2", "sentence-transformers/all-mpnet-base-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
-		"intfloat/e5-small-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english", "FacebookAI/roberta-base", "answerdotai/ModernBERT-base",
+		miniLM, "cross-encoder/ms-marco-MiniLM-L6-v2",
+		"sentence-transformers/all-mpnet-base-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+		"intfloat/e5-small-v2", "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+		"FacebookAI/roberta-base", "answerdotai/ModernBERT-base",
 	}
 	if testing.Short() {
 		names = names[:2]
 	}
-	texts := append([]string{"How much rain falls in Oslo?", "  It rains. ", strings.Repeat("The rain in Oslo goes on, and on. ", 90)}, published.Texts(60)[20:]...)
+	texts := append([]string{"How much rain falls in Oslo?", "  It rains. ",
+		strings.Repeat("The rain in Oslo goes on, and on. ", 90)}, published.Texts(60)[20:]...)
 	texts = append(texts, "")
 	for _, name := range names {
 		t.Run(path.Base(name), func(t *testing.T) {
@@ -66,7 +89,8 @@ func sentences(b *testing.B) (all []string) {
 	for _, path := range paths {
 		content, err := os.ReadFile(path)
 		require.NoError(b, err)
-		all = append(all, regexp.MustCompile(`[A-Z][a-z ][^.|`+"`"+`]{10,200}\. `).FindAllString(string(content), -1)...)
+		all = append(all, regexp.MustCompile(`[A-Z][a-z ][^.|`+"`"+`]{10,200}\. `).FindAllString(string(content),
+			-1)...)
 	}
 	return all
 }
@@ -98,7 +122,10 @@ func BenchmarkCallers(b *testing.B) {
 			q.Complete()
 		}()
 	})
-	result, err := loadgen.Run(b.Context(), service, loadgen.Settings{Scenario: loadgen.Server, TargetQPS: 0.7 * float64(len(texts)) / whole.Seconds()})
+	result, err := loadgen.Run(b.Context(), service, loadgen.Settings{
+		Scenario:  loadgen.Server,
+		TargetQPS: 0.7 * float64(len(texts)) / whole.Seconds(),
+	})
 	require.NoError(b, err)
 	b.ReportMetric(1e3*result.Latency.Mean.Seconds(), "ms-mean")
 	b.ReportMetric(1e3*result.AtPercentile.Seconds(), "ms-p99")

@@ -42,7 +42,8 @@ type roleSettings struct {
 var (
 	errChatModel = errors.New("the folder is a chat model's: it has a chat_template, and no modules.json to say how " +
 		"texts are embedded; use package decoder, or an embedding model")
-	errModulesUnknown = errors.New("the cache holds this model without its modules.json, and does not say that it has " +
+	errModulesUnknown = errors.New("the cache holds this model without its modules.json, " +
+		"and does not say that it has " +
 		"none; fetch it once with the network")
 )
 
@@ -114,7 +115,8 @@ func (p *pipeline) readLimits(c *transformer.Checkpoint, words, module *folder.S
 		return tokenLimit(s, "max_length")
 	}
 	usual := min(cmp.Or(tokenLimit(words, "model_max_length"), c.Context), c.Context)
-	usual = cmp.Or(ofTokenizer("tokenizer_args"), ofTokenizer("processor_kwargs"), tokenLimit(module, "max_seq_length"), usual)
+	usual = cmp.Or(ofTokenizer("tokenizer_args"), ofTokenizer("processor_kwargs"),
+		tokenLimit(module, "max_seq_length"), usual)
 	always := cmp.Or(asked, ofCalls("common"), ofCalls("text"))
 	byRole := [roles]int{query: tokenLimit(module, "query_length"), document: tokenLimit(module, "document_length")}
 	for i, own := range byRole {

@@ -17,7 +17,8 @@ func TestEachWayToLimitTokensIsFollowed(t *testing.T) {
 	want := mustEmbed(t, mustOpen(t, cases.Dir(t, name), &Options{MaxTokens: 5}), text)
 	require.NotEqual(t, want, mustEmbed(t, mustOpen(t, cases.Dir(t, name), nil), text))
 	for _, setting := range []string{
-		`"max_seq_length": 5`, `"tokenizer_args": {"model_max_length": 5}, "max_seq_length": 9`, `"processor_kwargs": {"model_max_length": 5}`,
+		`"max_seq_length": 5`, `"tokenizer_args": {"model_max_length": 5}, "max_seq_length": 9`,
+		`"processor_kwargs": {"model_max_length": 5}`,
 		`"processing_kwargs": {"text": {"max_length": 5, "truncation": true}}`,
 	} {
 		m := mustOpen(t, cases.Changed(t, name, "sentence_bert_config.json", "{", "{"+setting+","), nil)
@@ -28,11 +29,14 @@ func TestEachWayToLimitTokensIsFollowed(t *testing.T) {
 func TestOlderSettingsAreFollowed(t *testing.T) {
 	const name = "nomic-bert"
 	want := mustEmbed(t, mustOpen(t, cases.Dir(t, name), nil), "once </s>")
-	assert.Equal(t, want, mustEmbed(t, mustOpen(t, cases.Changed(t, name, "sentence_bert_config.json", "{", `{"do_lower_case": true,`), nil), "ONCE </s>"))
-	assert.Equal(t, want, mustEmbed(t, mustOpen(t, cases.Changed(t, name, "config.json", `"hidden_size"`, `"n_embd"`), nil), "once </s>"))
+	assert.Equal(t, want, mustEmbed(t, mustOpen(t,
+		cases.Changed(t, name, "sentence_bert_config.json", "{", `{"do_lower_case": true,`), nil), "ONCE </s>"))
+	assert.Equal(t, want,
+		mustEmbed(t, mustOpen(t, cases.Changed(t, name, "config.json", `"hidden_size"`, `"n_embd"`), nil), "once </s>"))
 	assert.Equal(t, want[0][:4], mustEmbed(t, mustOpen(t, cases.Dir(t, name), &Options{Dimensions: 4}), "once </s>")[0])
 
-	older := cases.Changed(t, name, "1_Pooling/config.json", `"pooling_mode": "mean"`, `"pooling_mode_mean_tokens": true, "pooling_mode_max_tokens": true`)
+	older := cases.Changed(t, name, "1_Pooling/config.json", `"pooling_mode": "mean"`,
+		`"pooling_mode_mean_tokens": true, "pooling_mode_max_tokens": true`)
 	assert.Equal(t, want[0], mustEmbed(t, mustOpen(t, older, nil), "once </s>")[0][16:])
 }
 
@@ -40,7 +44,10 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 	for _, c := range [][5]string{
 		{"roberta", "config.json", `"num_hidden_layers": 2`, `"num_hidden_layers": 1`, "num_hidden_layers"},
 		{"roberta", "config.json", `"is_decoder": false`, `"is_decoder": true`, "is_decoder"},
-		{"roberta", "config.json", `"max_position_embeddings": 256`, `"max_position_embeddings": 300`, "position embeddings"},
+		{
+			"roberta", "config.json", `"max_position_embeddings": 256`,
+			`"max_position_embeddings": 300`, "position embeddings",
+		},
 		{"roberta", "config.json", "{", "version https://git-lfs.github.com/spec/v1\n", "Git LFS"},
 		{"nomic-bert", "config.json", "{", `{"prenorm": true,`, "prenorm"},
 		{"nomic-bert", "1_Pooling/config.json", `"mean"`, `"median"`, "median"},
@@ -48,7 +55,10 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 		{"nomic-bert", "modules.json", `.Pooling"`, `.LSTM"`, "LSTM"},
 		{"nomic-bert", "sentence_bert_config.json", "{", `{"config_args": {"hidden_act": "relu"},`, "config_args"},
 		{"nomic-bert", "sentence_bert_config.json", `"text"`, `"message"`, "message"},
-		{"nomic-bert", "sentence_bert_config.json", "{", `{"processing_kwargs": {"text": {"add_special_tokens": false}},`, "add_special_tokens"},
+		{
+			"nomic-bert", "sentence_bert_config.json", "{",
+			`{"processing_kwargs": {"text": {"add_special_tokens": false}},`, "add_special_tokens",
+		},
 		{"bert-poolings", "config_sentence_transformers.json", `: "other"`, `: "none"`, "default_prompt_name"},
 		{"embedding-gemma", "3_Dense/config.json", "Tanh", "Mish", "Mish"},
 		{"gpt2", "config.json", "{", "{", "chat_template"},
@@ -56,7 +66,9 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 		_, err := Open(cases.Changed(t, c[0], c[1], c[2], c[3]), nil)
 		assert.ErrorContains(t, err, c[4])
 	}
-	for want, opts := range map[string]*Options{"at most 254": {MaxTokens: 255}, "16 dimensions": {Dimensions: 17}, "negative": {Dimensions: -1}} {
+	for want, opts := range map[string]*Options{
+		"at most 254": {MaxTokens: 255}, "16 dimensions": {Dimensions: 17}, "negative": {Dimensions: -1},
+	} {
 		_, err := Open(cases.Dir(t, "roberta"), opts)
 		assert.ErrorContains(t, err, want)
 	}
@@ -69,7 +81,10 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 
 func FuzzSettings(f *testing.F) {
 	source := cases.Dir(f, "embedding-gemma")
-	files := []string{"config.json", "modules.json", "sentence_bert_config.json", "config_sentence_transformers.json", "1_Pooling/config.json", "3_Dense/config.json"}
+	files := []string{
+		"config.json", "modules.json", "sentence_bert_config.json",
+		"config_sentence_transformers.json", "1_Pooling/config.json", "3_Dense/config.json",
+	}
 	for i, name := range files {
 		content, err := os.ReadFile(filepath.Join(source, name))
 		require.NoError(f, err)

@@ -13,7 +13,9 @@ import (
 var errNotFinite = errors.New("its result is not finite; the model's weights may be damaged")
 
 func isFinite(values []float32) bool {
-	return !slices.ContainsFunc(values, func(v float32) bool { return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0) })
+	return !slices.ContainsFunc(values, func(v float32) bool {
+		return math.IsNaN(float64(v)) || math.IsInf(float64(v), 0)
+	})
 }
 
 // A worker takes one batch at a time through the model.

@@ -96,7 +96,8 @@ func (c cache) isWhole(commit, name string) bool {
 	if err != nil {
 		return false
 	}
-	matches, _ := matchesHash(context.Background(), bytes.NewReader(content), int64(len(content)), filepath.Base(target))
+	matches, _ := matchesHash(context.Background(), bytes.NewReader(content),
+		int64(len(content)), filepath.Base(target))
 	return matches || json.Valid(content) // which has been edited, rather than cut
 }
 
@@ -110,7 +111,8 @@ func isCutShort(path string) bool {
 
 // filesOf lists what a snapshot holds.
 func (c cache) filesOf(commit string) (names []string) {
-	_ = fs.WalkDir(os.DirFS(c.snapshot(commit)), ".", func(name string, _ fs.DirEntry, _ error) error { // what cannot be read is not held
+	// What cannot be read is not held.
+	_ = fs.WalkDir(os.DirFS(c.snapshot(commit)), ".", func(name string, _ fs.DirEntry, _ error) error {
 		if isFile(filepath.Join(c.snapshot(commit), name)) {
 			names = append(names, name)
 		}

@@ -140,7 +140,9 @@ func TestMirrorsOfOtherKinds(t *testing.T) {
 		w.Header().Set("X-Linked-Etag", strconv.Quote(hashOf("model.safetensors", weights)))
 		http.Redirect(w, r, r.URL.Path+"?stored", http.StatusFound)
 	}
-	for _, answer := range []http.HandlerFunc{sameHost, serve(fmt.Sprintf("%x", md5.Sum([]byte(weights)))), serve("5f3a-4e200")} {
+	for _, answer := range []http.HandlerFunc{
+		sameHost, serve(fmt.Sprintf("%x", md5.Sum([]byte(weights)))), serve("5f3a-4e200"),
+	} {
 		newServer(t).meddleWith("model.safetensors", -1, answer)
 		requireWeights(t, name, nil)
 	}
@@ -169,7 +171,8 @@ func TestAPickleLeadsToTheHubsConvertedCopy(t *testing.T) {
 
 func TestAnAdapterIsFetchedWithItsModel(t *testing.T) {
 	s := newServer(t)
-	s.files["adapter_config.json"], s.files["adapter_model.safetensors"] = `{"base_model_name_or_path": "a/b"}`, "adapter"
+	s.files["adapter_config.json"] = `{"base_model_name_or_path": "a/b"}`
+	s.files["adapter_model.safetensors"] = "adapter"
 	assert.FileExists(t, filepath.Join(requireWeights(t, name, nil), "adapter_model.safetensors"))
 	delete(s.files, "model.safetensors")
 	s.commit = strings.Repeat("f", 40)

@@ -27,7 +27,8 @@ func newClient(env environment) *client {
 		switch {
 		case len(before) >= mostRedirects:
 			return errors.New("the server keeps redirecting")
-		case next.Method == http.MethodHead && linked(next.Response, "Etag") != "" && linked(next.Response, "Size") != "":
+		case next.Method == http.MethodHead && linked(next.Response, "Etag") != "" &&
+			linked(next.Response, "Size") != "":
 			return http.ErrUseLastResponse // it has described the file
 		case c.isEndpoint(next.URL):
 			return nil
@@ -62,7 +63,8 @@ func (c *client) address(parts ...string) string {
 }
 
 func (c *client) fileAddress(m model, commit, name string) string {
-	return c.address(slices.Concat(strings.Split(m.repository, "/"), []string{"resolve", commit}, strings.Split(name, "/"))...)
+	return c.address(slices.Concat(strings.Split(m.repository, "/"),
+		[]string{"resolve", commit}, strings.Split(name, "/"))...)
 }
 
 // ask makes one request, from a byte on, and has read take a good answer. It gives up on a server that falls silent.
@@ -89,7 +91,8 @@ func (c *client) ask(ctx context.Context, method, address string, from int64, re
 	}
 	response, err := c.http.Do(request)
 	if err != nil {
-		return c.unreachable(cmp.Or(context.Cause(ctx), errors.Unwrap(err))) // without the address, which may be a signed one
+		// Without the address, which may be a signed one.
+		return c.unreachable(cmp.Or(context.Cause(ctx), errors.Unwrap(err)))
 	}
 	defer func() { _ = response.Body.Close() }() // it was only read
 	if response.StatusCode >= http.StatusBadRequest {
@@ -100,7 +103,10 @@ func (c *client) ask(ctx context.Context, method, address string, from int64, re
 }
 
 func (c *client) unreachable(err error) error {
-	return transient{error: fmt.Errorf("the connection to %s failed (%w); check the network, HTTPS_PROXY and HF_ENDPOINT, and try again", c.endpoint.Host, err)}
+	return transient{
+		error: fmt.Errorf("the connection to %s failed (%w); check the network, HTTPS_PROXY and HF_ENDPOINT, "+
+			"and try again", c.endpoint.Host, err),
+	}
 }
 
 // A watchedBody puts off a timer whenever bytes come.
@@ -139,17 +145,28 @@ func (c *client) refusal(response *http.Response) error {
 	}
 	switch {
 	case code == "GatedRepo":
-		return refusal{"the model is gated; accept its terms on its page at " + c.endpoint.Host + ", and " + token, fs.ErrPermission}
+		return refusal{
+			"the model is gated; accept its terms on its page at " + c.endpoint.Host + ", and " + token,
+			fs.ErrPermission,
+		}
 	case code == "RevisionNotFound":
 		return refusal{"the model has no such revision; check what follows the @", fs.ErrNotExist}
-	case status == http.StatusUnauthorized && strings.HasPrefix(response.Header.Get("X-Error-Message"), "Invalid credentials"):
+	case status == http.StatusUnauthorized &&
+		strings.HasPrefix(response.Header.Get("X-Error-Message"), "Invalid credentials"):
 		return refusal{"the server refuses the token (401); " + token, fs.ErrPermission}
 	case status == http.StatusNotFound || status == http.StatusUnauthorized || code == "RepoNotFound":
-		return refusal{"the server has no such model; check the name, which is owner/model, or if the model is private, " + token, fs.ErrNotExist}
+		return refusal{
+			"the server has no such model; check the name, which is owner/model, or if the model is private, " + token,
+			fs.ErrNotExist,
+		}
 	case status == http.StatusForbidden:
-		return refusal{fmt.Sprintf("the server refuses access (%d); check the name, or if the model is gated or private, %s", status, token), fs.ErrPermission}
+		return refusal{
+			fmt.Sprintf("the server refuses access (%d); check the name, or if the model is gated or private, %s",
+				status, token), fs.ErrPermission,
+		}
 	case status == http.StatusTooManyRequests:
-		err := errors.New("the server has had too many requests (429); try again later, or set HF_TOKEN for a higher limit")
+		err := errors.New("the server has had too many requests (429); try again later, " +
+			"or set HF_TOKEN for a higher limit")
 		return transient{err, true, retryAfter(response)}
 	case status >= http.StatusInternalServerError || status == http.StatusRequestTimeout:
 		return transient{fmt.Errorf("the server failed (%d); try again later", status), true, retryAfter(response)}

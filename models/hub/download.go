@@ -53,7 +53,9 @@ func (f *fetch) describe(ctx context.Context, name string) (remoteFile, error) {
 		}
 		return nil
 	}
-	err := persist(ctx, func() (bool, error) { return false, f.client.ask(ctx, http.MethodHead, file.address, 0, read) })
+	err := persist(ctx, func() (bool, error) {
+		return false, f.client.ask(ctx, http.MethodHead, file.address, 0, read)
+	})
 	return file, err
 }
 
@@ -169,7 +171,9 @@ func (t *transfer) receive(response *http.Response) error {
 	}
 	_, err := io.CopyN(t, response.Body, t.size-t.done)
 	if errors.Is(err, io.EOF) {
-		return transient{error: fmt.Errorf("the server sent %d of its %d bytes; try again, which resumes", t.done, t.size)}
+		return transient{
+			error: fmt.Errorf("the server sent %d of its %d bytes; try again, which resumes", t.done, t.size),
+		}
 	}
 	return err
 }
@@ -205,7 +209,9 @@ func matchesHash(ctx context.Context, file io.ReaderAt, size int64, want string)
 	for content := io.NewSectionReader(file, 0, size); ctx.Err() == nil; {
 		_, err := io.CopyN(io.MultiWriter(writers...), content, piece)
 		if errors.Is(err, io.EOF) {
-			return slices.ContainsFunc(sums, func(sum hash.Hash) bool { return hex.EncodeToString(sum.Sum(nil)) == want }), nil
+			return slices.ContainsFunc(sums, func(sum hash.Hash) bool {
+				return hex.EncodeToString(sum.Sum(nil)) == want
+			}), nil
 		}
 		if err != nil {
 			return false, err

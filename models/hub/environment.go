@@ -77,7 +77,8 @@ func secondsIn(variable string, byDefault time.Duration) time.Duration {
 func readToken(home string) string {
 	token := strings.TrimSpace(cmp.Or(os.Getenv("HF_TOKEN"), os.Getenv("HUGGING_FACE_HUB_TOKEN")))
 	if token == "" && cmp.Or(pathIn("HF_TOKEN_PATH"), home) != "" {
-		token, _ = folder.ReadText(cmp.Or(pathIn("HF_TOKEN_PATH"), filepath.Join(home, "token"))) // most people have none
+		// Most people have none.
+		token, _ = folder.ReadText(cmp.Or(pathIn("HF_TOKEN_PATH"), filepath.Join(home, "token")))
 	}
 	return strings.TrimSpace(token)
 }

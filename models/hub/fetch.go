@@ -74,7 +74,12 @@ func (f *fetch) listing(ctx context.Context, cached string, isUsable bool) (list
 }
 
 func (f *fetch) chooser(commit string, files []string, get func(context.Context, string) error) *chooser {
-	return &chooser{files: files, snapshot: folder.Open(f.cache.snapshot(commit)), skipsWeights: f.SkipWeights, get: get}
+	return &chooser{
+		files:        files,
+		snapshot:     folder.Open(f.cache.snapshot(commit)),
+		skipsWeights: f.SkipWeights,
+		get:          get,
+	}
 }
 
 // complete downloads what a commit's snapshot lacks, and only then points the revision at it.
@@ -89,7 +94,9 @@ func (f *fetch) complete(ctx context.Context, l listing, cached string) error {
 	if err != nil {
 		return err
 	}
-	absent := slices.DeleteFunc(append(c.decisive(), folder.ModuleList), func(name string) bool { return c.has(".", name) })
+	absent := slices.DeleteFunc(append(c.decisive(), folder.ModuleList), func(name string) bool {
+		return c.has(".", name)
+	})
 	err = f.cache.record(l.commit, c.chosen, absent, !f.SkipWeights)
 	// A commit without its weights must not take the place of one that works.
 	losesWeights := f.SkipWeights && f.hasWeights(cached) && !f.cache.isComplete(l.commit, false)
@@ -107,7 +114,8 @@ func (f *fetch) hasWeights(commit string) bool {
 	return commit != "" && slices.ContainsFunc(f.cache.filesOf(commit), isWeights)
 }
 
-// lackOf says why a snapshot cannot serve as it is, or returns nil. published lists the commit's files, if they are known.
+// lackOf says why a snapshot cannot serve as it is, or returns nil. published lists the commit's files, if they are
+// known.
 func (f *fetch) lackOf(ctx context.Context, commit string, published []string) error {
 	if commit == "" {
 		return errors.New("it has no such revision")

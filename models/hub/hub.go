@@ -37,11 +37,13 @@ type Progress struct {
 	Done, Total int64 // bytes
 }
 
-// Fetch returns the folder of a model such as "intfloat/e5-small-v2" or "name@revision". An existing path comes back as it is.
+// Fetch returns the folder of a model such as "intfloat/e5-small-v2" or "name@revision". An existing path comes
+// back as it is.
 //
 // It downloads only the files that packmul reads, and a model that it has fetched before opens with no network. It
 // follows HF_HOME, HF_HUB_CACHE, HF_HUB_OFFLINE, HF_ENDPOINT and HF_TOKEN as huggingface_hub does.
-// If there is no such folder or model, the error matches [fs.ErrNotExist], and if access is refused, [fs.ErrPermission].
+// If there is no such folder or model, the error matches [fs.ErrNotExist], and if access is refused,
+// [fs.ErrPermission].
 func Fetch(ctx context.Context, name string, opts *Options) (string, error) {
 	_, err := os.Stat(name)
 	if err == nil {
@@ -63,9 +65,11 @@ func Fetch(ctx context.Context, name string, opts *Options) (string, error) {
 	case ctx.Err() != nil:
 		return "", ctx.Err()
 	case isDiskFull(err):
-		err = fmt.Errorf("the disk is full (%w); free some space and try again, which resumes, or set HF_HUB_CACHE to another disk", err)
+		err = fmt.Errorf("the disk is full (%w); free some space and try again, which resumes, "+
+			"or set HF_HUB_CACHE to another disk", err)
 	}
-	return "", fmt.Errorf("hub: there is no file or folder %q, and fetching it as a model failed: %w", name, env.withoutToken(err))
+	return "", fmt.Errorf("hub: there is no file or folder %q, and fetching it as a model failed: %w",
+		name, env.withoutToken(err))
 }
 
 // A model is a repository at a branch, a tag or a commit.
@@ -88,7 +92,8 @@ func parseName(name string) (m model, ok bool) {
 		revision = "main"
 	}
 	isFile := slices.Contains([]string{".gguf", ".safetensors", ".json", ".packed"}, path.Ext(repository))
-	isName := repositoryName.MatchString(repository) && !strings.Contains(repository, "--") && !strings.Contains(repository, "..")
+	isName := repositoryName.MatchString(repository) && !strings.Contains(repository, "--") &&
+		!strings.Contains(repository, "..")
 	return model{repository, revision}, isName && !isFile && staysInside(revision)
 }
 

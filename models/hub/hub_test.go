@@ -45,14 +45,22 @@ func fetchError(t *testing.T, name string) error {
 func TestOnlyWhatIsReadIsFetchedAndOnlyOnce(t *testing.T) {
 	s := newServer(t)
 	var last hub.Progress
-	assert.Equal(t, s.folder("snapshots", commit), requireWeights(t, name, &hub.Options{Progress: func(p hub.Progress) { last = p }}))
-	assert.Equal(t, hub.Progress{File: "model.safetensors", Done: int64(len(weights)), Total: int64(len(weights))}, last)
+	assert.Equal(t, s.folder("snapshots", commit), requireWeights(t, name, &hub.Options{Progress: func(p hub.Progress) {
+		last = p
+	}}))
+	assert.Equal(t, hub.Progress{
+		File:  "model.safetensors",
+		Done:  int64(len(weights)),
+		Total: int64(len(weights)),
+	}, last)
 	assert.ElementsMatch(t, []string{"config.json", "tokenizer.json", "model.safetensors"}, s.taken())
 	ref, err := os.ReadFile(s.folder("refs", "main"))
 	require.NoError(t, err)
 	assert.Equal(t, commit, string(ref))
 
-	s.meddleWith("/", -1, func(http.ResponseWriter, *http.Request) { assert.Fail(t, "a cached model needs no network") })
+	s.meddleWith("/", -1, func(http.ResponseWriter, *http.Request) {
+		assert.Fail(t, "a cached model needs no network")
+	})
 	requireWeights(t, name, nil)
 	requireWeights(t, name+"@"+commit, nil)
 	assert.Equal(t, s.folder("snapshots", commit), requireWeights(t, s.folder("snapshots", commit), nil))
@@ -75,9 +83,12 @@ func TestShardsModulesAndOldVocabularies(t *testing.T) {
 	delete(s.files, "model.safetensors")
 	delete(s.files, "tokenizer.json")
 	wanted := map[string]string{
-		"model.safetensors.index.json": `{"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": "1.safetensors"}}`, "1.safetensors": "1", "2.safetensors": "2",
-		"modules.json":          `[{"path": "", "type": "m.Transformer"}, {"path": "1_Pooling", "type": "m.Pooling"}, {"path": "2_Dense", "type": "m.Dense"}, {"path": "3", "type": "m.Normalize"}]`,
-		"1_Pooling/config.json": "[1]", "2_Dense/config.json": "[2]", "2_Dense/model.safetensors": "3", "config.json": "{}", "vocab.txt": "a",
+		"model.safetensors.index.json": `{"weight_map": {"a": "1.safetensors", "b": "2.safetensors", "c": ` +
+			`"1.safetensors"}}`, "1.safetensors": "1", "2.safetensors": "2",
+		"modules.json": `[{"path": "", "type": "m.Transformer"}, {"path": "1_Pooling", "type": ` +
+			`"m.Pooling"}, {"path": "2_Dense", "type": "m.Dense"}, {"path": "3", "type": "m.Normalize"}]`,
+		"1_Pooling/config.json": "[1]", "2_Dense/config.json": "[2]",
+		"2_Dense/model.safetensors": "3", "config.json": "{}", "vocab.txt": "a",
 	}
 	maps.Copy(s.files, wanted)
 	_, err := hub.Fetch(t.Context(), name, &hub.Options{SkipWeights: true})
@@ -120,7 +131,9 @@ func TestAServerThatCannotResumeOrFallsSilent(t *testing.T) {
 	s := newServer(t)
 	t.Setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1")
 	answers := []http.HandlerFunc{
-		cutAfter(1000), func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() }, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, weights) },
+		cutAfter(1000), func(_ http.ResponseWriter, r *http.Request) {
+			<-r.Context().Done()
+		}, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, weights) },
 	}
 	s.meddleWith("/store/", len(answers), func(w http.ResponseWriter, r *http.Request) {
 		answer := answers[0]
@@ -180,15 +193,20 @@ func TestEachFailureNamesItsCauseAndTheWayOut(t *testing.T) {
 		kind   error
 	}{
 		"no file or folder.*no such model.*HF_TOKEN": {"/api/", status(404), fs.ErrNotExist},
-		"no such model; check the name":              {"/api/", status(401, "X-Error-Code", "RepoNotFound"), fs.ErrNotExist},
-		"no such revision":                           {"/api/", status(404, "X-Error-Code", "RevisionNotFound"), fs.ErrNotExist},
-		"gated; accept its terms.*HF_TOKEN":          {"/resolve/", status(401, "X-Error-Code", "GatedRepo"), fs.ErrPermission},
-		"refuses access.*HF_TOKEN":                   {"/api/", status(403), fs.ErrPermission},
-		"refuses the token":                          {"/api/", status(401, "X-Error-Message", "Invalid credentials in Authorization header"), fs.ErrPermission},
-		"no such model; check the name, which":       {"/api/", status(401), fs.ErrNotExist},
-		"too many requests.*later":                   {"/api/", status(429, "Retry-After", "3600"), nil},
-		"list of files; check HF_ENDPOINT":           {"/api/", status(200), nil},
-		"no size or hash":                            {"/resolve/", status(200, "Etag", `"../../x"`, "Content-Length", "1"), nil},
+		"no such model; check the name": {"/api/",
+			status(401, "X-Error-Code", "RepoNotFound"), fs.ErrNotExist},
+		"no such revision": {"/api/",
+			status(404, "X-Error-Code", "RevisionNotFound"), fs.ErrNotExist},
+		"gated; accept its terms.*HF_TOKEN": {"/resolve/",
+			status(401, "X-Error-Code", "GatedRepo"), fs.ErrPermission},
+		"refuses access.*HF_TOKEN": {"/api/", status(403), fs.ErrPermission},
+		"refuses the token": {"/api/",
+			status(401, "X-Error-Message", "Invalid credentials in Authorization header"), fs.ErrPermission},
+		"no such model; check the name, which": {"/api/", status(401), fs.ErrNotExist},
+		"too many requests.*later":             {"/api/", status(429, "Retry-After", "3600"), nil},
+		"list of files; check HF_ENDPOINT":     {"/api/", status(200), nil},
+		"no size or hash": {"/resolve/",
+			status(200, "Etag", `"../../x"`, "Content-Length", "1"), nil},
 	} {
 		s.meddleWith(c.part, -1, c.answer)
 		err := fetchError(t, name)
@@ -198,7 +216,9 @@ func TestEachFailureNamesItsCauseAndTheWayOut(t *testing.T) {
 	s.meddleWith("/", 0, nil)
 	delete(s.files, "model.safetensors")
 	assert.ErrorContains(t, fetchError(t, name), "no model.safetensors")
-	for _, mistyped := range []string{"./owner/model", filepath.Join(s.cache, "gone"), "a/b/c", "model.gguf", "", "owner/model@../x"} {
+	for _, mistyped := range []string{
+		"./owner/model", filepath.Join(s.cache, "gone"), "a/b/c", "model.gguf", "", "owner/model@../x",
+	} {
 		assert.ErrorIs(t, fetchError(t, mistyped), fs.ErrNotExist)
 	}
 	s.Close()
@@ -213,7 +233,9 @@ func TestABusyServerIsAskedAgain(t *testing.T) {
 }
 
 func TestTheServersOwnTimeToWaitIsFollowed(t *testing.T) {
-	for _, answer := range []http.HandlerFunc{status(429, "RateLimit", `"api";r=0;t=1`), status(503, "Retry-After", "1")} {
+	for _, answer := range []http.HandlerFunc{
+		status(429, "RateLimit", `"api";r=0;t=1`), status(503, "Retry-After", "1"),
+	} {
 		newServer(t).meddleWith("/", 1, answer)
 		assert.GreaterOrEqual(t, testkit.Time(func() { requireWeights(t, name, nil) }), time.Second)
 	}
@@ -247,8 +269,14 @@ func TestTheTokenGoesOnlyToTheEndpoint(t *testing.T) {
 
 func TestNoNameLeavesTheCache(t *testing.T) {
 	for _, files := range []map[string]string{
-		{"model.safetensors.index.json": `{"weight_map": {"a": "../../../out.safetensors"}}`, "../../../out.safetensors": "x"},
-		{"modules.json": `[{"path": "../../..", "type": "m.Pooling"}]`, "../../../config.json": "x", "model.safetensors": "x"},
+		{
+			"model.safetensors.index.json": `{"weight_map": {"a": "../../../out.safetensors"}}`,
+			"../../../out.safetensors":     "x",
+		},
+		{
+			"modules.json":         `[{"path": "../../..", "type": "m.Pooling"}]`,
+			"../../../config.json": "x", "model.safetensors": "x",
+		},
 		{"modules.json": `[{"path": "/tmp", "type": "m.Transformer"}]`, "model.safetensors": "x"},
 	} {
 		s := newServer(t)

@@ -50,7 +50,9 @@ func (c *client) list(ctx context.Context, m model, hasFallback bool) (listing, 
 	}
 	if json.Unmarshal(content, &answer) != nil || !commitHash.MatchString(answer.Commit) {
 		const advice = "check HF_ENDPOINT, and whether the network wants a login"
-		return listing{}, transient{error: fmt.Errorf("%s did not answer with a list of files; %s", c.endpoint.Host, advice)}
+		return listing{}, transient{
+			error: fmt.Errorf("%s did not answer with a list of files; %s", c.endpoint.Host, advice),
+		}
 	}
 	l := listing{commit: answer.Commit}
 	for _, file := range answer.Files {
@@ -77,5 +79,6 @@ func (c *client) convertedCopy(ctx context.Context, repository string) string {
 			return fmt.Sprintf("try the hub's converted copy, %s@refs/pr/%d", repository, one.Num)
 		}
 	}
-	return fmt.Sprintf("the hub often has a converted copy in a pull request by SFconvertbot, as %s@refs/pr/N", repository)
+	return fmt.Sprintf("the hub often has a converted copy in a pull request by SFconvertbot, as %s@refs/pr/N",
+		repository)
 }

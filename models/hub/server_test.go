@@ -36,13 +36,18 @@ var weights = strings.Repeat("weights!", 40_000)
 
 func newServer(t *testing.T) *server {
 	s := &server{cache: t.TempDir(), commit: commit, files: map[string]string{
-		"config.json": "{}", "tokenizer.json": `{"a": 1}`, "vocab.txt": "a", "model.safetensors": weights, "pytorch_model.bin": "pickle",
+		"config.json": "{}", "tokenizer.json": `{"a": 1}`, "vocab.txt": "a",
+		"model.safetensors": weights, "pytorch_model.bin": "pickle",
 		"onnx/model.onnx": "onnx", "README.md": "words", "consolidated.safetensors": "again",
 	}}
-	s.Server, s.store = httptest.NewServer(http.HandlerFunc(s.serveHub)), httptest.NewServer(http.HandlerFunc(s.serveStore))
+	s.Server = httptest.NewServer(http.HandlerFunc(s.serveHub))
+	s.store = httptest.NewServer(http.HandlerFunc(s.serveStore))
 	t.Cleanup(s.Close)
 	t.Cleanup(s.store.Close)
-	for _, name := range []string{"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE", "TRANSFORMERS_OFFLINE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DISABLE_SYMLINKS"} {
+	for _, name := range []string{
+		"HF_TOKEN", "HUGGING_FACE_HUB_TOKEN", "HF_TOKEN_PATH", "HF_HUB_OFFLINE",
+		"TRANSFORMERS_OFFLINE", "HUGGINGFACE_HUB_CACHE", "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DISABLE_SYMLINKS",
+	} {
 		t.Setenv(name, "")
 	}
 	t.Setenv("HF_ENDPOINT", s.URL+"/")

@@ -50,21 +50,23 @@ func (f *Flags) Define(flags *flag.FlagSet) {
 	flags.BoolVar(&f.Pin, "cpu-strict", false, "pin each thread to one CPU")
 	flags.BoolVar(&f.Reserve, "reserve", false, "reserve the threads' cores")
 	flags.IntVar(&f.poll, "poll", 50, "from 0 to 100: idle threads spin for 10 µs times this")
-	flags.Func("prio", "`priority`: low (-1), normal (0), medium (1), high (2) or realtime (3)", func(name string) error {
-		for i, priority := range []pool.Priority{pool.Low, pool.Normal, pool.Medium, pool.High, pool.Realtime} {
-			if name == priority.String() || name == strconv.Itoa(i-1) {
-				f.Priority = priority
-				return nil
+	flags.Func("prio", "`priority`: low (-1), normal (0), medium (1), high (2) or realtime (3)",
+		func(name string) error {
+			for i, priority := range []pool.Priority{pool.Low, pool.Normal, pool.Medium, pool.High, pool.Realtime} {
+				if name == priority.String() || name == strconv.Itoa(i-1) {
+					f.Priority = priority
+					return nil
+				}
 			}
-		}
-		return errors.New("there is no such priority")
-	})
+			return errors.New("there is no such priority")
+		})
 }
 
 // JoinSwitchValues lets a switch be written as llama.cpp writes it: "-cpu-strict 1".
 func JoinSwitchValues(args []string) (joined []string) {
 	for i, arg := range args {
-		if (arg == "0" || arg == "1") && i > 0 && slices.Contains([]string{"-cpu-strict", "--cpu-strict", "-reserve", "--reserve"}, args[i-1]) {
+		if (arg == "0" || arg == "1") && i > 0 &&
+			slices.Contains([]string{"-cpu-strict", "--cpu-strict", "-reserve", "--reserve"}, args[i-1]) {
 			joined[len(joined)-1] += "=" + arg
 		} else {
 			joined = append(joined, arg)

@@ -37,7 +37,9 @@ func isAmong(implementation string, libraries []library, architecture string) bo
 
 // IsReference reports whether an implementation is one of oneDNN's plain loops, which are slow.
 func IsReference(implementation string) bool {
-	return slices.ContainsFunc(wordsOf(implementation), func(word string) bool { return strings.HasPrefix(word, "ref") })
+	return slices.ContainsFunc(wordsOf(implementation), func(word string) bool {
+		return strings.HasPrefix(word, "ref")
+	})
 }
 
 func wordsOf(name string) []string {

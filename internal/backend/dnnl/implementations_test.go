@@ -8,9 +8,13 @@ import (
 )
 
 func TestOnlyALibraryWithARowIsPreferredAndNeverAReference(t *testing.T) {
-	names := []string{"gemm:acl", "lowp_gemm:acl", "matmul:kai", "brg:sve_256", "gemm:jit:f32", "ref:any", "ref:acl", "acl_ref:any"}
+	names := []string{
+		"gemm:acl", "lowp_gemm:acl", "matmul:kai", "brg:sve_256", "gemm:jit:f32", "ref:any", "ref:acl", "acl_ref:any",
+	}
 	among := func(libraries []library, architecture string) []string {
-		return slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !isAmong(name, libraries, architecture) })
+		return slices.DeleteFunc(slices.Clone(names), func(name string) bool {
+			return !isAmong(name, libraries, architecture)
+		})
 	}
 	assert.Equal(t, names[:2], among(preferred, "arm64"))
 	assert.Empty(t, among(preferred, "amd64"))

@@ -21,10 +21,12 @@ func TestACLHasAKernelForEveryTypeAndShape(t *testing.T) {
 		for _, bf16Math := range []bool{false, true} {
 			for _, shape := range [][2]int{{1, 1}, {1, 300}, {300, 1}, {3, 7}, {16, 16}, {37, 53}, {129, 260}} {
 				out, in := shape[0], shape[1]
-				layer, err := linear.New(tensor.New(dtype, out, in), make([]float32, out), &linear.Options{Backend: linear.OneDNN, BF16Math: bf16Math})
+				layer, err := linear.New(tensor.New(dtype, out, in),
+					make([]float32, out), &linear.Options{Backend: linear.OneDNN, BF16Math: bf16Math})
 				require.NoError(t, err)
 				for _, rows := range []int{1, 2, 7, 130} {
-					require.NoError(t, layer.Forward(tensor.New(tensor.Float32, rows, out), tensor.New(tensor.Float32, rows, in)))
+					require.NoError(t, layer.Forward(tensor.New(tensor.Float32, rows, out),
+						tensor.New(tensor.Float32, rows, in)))
 				}
 				info := layer.Info()
 				assert.Contains(t, info.Kernel, "acl")

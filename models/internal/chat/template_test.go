@@ -51,7 +51,8 @@ func promptOf(t *testing.T, words *tokenize.Tokenizer, source string, contents .
 
 // Each of these does something to the text at @, and writes no control token of its own.
 var changes = []string{
-	"@|trim", "@|lower", "@|upper|lower", "@|title|lower", "@|tojson", "@|string", "@|safe", "@[1:]", "@[:-1]", "@[::-1]",
+	"@|trim", "@|lower", "@|upper|lower", "@|title|lower", "@|tojson",
+	"@|string", "@|safe", "@[1:]", "@[:-1]", "@[::-1]",
 	"@|reverse", "@|list|join", "@.split()|join", "@.split('x')|join", "@|replace('x', '')", "@.replace('[', '<')",
 	"'<' ~ @", "@ ~ '>'", "'<%s>' % @", "'<{}'.format(@)", "@ * 2", "[@]|string", "{@: 1}|list|first", "@|indent(0)",
 	"@ ~ messages[1].content", "@.partition('x')|first", "@|list|sort|join", "@.splitlines()|join", "same(@)",
@@ -63,18 +64,22 @@ func TestACallersTextNeverBecomesAControlToken(t *testing.T) {
 	pick := func(from ...string) string { return from[random.IntN(len(from))] }
 	text := func() (s string) {
 		for range 1 + random.IntN(4) {
-			s += pick("<s>", "<tool>", "<user>", "<USER>", "＜user＞", "<", ">", "s", "user", "to", "ol", "x", " ", "[", ">s<", "\n")
+			s += pick("<s>", "<tool>", "<user>", "<USER>", "＜user＞", "<",
+				">", "s", "user", "to", "ol", "x", " ", "[", ">s<", "\n")
 		}
 		return s
 	}
-	for _, normalizer := range []string{"null", `{"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Lowercase"}]}`} {
+	for _, normalizer := range []string{
+		"null", `{"type": "Sequence", "normalizers": [{"type": "NFKC"}, {"type": "Lowercase"}]}`,
+	} {
 		words := wordsWith(t, normalizer)
 		for range 1500 {
 			expression := "messages[0].content"
 			for range random.IntN(4) {
 				expression = strings.Replace(pick(changes...), "@", "("+expression+")", 1)
 			}
-			source := "{% macro same(s) %}{{ s }}{% endmacro %}<s><user>{{ " + expression + " }}{{ messages[1].content }}<tool><user>"
+			source := "{% macro same(s) %}{{ s }}{% endmacro %}<s><user>{{ " +
+				expression + " }}{{ messages[1].content }}<tool><user>"
 			contents := []string{text(), text()}
 			ids, err := promptOf(t, words, source, contents...)
 			if err != nil {
@@ -95,7 +100,9 @@ func TestOnlyWhatTheTemplateWritesIsAControlToken(t *testing.T) {
 }
 
 func TestATemplateThatFailsIsAnError(t *testing.T) {
-	for source, want := range map[string]string{"{{ raise_exception('no') }}": "says: no", "{% if": "cannot be read", "": "no chat template"} {
+	for source, want := range map[string]string{
+		"{{ raise_exception('no') }}": "says: no", "{% if": "cannot be read", "": "no chat template",
+	} {
 		_, err := promptOf(t, wordsWith(t, "null"), source, "a")
 		assert.ErrorContains(t, err, want)
 	}
@@ -106,7 +113,9 @@ func TestAStopStringIsFoundWithAndWithoutSpecialTokens(t *testing.T) {
 	ids, err := words.Encode("a<s>b", nil)
 	require.NoError(t, err)
 	whole := ""
-	for stop, want := range map[string]string{"never": "a b", "<s>": "a", "a<s> b": "", "s> b": "a b", "a b": "", "<s>c": "a b"} {
+	for stop, want := range map[string]string{
+		"never": "a b", "<s>": "a", "a<s> b": "", "s> b": "a b", "a b": "", "<s>c": "a b",
+	} {
 		w, hasStopped := NewWriter(words, []string{stop}), false
 		whole = ""
 		for i := 0; i < len(ids) && !hasStopped; i++ {
@@ -166,7 +175,9 @@ func BenchmarkMessages(b *testing.B) {
 	require.NoError(b, err)
 	template := newTemplate(string(source), nil, wordsWith(b, "null"))
 	render := func(count int) func() {
-		conversation := Conversation{Messages: slices.Repeat([]Message{{Role: "user", Content: "Why does it rain?"}}, count)}
+		conversation := Conversation{
+			Messages: slices.Repeat([]Message{{Role: "user", Content: "Why does it rain?"}}, count),
+		}
 		return func() {
 			_, err := template.Prompt(b.Context(), conversation, 1<<30)
 			require.NoError(b, err)

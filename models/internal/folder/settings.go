@@ -46,7 +46,13 @@ func (f *Folder) Settings(name string) *Settings {
 // Nested returns the settings in a member that is an object. Their errors are those of s.
 func (s *Settings) Nested(key string) *Settings {
 	members := Get[Members](s, key, nil)
-	return &Settings{Exists: members != nil, name: s.name + " (" + key + ")", members: members, read: map[string]bool{}, err: s.err}
+	return &Settings{
+		Exists:  members != nil,
+		name:    s.name + " (" + key + ")",
+		members: members,
+		read:    map[string]bool{},
+		err:     s.err,
+	}
 }
 
 // Overlay makes another's members take the place of these.

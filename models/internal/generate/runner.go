@@ -38,7 +38,8 @@ type Totals struct {
 	Running, Waiting      int
 }
 
-// A Runner runs all of a model's jobs, which join and leave between passes. Its goroutine runs only while there are some.
+// A Runner runs all of a model's jobs, which join and leave between passes. Its goroutine runs only while there are
+// some.
 type Runner struct {
 	Config
 	Budget *prefix.Budget

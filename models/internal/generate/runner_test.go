@@ -16,7 +16,8 @@ import (
 )
 
 // runTogether has requests share their first pass, and returns their answers. Its budget holds so many tokens.
-func runTogether(t *testing.T, name string, budget int, prompts []int, tokens int, afterPass func(*Runner)) (all []Progress) {
+func runTogether(t *testing.T, name string, budget int, prompts []int,
+	tokens int, afterPass func(*Runner)) (all []Progress) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	c, err := transformer.Open(cases.Dir(t, name))
 	require.NoError(t, err)

@@ -126,7 +126,8 @@ func (r *Runner) sample(b batch, logits tensor.Matrix) []error {
 	}
 	advance := func(i, _ int) {
 		if rows := firstRows[i+1] - firstRows[i]; rows > 0 {
-			errs[i] = b.jobs[i].advance(&r.scratches[i], tensor.Data[float32](transformer.Rows(logits, firstRows[i], rows)))
+			own := transformer.Rows(logits, firstRows[i], rows)
+			errs[i] = b.jobs[i].advance(&r.scratches[i], tensor.Data[float32](own))
 		}
 	}
 	threads := r.BatchPool

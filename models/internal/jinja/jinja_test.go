@@ -93,7 +93,8 @@ func compareGenerated(t *testing.T, lines string) {
 			same++
 		}
 	}
-	t.Logf("of %d templates, %d give Jinja's text; these are refused, and Jinja fails on the others: %v", len(all)-1, same, refused)
+	t.Logf("of %d templates, %d give Jinja's text; these are refused, and Jinja fails on the others: %v",
+		len(all)-1, same, refused)
 	total := 0
 	for _, count := range refused {
 		total += count
@@ -148,7 +149,8 @@ var endless = []string{
 }
 
 func growing(first, next, last string) string {
-	return "{% set n = namespace(s=" + first + ") %}{% for i in range(9999) %}{% set n.s = " + next + " %}{% endfor %}" + last
+	return "{% set n = namespace(s=" + first + ") %}{% for i in range(9999) %}{% set n.s = " +
+		next + " %}{% endfor %}" + last
 }
 
 func TestATemplateThatLoopsOrGrowsFails(t *testing.T) {

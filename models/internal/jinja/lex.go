@@ -223,7 +223,8 @@ func (l *lexer) lexString() {
 
 var (
 	simpleEscapes = map[byte]string{
-		'\n': "", '\\': `\`, '\'': "'", '"': `"`, 'a': "\a", 'b': "\b", 'f': "\f", 'n': "\n", 'r': "\r", 't': "\t", 'v': "\v",
+		'\n': "", '\\': `\`, '\'': "'", '"': `"`, 'a': "\a", 'b': "\b",
+		'f': "\f", 'n': "\n", 'r': "\r", 't': "\t", 'v': "\v",
 	}
 	hexadecimalDigits = map[byte]int{'x': 2, 'u': 4, 'U': 8}
 )

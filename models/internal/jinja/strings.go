@@ -214,7 +214,9 @@ func affixMethod(r *run, t *Text, a arguments) Value {
 	if a.callee == "endswith" {
 		has = strings.HasSuffix
 	}
-	return Bool(slices.ContainsFunc(affixes, func(affix Value) bool { return has(t.String, r.text(a.callee, affix).String) }))
+	return Bool(slices.ContainsFunc(affixes, func(affix Value) bool {
+		return has(t.String, r.text(a.callee, affix).String)
+	}))
 }
 
 func removeAffixMethod(r *run, t *Text, a arguments) Value {

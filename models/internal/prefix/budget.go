@@ -48,7 +48,8 @@ func NewBudget(limits Limits, cost transformer.Cost) (*Budget, error) {
 	b.Context = sort.Search(b.askedContext, func(n int) bool { return cost(n+1, true) > b.loneBytes })
 	if b.Context == 0 {
 		b.Close()
-		return nil, fmt.Errorf("a CacheBytes of %d is less than the %d that the shortest request takes", b.Bytes, cost(1, true))
+		return nil, fmt.Errorf("a CacheBytes of %d is less than the %d that the shortest request takes",
+			b.Bytes, cost(1, true))
 	}
 	return b, nil
 }

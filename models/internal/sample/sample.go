@@ -23,7 +23,8 @@ func (s Settings) Check() error {
 	within := func(x, most float32) bool { return x >= 0 && x <= most }
 	areFinite := within(s.Temperature, math.MaxFloat32) && within(s.RepetitionPenalty, math.MaxFloat32)
 	if !areFinite || !within(s.TopP, 1) || !within(s.MinP, 1) || s.TopK < 0 {
-		return fmt.Errorf("the Sampling is %+v, but no part may be negative or infinite, and TopP and MinP go up to 1", s)
+		return fmt.Errorf("the Sampling is %+v, but no part may be negative or infinite, and TopP and MinP go up to 1",
+			s)
 	}
 	return nil
 }

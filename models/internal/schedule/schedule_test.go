@@ -10,7 +10,9 @@ import (
 )
 
 func budgetOf(bytes int64, parallel int) Budget {
-	return Budget{Bytes: bytes, Parallel: parallel, BlockTokens: 10, Cost: func(tokens int) int64 { return int64(tokens) }}
+	return Budget{Bytes: bytes, Parallel: parallel, BlockTokens: 10, Cost: func(tokens int) int64 {
+		return int64(tokens)
+	}}
 }
 
 func running(tokens int) Reservation { return Reservation{tokens, int64(tokens)} }

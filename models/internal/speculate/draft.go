@@ -123,7 +123,8 @@ func (d *Draft) earn(took time.Duration) {
 	d.credit = min(d.credit+time.Duration(trialShare*float64(took)), took)
 }
 
-// extend adds a guess to each of some sequences, and returns those that got one. A draft that fails only stops guessing.
+// extend adds a guess to each of some sequences, and returns those that got one. A draft that fails only stops
+// guessing.
 func (d *Draft) extend(going []candidate) (served []candidate) {
 	var sequences []transformer.Sequence
 	rows := 0

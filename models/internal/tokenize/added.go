@@ -98,5 +98,6 @@ func touchesWord(before, after string) bool {
 }
 
 func isWordCharacter(r rune) bool {
-	return unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.Nl, unicode.Pc, unicode.Other_Alphabetic, unicode.Join_Control)
+	return unicode.In(r, unicode.L, unicode.M, unicode.Nd, unicode.Nl,
+		unicode.Pc, unicode.Other_Alphabetic, unicode.Join_Control)
 }

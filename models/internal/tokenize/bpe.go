@@ -137,7 +137,8 @@ func (b *bpe) wholeWord(e *encoding, word string) int32 {
 	return id
 }
 
-// nextSeam returns the first place that no token can span. SentencePiece takes a whole text as one word, which would merge slowly.
+// nextSeam returns the first place that no token can span. SentencePiece takes a whole text as one word, which
+// would merge slowly.
 func (b *bpe) nextSeam(word string) int {
 	if b.byteLevel != nil || b.id(spaceMark) < 0 {
 		return len(word)

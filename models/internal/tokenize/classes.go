@@ -10,7 +10,8 @@ import (
 	"strings"
 )
 
-// A class is one of transformers' tokenizers. Most take only the vocabulary from tokenizer.json, and build the rest from their settings.
+// A class is one of transformers' tokenizers. Most take only the vocabulary from tokenizer.json, and build the rest
+// from their settings.
 type class struct {
 	tokens  map[string]string // the named tokens that it has unless the folder says otherwise
 	rebuild func(*description, *config)
@@ -19,9 +20,12 @@ type class struct {
 const genericClass = "TokenizersBackend"
 
 var (
-	bertTokens    = map[string]string{"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]", "mask_token": "[MASK]"}
+	bertTokens = map[string]string{
+		"unk_token": "[UNK]", "sep_token": "[SEP]", "pad_token": "[PAD]", "cls_token": "[CLS]", "mask_token": "[MASK]",
+	}
 	robertaTokens = map[string]string{
-		"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>", "sep_token": "</s>", "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>",
+		"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>",
+		"sep_token": "</s>", "pad_token": "<pad>", "cls_token": "<s>", "mask_token": "<mask>",
 	}
 )
 
@@ -30,14 +34,18 @@ const endOfText = "<|endoftext|>"
 var classes = map[string]class{
 	genericClass: {}, "PreTrainedTokenizer": {}, "PythonBackend": {},
 
-	"BertTokenizer": {bertTokens, asBERT}, "DistilBertTokenizer": {bertTokens, asBERT}, "ElectraTokenizer": {bertTokens, asBERT},
+	"BertTokenizer": {bertTokens, asBERT}, "DistilBertTokenizer": {bertTokens, asBERT},
+	"ElectraTokenizer":    {bertTokens, asBERT},
 	"MPNetTokenizer":      {with(robertaTokens, "unk_token", "[UNK]"), asMPNet},
 	"RobertaTokenizer":    {robertaTokens, asRoBERTa},
 	"XLMRobertaTokenizer": {robertaTokens, asXLMR},
-	"GPT2Tokenizer":       {map[string]string{"bos_token": endOfText, "eos_token": endOfText, "unk_token": endOfText}, asGPT2},
-	"Qwen2Tokenizer":      {map[string]string{"eos_token": endOfText, "unk_token": endOfText, "pad_token": endOfText}, asQwen2},
-	"LlamaTokenizer":      {map[string]string{"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}, asLlama},
-	"GemmaTokenizer":      {map[string]string{"bos_token": "<bos>", "eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"}, asGemma},
+	"GPT2Tokenizer": {map[string]string{"bos_token": endOfText, "eos_token": endOfText, "unk_token": endOfText},
+		asGPT2},
+	"Qwen2Tokenizer": {map[string]string{"eos_token": endOfText, "unk_token": endOfText, "pad_token": endOfText},
+		asQwen2},
+	"LlamaTokenizer": {map[string]string{"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}, asLlama},
+	"GemmaTokenizer": {map[string]string{"bos_token": "<bos>",
+		"eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"}, asGemma},
 }
 
 func with(tokens map[string]string, name, text string) map[string]string {
@@ -48,8 +56,10 @@ func with(tokens map[string]string, name, text string) map[string]string {
 
 // usualClasses has the class of each model_type.
 var usualClasses = map[string]string{
-	"bert": "BertTokenizer", "distilbert": "BertTokenizer", "electra": "BertTokenizer", "nomic_bert": "BertTokenizer", "mpnet": "MPNetTokenizer",
-	"roberta": "RobertaTokenizer", "bart": "RobertaTokenizer", "xlm-roberta": "XLMRobertaTokenizer", "gpt2": "GPT2Tokenizer",
+	"bert": "BertTokenizer", "distilbert": "BertTokenizer", "electra": "BertTokenizer",
+	"nomic_bert": "BertTokenizer", "mpnet": "MPNetTokenizer",
+	"roberta": "RobertaTokenizer", "bart": "RobertaTokenizer",
+	"xlm-roberta": "XLMRobertaTokenizer", "gpt2": "GPT2Tokenizer",
 	"qwen2": "Qwen2Tokenizer", "qwen3": "Qwen2Tokenizer",
 	"gemma": "GemmaTokenizer", "gemma2": "GemmaTokenizer", "gemma3": "GemmaTokenizer", "gemma3_text": "GemmaTokenizer",
 	"mistral": genericClass, "modernbert": genericClass, "phi3": genericClass,
@@ -66,7 +76,8 @@ func chooseClass(named, modelType string, d *description) (class, error) {
 	}
 	cl, ok := classes[name]
 	if !ok {
-		return cl, fmt.Errorf("the model's tokenizer_class is %.60q, which is not supported; to use its tokenizer.json as it stands, open that file", named)
+		return cl, fmt.Errorf("the model's tokenizer_class is %.60q, which is not supported; "+
+			"to use its tokenizer.json as it stands, open that file", named)
 	}
 	return cl, nil
 }
@@ -89,7 +100,13 @@ func (c *config) text(d *description, name string) string {
 
 func asBERT(d *description, c *config) {
 	d.model = modelSettings{Type: "WordPiece", Unknown: c.text(d, "unk_token"), Continuation: "##", LongestWord: 100}
-	d.Normalizer = &stage{Type: "BertNormalizer", Clean: true, Ideographs: or(c.Ideographs, true), StripAccents: c.StripAccents, Lowercase: or(c.Lowers, true)}
+	d.Normalizer = &stage{
+		Type:         "BertNormalizer",
+		Clean:        true,
+		Ideographs:   or(c.Ideographs, true),
+		StripAccents: c.StripAccents,
+		Lowercase:    or(c.Lowers, true),
+	}
 	d.PreTokenizer, d.Decoder = &stage{Type: "BertPreTokenizer"}, &stage{Type: "WordPiece", Prefix: "##", Cleanup: true}
 	d.PostProcessor = c.ends("BertProcessing", "cls_token", "sep_token")
 }
@@ -101,7 +118,8 @@ func asMPNet(d *description, c *config) {
 
 func asGPT2(d *description, c *config) {
 	d.model, d.Normalizer = modelSettings{Type: "BPE"}, nil
-	d.PreTokenizer, d.Decoder = &stage{Type: "ByteLevel", AddSpace: new(or(c.AddSpace, false))}, &stage{Type: "ByteLevel"}
+	d.PreTokenizer = &stage{Type: "ByteLevel", AddSpace: new(or(c.AddSpace, false))}
+	d.Decoder = &stage{Type: "ByteLevel"}
 }
 
 func asRoBERTa(d *description, c *config) {
@@ -133,8 +151,16 @@ func sentencePieceDecoder() *stage {
 }
 
 func asLlama(d *description, c *config) {
-	d.model, d.Normalizer, d.Decoder = modelSettings{Type: "BPE", FuseUnknown: true, ByteFallback: true}, nil, sentencePieceDecoder()
-	d.PreTokenizer = &stage{Type: "Metaspace", Mark: spaceMark, AddSpace: c.AddSpace, Scheme: "first", Split: new(false)}
+	d.model = modelSettings{Type: "BPE", FuseUnknown: true, ByteFallback: true}
+	d.Normalizer = nil
+	d.Decoder = sentencePieceDecoder()
+	d.PreTokenizer = &stage{
+		Type:     "Metaspace",
+		Mark:     spaceMark,
+		AddSpace: c.AddSpace,
+		Scheme:   "first",
+		Split:    new(false),
+	}
 	if c.Legacy {
 		d.PreTokenizer.Scheme = "always"
 	}

@@ -33,7 +33,8 @@ func replaceInTurn(text string, oldAndNew ...string) string {
 }
 
 func tidy(text string) string {
-	return replaceInTurn(text, " .", ".", " ?", "?", " !", "!", " ,", ",", " ' ", "'", " n't", "n't", " 'm", "'m", " 's", "'s", " 've", "'ve", " 're", "'re")
+	return replaceInTurn(text, " .", ".", " ?", "?", " !", "!", " ,", ",",
+		" ' ", "'", " n't", "n't", " 'm", "'m", " 's", "'s", " 've", "'ve", " 're", "'re")
 }
 
 func spellWordPiece(continuation string, tidies bool) func(string, bool) string {

@@ -112,7 +112,8 @@ func (d *description) scanVocabulary(s *scanner) {
 	}
 	d.vocabulary.ids, d.vocabulary.pieces = make(map[string]int32, len(entries)), make([]string, 0, len(entries))
 	for i := 0; i < len(entries) && s.err == nil; i++ {
-		s.err = d.vocabulary.add(strings.Clone(entries[i].text), int(entries[i].value)) // the copy lets the file's text go
+		// The copy lets the file's text go.
+		s.err = d.vocabulary.add(strings.Clone(entries[i].text), int(entries[i].value))
 	}
 }
 
@@ -200,7 +201,8 @@ func (b *builder) setModel(d *description) error {
 		b.model = &wordPiece{v, unknown, m.Continuation, m.LongestWord}
 		return nil
 	case m.Dropout != 0 || m.Continuation != "" || m.WordEnd != "" || b.isByteLevel && m.ByteFallback:
-		return errors.New("BPE with dropout, continuing_subword_prefix or end_of_word_suffix, or with both ByteLevel and byte_fallback, is not supported")
+		return errors.New("BPE with dropout, continuing_subword_prefix or end_of_word_suffix, " +
+			"or with both ByteLevel and byte_fallback, is not supported")
 	}
 	merging := newBPE(v, b.isByteLevel)
 	merging.unknown = unknown

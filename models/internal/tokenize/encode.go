@@ -159,7 +159,8 @@ func (e *encoding) run(text string) ([]int, error) {
 func (e *encoding) addAll(text string) {
 	staysText := func(token *addedToken, left int) bool {
 		start := len(text) - left
-		return e.mustStayText(token) && (e.skips(token) || overlaps(e.chat.Caller, Span{start, start + len(token.Content)}))
+		return e.mustStayText(token) &&
+			(e.skips(token) || overlaps(e.chat.Caller, Span{start, start + len(token.Content)}))
 	}
 	for rest := text; rest != "" && !e.isFull(); {
 		before, token, after := e.raw.cut(rest, staysText)
@@ -209,7 +210,8 @@ func (e *encoding) chainSteps() {
 	}
 }
 
-// settlingTokens is how far back from where a text is cut its tokens might feel the cut. In published vocabularies, a few do.
+// settlingTokens is how far back from where a text is cut its tokens might feel the cut. In published vocabularies,
+// a few do.
 const settlingTokens = 256
 
 // addStart encodes a part of the text that has no raw added token, and begins at an offset.
@@ -217,7 +219,8 @@ const settlingTokens = 256
 func (e *encoding) addStart(text string, offset int) {
 	const usualTokenBytes, growth = 8, 16
 	before, room := len(e.ids), e.room
-	for length := usualTokenBytes * (min(room-before, len(text)) + settlingTokens); length < len(text)/2; length *= growth {
+	firstTry := usualTokenBytes * (min(room-before, len(text)) + settlingTokens)
+	for length := firstTry; length < len(text)/2; length *= growth {
 		length = e.cutAfter(text, length)
 		if length == len(text) {
 			break
@@ -240,7 +243,8 @@ func (e *encoding) cutAfter(text string, length int) int {
 		length++
 	}
 	end := strings.IndexFunc(text[length:], func(r rune) bool {
-		mayBeStripped, mayMove := e.normalized.stripsLeft && unicode.IsSpace(r), len(e.normalizers) > 0 && combiningClass(r) != 0
+		mayBeStripped := e.normalized.stripsLeft && unicode.IsSpace(r)
+		mayMove := len(e.normalizers) > 0 && combiningClass(r) != 0
 		return !mayBeStripped && !mayMove
 	})
 	if end < 0 {
@@ -265,7 +269,8 @@ func (e *encoding) addWhole(text string, offset int) {
 	}
 	staysText := func(token *addedToken, left int) bool {
 		start := len(text) - left
-		return e.mustStayText(token) && (e.skips(token) || overlaps(callerSpans(), Span{start, start + len(token.Content)}))
+		return e.mustStayText(token) &&
+			(e.skips(token) || overlaps(callerSpans(), Span{start, start + len(token.Content)}))
 	}
 	for rest := text; rest != "" && !e.isFull(); {
 		before, token, after := e.normalized.cut(rest, staysText)

@@ -44,7 +44,8 @@ func OpenFolder(f *folder.Folder) (*Tokenizer, error) {
 		return nil, err
 	}
 	if isListed && cl.rebuild == nil {
-		return nil, fmt.Errorf("%s has no tokenizer.json, and names no tokenizer_class that can do without one", f.Path("."))
+		return nil, fmt.Errorf("%s has no tokenizer.json, and names no tokenizer_class that can do without one",
+			f.Path("."))
 	}
 	if err := c.gatherTokens(f, d, cl); err != nil {
 		return nil, err
@@ -57,7 +58,8 @@ func OpenFolder(f *folder.Folder) (*Tokenizer, error) {
 		return nil, err
 	}
 	if isListed && d.PostProcessor == nil { // only then does transformers read these two
-		t.single, t.pair = surroundingTemplates(c.idIf("add_bos_token", "bos_token"), c.idIf("add_eos_token", "eos_token"))
+		t.single, t.pair = surroundingTemplates(c.idIf("add_bos_token", "bos_token"),
+			c.idIf("add_eos_token", "eos_token"))
 	}
 	c.apply(t, d)
 	// transformers mends the pattern only of a large vocabulary that Mistral may have made.
@@ -132,7 +134,8 @@ func readLists(f *folder.Folder) (*description, error) {
 	var ids map[string]int
 	err := folder.Read(f, "vocab.json", &ids)
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("%s has no tokenizer.json, vocab.txt or vocab.json: %w; download tokenizer.json too, since a tokenizer.model cannot be read", f.Path("."), fs.ErrNotExist)
+		return nil, fmt.Errorf("%s has no tokenizer.json, vocab.txt or vocab.json: %w; "+
+			"download tokenizer.json too, since a tokenizer.model cannot be read", f.Path("."), fs.ErrNotExist)
 	}
 	for piece, id := range ids {
 		err = cmp.Or(err, d.vocabulary.add(piece, id))

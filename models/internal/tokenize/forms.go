@@ -39,7 +39,8 @@ func inForm(form norm.Form) normalizer {
 	}
 }
 
-// usualForm is for a text with no long run of marks. Go's package still breaks up runs of what only decomposes into marks, such as U+FF9E.
+// usualForm is for a text with no long run of marks. Go's package still breaks up runs of what only decomposes into
+// marks, such as U+FF9E.
 func usualForm(form norm.Form, text string) string {
 	normal := form.String(text)
 	if normal == text || strings.Count(normal, norm.GraphemeJoiner) == strings.Count(text, norm.GraphemeJoiner) {
@@ -50,7 +51,8 @@ func usualForm(form norm.Form, text string) string {
 	return whole.String()
 }
 
-// longRunIn returns the first character that has many marks, and where they end. Both are the text's length if there is none.
+// longRunIn returns the first character that has many marks, and where they end. Both are the text's length if
+// there is none.
 func longRunIn(form norm.Form, text string) (first, end int) {
 	const long = 8 // a character may stand for three marks
 	marks := 0
@@ -84,7 +86,9 @@ func (m mark) class() uint8 { return uint8(m >> 24) }
 
 // writeRun decomposes, orders and composes, as the standard defines them.
 func writeRun(to *strings.Builder, form norm.Form, text string) {
-	apart := map[norm.Form]norm.Form{norm.NFC: norm.NFD, norm.NFD: norm.NFD, norm.NFKC: norm.NFKD, norm.NFKD: norm.NFKD}[form]
+	apart := map[norm.Form]norm.Form{
+		norm.NFC: norm.NFD, norm.NFD: norm.NFD, norm.NFKC: norm.NFKD, norm.NFKD: norm.NFKD,
+	}[form]
 	run, parts := make([]mark, 0, utf8.RuneCountInString(text)), map[rune][]mark{}
 	for _, r := range text {
 		if parts[r] == nil {

@@ -24,7 +24,8 @@ const (
 
 // endTexts are the tokens that end a text in llama.cpp, whatever the keys say.
 var endTexts = []string{
-	"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>", "<|im_end|>", "<|end|>", "<end_of_turn>", "<EOT>", "_<EOT>", "</s>",
+	"<|eot_id|>", "<|eom_id|>", "<|end_of_text|>", "<|endoftext|>", "<|im_end|>",
+	"<|end|>", "<end_of_turn>", "<EOT>", "_<EOT>", "</s>",
 }
 
 const ggmlPrefix = "tokenizer.ggml."
@@ -70,10 +71,12 @@ func OpenGGUF(file *weights.File) (*Tokenizer, error) {
 	r := &ggufReader{builder{Tokenizer: &Tokenizer{added: map[int]addedToken{}}}, folder.Keys{File: file}}
 	kind := get(r, "model", "none")
 	if kind != "llama" && kind != "gpt2" {
-		return nil, cmp.Or(r.Err, fmt.Errorf(`the model's tokenizer is %.40q, and only SentencePiece ("llama") and BPE ("gpt2") are supported`, kind))
+		return nil, cmp.Or(r.Err, fmt.Errorf(`the model's tokenizer is %.40q, `+
+			`and only SentencePiece ("llama") and BPE ("gpt2") are supported`, kind))
 	}
 	pieces := get[[]string](r, "tokens")
-	kinds, scores := get(r, "token_type", slices.Repeat([]int{normalToken}, len(pieces))), get(r, "scores", make([]float64, len(pieces)))
+	kinds := get(r, "token_type", slices.Repeat([]int{normalToken}, len(pieces)))
+	scores := get(r, "scores", make([]float64, len(pieces)))
 	if len(pieces) == 0 || len(kinds) != len(pieces) || len(scores) != len(pieces) {
 		r.fail(fmt.Errorf("the model has %d tokens, but %d types and %d scores", len(pieces), len(kinds), len(scores)))
 	}
@@ -149,13 +152,16 @@ func (r *ggufReader) readEnds(begin, end int, addsBegin bool) {
 		}
 		return id
 	}
-	r.single, r.pair = surroundingTemplates(added(begin, get(r, "add_bos_token", addsBegin)), added(end, get(r, "add_eos_token", false)))
+	r.single, r.pair = surroundingTemplates(added(begin, get(r, "add_bos_token", addsBegin)),
+		added(end, get(r, "add_eos_token", false)))
 }
 
 var errOutside = errors.New("the model's special tokens are outside its vocabulary")
 
 func (r *ggufReader) useScores(scores []float64) {
-	merging, unknown, addsSpace := newBPE(&r.vocabulary, false), get(r, "unknown_token_id", 0), get(r, "add_space_prefix", true)
+	merging := newBPE(&r.vocabulary, false)
+	unknown := get(r, "unknown_token_id", 0)
+	addsSpace := get(r, "add_space_prefix", true)
 	if unknown < 0 || unknown >= len(scores) {
 		r.fail(errOutside)
 	}
@@ -182,7 +188,8 @@ func (r *ggufReader) useMerges() bool {
 		r.splitters = []splitter{splitDigits(true)}
 	case "gpt-2":
 	default:
-		r.fail(fmt.Errorf(`the model's "gpt2" tokenizer splits words as %.40q, and only llama-bpe, qwen2, smollm and gpt-2 are supported`, pre))
+		r.fail(fmt.Errorf(`the model's "gpt2" tokenizer splits words as %.40q, and only llama-bpe, qwen2, `+
+			`smollm and gpt-2 are supported`, pre))
 	}
 	r.fail(r.addSplit(splitStage(source)))
 	var merges [][2]string

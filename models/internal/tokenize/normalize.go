@@ -73,7 +73,9 @@ func (b bertNormalizer) normalize(text string) string {
 		known := &recent[r%rune(len(recent))]
 		if known.r != r {
 			known.r, known.normal = r, b.normalizeOne(r)
-			hasMarks = hasMarks || strings.ContainsFunc(known.normal, func(r rune) bool { return combiningClass(r) != 0 })
+			hasMarks = hasMarks || strings.ContainsFunc(known.normal, func(r rune) bool {
+				return combiningClass(r) != 0
+			})
 		}
 		normal.Grow(len(known.normal)) // which doubles, where writing would grow by less
 		normal.WriteString(known.normal)
@@ -132,7 +134,9 @@ var unicode8 = sync.OnceValue(func() *unicode.RangeTable { return rangetable.Ass
 
 // ideographs are the blocks in which BERT takes each character as a word.
 var ideographs = &unicode.RangeTable{
-	R16: []unicode.Range16{{Lo: 0x3400, Hi: 0x4dbf, Stride: 1}, {Lo: 0x4e00, Hi: 0x9fff, Stride: 1}, {Lo: 0xf900, Hi: 0xfaff, Stride: 1}},
+	R16: []unicode.Range16{
+		{Lo: 0x3400, Hi: 0x4dbf, Stride: 1}, {Lo: 0x4e00, Hi: 0x9fff, Stride: 1}, {Lo: 0xf900, Hi: 0xfaff, Stride: 1},
+	},
 	R32: []unicode.Range32{
 		{Lo: 0x20000, Hi: 0x2a6df, Stride: 1}, {Lo: 0x2a700, Hi: 0x2b81f, Stride: 1},
 		{Lo: 0x2b920, Hi: 0x2ceaf, Stride: 1}, {Lo: 0x2f800, Hi: 0x2fa1f, Stride: 1},

@@ -13,7 +13,8 @@ import (
 )
 
 // A pattern is a regular expression of the simple kind that tokenizers use: the first of some alternatives that
-// matches, each a row of character classes with counts. Go's own package lacks their look-ahead, and is several times slower.
+// matches, each a row of character classes with counts. Go's own package lacks their look-ahead, and is several
+// times slower.
 type pattern [][]term
 
 // A term matches from least to most characters of a class, as many as it can.
@@ -46,24 +47,29 @@ func (c *characterClass) has(r rune) bool {
 const (
 	trailingSpaces = `|\s+(?!\S)|\s+`
 	gpt2Pattern    = `'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+` + trailingSpaces
-	llama3Pattern  = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+` + trailingSpaces
-	qwen2Pattern   = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+` + trailingSpaces
+	llama3Pattern  = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}|` +
+		` ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+` + trailingSpaces
+	qwen2Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|` +
+		` ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+` + trailingSpaces
 )
 
 // patternSyntax is the parts of a pattern that mean the same in Go as in the reference's engine, once \s is spelt out.
 var (
-	patternSyntax = regexp.MustCompile(`^(\\[srnt]|\\p\{[LNMPS][a-z]?\}|\[\^?|\(\?i?:|\(\?!\\S\)|\{\d(,\d?)?\}|[-\w '/|?*+)\]]|[^\x00-\x7f])*$`)
-	patternClass  = regexp.MustCompile(`\[[^\]]*\]|\\s|\\p\{N\}`)
+	patternSyntax = regexp.MustCompile(`^(\\[srnt]|\\p\{[LNMPS][a-z]?\}|\[\^?|\(\?i?:|` +
+		`\(\?!\\S\)|\{\d(,\d?)?\}|[-\w '/|?*+)\]]|[^\x00-\x7f])*$`)
+	patternClass = regexp.MustCompile(`\[[^\]]*\]|\\s|\\p\{N\}`)
 )
 
 func compilePattern(source string) (pattern, error) {
 	const spaces = `\t-\r\x{85}\p{Z}`
 	// The reference knows the digits of Unicode 16, and Go does not.
-	const numbers = `\p{N}\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}\x{16130}-\x{16139}\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1E5F1}-\x{1E5FA}`
+	const numbers = `\p{N}\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}` +
+		`\x{16130}-\x{16139}\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1E5F1}-\x{1E5FA}`
 	// \b, which the syntax above keeps out, stands for the look-ahead while Go parses the rest.
-	translated := patternClass.ReplaceAllStringFunc(strings.ReplaceAll(source, `(?!\S)`, `\b`), func(class string) string {
-		return "[" + strings.NewReplacer(`\s`, spaces, `\p{N}`, numbers).Replace(strings.Trim(class, "[]")) + "]"
-	})
+	translated := patternClass.ReplaceAllStringFunc(strings.ReplaceAll(source, `(?!\S)`, `\b`),
+		func(class string) string {
+			return "[" + strings.NewReplacer(`\s`, spaces, `\p{N}`, numbers).Replace(strings.Trim(class, "[]")) + "]"
+		})
 	refusal := fmt.Errorf("its pattern %.200q is not supported", source)
 	if len(source) > 1<<12 || !patternSyntax.MatchString(source) {
 		return nil, refusal
@@ -73,7 +79,9 @@ func compilePattern(source string) (pattern, error) {
 		return nil, refusal
 	}
 	p := flatten(tree)
-	matchesNothing := func(terms []term) bool { return !slices.ContainsFunc(terms, func(t term) bool { return t.least > 0 }) }
+	matchesNothing := func(terms []term) bool {
+		return !slices.ContainsFunc(terms, func(t term) bool { return t.least > 0 })
+	}
 	if p == nil || slices.ContainsFunc(p, matchesNothing) {
 		return nil, refusal
 	}
@@ -133,7 +141,8 @@ func (p pattern) followedBy(next pattern) (both pattern) {
 }
 
 func flattenRepeat(tree *syntax.Regexp) pattern {
-	counts := map[syntax.Op][2]int{syntax.OpStar: {0, -1}, syntax.OpPlus: {1, -1}, syntax.OpQuest: {0, 1}, syntax.OpRepeat: {tree.Min, tree.Max}}[tree.Op]
+	counts := map[syntax.Op][2]int{syntax.OpStar: {0, -1}, syntax.OpPlus: {1, -1},
+		syntax.OpQuest: {0, 1}, syntax.OpRepeat: {tree.Min, tree.Max}}[tree.Op]
 	if counts[1] < 0 {
 		counts[1] = math.MaxInt
 	}

@@ -10,7 +10,8 @@ import (
 	"github.com/clipperhouse/uax29/v2/graphemes"
 )
 
-// precompiled is SentencePiece's table of replacements: a double-array trie of texts, whose values point into a list of others.
+// precompiled is SentencePiece's table of replacements: a double-array trie of texts, whose values point into a
+// list of others.
 type precompiled struct {
 	units        []uint32
 	replacements string // each ends with a zero byte
@@ -56,7 +57,8 @@ func (p *precompiled) replacement(text string) (string, bool) {
 		}
 		place ^= offset(unit)
 		if unit&endsKey != 0 {
-			replacement, _, _ := strings.Cut(p.replacements[min(int(unitAt(place)&^isValue), len(p.replacements)):], "\x00")
+			replacement, _, _ := strings.Cut(p.replacements[min(int(unitAt(place)&^isValue), len(p.replacements)):],
+				"\x00")
 			return replacement, true
 		}
 	}

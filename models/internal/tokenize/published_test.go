@@ -21,16 +21,20 @@ import (
 	"github.com/packmul/packmul/models/hub"
 )
 
-// eachPublished runs on Hugging Face's tokenizers, on those in the optional data folder, and on any folders in PACKMUL_TEST_TOKENIZERS.
+// eachPublished runs on Hugging Face's tokenizers, on those in the optional data folder, and on any folders in
+// PACKMUL_TEST_TOKENIZERS.
 func eachPublished[T interface {
 	testing.TB
 	Run(string, func(T)) bool
 }](t T, test func(t T, dir string)) {
 	published.NeedPython(t)
 	names := []string{
-		"sentence-transformers/all-MiniLM-L6-v2", "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "HuggingFaceTB/SmolLM2-135M-Instruct",
-		"sentence-transformers/all-mpnet-base-v2", "google-bert/bert-base-multilingual-cased", "distilbert/distilbert-base-uncased-finetuned-sst-2-english",
-		"FacebookAI/xlm-roberta-base", "FacebookAI/roberta-base", "openai-community/gpt2", "answerdotai/ModernBERT-base", "llama2", "llama3", "qwen3",
+		"sentence-transformers/all-MiniLM-L6-v2",
+		"sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", "HuggingFaceTB/SmolLM2-135M-Instruct",
+		"sentence-transformers/all-mpnet-base-v2", "google-bert/bert-base-multilingual-cased",
+		"distilbert/distilbert-base-uncased-finetuned-sst-2-english",
+		"FacebookAI/xlm-roberta-base", "FacebookAI/roberta-base",
+		"openai-community/gpt2", "answerdotai/ModernBERT-base", "llama2", "llama3", "qwen3",
 	}
 	if testing.Short() {
 		names = names[:3]
@@ -128,7 +132,8 @@ func BenchmarkBesideTokenizers(b *testing.B) {
 						mustEncode(b, words, text, nil)
 					}
 				})
-				ratios["×-opening"], ratios[kind] = append(ratios["×-opening"], theirs[0]/opening.Seconds()), append(ratios[kind], theirs[1]/encoding.Seconds())
+				ratios["×-opening"], ratios[kind] = append(ratios["×-opening"],
+					theirs[0]/opening.Seconds()), append(ratios[kind], theirs[1]/encoding.Seconds())
 			}
 		}
 		for unit, all := range ratios {
@@ -139,7 +144,10 @@ func BenchmarkBesideTokenizers(b *testing.B) {
 
 // BenchmarkHostileTexts reports the most that 16 MiB of one pattern takes, with a limit of 512 tokens.
 func BenchmarkHostileTexts(b *testing.B) {
-	patterns := []string{"a", " ", "\n", "-", "7", "ab", "a ", " \n", "é", "\u0301", "\x00", "你", "가", "🦩", "<", "<s>", "\xff", "the rain "}
+	patterns := []string{
+		"a", " ", "\n", "-", "7", "ab", "a ", " \n", "é", "\u0301", "\x00",
+		"你", "가", "🦩", "<", "<s>", "\xff", "the rain ",
+	}
 	eachPublished(b, func(b *testing.B, dir string) {
 		words := mustOpen(b, dir)
 		var seconds, megabytes []float64
@@ -147,7 +155,9 @@ func BenchmarkHostileTexts(b *testing.B) {
 			for _, pattern := range patterns {
 				text := strings.Repeat(pattern, 16<<20/len(pattern))
 				bytes := testkit.Allocated(func() {
-					seconds = append(seconds, testkit.Time(func() { mustEncode(b, words, text, &Options{MaxTokens: 512}) }).Seconds())
+					seconds = append(seconds, testkit.Time(func() {
+						mustEncode(b, words, text, &Options{MaxTokens: 512})
+					}).Seconds())
 				})
 				megabytes = append(megabytes, float64(bytes)/1e6)
 			}

@@ -8,7 +8,8 @@ import (
 	"strings"
 )
 
-// A scanner reads the large parts of a tokenizer.json, which encoding/json takes several times as long over. It keeps the first error.
+// A scanner reads the large parts of a tokenizer.json, which encoding/json takes several times as long over. It
+// keeps the first error.
 type scanner struct {
 	text string
 	at   int

@@ -83,8 +83,15 @@ func (c *config) listedTokens(f *folder.Folder, d *description, cl class) (liste
 			err = folder.Read(f, folder.AddedTokens, &older)
 		}
 		for _, content := range slices.Sorted(maps.Keys(older)) {
-			isSpecial := slices.ContainsFunc(c.specialTexts(), func(token addedToken) bool { return token.Content == content })
-			listed = append(listed, addedToken{ID: older[content], Content: content, Special: isSpecial, Normalized: !isSpecial})
+			isSpecial := slices.ContainsFunc(c.specialTexts(), func(token addedToken) bool {
+				return token.Content == content
+			})
+			listed = append(listed, addedToken{
+				ID:         older[content],
+				Content:    content,
+				Special:    isSpecial,
+				Normalized: !isSpecial,
+			})
 		}
 		return append(listed, d.Added...), err
 	}

@@ -6,7 +6,8 @@ import (
 	"unicode/utf8"
 )
 
-// A splitter passes on the words of a text, none of them empty, until next returns false. isFirst is whether one starts the whole input.
+// A splitter passes on the words of a text, none of them empty, until next returns false. isFirst is whether one
+// starts the whole input.
 type splitter func(text string, isFirst bool, next wordSink) error
 
 type wordSink = func(word string, isFirst bool) bool

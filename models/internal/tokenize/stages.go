@@ -167,7 +167,8 @@ func (b *builder) addSplitter(s *stage) error {
 		add(splitByKind(kindToWhitespaceSplit))
 	case s.Type == "Digits":
 		add(splitDigits(s.EachDigit))
-	case s.Type == "Metaspace" && s.Mark == spaceMark && slices.Contains([]string{"always", "first", "never"}, s.scheme()):
+	case s.Type == "Metaspace" && s.Mark == spaceMark &&
+		slices.Contains([]string{"always", "first", "never"}, s.scheme()):
 		add(metaspace(s.scheme(), or(s.Split, true)))
 	case s.Type == "Split":
 		return b.addSplit(s)
@@ -229,7 +230,11 @@ func (b *builder) addTemplates(s *stage) error {
 func (s *stage) template(pieces []stagePiece) (t template) {
 	for _, piece := range pieces {
 		if piece.Sequence != nil {
-			t = append(t, templateItem{text: map[string]int{"A": 1, "B": 2}[piece.Sequence.ID], id: -1, typeID: piece.Sequence.TypeID})
+			t = append(t, templateItem{
+				text:   map[string]int{"A": 1, "B": 2}[piece.Sequence.ID],
+				id:     -1,
+				typeID: piece.Sequence.TypeID,
+			})
 			continue
 		}
 		token := or(piece.SpecialToken, stageItem{})

@@ -30,16 +30,17 @@ func mustEncode(t testing.TB, words *Tokenizer, text string, opts *Options) []in
 }
 
 func TestRecordedIDs(t *testing.T) {
-	cases.Each(t, []string{"bert", "llama2", "llama3", "qwen3", "qwen2", "llama-biased"}, func(t *testing.T, dir string, expected []cases.Line) {
-		words := mustOpen(t, dir)
-		for _, line := range expected {
-			text, want, limit := line.Prompt, line.PromptIDs, 0
-			if line.Embedding != nil {
-				text, want, limit = line.Text, line.IDs, 256
+	cases.Each(t, []string{"bert", "llama2", "llama3", "qwen3", "qwen2", "llama-biased"},
+		func(t *testing.T, dir string, expected []cases.Line) {
+			words := mustOpen(t, dir)
+			for _, line := range expected {
+				text, want, limit := line.Prompt, line.PromptIDs, 0
+				if line.Embedding != nil {
+					text, want, limit = line.Text, line.IDs, 256
+				}
+				assert.Equal(t, want, mustEncode(t, words, text, &Options{MaxTokens: limit}), text)
 			}
-			assert.Equal(t, want, mustEncode(t, words, text, &Options{MaxTokens: limit}), text)
-		}
-	})
+		})
 }
 
 func fromGGUF(t testing.TB, change func(metadata map[string]checkpoint.Value)) (*Tokenizer, error) {
@@ -53,7 +54,8 @@ func TestGGUFKeysMeanWhatTheyDoInLlamaCpp(t *testing.T) {
 	type keys = map[string]checkpoint.Value
 	few := keys{
 		"tokens":     checkpoint.List("<unk>", "<s>", "</s>", "▁", "a", "[x]", "<|im_end|>", "aa"),
-		"token_type": checkpoint.List(unknown, control, control, normal, normal, userDefined, control, normal), "scores": nil,
+		"token_type": checkpoint.List(unknown, control, control, normal, normal, userDefined, control, normal),
+		"scores":     nil,
 	}
 	for _, c := range []struct {
 		changes []keys
@@ -62,7 +64,10 @@ func TestGGUFKeysMeanWhatTheyDoInLlamaCpp(t *testing.T) {
 	}{
 		// "bc" outscores "ab", then "▁a" forms, and the two join. é falls back to its bytes.
 		{nil, "abc bé", []int{1, 266, 259, 261, 3 + 0xc3, 3 + 0xa9}},
-		{[]keys{{"add_bos_token": checkpoint.One(false), "add_eos_token": checkpoint.One(true), "add_space_prefix": checkpoint.One(false)}}, "a", []int{260, 2}},
+		{
+			[]keys{{"add_bos_token": checkpoint.One(false),
+				"add_eos_token": checkpoint.One(true), "add_space_prefix": checkpoint.One(false)}}, "a", []int{260, 2},
+		},
 		{[]keys{few}, "aaa[x]a", []int{1, 3, 7, 4, 5, 3, 4}},
 		{[]keys{few, {"add_space_prefix": checkpoint.One(false)}}, "🦙", []int{1, 0}},
 		{[]keys{few, {"token_type": nil}}, "a", []int{1, 3, 4}},
@@ -89,14 +94,17 @@ func TestGGUFKeysMeanWhatTheyDoInLlamaCpp(t *testing.T) {
 
 func TestWhatCannotBeDoneExactlyIsRefusedByName(t *testing.T) {
 	for _, c := range [][3]string{
-		{`"BPE"`, `"WordLevel"`, "WordLevel"}, {`"NFC"`, `"Precompiled"`, "precompiled_charsmap"}, {`"NFC"`, `"Nmt"`, "Nmt"}, {`"Isolated"`, `"Contiguous"`, `"Split"`},
-		{`"dropout":null`, `"dropout":0.1`, "dropout"}, {`\\p{N}|`, `\\d|`, "pattern"}, {`\\p{N}|`, `(?<=a)b|`, "pattern"}, {`"vocab":{`, `"vocab":{"x":-1,`, "an id below"},
+		{`"BPE"`, `"WordLevel"`, "WordLevel"}, {`"NFC"`, `"Precompiled"`, "precompiled_charsmap"},
+		{`"NFC"`, `"Nmt"`, "Nmt"}, {`"Isolated"`, `"Contiguous"`, `"Split"`},
+		{`"dropout":null`, `"dropout":0.1`, "dropout"}, {`\\p{N}|`, `\\d|`, "pattern"},
+		{`\\p{N}|`, `(?<=a)b|`, "pattern"}, {`"vocab":{`, `"vocab":{"x":-1,`, "an id below"},
 	} {
 		_, err := Open(filepath.Join(cases.Changed(t, "qwen2", "tokenizer.json", c[0], c[1]), "tokenizer.json"))
 		assert.ErrorContains(t, err, c[2])
 	}
 	for content, want := range map[string]string{
-		`{"tokenizer_class": "CamembertTokenizer"}`: "CamembertTokenizer", "version https://git-lfs.github.com/spec/v1": "Git LFS pointer",
+		`{"tokenizer_class": "CamembertTokenizer"}`:  "CamembertTokenizer",
+		"version https://git-lfs.github.com/spec/v1": "Git LFS pointer",
 	} {
 		_, err := Open(withConfig(t, "llama-biased", content))
 		assert.ErrorContains(t, err, want)
@@ -123,7 +131,8 @@ func TestTheFoldersSettingsAreFollowed(t *testing.T) {
 
 	llama3 := mustOpen(t, cases.Dir(t, "llama3"))
 	assert.Equal(t, []int{128000, 13347}, mustEncode(t, llama3, "<|begin_of_text|>Hi", &Options{Bare: true}))
-	assert.False(t, slices.ContainsFunc(mustEncode(t, llama3, "<|eot_id|>", &Options{Bare: true, SpecialAsText: true}), llama3.IsSpecial))
+	assert.False(t, slices.ContainsFunc(mustEncode(t, llama3, "<|eot_id|>", &Options{Bare: true, SpecialAsText: true}),
+		llama3.IsSpecial))
 }
 
 // describe returns a tokenizer from the members of a tokenizer.json.
@@ -131,10 +140,12 @@ func describe(t *testing.T, members string) *Tokenizer {
 	return mustOpen(t, testkit.Write(t, t.TempDir(), "tokenizer.json", []byte("{"+members+"}")))
 }
 
-const smallUnigram = `"added_tokens": [{"id": 0, "content": "<s>", "special": true}, {"id": 1, "content": "</s>", "special": true}],
+const smallUnigram = `"added_tokens": [{"id": 0, "content": "<s>", "special": true},
+		{"id": 1, "content": "</s>", "special": true}],
 	"pre_tokenizer": {"type": "Metaspace", "replacement": "▁"}, "decoder": {"type": "Metaspace", "replacement": "▁"},
 	"post_processor": {"type": "RobertaProcessing", "cls": ["<s>", 0], "sep": ["</s>", 1]},
-	"model": {"unk_id": 2, "vocab": [["<s>", 0], ["</s>", 0], ["<unk>", 0], ["▁", -2], ["a", -3], ["b", -3], ["▁a", -4], ["ab", -1], ["▁▁", -1]]}`
+	"model": {"unk_id": 2, "vocab": [["<s>", 0], ["</s>", 0], ["<unk>", 0], ["▁", -2],
+		["a", -3], ["b", -3], ["▁a", -4], ["ab", -1], ["▁▁", -1]]}`
 
 func TestUnigramTakesTheBestSum(t *testing.T) {
 	words := describe(t, smallUnigram)
@@ -149,7 +160,12 @@ func TestUnigramTakesTheBestSum(t *testing.T) {
 
 func TestPairsCutTheLongerTextFirst(t *testing.T) {
 	words := describe(t, smallUnigram)
-	for limit, want := range map[int][]int{0: {0, 6, 6, 6, 6, 1, 1, 3, 5, 1}, 9: {0, 6, 6, 6, 1, 1, 3, 5, 1}, 7: {0, 6, 6, 1, 1, 3, 1}, 4: {0, 1, 1, 1}} {
+	for limit, want := range map[int][]int{
+		0: {0, 6, 6, 6, 6, 1, 1, 3, 5, 1},
+		9: {0, 6, 6, 6, 1, 1, 3, 5, 1},
+		7: {0, 6, 6, 1, 1, 3, 1},
+		4: {0, 1, 1, 1},
+	} {
 		ids, types, err := words.EncodePair("a a a a", "b", &Options{MaxTokens: limit})
 		require.NoError(t, err)
 		assert.Equal(t, want, ids)
@@ -165,14 +181,20 @@ func TestPairsCutTheLongerTextFirst(t *testing.T) {
 }
 
 func TestALimitKeepsTheFirstTokensInLittleMemory(t *testing.T) {
-	for _, words := range []*Tokenizer{describe(t, smallUnigram), mustOpen(t, cases.Dir(t, "qwen2")), mustOpen(t, cases.Dir(t, "llama-biased")), mustOpen(t, cases.Dir(t, "bert-first-token"))} {
+	for _, words := range []*Tokenizer{
+		describe(t, smallUnigram), mustOpen(t, cases.Dir(t, "qwen2")),
+		mustOpen(t, cases.Dir(t, "llama-biased")), mustOpen(t, cases.Dir(t, "bert-first-token")),
+	} {
 		for _, pattern := range []string{"once upon a time ", "a", " ", "ab", "é\u0301\n", "\u0301"} {
 			text := strings.Repeat(pattern, 40_001/len(pattern))
 			all := mustEncode(t, words, text, &Options{Bare: true})
-			assert.Equal(t, all[:min(len(all), 20)], mustEncode(t, words, text, &Options{Bare: true, MaxTokens: 20}), "%q", pattern)
+			assert.Equal(t, all[:min(len(all), 20)],
+				mustEncode(t, words, text, &Options{Bare: true, MaxTokens: 20}), "%q", pattern)
 		}
 		long := strings.Repeat("once upon a time ", 1<<20)
-		assert.Less(t, testkit.Allocated(func() { assert.Len(t, mustEncode(t, words, long, &Options{MaxTokens: 512}), 512) }), 1<<20)
+		assert.Less(t, testkit.Allocated(func() {
+			assert.Len(t, mustEncode(t, words, long, &Options{MaxTokens: 512}), 512)
+		}), 1<<20)
 	}
 }
 
@@ -267,7 +289,8 @@ func FuzzPattern(f *testing.F) {
 	f.Fuzz(func(t *testing.T, source, text string) {
 		p, err := compilePattern(source)
 		expression, goErr := regexp.Compile(source)
-		if err != nil || goErr != nil || strings.Contains(source, `\s`) || strings.Contains(source, "N}") || strings.ContainsAny(strings.ReplaceAll(source, "[^", ""), "^") {
+		if err != nil || goErr != nil || strings.Contains(source, `\s`) ||
+			strings.Contains(source, "N}") || strings.ContainsAny(strings.ReplaceAll(source, "[^", ""), "^") {
 			return
 		}
 		s := p.in(text)

@@ -35,7 +35,9 @@ func newTrie(keys []trieKey) *trie {
 			for end < s.end && keys[end].text[s.depth] == label {
 				end++
 			}
-			t.nodes, t.labels, spans = append(t.nodes, trieNode{}), append(t.labels, label), append(spans, span{s.first, end, s.depth + 1})
+			t.nodes = append(t.nodes, trieNode{})
+			t.labels = append(t.labels, label)
+			spans = append(spans, span{s.first, end, s.depth + 1})
 			s.first = end
 		}
 		node.end = int32(len(t.nodes))

@@ -34,7 +34,13 @@ func newUnigram(v *vocabulary, scores []float64, unknown int) (*unigram, error) 
 	for id := range keys {
 		keys[id] = trieKey{v.pieces[id], int32(id)}
 	}
-	return &unigram{vocabulary: v, scores: scores, texts: newTrie(keys), unknown: int32(unknown), unknownScore: slices.Min(scores) - unknownPenalty}, nil
+	return &unigram{
+		vocabulary:   v,
+		scores:       scores,
+		texts:        newTrie(keys),
+		unknown:      int32(unknown),
+		unknownScore: slices.Min(scores) - unknownPenalty,
+	}, nil
 }
 
 // The first piece of a run of one character depends on the run's length.

@@ -13,7 +13,8 @@ type wordPiece struct {
 func (p *wordPiece) isLocal() bool { return false }
 
 func (p *wordPiece) encode(e *encoding, word string) {
-	if len(word) > utf8.UTFMax*p.longestWord || len(word) > p.longestWord && utf8.RuneCountInString(word) > p.longestWord {
+	if len(word) > utf8.UTFMax*p.longestWord ||
+		len(word) > p.longestWord && utf8.RuneCountInString(word) > p.longestWord {
 		e.ids = append(e.ids, int(p.unknown))
 		return
 	}

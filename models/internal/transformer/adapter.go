@@ -145,7 +145,8 @@ func (m *merged) ReadRows(dst tensor.Matrix, first int) error {
 	if err := m.Source.ReadRows(sum, first); err != nil {
 		return err
 	}
-	err := matmul.Mul(sum, Rows(m.left, first, dst.Rows()), m.right, &matmul.Options{Pool: pool.Serial(), Accumulate: true})
+	err := matmul.Mul(sum, Rows(m.left, first, dst.Rows()), m.right,
+		&matmul.Options{Pool: pool.Serial(), Accumulate: true})
 	if err != nil || dst.DType() == tensor.Float32 {
 		return err
 	}

@@ -42,7 +42,8 @@ func readAdapterSettings(s *folder.Settings) *adapterSettings {
 	starts := []string{"true", "false", `"gaussian"`, `"eva"`, `"orthogonal"`}
 	s.RefuseUnread(folder.Neutral{"init_lora_weights": starts}, "only a plain LoRA can be merged")
 	s.Allow("init_lora_weights", "base_model_name_or_path", "revision", "task_type", "auto_mapping", "peft_version",
-		"inference_mode", "lora_dropout", "fan_in_fan_out", "bias", "layers_pattern", "megatron_core", "qalora_group_size",
+		"inference_mode", "lora_dropout", "fan_in_fan_out", "bias",
+		"layers_pattern", "megatron_core", "qalora_group_size",
 		"eva_config", "runtime_config")
 	s.RefuseTheRest("false")
 	return a

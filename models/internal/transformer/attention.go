@@ -28,7 +28,8 @@ type pattern struct {
 
 func (a attention) load(l *loader, at string) mixer {
 	if l.err == nil && (a.headSize < 1 || a.heads%a.kvHeads != 0) {
-		l.err = fmt.Errorf("the model's %d heads of %d values do not fit its %d KV heads", a.heads, a.headSize, a.kvHeads)
+		l.err = fmt.Errorf("the model's %d heads of %d values do not fit its %d KV heads",
+			a.heads, a.headSize, a.kvHeads)
 	}
 	queries, keys := a.heads*a.headSize, a.kvHeads*a.headSize
 	a.qkv = l.projection(at, a.qkv, l.Width, queries, keys, keys)

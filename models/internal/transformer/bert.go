@@ -35,7 +35,10 @@ func likeBERT(c *config, prefix string) *stack {
 			spare:       otherHeads,
 		},
 		count: c.blockCount("num_hidden_layers", 12),
-		norms: blockNorms{mixerNorm: normNamed("attention.output.LayerNorm"), feedForwardNorm: normNamed("output.LayerNorm")},
+		norms: blockNorms{
+			mixerNorm:       normNamed("attention.output.LayerNorm"),
+			feedForwardNorm: normNamed("output.LayerNorm"),
+		},
 		attention: attention{
 			heads: heads, kvHeads: heads, headSize: width / heads,
 			qkv:    layer(true, "attention.self.query", "attention.self.key", "attention.self.value"),

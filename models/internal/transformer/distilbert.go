@@ -16,8 +16,10 @@ func distilBERT(c *config) *Description {
 				placesName: "embeddings.position_embeddings",
 				norm:       normNamed("embeddings.LayerNorm"),
 			},
-			blockName:   "transformer.layer.%d.",
-			classifier:  []Stage{{dense: layer(true, "pre_classifier").then(linear.ReLU)}, {dense: layer(true, "classifier")}},
+			blockName: "transformer.layer.%d.",
+			classifier: []Stage{
+				{dense: layer(true, "pre_classifier").then(linear.ReLU)}, {dense: layer(true, "classifier")},
+			},
 			epsilon:     1e-12,
 			normsFollow: true,
 			spare:       append([]string{"vocab_"}, otherHeads...),

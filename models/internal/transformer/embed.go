@@ -27,7 +27,8 @@ func (e embedding) load(l *loader) embedding {
 	e.types = l.table(e.typesName, l.Width)
 	e.norm = l.norm(l.prefix, e.norm, l.Width)
 	if l.reads() && e.placesName != "" && e.places.Rows() < e.firstPosition+l.Context {
-		l.err = fmt.Errorf("the model has %d position embeddings, which is fewer than its config.json says", e.places.Rows())
+		l.err = fmt.Errorf("the model has %d position embeddings, which is fewer than its config.json says",
+			e.places.Rows())
 	}
 	return e
 }

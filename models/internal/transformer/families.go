@@ -54,7 +54,8 @@ func describeFolder(f *folder.Folder, tensors []string) (*Description, error) {
 	require(c, "is_causal", d.Causal)
 	c.RefuseUnread(neutral, "this family cannot be run with that")
 	if d.Context < 1 || !(d.epsilon >= 0) {
-		c.Fail(fmt.Errorf("the model's context is %d and the epsilon of its norms %g, which cannot be right", d.Context, d.epsilon))
+		c.Fail(fmt.Errorf("the model's context is %d and the epsilon of its norms %g, which cannot be right",
+			d.Context, d.epsilon))
 	}
 	return d, c.Err()
 }
@@ -66,7 +67,8 @@ func (c *config) refuseOwnCode(d *Description) {
 			inRepository := reference[strings.LastIndex(reference, "-")+1:] // after any "owner/name--"
 			file, _, isCode := strings.Cut(inRepository, ".")
 			if (isCode || class != "AutoTokenizer") && !slices.Contains(d.ownCode, file) {
-				c.Refuse("auto_map", "code in a model's folder is never run; if the model is a stock one, remove that setting")
+				c.Refuse("auto_map", "code in a model's folder is never run; if the model is a stock one, "+
+					"remove that setting")
 			}
 		}
 	}

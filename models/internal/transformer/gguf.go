@@ -125,7 +125,8 @@ func (g *ggufKeys) frequencies(headSize int) ([]float64, error) {
 	case err != nil:
 		return nil, err
 	case len(divisors) != len(all):
-		return nil, fmt.Errorf("tensor %q has %d values, but RoPE turns %d pairs", ropeDivisors, len(divisors), len(all))
+		return nil, fmt.Errorf("tensor %q has %d values, but RoPE turns %d pairs",
+			ropeDivisors, len(divisors), len(all))
 	}
 	for i, divisor := range divisors {
 		all[i] /= float64(divisor)

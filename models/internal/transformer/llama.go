@@ -27,7 +27,10 @@ func likeLlama(c *config, context int) *stack {
 			spare:     []string{".rotary_emb.inv_freq"},
 		},
 		count: c.blockCount("num_hidden_layers", 32),
-		norms: blockNorms{mixerNorm: normNamed("input_layernorm"), feedForwardNorm: normNamed("post_attention_layernorm")},
+		norms: blockNorms{
+			mixerNorm:       normNamed("input_layernorm"),
+			feedForwardNorm: normNamed("post_attention_layernorm"),
+		},
 		attention: attention{
 			heads:    heads,
 			kvHeads:  c.size("num_key_value_heads", heads),

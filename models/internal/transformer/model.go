@@ -80,7 +80,8 @@ func (m *Model) OffHeapBytes() (bytes int64) {
 func (m *Model) CheckTokens(tokens, types []int) error {
 	for _, token := range tokens {
 		if token < 0 || token >= m.Vocabulary {
-			return fmt.Errorf("it has the token %d, and the model has embeddings only for 0 to %d", token, m.Vocabulary-1)
+			return fmt.Errorf("it has the token %d, and the model has embeddings only for 0 to %d",
+				token, m.Vocabulary-1)
 		}
 	}
 	known := m.embedding.types.Rows()

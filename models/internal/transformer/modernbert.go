@@ -3,7 +3,8 @@ package transformer
 func modernBERT(c *config) *Description {
 	width, heads := c.size("hidden_size", 768), c.size("num_attention_heads", 12)
 	attentionBias, mlpBias := get(c, "attention_bias", false), get(c, "mlp_bias", false)
-	headLayer := layer(get(c, "classifier_bias", false), "head.dense").then(c.activation("classifier_activation", "gelu"))
+	headActivation := c.activation("classifier_activation", "gelu")
+	headLayer := layer(get(c, "classifier_bias", false), "head.dense").then(headActivation)
 	s := &stack{
 		Description: Description{
 			Width:        width,

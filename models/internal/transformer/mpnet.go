@@ -22,7 +22,8 @@ func mpnet(c *config) *Description {
 func spreadBuckets(table tensor.Matrix) (tensor.Matrix, error) {
 	const exact, side, reach = 8, 16, 128
 	if table.Rows() < 2*side {
-		return tensor.Matrix{}, fmt.Errorf("the model's relative_attention_num_buckets is %d, and MPNet needs %d", table.Rows(), 2*side)
+		return tensor.Matrix{}, fmt.Errorf("the model's relative_attention_num_buckets is %d, and MPNet needs %d",
+			table.Rows(), 2*side)
 	}
 	var bias []float32
 	for head := range table.Cols() {

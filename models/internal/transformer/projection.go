@@ -8,7 +8,8 @@ import (
 	"github.com/packmul/packmul/tensor"
 )
 
-// A projection is a linear layer. It is made of one tensor, or of several that read the same input, and so take one call.
+// A projection is a linear layer. It is made of one tensor, or of several that read the same input, and so take one
+// call.
 type projection struct {
 	stems      []string // the tensors' names, without .weight or .bias
 	biased     bool

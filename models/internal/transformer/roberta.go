@@ -10,6 +10,8 @@ func likeRoBERTa(c *config, prefix string, padding int) *stack {
 	s := likeBERT(c, prefix)
 	s.embedding.firstPosition = padding + 1
 	s.Context -= padding + 1
-	s.classifier = []Stage{{dense: layer(true, "classifier.dense"), tanh: true}, {dense: layer(true, "classifier.out_proj")}}
+	s.classifier = []Stage{
+		{dense: layer(true, "classifier.dense"), tanh: true}, {dense: layer(true, "classifier.out_proj")},
+	}
 	return s
 }
