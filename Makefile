@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-models compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-quantized bench-models compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -49,7 +49,7 @@ $(ONEDNN_PREFIX)/env:
 
 BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./examples/llama ./models/encoder ./models/decoder
 # These long tests choose the fallback themselves.
-FALLBACK_TESTS := MixedRequests|AnAnswerIsTheSameBits|JobsWithNoLimit|ThousandRequests
+FALLBACK_TESTS := MixedRequests|AnAnswerIsTheSameBits|JobsWithNoLimit
 
 test-onednn: $(ONEDNN_PREFIX)/env
 	. $< && PACKMUL_BACKEND=onednn GOEXPERIMENT=cgocheck2 $(GO_TEST) -tags acl -race -short -skip '$(FALLBACK_TESTS)' $(BRIDGE_TESTS)
@@ -87,10 +87,10 @@ test-arm:
 	for run in cortex-a72:neon max:neonbf16; do \
 		echo "qemu-aarch64 -cpu $${run%:*}, $${run#*:}"; \
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
-			./internal/testing/conformance ./internal/engine/... ./linear ./matmul ./nn; \
+			./internal/testing/conformance ./internal/engine/... ./internal/coarse ./linear ./matmul ./nn; \
 	done
 	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU|Fixtures' \
-		./cmd/packmul ./examples/embed ./examples/llama ./models/encoder ./models/decoder
+		./cmd/packmul ./examples/embed ./examples/llama ./models/encoder ./models/decoder ./models/internal/generate
 
 test-windows:
 	scripts/test-windows.sh $(CACHE)/wine
@@ -114,8 +114,11 @@ bench-encoders:
 	peers/compare.sh $(CACHE) encoders
 
 # LLAMA_CPP names a folder with llama-bench, llama-completion and llama-server, built for this CPU.
-bench-decoders:
+bench-decoders: bench-quantized
 	peers/compare.sh $(CACHE) decoders $(or $(LLAMA_CPP),$(error set LLAMA_CPP)) $(DECODERS)
+
+bench-quantized:
+	peers/compare.sh $(CACHE) quantized $(or $(LLAMA_CPP),$(error set LLAMA_CPP)) $(SIZES)
 
 bench-models: bench-encoders bench-decoders
 

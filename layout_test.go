@@ -23,7 +23,7 @@ var layers = []string{
 	"models/internal/generate", "models/internal/speculate", "models/internal/prefix", "models/internal/schedule",
 	"models/internal/chat", "models/internal/sample", "models/internal/grammar", "models/internal/jinja",
 	"models/internal/transformer", "models/internal/tokenize", "models/internal/folder",
-	"loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
+	"internal/coarse", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
 	"internal/headroom", "internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
 }
 
@@ -98,8 +98,10 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 			if allowed, isLimited := mayImport[path.Dir(file)]; isLimited && strings.HasPrefix(dir, "models/") {
 				assert.Contains(t, allowed, dir, "%s imports it", file)
 			}
-			// The models prove the public operators, so only plumbing is theirs to share. An example shares nothing.
-			isPlumbing := strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate" || dir == "internal/headroom"
+			// The models prove the public operators, so they share only plumbing and the copy that guesses.
+			// An example shares nothing.
+			isPlumbing := strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate" || dir == "internal/headroom" ||
+				dir == "internal/coarse"
 			isPrivate := strings.HasPrefix(dir, "internal/") && strings.HasPrefix(file, "models/") && !isPlumbing ||
 				strings.Contains(dir, "internal/") && strings.HasPrefix(file, "examples/")
 			assert.False(t, isPrivate, "%s imports %s", file, dir)

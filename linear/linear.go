@@ -176,6 +176,26 @@ func (l *Layer) Row(dst []float32, i int) error {
 	return l.afterReading(l.impl.ReadRows(view.Matrix(tensor.Of(1, l.in, dst)), i))
 }
 
+// ReadRows is Row for as many rows as dst has, from row first on. dst may have any type and strides.
+func (l *Layer) ReadRows(dst tensor.Matrix, first int) error {
+	if err := l.enter(); err != nil {
+		return err
+	}
+	defer l.calls.Leave()
+	rows := (*view.Matrix)(&dst)
+	if err := backend.CheckView("dst", rows); err != nil {
+		return err
+	}
+	if first < 0 || first > l.out-rows.Rows() || rows.Cols() != l.in {
+		return fmt.Errorf("%w: the %d×%d weight has no %d rows of %d values from row %d on",
+			ErrShape, l.out, l.in, rows.Rows(), rows.Cols(), first)
+	}
+	if rows.RepeatsElements() {
+		return fmt.Errorf("%w: dst holds an element more than once", ErrOverlap)
+	}
+	return l.afterReading(l.impl.ReadRows(*rows, first))
+}
+
 // In returns the width of x.
 func (l *Layer) In() int { return l.in }
 

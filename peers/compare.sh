@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cache=${1:?usage: peers/compare.sh CACHE operators|encoders|decoders [ARGUMENTS]}
+cache=${1:?usage: peers/compare.sh CACHE operators|encoders|decoders|quantized [ARGUMENTS]}
 THREADS=$(go run ./cmd/packmul info | awk '/^threads/ {print $2}')
 export THREADS
 if [[ $2 == operators ]]; then
@@ -12,7 +12,7 @@ if [[ $2 == operators ]]; then
 	"$cache/python-peers/bin/python" peers/operators.py out/nn.test
 else
 	python=$(scripts/python-references.sh "$cache" onnxruntime openvino onnx gguf)
-	go build -o out/ ./cmd/packmul ./examples/llama ./internal/testing/genllama ./internal/testing/timeencoder
+	go build -o out/ ./cmd/packmul ./examples/llama ./internal/testing/genllama ./internal/testing/time{en,de}coder
 	# packmul's weights are on huge pages, so the peers' are too.
 	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 HF_HUB_DISABLE_PROGRESS_BARS=1 "$python" "peers/$2.py" "$cache/models" "${@:3}"
 fi

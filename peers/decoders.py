@@ -8,12 +8,10 @@ FOLDER keeps the models' GGUF files, 7 GB in all. SmolLM2-135M-Instruct is the t
 import json
 import os
 import re
-import socket
 import statistics
 import subprocess
 import sys
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
@@ -21,12 +19,10 @@ from functools import partial
 from pathlib import Path
 
 import gguf
-from huggingface_hub import snapshot_download
-from safetensors.torch import load_file
+from llama_cpp import HUGE_PAGES, convert_smollm2, fetch_smollm2, serve
 
 THREADS, ROUNDS = os.environ["THREADS"], int(os.environ.get("ROUNDS", "3"))
 SLOTS, TOKENS = 16, 64
-HUGE_PAGES = ["--load-mode", "none"]  # a mapped file gets none
 
 
 def output(*command: str | Path) -> str:
@@ -45,67 +41,21 @@ def timed(run: Callable[[], object]) -> float:
     return time.perf_counter() - start
 
 
-def convert_smollm2(path: Path, kind: gguf.GGMLQuantizationType) -> None:
-    source = Path(snapshot_download("HuggingFaceTB/SmolLM2-135M-Instruct", allow_patterns=["config.json", "tokenizer.json", "model.safetensors"]))
-    config, words = (json.loads((source / name).read_text()) for name in ["config.json", "tokenizer.json"])
-    writer = gguf.GGUFWriter(path, "llama")
-    sizes = {"block_count": "num_hidden_layers", "context_length": "max_position_embeddings", "embedding_length": "hidden_size",
-             "feed_forward_length": "intermediate_size", "attention.head_count": "num_attention_heads", "attention.head_count_kv": "num_key_value_heads"}
-    for key, name in sizes.items():
-        writer.add_uint32("llama." + key, config[name])
-    writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
-    writer.add_rope_freq_base(config["rope_theta"])
-    vocabulary, controls = words["model"]["vocab"], {token["content"] for token in words["added_tokens"]}
-    tokens = sorted(vocabulary, key=vocabulary.get)
-    writer.add_tokenizer_model("gpt2")
-    writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(tokens)
-    writer.add_token_types([gguf.TokenType.CONTROL if token in controls else gguf.TokenType.NORMAL for token in tokens])
-    writer.add_token_merges(words["model"]["merges"])
-    writer.add_bos_token_id(config["bos_token_id"])
-    writer.add_eos_token_id(config["eos_token_id"])
-    names, width = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"]), config["hidden_size"]
-    for name, values in load_file(source / "model.safetensors").items():
-        if "q_proj" in name or "k_proj" in name:  # a GGUF has each head's pairs adjacent
-            values = values.reshape(-1, 2, width // config["num_attention_heads"] // 2, width).transpose(1, 2).reshape(-1, width)
-        stored = kind if values.ndim == 2 else gguf.GGMLQuantizationType.F32
-        writer.add_tensor(names.get_name(name, [".weight"]), gguf.quantize(values.float().numpy(), stored), raw_dtype=stored)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
-
-
 @contextmanager
 def server(llama_cpp: Path, file: Path, flash: str) -> Iterator[Callable[[list[str]], float]]:
     """Yields a function that has llama-server continue some prompts at once, and returns its tokens a second."""
-    with socket.socket() as free:
-        free.bind(("127.0.0.1", 0))
-        port = free.getsockname()[1]
-    flags = f"-t {THREADS} -np {SLOTS} -c {SLOTS * 256} -fa {flash} --host 127.0.0.1 --port {port}".split()
-    process = subprocess.Popen([llama_cpp / "llama-server", "-m", file, *flags, *HUGE_PAGES], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    with serve(llama_cpp, file, f"-t {THREADS} -np {SLOTS} -c {SLOTS * 256} -fa {flash}") as complete:
 
-    def ask(prompt: str, tokens: int = TOKENS) -> int:
-        body = json.dumps({"prompt": prompt, "n_predict": tokens, "temperature": 0, "samplers": ["temperature"], "cache_prompt": False}).encode()
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(f"http://127.0.0.1:{port}/completion", body) as answer:
-            return int(json.load(answer)["tokens_predicted"])
+        def ask(prompt: str) -> int:
+            request = {"prompt": prompt, "n_predict": TOKENS, "temperature": 0, "samplers": ["temperature"]}
+            return int(complete(request | {"cache_prompt": False})["tokens_predicted"])
 
-    def rate(prompts: list[str]) -> float:
-        start = time.perf_counter()
-        with ThreadPoolExecutor(SLOTS) as callers:
-            return sum(callers.map(ask, prompts)) / (time.perf_counter() - start)
+        def rate(prompts: list[str]) -> float:
+            start = time.perf_counter()
+            with ThreadPoolExecutor(SLOTS) as callers:
+                return sum(callers.map(ask, prompts)) / (time.perf_counter() - start)
 
-    try:
-        while process.poll() is None:
-            try:
-                ask("a", 2)
-                break
-            except OSError:
-                time.sleep(0.2)
         yield rate
-    finally:
-        process.terminate()
-        process.wait()
 
 
 def many_requests(files: list[Path], llama_cpp: Path) -> None:
@@ -172,7 +122,7 @@ def main() -> None:
         files = [folder / f"{name}.gguf", folder / f"{name}.f16.gguf"]
         for file, kind in zip(files, [gguf.GGMLQuantizationType.BF16, gguf.GGMLQuantizationType.F16]):
             if name == "smollm2" and not file.exists():
-                convert_smollm2(file, kind)
+                convert_smollm2(fetch_smollm2("135M"), file, kind)
             elif not file.exists():
                 output("out/genllama", *(["-bf16"] if kind.name == "BF16" else []), file)
         compare(files, Path(sys.argv[2]))

@@ -21,7 +21,6 @@ generated=$(mktemp -d)
 GOLANGCI_LINT_CACHE=$(mktemp -d)
 export GOLANGCI_LINT_CACHE
 trap 'rm -rf "$generated" "$GOLANGCI_LINT_CACHE"' EXIT
-mkdir "$generated"/{kernel,rows,probe}
 go run -C tools ./asmgen -out "$generated"
 for file in "$generated"/*/*; do
 	cmp "$file" "internal/engine/${file#"$generated"/}" || {

@@ -60,10 +60,15 @@ type Info struct {
 	OwnContext        int // the tokens that the model was trained on
 	Context           int // the most that a request can have here, within Options.CacheBytes
 
-	CacheBytes int64 // held by caches now, or promised to running requests
-	// The weights and caches that lie outside the Go heap, which the runtime does not count.
-	OffHeapBytes          int64
-	Operations, BytesRead float64 // the arithmetic of all passes, and the weights that they have read
+	CacheBytes   int64 // held by caches now, or promised to running requests
+	OffHeapBytes int64 // of weights and caches outside the Go heap, which the runtime does not count
+
+	// SelfDraftBytes is the size of the coarse copy of the weights, from which the model guesses its next tokens.
+	// If it is 0, NoSelfDraft says why.
+	SelfDraftBytes int64
+	NoSelfDraft    string
+
+	Operations, BytesRead float64 // the arithmetic of all exact passes, and the weights that they have read
 }
 
 var errNotMade = errors.New("decoder: this Model was not made by decoder.Open; use decoder.Open")
@@ -85,16 +90,18 @@ func (m *Model) Info() Info {
 	}
 	totals := m.runner.Totals()
 	info := Info{
-		Kernel:       m.weights.Kernel(),
-		Parameters:   m.weights.Parameters,
-		Bytes:        m.weights.Bytes,
-		Vocabulary:   m.weights.Vocabulary,
-		OwnContext:   m.weights.Context,
-		Context:      m.runner.Budget.Context,
-		CacheBytes:   totals.CacheBytes,
-		OffHeapBytes: m.weights.OffHeapBytes() + totals.HeldBytes,
-		Operations:   totals.Operations,
-		BytesRead:    totals.BytesRead,
+		Kernel:         m.weights.Kernel(),
+		Parameters:     m.weights.Parameters,
+		Bytes:          m.weights.Bytes,
+		Vocabulary:     m.weights.Vocabulary,
+		OwnContext:     m.weights.Context,
+		Context:        m.runner.Budget.Context,
+		CacheBytes:     totals.CacheBytes,
+		OffHeapBytes:   m.weights.OffHeapBytes() + totals.HeldBytes + totals.SelfDraft.Bytes,
+		SelfDraftBytes: totals.SelfDraft.Bytes,
+		NoSelfDraft:    totals.SelfDraft.WhyNot,
+		Operations:     totals.Operations,
+		BytesRead:      totals.BytesRead,
 	}
 	if m.draft != nil {
 		info.OffHeapBytes += m.draft.OffHeapBytes()

@@ -71,6 +71,9 @@ func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Op
 		CacheType: opts.CacheType,
 		Limits:    prefix.Limits{Bytes: opts.CacheBytes, Context: opts.Context, ContextOfModel: m.weights.Context},
 	})
+	if err == nil {
+		m.runner.WarmUp()
+	}
 	return err
 }
 

@@ -14,6 +14,7 @@ const (
 	opMax    // NaN if a is NaN
 	opMulAdd // d += a·b, rounded once
 	opAnd
+	opOr
 )
 
 // A vectorUnit is what the activations need of an instruction set. They are

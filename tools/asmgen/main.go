@@ -62,5 +62,16 @@ func generate() map[string][]byte {
 		add("probe", set.name, set.arch, func(f *file) { writeProbes(f, set.on(f)) })
 	}
 	add("kernel", "amx", "amd64", func(f *file) { writeGemms(f, newAMX(f)) })
+	for _, set := range []struct {
+		name, arch string
+		on         func(*file) nibbleUnit
+	}{
+		{"avx2", "amd64", func(f *file) nibbleUnit { return x86Nibbles{x86: avx2(f)} }},
+		{"avx512", "amd64", func(f *file) nibbleUnit { return x86Nibbles{x86: avx512(f)} }},
+		{"avx512vnni", "amd64", func(f *file) nibbleUnit { return x86Nibbles{x86: avx512(f), hasVNNI: true} }},
+		{"neondot", "arm64", func(f *file) nibbleUnit { return newNEON(f) }},
+	} {
+		add("nibble", set.name, set.arch, func(f *file) { writeNibbleKernels(f, set.name, set.on(f)) })
+	}
 	return files
 }

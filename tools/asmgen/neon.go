@@ -137,7 +137,7 @@ func (n neon) findConstants() { n.ins("MOVD $constants<>(SB), R%d", constantsBas
 
 func (n neon) op(op vectorOp, d, a, b int) {
 	n.three([...]neonOp{
-		opAdd: fadd, opSub: fsub, opMul: fmul, opDiv: fdiv, opMin: fmin, opMax: fmax, opMulAdd: fmla, opAnd: and,
+		opAdd: fadd, opSub: fsub, opMul: fmul, opDiv: fdiv, opMin: fmin, opMax: fmax, opMulAdd: fmla, opAnd: and, opOr: orr,
 	}[op], d, a, b)
 }
 
@@ -145,6 +145,10 @@ func (n neon) constant(d int, bits uint32) { n.access(loadQ, d, constantsBase, n
 
 func (n neon) shiftLeft(d, a, bits int) {
 	n.word(0x4f205400|bits<<16|a<<5|d, "shl v%d.4s, v%d.4s, #%d", d, a, bits)
+}
+
+func (n neon) shiftRight(d, a, bits int) {
+	n.word(0x6f000400|(64-bits)<<16|a<<5|d, "ushr v%d.4s, v%d.4s, #%d", d, a, bits)
 }
 
 // widenHalves turns the eight 16-bit values in high into float32, in low and high.

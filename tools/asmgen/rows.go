@@ -36,6 +36,7 @@ type rowUnit interface {
 	// foldRegister combines the upper half of v's lanes with the lower until one is left, and fills v with that.
 	foldRegister(op vectorOp, v int)
 	swapPairs(d, a int)
+	shiftRight(d, a, bits int)
 	// prefetchPart fetches a pointer's block of the sweep, and prefetchAhead what lies Args.Ahead beyond A's.
 	prefetchPart(p pointer)
 	prefetchAhead()

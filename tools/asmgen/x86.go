@@ -119,7 +119,7 @@ func (x x86) op(op vectorOp, d, a, b int) {
 	}
 	name := [...]string{
 		opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS",
-		opMin: "VMINPS", opMax: "VMAXPS", opMulAdd: "VFMADD231PS", opAnd: x.and(),
+		opMin: "VMINPS", opMax: "VMAXPS", opMulAdd: "VFMADD231PS", opAnd: x.and(), opOr: x.bitwise("VPOR"),
 	}[op]
 	x.ins("%s %s, %s, %s", name, x.v(b), x.v(a), x.v(d))
 }
@@ -129,6 +129,8 @@ func (x x86) constant(d int, bits uint32) {
 }
 
 func (x x86) shiftLeft(d, a, bits int) { x.ins("VPSLLD $%d, %s, %s", bits, x.v(a), x.v(d)) }
+
+func (x x86) shiftRight(d, a, bits int) { x.ins("VPSRLD $%d, %s, %s", bits, x.v(a), x.v(d)) }
 
 // dotBF16 encodes VDPBF16PS on 512-bit registers, which Go's assembler lacks:
 // EVEX.512.F3.0F38.W0 52 /r. The prefix holds the registers' high bits inverted.

@@ -29,6 +29,7 @@ type Config struct {
 	CacheType          tensor.DType
 	Limits             prefix.Limits
 	MayGuess           bool
+	CopiesSmallModels  bool // for tests
 }
 
 // Totals are what a runner holds, and what it has done so far.
@@ -36,16 +37,18 @@ type Totals struct {
 	CacheBytes, HeldBytes int64 // the first also counts what is only reserved
 	Operations, BytesRead float64
 	Running, Waiting      int
+	SelfDraft             SelfDraft
 }
 
-// A Runner runs all of a model's jobs, which join and leave between passes. Its goroutine runs only while there are
-// some.
+// A Runner runs all of a model's jobs, which join and leave between passes.
+// Its goroutine runs only while there are some, or while it has yet to make the coarse copy.
 type Runner struct {
 	Config
 	Budget *prefix.Budget
 	// Planner is nil without speculation. It belongs to the goroutine.
 	Planner *speculate.Planner
 	running sync.WaitGroup
+	wake    chan struct{}
 
 	mu                  sync.Mutex
 	arrived             []*job
@@ -57,6 +60,9 @@ type Runner struct {
 	kept      prefix.Store
 	pass      transformer.Pass
 	scratches []sample.Scratch
+	copier    *copier // nil unless the copy is being made
+	copy      *transformer.Copy
+	selfDraft SelfDraft
 	afterPass func() // lets a test look at the states
 }
 
@@ -66,7 +72,7 @@ func NewRunner(c Config) (*Runner, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Runner{Config: c, pass: transformer.Pass{Model: c.Model}}
+	r := &Runner{Config: c, pass: transformer.Pass{Model: c.Model}, wake: make(chan struct{}, 1)}
 	r.Budget, err = prefix.NewBudget(c.Limits, cost)
 	if err != nil {
 		return nil, err
@@ -77,7 +83,28 @@ func NewRunner(c Config) (*Runner, error) {
 	if c.Draft != nil {
 		r.Planner.Add(speculate.NewModelDraft(c.Draft, c.Model, c.CacheType, r.runPass))
 	}
+	r.selfDraft.WhyNot = r.planCopy()
+	r.publish()
 	return r, nil
+}
+
+// WarmUp lets the runner make its coarse copy before any request comes.
+func (r *Runner) WarmUp() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.rouse()
+}
+
+// rouse needs the lock.
+func (r *Runner) rouse() {
+	if !r.isRunning {
+		r.isRunning = true
+		r.running.Go(r.run)
+	}
+	select {
+	case r.wake <- struct{}{}:
+	default:
+	}
 }
 
 func (c Config) stateCost() (transformer.Cost, error) {
@@ -105,10 +132,7 @@ func (r *Runner) Start(ctx context.Context, request Request) (*Answer, error) {
 		return nil, ErrClosed
 	}
 	r.arrived = append(r.arrived, j)
-	if !r.isRunning {
-		r.isRunning = true
-		r.running.Go(r.run)
-	}
+	r.rouse()
 	return j.answer, nil
 }
 
@@ -123,15 +147,21 @@ func (r *Runner) Totals() Totals {
 func (r *Runner) Close() {
 	r.mu.Lock()
 	r.isClosed = true
+	r.rouse()
 	r.mu.Unlock()
 	r.running.Wait()
 	r.kept.Clear()
+	r.dropCopy("the model is closed")
 	r.publish()
 	r.Budget.Close()
 }
 
 func (r *Runner) run() {
 	for r.collect() {
+		if len(r.queue) == 0 {
+			r.copyWhileIdle()
+			continue
+		}
 		r.reserve()
 		r.step()
 		if r.afterPass != nil {
@@ -145,7 +175,7 @@ func (r *Runner) collect() bool {
 	r.mu.Lock()
 	r.queue = append(r.queue, r.arrived...)
 	r.arrived = nil
-	r.isRunning = len(r.queue) > 0
+	r.isRunning = len(r.queue) > 0 || r.copier != nil && !r.isClosed
 	goesOn, isClosed := r.isRunning, r.isClosed
 	r.mu.Unlock()
 	if !goesOn {
@@ -239,6 +269,7 @@ func (r *Runner) publish() {
 		HeldBytes:  r.kept.Bytes(),
 		Operations: r.pass.Operations,
 		BytesRead:  r.pass.BytesRead,
+		SelfDraft:  r.selfDraft,
 		Running:    len(running),
 		Waiting:    len(r.queue) - len(running),
 	}

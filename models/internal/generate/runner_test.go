@@ -6,26 +6,17 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/prefix"
 	"github.com/packmul/packmul/models/internal/sample"
-	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
 )
 
 // runTogether has requests share their first pass, and returns their answers. Its budget holds so many tokens.
 func runTogether(t *testing.T, name string, budget int, prompts []int,
 	tokens int, afterPass func(*Runner)) (all []Progress) {
-	t.Setenv("PACKMUL_BACKEND", "fallback")
-	c, err := transformer.Open(cases.Dir(t, name))
-	require.NoError(t, err)
-	words, err := c.Tokenizer()
-	require.NoError(t, err)
-	model, err := c.Load(transformer.Options{Generates: true})
-	require.NoError(t, err)
-	defer func() { assert.NoError(t, model.Close()) }()
+	model, words := loadFixture(t, name, "")
 	config := Config{Model: model, RowPool: pool.Default(), BatchPool: pool.Default(), Parallel: 8}
 	cost, err := config.stateCost()
 	require.NoError(t, err)

@@ -59,6 +59,9 @@ func (r *Runner) step() {
 			r.end(j, nil)
 		}
 	}
+	if guesses && len(r.queue) <= len(b.jobs) {
+		r.copyAfterPass(b, took)
+	}
 }
 
 func (b batch) forGuessing() (sequences []*speculate.Sequence) {

@@ -58,3 +58,29 @@ func TestTopPReachesFarIntoAFlatVocabulary(t *testing.T) {
 	}
 	assert.InDelta(t, 2400, highest, 101)
 }
+
+func TestALargeVocabularyIsSampledFairlyAndAsADraftWould(t *testing.T) {
+	const draws = 4000
+	shares := map[int]float64{3: 0.4, 200: 0.1, 256: 0.3, 699: 0.2}
+	logits := slices.Repeat([]float32{-30}, 700)
+	for token, share := range shares {
+		logits[token] = float32(math.Log(share))
+	}
+	rough := slices.Clone(logits)
+	rough[3] += 0.1
+	counts, agreed := map[int]float64{}, 0
+	var scratch Scratch
+	for seed := range uint64(draws) {
+		sampler := New(Settings{Temperature: 1}, seed, 0)
+		exact, err := scratch.Choose(sampler, logits, nil)
+		require.NoError(t, err)
+		guess, err := scratch.Choose(sampler, rough, nil)
+		require.NoError(t, err)
+		counts[exact.Token] += 1.0 / draws
+		if guess.Token == exact.Token {
+			agreed++
+		}
+	}
+	assert.InDeltaMapValues(t, shares, counts, 0.025)
+	assert.Greater(t, agreed, draws*95/100)
+}

@@ -101,23 +101,49 @@ func (c *Scratch) keepShare(wanted float64) bool {
 	return false
 }
 
-// drawToken gives each token a random time that is shorter the larger its share, and takes the first to finish. The
-// times depend only on the draw and the token, so a draft that has nearly the same shares nearly always has the same
-// winner.
+// drawToken gives each token a random time that is shorter the larger its share, and takes the first to finish.
+// The times depend only on the draw and the token, so a draft with nearly the same shares has the same winner.
 func drawToken(c *Scratch) error {
-	draw := c.draw(len(c.before) - c.promptLength)
+	seed := math.Float64bits(c.draw(len(c.before) - c.promptLength))
+	final := newRace(seed, c.Token)
+	lead := math.Inf(1)
 	if c.order == nil {
-		c.Token = pick(c.shares, c.least, draw, c.Token)
-		return nil
-	}
-	r := race{seed: math.Float64bits(draw), first: math.Inf(1), second: math.Inf(1), winner: c.Token}
-	for _, token := range c.order {
-		if c.shares[token] >= c.least {
-			r.enter(token, c.shares[token])
+		var first int
+		first, lead = c.raceSections(seed)
+		for token := first; token < min(first+sectionTokens, len(c.shares)); token++ {
+			c.enter(&final, token)
 		}
 	}
-	c.Choice = Choice{Token: r.winner, Margin: c.Temperature * float32(math.Log(r.second/r.first))}
+	for _, token := range c.order {
+		c.enter(&final, token)
+	}
+	c.Choice = Choice{Token: final.winner, Margin: c.Temperature * float32(min(lead, final.lead()))}
 	return nil
+}
+
+func (c *Scratch) enter(r *race, token int) {
+	if c.shares[token] >= c.least {
+		r.enter(token, c.shares[token])
+	}
+}
+
+// A race of the whole vocabulary would be slow. So its sections race first, and then the tokens of the winner.
+const sectionTokens = 256
+
+// raceSections returns the first token of the section that wins, and its lead.
+func (c *Scratch) raceSections(seed uint64) (first int, lead float64) {
+	r := newRace(^seed, c.Token/sectionTokens)
+	for section := 0; section*sectionTokens < len(c.shares); section++ {
+		var total float32
+		shares := c.shares[section*sectionTokens:]
+		for _, share := range shares[:min(sectionTokens, len(shares))] {
+			if share >= c.least {
+				total += share
+			}
+		}
+		r.enter(section, total)
+	}
+	return r.winner * sectionTokens, r.lead()
 }
 
 // A race keeps its two shortest times.
@@ -126,6 +152,13 @@ type race struct {
 	first, second float64
 	winner        int
 }
+
+func newRace(seed uint64, likeliest int) race {
+	return race{seed: seed, first: math.Inf(1), second: math.Inf(1), winner: likeliest}
+}
+
+// lead is in logits, at a temperature of 1.
+func (r *race) lead() float64 { return math.Log(r.second / r.first) }
 
 func (r *race) enter(token int, share float32) {
 	var own rand.PCG
@@ -140,23 +173,4 @@ func (r *race) enter(token int, share float32) {
 	}
 	r.second = min(r.second, max(r.first, time))
 	r.first = min(r.first, time)
-}
-
-func pick(shares []float32, least float32, fraction float64, best int) int {
-	total := 0.0
-	for _, share := range shares {
-		if share >= least {
-			total += float64(share)
-		}
-	}
-	left := float64(total * fraction)
-	for i, share := range shares {
-		if share >= least {
-			left -= float64(share)
-		}
-		if left < 0 {
-			return i
-		}
-	}
-	return best
 }

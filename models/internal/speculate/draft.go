@@ -46,6 +46,17 @@ func NewModelDraft(draft, exact *transformer.Model, cacheType tensor.DType, run 
 	}
 }
 
+// NewSelfDraft guesses with a coarse copy of the exact model.
+func NewSelfDraft(exact *transformer.Model, coarse *transformer.Copy, run RunPass) *Draft {
+	return &Draft{
+		pass:       transformer.Pass{Model: exact, Copy: coarse},
+		run:        run,
+		vocabulary: exact.Vocabulary,
+		size:       min(float64(coarse.Bytes)/float64(exact.PackedBytes()), 1),
+		accuracy:   newAccuracy(0.9),
+	}
+}
+
 // stepSeconds returns what one guess for each of so many sequences takes.
 func (d *Draft) stepSeconds(sequences int, exact *costs) float64 {
 	if exact.fixed > 0 {

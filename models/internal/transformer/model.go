@@ -24,6 +24,7 @@ type Model struct {
 	bias        tensor.Matrix
 	head        *projection
 	layers      map[string]*linear.Layer // by their names in a packed file
+	projections []*projection
 	addedLayers []*linear.Layer
 	firstLayer  *linear.Layer
 }
@@ -65,6 +66,14 @@ func (m *Model) UsesOneDNN() bool {
 
 // IsBatchInvariant reports whether a token's result is promised to have the same bits in any batch.
 func (m *Model) IsBatchInvariant() bool { return !m.UsesOneDNN() }
+
+// PackedBytes returns the size of the layers.
+func (m *Model) PackedBytes() (bytes int64) {
+	for _, p := range m.projections {
+		bytes += p.packedBytes
+	}
+	return bytes
+}
 
 // OffHeapBytes returns the size of the weights that lie outside the Go heap.
 func (m *Model) OffHeapBytes() (bytes int64) {

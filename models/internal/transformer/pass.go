@@ -36,6 +36,8 @@ var ErrAbandoned = errors.New("the pass was abandoned")
 // It is only scratch memory, for one goroutine at a time.
 type Pass struct {
 	*Model
+	// Copy, if it is set, stands in for the layers.
+	Copy *Copy
 	// IsAbandoned, if it is set, is asked before each block.
 	IsAbandoned func() bool
 	// Operations and BytesRead add up the arithmetic of all runs, and the weights that they have read.

@@ -16,7 +16,9 @@ type projection struct {
 	activation linear.Activation
 
 	layer       *linear.Layer
+	bias        []float32
 	packedBytes int64
+	index       int // in Model.projections
 }
 
 func layer(biased bool, stems ...string) *projection {
@@ -77,6 +79,9 @@ func (l *loader) pack(name string, p projection, weights []weight, bias []float3
 		l.layers[name] = p.layer
 		l.firstLayer = cmp.Or(l.firstLayer, p.layer)
 		p.packedBytes = p.layer.Info().PackedBytes
+		p.bias = bias
+		p.index = len(l.projections)
+		l.projections = append(l.projections, &p)
 	}
 	return &p
 }
@@ -93,6 +98,10 @@ func (p *Pass) accumulate(w *projection, y, x tensor.Matrix) {
 
 func (p *Pass) apply(w *projection, y, x tensor.Matrix, call linear.Call) {
 	if x.Rows() == 0 {
+		return
+	}
+	if p.Copy != nil {
+		p.check(p.Copy.layers[w.index].Forward(&p.Copy.workspace, y, x, call))
 		return
 	}
 	p.check(w.layer.ForwardWith(y, x, call))

@@ -1,0 +1,141 @@
+// Package coarse holds copies of layers at 4.5 bits a weight, from which a decoder guesses its next tokens.
+// It is internal because packmul gives results only from unquantized weights.
+package coarse
+
+import (
+	"runtime"
+	"slices"
+
+	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/nibble"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/offheap"
+	"github.com/packmul/packmul/internal/threads/crew"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
+)
+
+const tileOutputs = nibble.Streams * nibble.Width
+
+// Kernel names the code that would multiply a copy here. It is empty if there is none.
+func Kernel() string {
+	if k := kernels(); k != nil {
+		return k.Name
+	}
+	return ""
+}
+
+func kernels() *nibble.Kernels {
+	level, err := backend.Level()
+	if err != nil {
+		return nil
+	}
+	return nibble.For(level)
+}
+
+// A Layer is for one goroutine at a time.
+type Layer struct {
+	exact      *linear.Layer
+	bias       []float32
+	activation linear.Activation
+
+	kernels       *nibble.Kernels
+	blocks, tiles int
+	filled        int // tiles
+	memory        offheap.Memory
+	cleanup       runtime.Cleanup
+}
+
+// New returns a copy that has no weights yet. There must be a Kernel.
+func New(exact *linear.Layer, bias []float32, activation linear.Activation) *Layer {
+	return &Layer{
+		exact:      exact,
+		bias:       bias,
+		activation: activation,
+		kernels:    kernels(),
+		blocks:     engine.CeilDiv(exact.In(), nibble.Depth),
+		tiles:      engine.CeilDiv(exact.Out(), tileOutputs),
+	}
+}
+
+func (l *Layer) panelBytes() int { return l.blocks * nibble.BlockBytes }
+
+// streamStride keeps the streams out of each other's cache sets.
+func (l *Layer) streamStride() int {
+	return engine.CeilDiv(l.tiles*l.panelBytes(), mem.L1WayBytes)*mem.L1WayBytes + mem.L1WayBytes/nibble.Streams
+}
+
+// Bytes returns the size of the whole copy.
+func (l *Layer) Bytes() int { return nibble.Streams * l.streamStride() }
+
+// IsFilled reports whether the copy is whole.
+func (l *Layer) IsFilled() bool { return l.filled == l.tiles }
+
+// A Workspace is the scratch memory of any number of layers, for one goroutine at a time.
+type Workspace struct {
+	strips [][]float32 // for each worker
+	product
+}
+
+// Fill rounds some more of the weights, which takes a few milliseconds.
+func (l *Layer) Fill(w *Workspace, threads *pool.Pool) (err error) {
+	const weightsForEachThread = 1 << 20
+	if l.memory == nil {
+		l.memory, err = offheap.Allocate(l.Bytes())
+		if err != nil {
+			return err
+		}
+		l.cleanup = runtime.AddCleanup(l, offheap.Memory.Release, l.memory)
+	}
+	call, err := crew.Of(threads).Begin()
+	if err != nil {
+		return err
+	}
+	defer call.End()
+	for len(w.strips) < call.Threads() {
+		w.strips = append(w.strips, nil)
+	}
+	tiles := call.Threads() * engine.CeilDiv(weightsForEachThread, tileOutputs*l.blocks*nibble.Depth)
+	tiles = min(tiles, l.tiles-l.filled)
+	errs := make([]error, tiles*nibble.Streams)
+	err = call.Compute(len(errs), func(i, worker int) {
+		errs[i] = l.fillPanel(l.filled*nibble.Streams+i, &w.strips[worker])
+	})
+	if failed := slices.IndexFunc(errs, func(err error) bool { return err != nil }); failed >= 0 {
+		return errs[failed]
+	}
+	if err == nil {
+		l.filled += tiles
+	}
+	return err
+}
+
+func (l *Layer) fillPanel(panel int, strip *[]float32) error {
+	first, in := panel*nibble.Width, l.exact.In()
+	outputs := min(nibble.Width, l.exact.Out()-first)
+	if outputs <= 0 {
+		return nil
+	}
+	values := l.blocks * nibble.Depth * nibble.Width
+	*strip = slices.Grow((*strip)[:0], values)[:values]
+	clear((*strip)[in*nibble.Width:])
+	byK := tensor.Of(in, nibble.Width, (*strip)[:in*nibble.Width])
+	if err := l.exact.ReadRows(byK.Slice(0, in, 0, outputs).T(), first); err != nil {
+		return err
+	}
+	at := panel%nibble.Streams*l.streamStride() + panel/nibble.Streams*l.panelBytes()
+	l.kernels.RoundWeights(l.memory[at:at+l.panelBytes()], *strip)
+	return nil
+}
+
+// Close frees the copy, but not the exact layer.
+func (l *Layer) Close() {
+	if l.memory != nil {
+		l.cleanup.Stop()
+		l.memory.Release()
+	}
+	l.memory = nil
+	l.filled = 0
+}

@@ -1,0 +1,106 @@
+// Package nibble holds the kernels for weights of 4.5 bits, from which a decoder guesses its next tokens. No result
+// ever comes from them, so they need not agree to the last bit. docs/kernels.md describes the layout.
+package nibble
+
+import (
+	"math"
+
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/mem"
+)
+
+const (
+	// Width is the outputs of a panel.
+	Width = 16
+	// Streams is the panels that a tile reads at once, each from its own run of memory.
+	Streams = 4
+	// Group is the values of k that share a scale, and Depth those of a block.
+	Group = 32
+	Depth = 2 * Group
+	// BlockBytes is a panel's block: for each output, eight words of eight nibbles and a word of two bfloat16 scales.
+	BlockBytes = 9 * 4 * Width
+
+	// zero is the nibble that stands for 0.
+	zero = 8
+)
+
+// An Input is Depth values of x, rounded to 8 bits.
+type Input struct {
+	Values  [Depth]int8
+	Scales  [2]float32
+	Offsets [2]int32 // what cancels the nibbles' zero
+}
+
+// A Tile is the argument of Multiply, which writes Streams × Width sums of one row.
+type Tile struct {
+	W            mem.Ptr // in the first stream
+	StreamStride int
+	X            *Input
+	Blocks       int
+	Out          *[Streams * Width]float32
+}
+
+// Args is the argument of the routine that rounds weights.
+type Args rows.Args
+
+// Kernels is one instruction set's.
+type Kernels struct {
+	Name     string
+	Multiply func(*Tile)
+	round    func(*Args)
+}
+
+// For returns the fastest kernels at a level, or nil if this CPU has no dot product of bytes there.
+func For(level isa.Level) *Kernels {
+	all := Available(level)
+	if len(all) == 0 {
+		return nil
+	}
+	return all[len(all)-1]
+}
+
+// RoundWeights writes a panel's blocks. The weights are those of Width outputs for one k, and then for the next.
+func (k *Kernels) RoundWeights(panel []byte, weights []float32) {
+	blocks := len(panel) / BlockBytes
+	k.round(&Args{
+		Y: mem.Start(panel), YStride: BlockBytes,
+		A: mem.Start(weights[:blocks*Depth*Width]), AStride: 4 * Depth * Width,
+		B: mem.Start(panel), C: mem.Start(panel), // not read, but they must stay addresses
+		Rows: blocks, Count: Width,
+	})
+}
+
+// RoundInput rounds x, which it completes with zeros.
+func RoundInput(dst []Input, x []float32) {
+	for group := range 2 * len(dst) {
+		values := x[min(group*Group, len(x)):]
+		if len(values) < Group {
+			var padded [Group]float32
+			copy(padded[:], values)
+			values = padded[:]
+		}
+		dst[group/2].round(group%2, (*[Group]float32)(values))
+	}
+}
+
+func (in *Input) round(half int, x *[Group]float32) {
+	// Adding rounder leaves the nearest integer in the low bits.
+	const rounder, signBit, tiny = 3 << 22, 1 << 31, 1e-30
+	var even, odd uint32
+	for i := 0; i < Group; i += 2 {
+		even = max(even, math.Float32bits(x[i])&^signBit)
+		odd = max(odd, math.Float32bits(x[i+1])&^signBit)
+	}
+	scale := math.Float32frombits(max(even, odd))/math.MaxInt8 + tiny
+	inverse := 1 / scale
+	values := (*[Group]int8)(in.Values[half*Group:])
+	var sum int32
+	for i, value := range x {
+		rounded := int8(math.Float32bits(value*inverse + rounder))
+		values[i] = rounded
+		sum += int32(rounded)
+	}
+	in.Scales[half] = scale
+	in.Offsets[half] = -zero * sum
+}

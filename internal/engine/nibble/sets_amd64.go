@@ -1,0 +1,22 @@
+//go:build !purego
+
+package nibble
+
+import (
+	"github.com/klauspost/cpuid/v2"
+
+	"github.com/packmul/packmul/internal/engine/isa"
+)
+
+// Available lists the kernels that this CPU can run at a level, from the slowest.
+func Available(level isa.Level) []*Kernels {
+	switch {
+	case level == isa.Portable:
+		return nil
+	case level == isa.AVX2:
+		return []*Kernels{&avx2Kernels}
+	case !cpuid.CPU.Has(cpuid.AVX512VNNI):
+		return []*Kernels{&avx2Kernels, &avx512Kernels}
+	}
+	return []*Kernels{&avx2Kernels, &avx512Kernels, &avx512vnniKernels}
+}
