@@ -4,7 +4,7 @@
 #
 # usage: scripts/test-avx512.sh VMLINUZ [ISA...]
 #
-# ISA is avx512, avx512bf16 or amx, and the default is all three.
+# ISA is avx512, avx512bf16 or amx, and the default is all three. PACKAGE may name the only package to test.
 # On Debian 13: apt-get install bochsbios vgabios isolinux xorriso cpio linux-image-cloud-amd64
 # BOCHS names the emulator, which scripts/build-bochs.sh makes, and BXSHARE the folder of its BIOS.
 set -euo pipefail
@@ -73,7 +73,14 @@ CONFIG
 }
 
 for isa in "$@"; do
-	if [[ $isa == avx512 ]]; then run ./nn "$isa"; fi
+	if [[ -n ${PACKAGE:-} ]]; then
+		run "$PACKAGE" "$isa"
+		continue
+	fi
+	if [[ $isa == avx512 ]]; then
+		run ./nn "$isa"
+		run ./internal/engine/nibble "$isa"
+	fi
 	if [[ $isa != avx512bf16 ]]; then run ./internal/engine "$isa"; fi
 	run ./internal/testing/conformance "$isa"
 done

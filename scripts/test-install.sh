@@ -30,6 +30,10 @@ go mod init app 2>/dev/null
 go mod edit -replace "$module=$checkout"
 go mod tidy 2>/dev/null
 expect '[8 18] <nil>' env CGO_ENABLED=0 go run .
+cp -R "$checkout/examples" .
+find examples -name '*_test.go' -delete
+go mod tidy 2>/dev/null
+go build ./examples/...
 imports=$(go list -deps -f '{{with .Module}}{{.Path}}{{end}}' "$module"/{linear,matmul,nn} | grep -v "$module" | sort -u | xargs)
 expect '[github.com/klauspost/cpuid/v2 golang.org/x/sys gonum.org/v1/gonum]' echo "the operators import [$imports]"
 expect 'needs Linux and cgo' env CGO_ENABLED=0 go build -tags acl .
