@@ -2,7 +2,9 @@ package mem
 
 import (
 	"errors"
+	"runtime"
 	"runtime/debug"
+	"strings"
 )
 
 // ErrFault means that mapped pages are gone, as when their file has been cut short.
@@ -12,11 +14,12 @@ var ErrFault = errors.New("the file has been cut short since it was opened, or c
 func Survive(read func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
-		switch value := recover().(type) {
-		case nil:
-		case interface{ Addr() uintptr }:
+		value := recover()
+		// The text is all that shows a fault whose address is not reported, as under qemu.
+		failure, _ := value.(runtime.Error)
+		if failure != nil && strings.Contains(failure.Error(), "invalid memory address") {
 			err = ErrFault
-		default:
+		} else if value != nil {
 			panic(value)
 		}
 	}()

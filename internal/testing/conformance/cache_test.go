@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/engine/isa"
-	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/internal/memory/offheap"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
@@ -170,16 +170,17 @@ func TestOneCacheIsReadForkedAndDroppedAtOnce(t *testing.T) {
 }
 
 func TestAForkCopiesOnlyTheBlockThatItWritesTo(t *testing.T) {
-	const blockBytes = 256 * 2 * 2 * 16 * 4 // which is on the heap
+	const blockBytes = 256 * 2 * 2 * 16 * 4
 	cache, x := newCache(t, 16, tensor.Float32), tensor.New(tensor.Float32, 4000, 32)
 	require.NoError(t, cache.Append(x, x))
-	allocated := testkit.Allocated(func() {
-		fork, err := cache.Fork()
-		require.NoError(t, err)
-		require.NoError(t, fork.Append(between(x, 0, 1), between(x, 0, 1)))
-		assert.EqualValues(t, 16*blockBytes, fork.Bytes())
-	})
-	assert.InDelta(t, 2*blockBytes, allocated, blockBytes)
+	before := offheap.Held()
+	fork, err := cache.Fork()
+	require.NoError(t, err)
+	defer fork.Close()
+	require.NoError(t, fork.Append(between(x, 0, 1), between(x, 0, 1)))
+	assert.EqualValues(t, 16*blockBytes, fork.Bytes())
+	// What earlier tests dropped may be freed meanwhile.
+	assert.LessOrEqual(t, offheap.Held()-before, int64(2*blockBytes))
 }
 
 func TestATrimmedCacheGivesTheSameBitsAndStillGrows(t *testing.T) {
