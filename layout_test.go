@@ -29,15 +29,17 @@ var layers = []string{
 
 // mayImport lists all of models/ that some of its packages may know of.
 var mayImport = map[string][]string{
-	"models/server":             {"models/encoder", "models/decoder", "models/tokenizer"},
-	"models/internal/schedule":  nil,
-	"models/internal/jinja":     nil,
-	"models/internal/sample":    nil,
-	"models/internal/grammar":   nil,
-	"models/internal/folder":    nil,
-	"models/internal/chat":      {"models/internal/jinja", "models/internal/tokenize", "models/internal/folder"},
+	"models/server":            {"models/encoder", "models/decoder", "models/tokenizer"},
+	"models/internal/schedule": nil,
+	"models/internal/jinja":    nil,
+	"models/internal/sample":   nil,
+	"models/internal/grammar":  nil,
+	"models/internal/folder":   nil,
+	"models/internal/chat": {
+		"models/internal/jinja", "models/internal/grammar", "models/internal/tokenize", "models/internal/folder",
+	},
 	"models/internal/prefix":    {"models/internal/transformer"},
-	"models/internal/speculate": {"models/internal/transformer", "models/internal/sample"},
+	"models/internal/speculate": {"models/internal/transformer", "models/internal/sample", "models/internal/grammar"},
 }
 
 func TestNoAssignmentHidesInACondition(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"github.com/packmul/packmul/internal/threads/gate"
 	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/generate"
+	"github.com/packmul/packmul/models/internal/grammar"
 	"github.com/packmul/packmul/models/internal/tokenize"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/models/tokenizer"
@@ -48,6 +49,7 @@ type Model struct {
 	words          *tokenize.Tokenizer
 	template       *chat.Template
 	defaults       generate.Defaults
+	vocabulary     func() *grammar.Vocabulary // which few programs need
 	runner         *generate.Runner
 	calls          gate.Gate
 }

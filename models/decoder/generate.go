@@ -2,6 +2,8 @@ package decoder
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/base32"
 	"fmt"
 	"iter"
 	"slices"
@@ -59,12 +61,20 @@ type answer struct {
 	prompt []int
 }
 
-func (m *Model) start(ctx context.Context, r Request) (*answer, error) {
+// enter admits a call. Unless there is an error, the caller must leave m.calls.
+func (m *Model) enter(ctx context.Context) error {
 	if !m.isMade() {
-		return nil, errNotMade
+		return errNotMade
 	}
 	if ctx.Err() != nil || !m.calls.Enter() {
-		return nil, wrap(ctx, generate.ErrClosed)
+		return wrap(ctx, generate.ErrClosed)
+	}
+	return nil
+}
+
+func (m *Model) start(ctx context.Context, r Request) (*answer, error) {
+	if err := m.enter(ctx); err != nil {
+		return nil, err
 	}
 	defer m.calls.Leave()
 	checked, err := m.prepare(ctx, r)
@@ -83,7 +93,10 @@ func (a *answer) await(ctx context.Context, place int) (Token, error) {
 	if err != nil {
 		return Token{}, wrap(ctx, err)
 	}
-	token := Token{ID: step.ID, Text: step.Text, LogProb: step.LogProb}
+	token := Token{ID: step.ID, Text: step.Text, Reasoning: step.Reasoning, LogProb: step.LogProb}
+	if step.Top != nil {
+		token.top = new(candidatesOf(step))
+	}
 	if isLast {
 		token.Result = new(a.result(a.Progress()))
 	}
@@ -95,12 +108,34 @@ func (a *answer) result(p generate.Progress) Result {
 		Ending: Ending(p.Ending), PromptIDs: slices.Clone(a.prompt),
 		Reused: p.Reused, Guessed: p.Guessed, Accepted: p.Accepted,
 	}
-	var text strings.Builder
+	var text, reasoning strings.Builder
 	for _, step := range p.Steps {
 		text.WriteString(step.Text)
 		r.IDs = append(r.IDs, step.ID)
 		r.LogProbs = append(r.LogProbs, step.LogProb)
+		reasoning.WriteString(step.Reasoning)
+		if step.Top != nil {
+			r.TopLogProbs = append(r.TopLogProbs, candidatesOf(step))
+		}
 	}
 	r.Text = text.String()
+	r.Reasoning = reasoning.String()
+	for i, call := range p.Calls {
+		r.ToolCalls = append(r.ToolCalls, ToolCall{callID(r, i), call.Name, slices.Clone(call.Arguments)})
+	}
 	return r
+}
+
+func candidatesOf(step generate.Step) (all []Candidate) {
+	for _, c := range step.Top {
+		all = append(all, Candidate(c))
+	}
+	return all
+}
+
+// callID depends only on the conversation, so that an answer is the same every time.
+// It has nine letters and digits, as Mistral's templates insist.
+func callID(r Result, index int) string {
+	digest := sha256.Sum256(fmt.Append(nil, r.PromptIDs, r.IDs, index))
+	return base32.StdEncoding.EncodeToString(digest[:])[:9]
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"sync"
 
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/models/internal/chat"
@@ -23,6 +24,7 @@ func Open(path string, opts *Options) (*Model, error) {
 
 func open(checkpoint func() (*transformer.Checkpoint, error), opts *Options) (*Model, error) {
 	m := &Model{}
+	m.vocabulary = sync.OnceValue(m.newVocabulary)
 	if err := m.load(checkpoint, *cmp.Or(opts, &Options{})); err != nil {
 		return nil, fmt.Errorf("decoder: %w", errors.Join(err, m.free()))
 	}

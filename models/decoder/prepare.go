@@ -5,32 +5,43 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"math/rand/v2"
-	"regexp"
 	"slices"
+	"strings"
+	"unicode/utf8"
 
 	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/generate"
+	"github.com/packmul/packmul/models/internal/grammar"
 	"github.com/packmul/packmul/models/internal/sample"
-	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
 const (
-	maxStops, maxStopBytes = 256, 1024
-	// maxChatBytes bounds all the messages of a request.
-	maxChatBytes = 16 << 20
+	maxStops, maxStopBytes     = 256, 1024
+	maxChoices, maxChoiceBytes = 4096, 1024
+	maxTopLogProbs             = 100
 )
 
 func (r *Request) check() error {
-	isBad := func(stop string) bool { return stop == "" || len(stop) > maxStopBytes }
-	hasText, hasMessages, hasIDs := r.Prompt != "", len(r.Messages) > 0, len(r.PromptIDs) > 0
+	isBadStop := func(stop string) bool { return stop == "" || len(stop) > maxStopBytes }
+	isBadChoice := func(text string) bool { return text == "" || len(text) > maxChoiceBytes || !utf8.ValidString(text) }
+	hasChoices, hasSchema := len(r.Choices) > 0, len(r.Schema) > 0
 	switch {
 	case r.MaxTokens < 0:
 		return fmt.Errorf("the request's MaxTokens is %d; 0 goes on until the text or the context ends", r.MaxTokens)
-	case len(r.Stop) > maxStops || slices.ContainsFunc(r.Stop, isBad):
+	case len(r.Stop) > maxStops || slices.ContainsFunc(r.Stop, isBadStop):
 		return fmt.Errorf("a request may have up to %d stop strings, each of 1 to %d bytes", maxStops, maxStopBytes)
-	case hasText && hasMessages || hasIDs && (hasText || hasMessages):
-		return errors.New("a request takes only one of Prompt, Messages and PromptIDs")
+	case len(r.Choices) > maxChoices || slices.ContainsFunc(r.Choices, isBadChoice):
+		return fmt.Errorf("a request may have up to %d Choices, each of 1 to %d bytes of UTF-8", maxChoices, maxChoiceBytes)
+	case hasChoices && hasSchema:
+		return errors.New("a request takes only one of Choices and Schema")
+	case (hasChoices || hasSchema) && len(r.Stop) > 0:
+		return errors.New("a request with Choices or a Schema takes no Stop, which could break its answer")
+	case (hasChoices || hasSchema || len(r.Tools) > 0) && r.IgnoreEnd:
+		return errors.New("a request with Choices, a Schema or Tools takes no IgnoreEnd")
+	case r.TopLogProbs < 0 || r.TopLogProbs > maxTopLogProbs:
+		return fmt.Errorf("the request's TopLogProbs must be from 0 to %d", maxTopLogProbs)
 	}
 	return nil
 }
@@ -38,18 +49,23 @@ func (r *Request) check() error {
 // prepare checks a request, and gives it its tokens and the model's defaults.
 func (m *Model) prepare(ctx context.Context, r Request) (g generate.Request, err error) {
 	settings, err := m.samplingOf(r)
-	if err := cmp.Or(r.check(), err); err != nil {
+	if err := cmp.Or(r.check(), err, sample.CheckBias(r.LogitBias, m.weights.Vocabulary)); err != nil {
 		return g, err
 	}
-	g = generate.Request{Scope: r.Scope, MaxTokens: r.MaxTokens, MayGuess: !r.NoSpeculation}
+	g = generate.Request{Scope: r.Scope, MaxTokens: r.MaxTokens, MayGuess: !r.NoSpeculation, Top: r.TopLogProbs}
 	g.Prompt, err = m.promptOf(ctx, r)
+	if err != nil {
+		return g, err
+	}
+	g.Matcher, err = m.matcherOf(r, &g.Prompt.Layout)
 	if err != nil {
 		return g, err
 	}
 	prompt := g.Prompt.IDs
 	g.Sampler = sample.New(settings, cmp.Or(r.Seed, rand.Uint64()), len(prompt))
-	g.Writer = chat.NewWriter(m.words, slices.Clone(r.Stop))
-	if len(r.Messages) == 0 && !slices.Equal(prompt, []int{m.defaults.Begin}) {
+	g.Sampler.Bias = maps.Clone(r.LogitBias)
+	g.Writer = chat.NewWriter(m.words, slices.Clone(r.Stop), g.Prompt.Layout)
+	if r.Continue || len(r.Messages) == 0 && !slices.Equal(prompt, []int{m.defaults.Begin}) {
 		g.Writer.FollowPrompt(prompt[len(prompt)-1])
 	}
 	if !r.IgnoreEnd {
@@ -66,47 +82,39 @@ func (m *Model) samplingOf(r Request) (sample.Settings, error) {
 	return settings, settings.Check()
 }
 
-// promptOf returns at least one token.
-func (m *Model) promptOf(ctx context.Context, r Request) (prompt chat.Prompt, err error) {
-	limit := m.runner.Budget.Context + 1 // enough to see that it is too long
-	switch {
-	case len(r.PromptIDs) > 0:
-		prompt.IDs = slices.Clone(r.PromptIDs[:min(len(r.PromptIDs), limit)])
-	case len(r.Messages) > 0:
-		prompt, err = m.chatPrompt(ctx, r, limit)
-	default:
-		var encoded tokenize.Encoded
-		encoded, err = m.words.EncodeOne(ctx, r.Prompt, &tokenize.Options{MaxTokens: limit})
-		prompt.IDs = encoded.IDs
+// matcherOf completes an answer's layout. It returns nil if the answer is free.
+func (m *Model) matcherOf(r Request, layout *chat.Layout) (matcher *grammar.Matcher, err error) {
+	var choices []grammar.Rule
+	for _, choice := range r.Choices {
+		choices = append(choices, grammar.Literal(choice))
+		layout.KeepsSpace = layout.KeepsSpace || strings.TrimLeft(choice, " \n\t\r") != choice
 	}
-	if err == nil && len(prompt.IDs) == 0 {
-		if m.defaults.Begin < 0 {
-			return prompt, errors.New("the prompt is empty, and the model has no token to begin a text with")
+	if len(choices) > 0 {
+		layout.Body = grammar.OneOf(choices...)
+	} else if len(r.Schema) > 0 {
+		layout.Body, err = grammar.Schema(r.Schema)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the Schema is refused: %w", err)
+	}
+	if !layout.HasRule() {
+		return nil, nil
+	}
+	rule, err := layout.Rule()
+	if err != nil {
+		return nil, err
+	}
+	matcher = grammar.NewMatcher(rule, m.vocabulary())
+	if r.Continue && layout.Body != nil {
+		if !matcher.AddText(layout.Begun) || matcher.IsFinished() {
+			return nil, errors.New("the message to continue is not the start of an answer that Choices or Schema allows")
 		}
-		prompt.IDs = []int{m.defaults.Begin}
 	}
-	prompt.Settled = cmp.Or(prompt.Settled, len(prompt.IDs))
-	return prompt, err
+	return matcher, nil
 }
 
-var plainRole = regexp.MustCompile(`^[\w-]{1,64}$`)
-
-func (m *Model) chatPrompt(ctx context.Context, r Request, limit int) (chat.Prompt, error) {
-	var conversation chat.Conversation
-	bytes := 0
-	for i, message := range r.Messages {
-		if !plainRole.MatchString(message.Role) {
-			return chat.Prompt{}, fmt.Errorf(
-				`the role of message %d is %.40q, and it must be a word such as "system", "user" or "assistant"`,
-				i, message.Role)
-		}
-		bytes += len(message.Role) + len(message.Content)
-		if bytes > maxChatBytes || i >= limit {
-			return chat.Prompt{},
-				fmt.Errorf("%w: its messages are past the limit of %d bytes, or do not fit the context of %d tokens",
-					ErrTooLong, maxChatBytes, limit-1)
-		}
-		conversation.Messages = append(conversation.Messages, chat.Message(message))
-	}
-	return m.template.Prompt(ctx, conversation, limit)
+func (m *Model) newVocabulary() *grammar.Vocabulary {
+	spellings := make([]string, m.weights.Vocabulary)
+	copy(spellings, m.words.Spellings())
+	return grammar.NewVocabulary(spellings, m.defaults.Ends)
 }

@@ -1,6 +1,10 @@
 package decoder
 
-import "github.com/packmul/packmul/models/internal/prefix"
+import (
+	"encoding/json"
+
+	"github.com/packmul/packmul/models/internal/prefix"
+)
 
 // A Request is a text to continue, or a conversation to answer.
 type Request struct {
@@ -20,6 +24,16 @@ type Request struct {
 	NoSpeculation bool
 	// Scope is whose request it is, such as a user's name. A prompt reuses only what was read within its own scope.
 	Scope string
+
+	Choices []string        // the answer is exactly one of these
+	Schema  json.RawMessage // the answer is JSON that this JSON Schema accepts
+	Tools   []Tool          // offered through the chat template; calls come back in Result.ToolCalls
+
+	Variables map[string]any // for the chat template, such as enable_thinking
+	Continue  bool           // the last message is the start of the answer
+
+	LogitBias   map[int]float32 // added to some tokens' logits; -Inf bans one
+	TopLogProbs int             // so many likeliest tokens are reported at each step
 }
 
 // Sampling says how the next token is chosen. A Temperature of 0 takes the likeliest token, so the zero value does.
@@ -29,28 +43,64 @@ type Request struct {
 // far, the prompt's included, and multiplies the negative ones. Temperature divides all logits. Then only the TopK
 // likeliest tokens stay, of those the fewest whose share reaches TopP, and of those the ones at least MinP times as
 // likely as the first.
+//
+// Before Temperature, a token that the answer has already loses PresencePenalty, and FrequencyPenalty for each time.
 type Sampling struct {
 	Temperature, TopP, MinP, RepetitionPenalty float32
 	TopK                                       int
+	PresencePenalty, FrequencyPenalty          float32
 }
 
 // A Message is one turn of a conversation. Its Role is usually "system", "user" or "assistant". Its Content is
 // always plain text.
-type Message struct{ Role, Content string }
+type Message struct {
+	Role, Content string
+	// Reasoning and ToolCalls are those of an earlier answer.
+	Reasoning string
+	ToolCalls []ToolCall
+	// ToolCallID says whose result a message with the role "tool" has.
+	ToolCallID string
+}
+
+// A Tool is a function that the model may call.
+type Tool struct {
+	Name, Description string
+	Parameters        json.RawMessage // the JSON Schema of its arguments, which are an object; nil: it takes none
+}
+
+// A ToolCall is a call that the model wants made. Its Arguments fit its tool's schema.
+type ToolCall struct {
+	ID, Name  string
+	Arguments json.RawMessage
+}
+
+// A Candidate is one of the likeliest tokens at a step.
+type Candidate struct {
+	ID      int
+	LogProb float32
+}
 
 // A Result is a whole answer.
 type Result struct {
-	Text      string    // with no special token and no stop string
-	IDs       []int     // the generated tokens, with the end token if there was one
-	LogProbs  []float32 // of each, by the model, before any Sampling
-	Ending    Ending
-	PromptIDs []int
-	Reused    int // the prompt's tokens that came from the cache
+	Text        string // with no special token and no stop string
+	Reasoning   string // what the model wrote to itself before the text
+	ToolCalls   []ToolCall
+	IDs         []int         // the generated tokens, with the end token if there was one
+	LogProbs    []float32     // of each, by the model, before any Sampling
+	TopLogProbs [][]Candidate // at each step, from the likeliest, if the request asked for them
+	Ending      Ending
+	PromptIDs   []int
+	Reused      int // the prompt's tokens that came from the cache
 	// Guessed counts the tokens that speculation tried, and Accepted those that were right. Each of those saved a pass.
 	Guessed, Accepted int
 }
 
-// Ending is why an answer ended.
+// Message returns the answer as the next turn of its conversation.
+func (r *Result) Message() Message {
+	return Message{Role: "assistant", Content: r.Text, Reasoning: r.Reasoning, ToolCalls: r.ToolCalls}
+}
+
+// Ending is why an answer ended. Under Choices or a Schema, the answer is whole only at EndToken.
 type Ending string
 
 // The endings.
@@ -66,9 +116,20 @@ type Token struct {
 	ID int
 	// Text is what the step adds to the answer, in whole characters. What may begin a stop string comes with a
 	// later token, or never.
-	Text    string
-	LogProb float32
-	Result  *Result // on the last token, the whole answer; otherwise nil
+	Text      string
+	Reasoning string // what the step adds to that instead
+	LogProb   float32
+	Result    *Result // on the last token, the whole answer; otherwise nil
+
+	top *[]Candidate // a slice would keep tokens from being compared
+}
+
+// TopLogProbs returns the likeliest tokens at this step, if the request asked for them.
+func (t Token) TopLogProbs() []Candidate {
+	if t.top == nil {
+		return nil
+	}
+	return *t.top
 }
 
 // ErrTooLong means that a request can never fit the context, or the caches' budget.

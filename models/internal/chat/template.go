@@ -2,6 +2,7 @@
 package chat
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"unicode"
 
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/jinja"
@@ -21,6 +23,7 @@ import (
 type Template struct {
 	words    *tokenize.Tokenizer
 	compiled func() (*compiled, error)
+	forTools func() (*compiled, error) // nil unless the model has a second template for them
 }
 
 type compiled struct {
@@ -28,20 +31,29 @@ type compiled struct {
 	// vocabulary has the template's source, and what it writes for a sample conversation.
 	vocabulary string
 	variables  map[string]jinja.Value
+	support    func() toolSupport
 }
 
 // FromFolder reads a model's template now, and parses it when it is first used.
 // So a model with a bad one can still continue texts.
 func FromFolder(f *folder.Folder, words *tokenize.Tokenizer) *Template {
 	source, err := readSource(f)
-	return newTemplate(source, err, words)
+	t := newTemplate(source, err, words)
+	if source, err := readNamed(f, "tool_use", folder.ToolsTemplate); source != "" || err != nil {
+		t.forTools = newTemplate(source, err, words).compiled
+	}
+	return t
 }
 
 // FromGGUF is FromFolder for a GGUF file.
 func FromGGUF(file *weights.File, words *tokenize.Tokenizer) *Template {
 	keys := &folder.Keys{File: file}
 	source := folder.Key(keys, "tokenizer.chat_template", "")
-	return newTemplate(source, keys.Err, words)
+	t := newTemplate(source, keys.Err, words)
+	if source := folder.Key(keys, "tokenizer.chat_template.tool_use", ""); source != "" {
+		t.forTools = newTemplate(source, keys.Err, words).compiled
+	}
+	return t
 }
 
 // IsIn reports whether a folder has a chat template.
@@ -51,18 +63,25 @@ func IsIn(f *folder.Folder) bool {
 }
 
 func readSource(f *folder.Folder) (string, error) {
-	for _, name := range []string{folder.DefaultTemplate, folder.ChatTemplate} {
-		if f.Has(name) {
-			return f.Text(name)
+	return readNamed(f, defaultName, folder.DefaultTemplate, folder.ChatTemplate)
+}
+
+const defaultName = "default"
+
+// readNamed reads the first of some files, or else the template of a name in the tokenizer's settings.
+func readNamed(f *folder.Folder, name string, files ...string) (string, error) {
+	for _, file := range files {
+		if f.Has(file) {
+			return f.Text(file)
 		}
 	}
 	config := f.Settings(folder.TokenizerConfig)
 	var named []struct{ Name, Template string }
-	if json.Unmarshal(config.Raw("chat_template"), &named) != nil {
+	if json.Unmarshal(config.Raw("chat_template"), &named) != nil && name == defaultName {
 		return folder.Get(config, "chat_template", ""), config.Err()
 	}
 	for _, one := range named {
-		if one.Name == "default" {
+		if one.Name == name {
 			return one.Template, nil
 		}
 	}
@@ -73,7 +92,7 @@ var errNoTemplate = errors.New("the model has no chat template, so it cannot tak
 	"give it a Prompt, or use a model that was tuned for chat")
 
 func newTemplate(source string, readErr error, words *tokenize.Tokenizer) *Template {
-	return &Template{words, sync.OnceValues(func() (*compiled, error) {
+	return &Template{words: words, compiled: sync.OnceValues(func() (*compiled, error) {
 		switch {
 		case readErr != nil:
 			return nil, readErr
@@ -90,6 +109,7 @@ func compile(source string, words *tokenize.Tokenizer) (*compiled, error) {
 		return nil, fmt.Errorf("the model's chat template cannot be read: %w", err)
 	}
 	c := &compiled{Template: parsed, vocabulary: source}
+	c.support = sync.OnceValue(c.probe)
 	c.variables = map[string]jinja.Value{
 		"add_generation_prompt": jinja.Bool(true), "tools": jinja.None{}, "documents": jinja.None{},
 	}
@@ -102,32 +122,39 @@ func compile(source string, words *tokenize.Tokenizer) (*compiled, error) {
 		for _, role := range roles {
 			sample = append(sample, Message{Role: role, Content: "a"})
 		}
-		text, _ := c.render(context.Background(), Conversation{Messages: sample}) // it may refuse a role
+		text, _ := c.render(context.Background(), Conversation{Messages: sample}, wholeSupport) // it may refuse a role
 		c.vocabulary += text.String
 	}
 	return c, nil
 }
-
-// A Message is one turn of a conversation.
-type Message struct{ Role, Content string }
-
-// A Conversation is what a caller gives a template.
-type Conversation struct{ Messages []Message }
 
 // A Prompt is a conversation's tokens.
 type Prompt struct {
 	IDs []int
 	// Settled counts the tokens up to the end of the last message. The others are the same in every such prompt.
 	Settled int
+	Layout  Layout // of its answer
 }
 
 // Prompt returns at most so many of a conversation's tokens. None of the caller's text becomes a control token.
 func (t *Template) Prompt(ctx context.Context, conversation Conversation, limit int) (p Prompt, err error) {
-	c, err := t.compiled()
+	c, support, err := t.choose(conversation)
 	if err != nil {
 		return p, err
 	}
-	text, err := c.render(ctx, conversation)
+	text, err := c.render(ctx, conversation, support)
+	if err != nil {
+		return p, err
+	}
+	p.Layout = Layout{tools: conversation.Tools, spell: t.words.Spelling, KeepsSpace: conversation.Continues}
+	if len(conversation.Tools) > 0 {
+		p.Layout.form = support.form
+	}
+	if conversation.Continues {
+		p.Layout.Begun, err = cutAtContinuation(&text, conversation)
+	} else {
+		p.Layout.findReasoning(c.vocabulary, afterCaller(text))
+	}
 	if err != nil {
 		return p, err
 	}
@@ -139,6 +166,53 @@ func (t *Template) Prompt(ctx context.Context, conversation Conversation, limit 
 	return p, err
 }
 
+func (t *Template) choose(conversation Conversation) (c *compiled, s toolSupport, err error) {
+	chosen := t.compiled
+	if len(conversation.Tools) > 0 && t.forTools != nil {
+		chosen = t.forTools
+	}
+	c, err = chosen()
+	err = cmp.Or(conversation.check(), err)
+	if err != nil || !conversation.usesTools() {
+		return c, wholeSupport, err
+	}
+	s = c.support()
+	if s.form == noCalls && len(conversation.Tools) > 0 {
+		return nil, s, errUnknownForm
+	}
+	return c, s, nil
+}
+
+// afterCaller returns what the template has written since the last of the caller's text.
+func afterCaller(text jinja.Text) string {
+	if len(text.Caller) == 0 {
+		return text.String
+	}
+	return text.String[text.Caller[len(text.Caller)-1].End:]
+}
+
+// continuationMark follows a message that is to be continued. Its last space shows whether the template trims.
+const continuationMark = "⟪continuation⟫ "
+
+// cutAtContinuation ends a text where its last message does, and returns that message as it then stands.
+func cutAtContinuation(text *jinja.Text, conversation Conversation) (string, error) {
+	content := conversation.Messages[len(conversation.Messages)-1].Content
+	end := strings.LastIndex(text.String, strings.TrimSpace(continuationMark))
+	if end < 0 {
+		return "", errors.New("the model's chat template does not write the last message, so that cannot be continued")
+	}
+	if !strings.HasPrefix(text.String[end:], continuationMark) {
+		end = len(strings.TrimRightFunc(text.String[:end], unicode.IsSpace))
+		content = strings.TrimRightFunc(content, unicode.IsSpace)
+	}
+	text.String = text.String[:end]
+	text.Caller = slices.DeleteFunc(text.Caller, func(s jinja.Span) bool { return s.Start >= end })
+	if last := len(text.Caller) - 1; last >= 0 {
+		text.Caller[last].End = min(text.Caller[last].End, end)
+	}
+	return content, nil
+}
+
 func (c *compiled) writes(text *jinja.Text, token string) bool {
 	for piece, isCallers := range text.Pieces() {
 		if !isCallers && strings.Contains(piece, token) {
@@ -148,13 +222,11 @@ func (c *compiled) writes(text *jinja.Text, token string) bool {
 	return strings.Contains(c.vocabulary, token)
 }
 
-func (c *compiled) render(ctx context.Context, conversation Conversation) (jinja.Text, error) {
-	var messages []jinja.Value
-	for _, message := range conversation.Messages {
-		messages = append(messages, message.value())
+func (c *compiled) render(ctx context.Context, conversation Conversation, support toolSupport) (jinja.Text, error) {
+	variables, err := c.variablesFor(conversation, support)
+	if err != nil {
+		return jinja.Text{}, err
 	}
-	variables := maps.Clone(c.variables)
-	variables["messages"] = jinja.NewList(messages...)
 	text, err := c.Render(ctx, variables)
 	if err != nil {
 		return text, fmt.Errorf("the model's chat template failed: %w", err)
@@ -162,18 +234,28 @@ func (c *compiled) render(ctx context.Context, conversation Conversation) (jinja
 	return text, nil
 }
 
-// usualRoles count as the template's own words, so it may make them part of a control token.
-var usualRoles = []string{
-	"system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation",
-}
-
-func (m Message) value() jinja.Value {
-	role := jinja.FromCaller(m.Role)
-	if slices.Contains(usualRoles, m.Role) {
-		role = jinja.Own(m.Role)
+func (c *compiled) variablesFor(conversation Conversation, support toolSupport) (map[string]jinja.Value, error) {
+	var convert converter
+	variables := maps.Clone(c.variables)
+	for name, value := range conversation.Variables {
+		variables[name] = convert.json(fmt.Sprintf("the variable %.40q", name), value)
 	}
-	dict := jinja.NewDict()
-	dict.Set(jinja.Own("role"), role)
-	dict.Set(jinja.Own("content"), jinja.FromCaller(m.Content))
-	return dict
+	messages, texts := conversation.contents(support)
+	if conversation.Continues {
+		texts[len(texts)-1] = join(texts[len(texts)-1], jinja.Own(continuationMark))
+		variables["add_generation_prompt"] = jinja.Bool(false)
+	}
+	var turns, tools []jinja.Value
+	toolNames := map[string]string{}
+	for i, message := range messages {
+		turns = append(turns, convert.message(message, texts[i], toolNames))
+	}
+	variables["messages"] = jinja.NewList(turns...)
+	for _, tool := range conversation.Tools {
+		tools = append(tools, convert.tool(tool))
+	}
+	if len(tools) > 0 {
+		variables["tools"] = jinja.NewList(tools...)
+	}
+	return variables, convert.err
 }

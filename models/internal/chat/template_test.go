@@ -116,12 +116,12 @@ func TestAStopStringIsFoundWithAndWithoutSpecialTokens(t *testing.T) {
 	for stop, want := range map[string]string{
 		"never": "a b", "<s>": "a", "a<s> b": "", "s> b": "a b", "a b": "", "<s>c": "a b",
 	} {
-		w, hasStopped := NewWriter(words, []string{stop}), false
+		w, hasStopped := NewWriter(words, []string{stop}, Layout{}), false
 		whole = ""
 		for i := 0; i < len(ids) && !hasStopped; i++ {
-			var text string
-			text, hasStopped = w.Add(ids[i])
-			whole += text
+			var piece Piece
+			piece, hasStopped = w.Add(ids[i])
+			whole += piece.Text
 		}
 		assert.Equal(t, want, whole, stop)
 		assert.Equal(t, want != "a b", hasStopped, stop)

@@ -14,6 +14,7 @@ type Writer struct {
 	words  *tokenize.Tokenizer
 	stream *tokenize.Stream
 	stops  []string
+	parts  splitter
 
 	held     string
 	specials []special // within the held text, in order
@@ -25,9 +26,13 @@ type special struct {
 	text string
 }
 
-// NewWriter returns a writer at the start of a text.
-func NewWriter(words *tokenize.Tokenizer, stops []string) *Writer {
-	return &Writer{words: words, stream: words.NewStream(), stops: stops}
+// NewWriter returns a writer at the start of a text. Stop strings count only in the layout's text.
+func NewWriter(words *tokenize.Tokenizer, stops []string, layout Layout) *Writer {
+	w := &Writer{words: words, stream: words.NewStream(), stops: stops, parts: newSplitter(layout)}
+	if layout.HasRule() {
+		w.stream.Continue() // so that it gives the very bytes that the rule has seen
+	}
+	return w
 }
 
 // FollowPrompt goes on from a text that has begun, so that the answer's first space counts.
@@ -37,34 +42,57 @@ func (w *Writer) FollowPrompt(lastToken int) {
 }
 
 // IsHolding reports whether any text is held back.
-func (w *Writer) IsHolding() bool { return w.held != "" }
+func (w *Writer) IsHolding() bool { return w.held != "" || w.parts.held != "" }
 
-// Add returns the text that a token makes certain, and whether a stop string has ended it.
-func (w *Writer) Add(token int) (text string, hasStopped bool) {
-	if w.words.IsSpecial(token) {
-		w.specials = append(w.specials, special{len(w.held), w.words.Token(token)})
-	} else {
-		piece, _ := w.stream.Add(token) // a model may have spare rows, which print nothing
-		w.held += piece
+// Calls returns the calls of tools that are whole. They have no ID.
+func (w *Writer) Calls() []Call { return w.parts.calls() }
+
+// Add returns what a token makes certain, and whether a stop string has ended the text.
+func (w *Writer) Add(token int) (p Piece, hasStopped bool) {
+	p = w.split(token)
+	at := w.find(firstStop)
+	hasStopped = at >= 0
+	if !hasStopped {
+		at = w.find(possibleStop)
 	}
-	if at := w.find(firstStop); at >= 0 {
-		return w.release(at), true
-	}
-	at := w.find(possibleStop)
 	if at < 0 {
 		w.specials = nil
-		return w.release(len(w.held)), false
+		at = len(w.held)
 	}
-	return w.release(at), false
+	p.Text = w.release(at)
+	return p, hasStopped
 }
 
-// End returns the rest of the text, and whether a stop string has ended it.
-func (w *Writer) End() (text string, hasStopped bool) {
-	w.held += w.stream.Flush()
-	if at := w.find(firstStop); at >= 0 {
-		return w.release(at), true
+// split adds a token's text to what is held.
+func (w *Writer) split(token int) (p Piece) {
+	if !w.words.IsSpecial(token) {
+		text, _ := w.stream.Add(token) // a model may have spare rows, which print nothing
+		p = w.parts.add(text, false)
+		w.held += p.Text
+		return p
 	}
-	return w.release(len(w.held)), false
+	spelling := tokenize.SpecialMark + w.words.Token(token)
+	if w.parts.isMarker(spelling) {
+		p = w.parts.add(w.stream.Flush()+spelling, false)
+	} else {
+		p = w.parts.add("", true)
+	}
+	w.held += p.Text
+	w.specials = append(w.specials, special{len(w.held), w.words.Token(token)})
+	return p
+}
+
+// End returns the rest of the answer, and whether a stop string has ended the text.
+func (w *Writer) End() (p Piece, hasStopped bool) {
+	p = w.parts.add(w.stream.Flush(), true)
+	w.held += p.Text
+	at := w.find(firstStop)
+	if at < 0 {
+		p.Text = w.release(len(w.held))
+	} else {
+		p.Text = w.release(at)
+	}
+	return p, at >= 0
 }
 
 func (w *Writer) release(bytes int) string {

@@ -3,6 +3,8 @@ package generate
 import (
 	"context"
 	"sync"
+
+	"github.com/packmul/packmul/models/internal/chat"
 )
 
 // Ending is a decoder.Ending.
@@ -18,8 +20,15 @@ const (
 
 // A Step is one token of an answer.
 type Step struct {
+	ID int
+	chat.Piece
+	LogProb float32
+	Top     []Candidate
+}
+
+// A Candidate is a decoder.Candidate.
+type Candidate struct {
 	ID      int
-	Text    string
 	LogProb float32
 }
 
@@ -27,6 +36,7 @@ type Step struct {
 type Progress struct {
 	Steps                     []Step
 	Ending                    Ending // "" until it is whole
+	Calls                     []chat.Call
 	Reused, Guessed, Accepted int
 	Err                       error
 }

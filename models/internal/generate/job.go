@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/grammar"
 	"github.com/packmul/packmul/models/internal/prefix"
 	"github.com/packmul/packmul/models/internal/sample"
 	"github.com/packmul/packmul/models/internal/schedule"
@@ -21,6 +22,10 @@ type Request struct {
 	MayGuess  bool
 	Sampler   *sample.Sampler
 	Writer    *chat.Writer
+	Matcher   *grammar.Matcher // nil: the answer is free
+	Top       int              // likeliest tokens to report at each step
+	// Given, if set, is the whole answer, which is only scored. There is then no Sampler or Writer.
+	Given []int
 }
 
 // A job is a request on its way. Only its answer is shared with its caller.
@@ -65,12 +70,23 @@ func (j *job) describe() schedule.Request {
 // forGuessing brings the planner's view of the job up to date.
 func (j *job) forGuessing() *speculate.Sequence {
 	g := &j.guess
-	g.Tokens, g.State, g.Sampler = j.text.Tokens, j.text.State, j.Sampler
+	g.Tokens = j.text.Tokens
+	g.State = j.text.State
+	g.Sampler = j.Sampler
+	g.Matcher = j.Matcher
 	g.Room = 0
 	if j.MayGuess {
-		g.Room = max(0, j.Reservation.MaxTokens-len(j.text.Tokens))
+		g.Room = j.room()
 	}
 	return g
+}
+
+func (j *job) room() int { return max(0, j.Reservation.MaxTokens-len(j.text.Tokens)) }
+
+// guessGiven lets one pass score several tokens.
+func (j *job) guessGiven() {
+	rest := j.Given[j.generated():]
+	j.guess.Guesses = append(j.guess.Guesses, rest[:min(len(rest)-1, j.room(), speculate.MaxGuesses)]...)
 }
 
 // sequence returns the job's share of a pass: so many of its own tokens, and then its guesses.
@@ -103,27 +119,54 @@ func (j *job) advance(scratch *sample.Scratch, logits []float32) error {
 	return j.text.State.Rewind(len(j.text.Tokens) - 1)
 }
 
-func (j *job) choose(scratch *sample.Scratch, logits []float32) (Step, error) {
-	choice, err := scratch.Choose(j.Sampler, logits, j.text.Tokens)
+func (j *job) choose(scratch *sample.Scratch, logits []float32) (step Step, err error) {
+	step.ID, err = j.nextToken(scratch, logits)
 	if err != nil {
-		return Step{}, err
+		return step, err
 	}
 	logProbs, err := scratch.LogProbs(logits)
-	return Step{ID: choice.Token, LogProb: logProbs[choice.Token]}, err
+	step.LogProb = logProbs[step.ID]
+	if err != nil || j.Top == 0 {
+		return step, err
+	}
+	likeliest, err := scratch.Rank(logProbs, j.Top)
+	for _, token := range likeliest {
+		step.Top = append(step.Top, Candidate{token, logProbs[token]})
+	}
+	return step, err
+}
+
+func (j *job) nextToken(scratch *sample.Scratch, logits []float32) (int, error) {
+	if j.Given != nil {
+		return j.Given[j.generated()], nil
+	}
+	var allowed grammar.Mask
+	if j.Matcher != nil {
+		allowed = j.Matcher.Allowed(nil)
+	}
+	choice, err := scratch.Choose(j.Sampler, logits, j.text.Tokens, allowed)
+	return choice.Token, err
 }
 
 // emit adds a token to the answer. savedPass says that a right guess led to it.
 func (j *job) emit(step Step, savedPass bool) {
 	j.text.Tokens = append(j.text.Tokens, step.ID)
-	var ending Ending
-	step.Text, ending = j.write(step.ID)
-	j.hasEnded = ending != ""
-	if ending != StopString && !j.Writer.IsHolding() {
-		j.written = len(j.text.Tokens)
+	ending := j.limitReached()
+	var calls []chat.Call
+	if j.Writer != nil {
+		step.Piece, ending = j.write(step.ID)
+		if ending != StopString && !j.Writer.IsHolding() {
+			j.written = len(j.text.Tokens)
+		}
+		if ending != "" {
+			calls = j.Writer.Calls()
+		}
 	}
+	j.hasEnded = ending != ""
 	j.answer.update(func(p *Progress) {
 		p.Steps = append(p.Steps, step)
 		p.Ending = ending
+		p.Calls = calls
 		if savedPass {
 			p.Accepted++
 		}
@@ -133,24 +176,31 @@ func (j *job) emit(step Step, savedPass bool) {
 	}
 }
 
-// write returns the text that the latest token adds, and why the answer ends there, if it does.
-func (j *job) write(token int) (text string, ending Ending) {
+// write returns what the latest token adds, and why the answer ends there, if it does.
+func (j *job) write(token int) (piece chat.Piece, ending Ending) {
 	hasStopped := false
 	if slices.Contains(j.Ends, token) {
 		ending = EndToken
 	} else {
-		text, hasStopped = j.Writer.Add(token)
+		piece, hasStopped = j.Writer.Add(token)
 		ending = j.limitReached()
 	}
+	if ending != EndToken && j.Matcher != nil {
+		j.Matcher.Add(token)
+		if j.Matcher.IsFinished() { // so the end token is certain, and needs no pass
+			ending = EndToken
+		}
+	}
 	if ending != "" && !hasStopped {
-		var rest string
+		var rest chat.Piece
 		rest, hasStopped = j.Writer.End()
-		text += rest
+		piece.Reasoning += rest.Reasoning
+		piece.Text += rest.Text
 	}
 	if hasStopped {
-		return text, StopString
+		return piece, StopString
 	}
-	return text, ending
+	return piece, ending
 }
 
 func (j *job) limitReached() Ending {

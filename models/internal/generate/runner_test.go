@@ -31,7 +31,7 @@ func runTogether(t *testing.T, name string, budget int, prompts []int,
 	for _, length := range prompts {
 		answer, err := r.Start(t.Context(), Request{
 			Prompt: chat.Prompt{IDs: make([]int, length), Settled: length}, MaxTokens: tokens,
-			Sampler: sample.New(sample.Settings{}, 1, length), Writer: chat.NewWriter(words, nil),
+			Sampler: sample.New(sample.Settings{}, 1, length), Writer: chat.NewWriter(words, nil, chat.Layout{}),
 		})
 		require.NoError(t, err)
 		answers = append(answers, answer)

@@ -69,7 +69,7 @@ func seededRequest(seed int, model *transformer.Model, words *tokenize.Tokenizer
 		MaxTokens: 1 + random.IntN(24),
 		MayGuess:  random.IntN(8) > 0,
 		Sampler:   sample.New(settings, uint64(seed), len(prompt)),
-		Writer:    chat.NewWriter(words, [][]string{nil, {"e "}, {"a", "th"}}[random.IntN(3)]),
+		Writer:    chat.NewWriter(words, [][]string{nil, {"e "}, {"a", "th"}}[random.IntN(3)], chat.Layout{}),
 	}
 }
 

@@ -37,6 +37,12 @@ func (r *Runner) step() {
 		return
 	}
 	guesses := r.Planner != nil && !plan.ReadsPrompts
+	for _, j := range b.jobs {
+		if j.Given != nil && !plan.ReadsPrompts {
+			j.guessGiven()
+			guesses = false // the planner knows nothing of these rows
+		}
+	}
 	if guesses {
 		r.Planner.Guess(b.forGuessing())
 	}

@@ -16,6 +16,7 @@ import (
 type Settings struct {
 	Temperature, TopP, MinP, RepetitionPenalty float32
 	TopK                                       int
+	PresencePenalty, FrequencyPenalty          float32
 }
 
 // Check refuses settings that mean nothing.
@@ -26,6 +27,24 @@ func (s Settings) Check() error {
 		return fmt.Errorf("the Sampling is %+v, but no part may be negative or infinite, and TopP and MinP go up to 1",
 			s)
 	}
+	if !within(s.PresencePenalty+maxPenalty, 2*maxPenalty) || !within(s.FrequencyPenalty+maxPenalty, 2*maxPenalty) {
+		return fmt.Errorf("the PresencePenalty and the FrequencyPenalty must be from -%d to %[1]d", maxPenalty)
+	}
+	return nil
+}
+
+// maxPenalty bounds what is added to a logit, so that it stays finite.
+const maxPenalty = 1000
+
+// CheckBias refuses a bias for a token that a model lacks, or one that means nothing.
+func CheckBias(bias map[int]float32, vocabulary int) error {
+	for token, value := range bias {
+		isValid := value >= -maxPenalty && value <= maxPenalty || math.IsInf(float64(value), -1)
+		if token < 0 || token >= vocabulary || !isValid {
+			return fmt.Errorf("the LogitBias of token %d is %g, but the tokens are from 0 to %d, and a bias is "+
+				"from -%d to %[4]d, or -Inf", token, value, vocabulary-1, maxPenalty)
+		}
+	}
 	return nil
 }
 
@@ -33,11 +52,16 @@ func (s Settings) isGreedy() bool { return s.Temperature == 0 || s.TopK == 1 }
 
 func (s Settings) hasTopP() bool { return s.TopP != 0 && s.TopP != 1 }
 
-var errNotFinite = errors.New("the model's output is not finite; its weights may be damaged")
+var (
+	errNotFinite = errors.New("the model's output is not finite; its weights may be damaged")
+	errNoToken   = errors.New("no token is left that both the LogitBias and the answer's rule allow")
+)
 
 // A Sampler chooses one answer's tokens. A token's random number depends only on the seed and its place in the answer.
 type Sampler struct {
 	Settings
+	Bias map[int]float32
+
 	promptLength int
 	random       *rand.Rand
 	draws        []float64
@@ -64,14 +88,16 @@ type Choice struct {
 // Scratch is the memory of one thread that samples. Its zero value is ready.
 type Scratch struct {
 	*Sampler
-	before []int
-	scores []float32 // the logits, or else adjusted
-	shares []float32 // of each token, once the temperature is applied
-	least  float32   // share that may be chosen
-	order  []int     // the tokens that may be chosen, from the likeliest; nil: all
+	before  []int
+	allowed []uint64  // a bit for each token; nil: all
+	scores  []float32 // the logits, or else adjusted
+	shares  []float32 // of each token, once the temperature is applied
+	least   float32   // share that may be chosen
+	order   []int     // the tokens that may be chosen, from the likeliest; nil: all
 	Choice
 
 	adjusted []float32
+	isSeen   map[int]bool
 	ranks    []int
 }
 
@@ -80,14 +106,18 @@ type step func(*Scratch) error
 
 // The steps are those of transformers, in its order. Greedy sampling needs only the first few.
 var (
-	greedySteps = []step{penalizeRepetition, findLikeliest}
+	greedySteps = []step{penalizeRepetition, penalizeAnswer, applyBias, applyMask, findLikeliest}
 	randomSteps = []step{applyTemperature, applyMinP, applyTopKAndTopP, drawToken}
 )
 
 // Choose returns the token that follows some others, which begin with the prompt. It does not change the logits.
-func (c *Scratch) Choose(s *Sampler, logits []float32, before []int) (Choice, error) {
-	c.Sampler, c.before, c.scores = s, before, logits
-	defer func() { c.Sampler, c.before = nil, nil }()
+// allowed has a bit for each token that may be chosen, unless it is nil.
+func (c *Scratch) Choose(s *Sampler, logits []float32, before []int, allowed []uint64) (Choice, error) {
+	c.Sampler = s
+	c.before = before
+	c.allowed = allowed
+	c.scores = logits
+	defer func() { c.Sampler, c.before, c.allowed = nil, nil, nil }()
 	err := c.run(greedySteps)
 	if err == nil && !s.isGreedy() {
 		err = c.run(randomSteps)
@@ -123,8 +153,8 @@ func resize[T int | float32](values []T, length int) []T {
 	return values[:length]
 }
 
-// rank returns the tokens of the k highest values. They are valid until the next call.
-func (c *Scratch) rank(values []float32, k int) ([]int, error) {
+// Rank returns the tokens of the k highest values. They are valid until the next call.
+func (c *Scratch) Rank(values []float32, k int) ([]int, error) {
 	c.ranks = resize(c.ranks, min(k, len(values)))
 	return c.ranks, nn.TopK(c.ranks, row(values), len(c.ranks), pool.Serial())
 }

@@ -37,7 +37,7 @@ func TestSamplingFollowsItsDistribution(t *testing.T) {
 			if i%2 == 0 {
 				s, place = New(sampling, uint64(i+2), 2), 0
 			}
-			choice, err := c.Choose(s, logits, ones[:2+place])
+			choice, err := c.Choose(s, logits, ones[:2+place], nil)
 			require.NoError(t, err)
 			counts[choice.Token]++
 		}
@@ -52,7 +52,7 @@ func TestTopPReachesFarIntoAFlatVocabulary(t *testing.T) {
 	logits, highest := make([]float32, 5000), 0
 	c, s := new(Scratch), New(Settings{Temperature: 1, TopP: 0.5}, 1, 0)
 	for place := range 100 {
-		choice, err := c.Choose(s, logits, make([]int, place))
+		choice, err := c.Choose(s, logits, make([]int, place), nil)
 		require.NoError(t, err)
 		highest = max(highest, choice.Token)
 	}
@@ -72,9 +72,9 @@ func TestALargeVocabularyIsSampledFairlyAndAsADraftWould(t *testing.T) {
 	var scratch Scratch
 	for seed := range uint64(draws) {
 		sampler := New(Settings{Temperature: 1}, seed, 0)
-		exact, err := scratch.Choose(sampler, logits, nil)
+		exact, err := scratch.Choose(sampler, logits, nil, nil)
 		require.NoError(t, err)
-		guess, err := scratch.Choose(sampler, rough, nil)
+		guess, err := scratch.Choose(sampler, rough, nil, nil)
 		require.NoError(t, err)
 		counts[exact.Token] += 1.0 / draws
 		if guess.Token == exact.Token {

@@ -2,7 +2,9 @@ package sample
 
 import (
 	"math"
+	"math/bits"
 	"math/rand/v2"
+	"slices"
 
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/pool"
@@ -34,12 +36,65 @@ func penalizeRepetition(c *Scratch) error {
 	return nil
 }
 
+// penalizeAnswer counts only the answer's tokens, as OpenAI's API does.
+func penalizeAnswer(c *Scratch) error {
+	if c.PresencePenalty == 0 && c.FrequencyPenalty == 0 {
+		return nil
+	}
+	if c.isSeen == nil {
+		c.isSeen = map[int]bool{}
+	}
+	clear(c.isSeen)
+	scores := c.adjustable()
+	for _, token := range c.before[c.promptLength:] {
+		scores[token] -= c.FrequencyPenalty
+		if !c.isSeen[token] {
+			scores[token] -= c.PresencePenalty
+		}
+		c.isSeen[token] = true
+	}
+	return nil
+}
+
+func applyBias(c *Scratch) error {
+	for token, bias := range c.Bias {
+		if token < len(c.scores) { // a draft may have fewer
+			c.adjustable()[token] += bias
+		}
+	}
+	return nil
+}
+
+var banned = slices.Repeat([]float32{float32(math.Inf(-1))}, 64)
+
+func applyMask(c *Scratch) error {
+	if c.allowed == nil {
+		return nil
+	}
+	scores := c.adjustable()
+	for first := 0; first < len(scores); first += 64 {
+		some := scores[first:min(first+64, len(scores))]
+		word := c.allowed[first/64]
+		if word == 0 {
+			copy(some, banned)
+			continue
+		}
+		for others := ^word; others != 0 && bits.TrailingZeros64(others) < len(some); others &= others - 1 {
+			some[bits.TrailingZeros64(others)] = banned[0]
+		}
+	}
+	return nil
+}
+
 func findLikeliest(c *Scratch) error {
-	best, err := c.rank(c.scores, 2)
+	best, err := c.Rank(c.scores, 2)
 	if err != nil {
 		return err
 	}
 	highest := c.scores[best[0]]
+	if highest == banned[0] && (c.allowed != nil || len(c.Bias) > 0) {
+		return errNoToken
+	}
 	if math.IsNaN(float64(highest)) || math.IsInf(float64(highest), 0) {
 		return errNotFinite
 	}
@@ -67,14 +122,14 @@ func applyTopKAndTopP(c *Scratch) (err error) {
 	const firstTry, growth = 64, 16
 	c.order = nil
 	if c.TopK > 0 {
-		c.order, err = c.rank(c.shares, c.TopK)
+		c.order, err = c.Rank(c.shares, c.TopK)
 		if err == nil && c.hasTopP() {
 			c.keepShare(float64(float64(c.TopP) * c.totalShare()))
 		}
 		return err
 	}
 	for count := firstTry; c.hasTopP(); count *= growth {
-		c.order, err = c.rank(c.shares, count)
+		c.order, err = c.Rank(c.shares, count)
 		if err != nil || c.keepShare(float64(c.TopP)) || count >= len(c.shares) {
 			break
 		}

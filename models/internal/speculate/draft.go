@@ -197,11 +197,18 @@ func (d *Draft) sequenceOf(s *Sequence, most int) (next transformer.Sequence, is
 
 func (d *Draft) choose(c *candidate, logits []float32) error {
 	logits = logits[:min(len(logits), d.vocabulary)]
-	choice, err := d.scratch.Choose(c.Sampler, logits, slices.Concat(c.Tokens, c.Guesses))
+	var allowed []uint64
+	if c.Matcher != nil {
+		allowed = c.Matcher.Allowed(c.Guesses)
+	}
+	choice, err := d.scratch.Choose(c.Sampler, logits, slices.Concat(c.Tokens, c.Guesses), allowed)
 	if err != nil {
 		return err
 	}
 	c.Guesses = append(c.Guesses, choice.Token)
+	if c.Matcher != nil && !c.Matcher.GoesOn(c.Guesses) {
+		c.Room = len(c.Guesses)
+	}
 	c.margins = append(c.margins, choice.Margin)
 	c.chance *= d.accuracy.at(choice.Margin)
 	return nil

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/packmul/packmul/models/internal/grammar"
 	"github.com/packmul/packmul/models/internal/sample"
 	"github.com/packmul/packmul/models/internal/transformer"
 )
@@ -23,7 +24,8 @@ type Sequence struct {
 	Tokens  []int
 	State   *transformer.State // with all of them but the last
 	Sampler *sample.Sampler
-	Room    int // for guesses
+	Matcher *grammar.Matcher // or nil
+	Room    int              // for guesses
 
 	Guesses []int
 
@@ -99,7 +101,7 @@ func (p *Planner) Guess(batch []*Sequence) {
 func (p *Planner) planLookup(batch []*Sequence) (rate float64, taken int) {
 	p.offers = p.offers[:0]
 	for _, s := range batch {
-		guesses, chances := s.lookup.guess(s.Tokens, min(s.Room, p.MaxLookup))
+		guesses, chances := s.guessFromText(p.MaxLookup)
 		for i, token := range guesses {
 			p.offers = append(p.offers, offer{s, token, chances[i]})
 		}
@@ -114,6 +116,16 @@ func (p *Planner) planLookup(batch []*Sequence) (rate float64, taken int) {
 		}
 	}
 	return rate, taken
+}
+
+// guessFromText prefers the tokens that a rule forces, which are always right.
+func (s *Sequence) guessFromText(most int) (guesses []int, chances []float64) {
+	if s.Matcher != nil {
+		if forced := s.Matcher.Forced(min(s.Room, MaxGuesses)); len(forced) > 0 {
+			return forced, slices.Repeat([]float64{1}, len(forced))
+		}
+	}
+	return s.lookup.guess(s.Tokens, min(s.Room, most))
 }
 
 // Learn follows the pass that checked the guesses, once the sequences have their new tokens.

@@ -160,3 +160,32 @@ func (s *Stream) Flush() string {
 	s.unfinished = ""
 	return string(utf8.RuneError)
 }
+
+// Continue makes a new stream go on from a text that has begun, so that it gives each token's spelling.
+func (s *Stream) Continue() { s.hasToken, s.hasText = true, true }
+
+// SpecialMark comes before the spelling of a special token. No valid text has that byte.
+const SpecialMark = "\xff"
+
+// Spellings returns the bytes that each token adds to a text that has begun.
+func (t *Tokenizer) Spellings() []string {
+	spellings := make([]string, t.Size())
+	for id := range spellings {
+		if t.IsSpecial(id) {
+			spellings[id] = SpecialMark + t.Token(id)
+		} else if t.pieces[id] != "" {
+			spellings[id], _, _ = t.bytesOf(id, false)
+		}
+	}
+	return spellings
+}
+
+// Spelling returns the bytes that stand for a marker such as <think>, which may or may not be a special token.
+func (t *Tokenizer) Spelling(marker string) string {
+	for _, token := range t.added {
+		if token.Special && token.Content == marker {
+			return SpecialMark + marker
+		}
+	}
+	return marker
+}

@@ -1,0 +1,169 @@
+package chat
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+
+	"github.com/packmul/packmul/models/internal/jinja"
+)
+
+// A Message is one turn of a conversation.
+type Message struct {
+	Role, Content, Reasoning string
+	Calls                    []Call
+	CallID                   string // of the call whose result this is
+}
+
+// A Call is a decoder.ToolCall.
+type Call struct {
+	ID, Name  string
+	Arguments json.RawMessage
+}
+
+// A Tool is a decoder.Tool.
+type Tool struct {
+	Name, Description string
+	Parameters        json.RawMessage
+}
+
+// A Conversation is what a caller gives a template.
+type Conversation struct {
+	Messages  []Message
+	Tools     []Tool
+	Variables map[string]json.RawMessage
+	Continues bool // its last message
+}
+
+var (
+	plainWord = regexp.MustCompile(`^[\w.-]{1,64}$`)
+	// usualRoles count as the template's own words, so it may make them part of a control token.
+	usualRoles = []string{
+		"system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation",
+	}
+	ownVariables = []string{"messages", "tools", "add_generation_prompt"}
+)
+
+func (c *Conversation) check() error {
+	for i, m := range c.Messages {
+		if !plainWord.MatchString(m.Role) {
+			return fmt.Errorf(`the role of message %d is %.40q, and it must be a word such as "system", "user" or `+
+				`"assistant"`, i, m.Role)
+		}
+	}
+	for i, tool := range c.Tools {
+		if !plainWord.MatchString(tool.Name) || slices.ContainsFunc(c.Tools[:i], tool.hasNameOf) {
+			return fmt.Errorf("the tool %.70q needs a name of its own, of up to 64 letters, digits and _.-", tool.Name)
+		}
+	}
+	for _, name := range ownVariables {
+		if c.Variables[name] != nil {
+			return fmt.Errorf("the variable %q comes from the request's other fields", name)
+		}
+	}
+	last := c.Messages[len(c.Messages)-1]
+	if c.Continues && (last.Role != "assistant" || len(last.Calls) > 0) {
+		return errors.New(`to be continued, the last message must have the role "assistant", and no calls`)
+	}
+	return nil
+}
+
+func (t Tool) hasNameOf(other Tool) bool { return t.Name == other.Name }
+
+func (t Tool) schema() json.RawMessage {
+	if len(t.Parameters) == 0 {
+		return json.RawMessage(`{"type": "object", "properties": {}, "additionalProperties": false}`)
+	}
+	return t.Parameters
+}
+
+// A converter makes a template's values, and keeps its first error.
+type converter struct{ err error }
+
+func (v *converter) json(what string, text json.RawMessage) jinja.Value {
+	value, err := jinja.FromJSON(text)
+	if err != nil {
+		v.err = cmp.Or(v.err, fmt.Errorf("%s cannot be read: %w", what, err))
+		return jinja.None{}
+	}
+	return value
+}
+
+type member struct {
+	key   string
+	value jinja.Value
+}
+
+func dictOf(members ...member) *jinja.Dict {
+	dict := jinja.NewDict()
+	for _, m := range members {
+		dict.Set(jinja.Own(m.key), m.value)
+	}
+	return dict
+}
+
+func (v *converter) tool(t Tool) jinja.Value {
+	function := dictOf(
+		member{"name", jinja.FromCaller(t.Name)},
+		member{"description", jinja.FromCaller(t.Description)},
+		member{"parameters", v.json(fmt.Sprintf("the parameters of the tool %q", t.Name), t.schema())},
+	)
+	return dictOf(member{"type", jinja.Own("function")}, member{"function", function})
+}
+
+func (c Call) arguments() json.RawMessage {
+	if len(c.Arguments) == 0 {
+		return json.RawMessage("{}")
+	}
+	return c.Arguments
+}
+
+func (v *converter) call(c Call) jinja.Value {
+	function := dictOf(
+		member{"name", jinja.FromCaller(c.Name)},
+		member{"arguments", v.json(fmt.Sprintf("the arguments of a call to %.70q", c.Name), c.arguments())},
+	)
+	return dictOf(
+		member{"id", jinja.FromCaller(c.ID)}, member{"type", jinja.Own("function")}, member{"function", function},
+	)
+}
+
+// message takes its content apart, since that may have some of packmul's own words. toolNames is by a call's ID.
+func (v *converter) message(m Message, content *jinja.Text, toolNames map[string]string) jinja.Value {
+	role := jinja.FromCaller(m.Role)
+	if slices.Contains(usualRoles, m.Role) {
+		role = jinja.Own(m.Role)
+	}
+	members := []member{{"role", role}, {"content", content}}
+	if m.Reasoning != "" {
+		members = append(members, member{"reasoning_content", jinja.FromCaller(m.Reasoning)})
+	}
+	var calls []jinja.Value
+	for _, c := range m.Calls {
+		calls = append(calls, v.call(c))
+		toolNames[c.ID] = c.Name
+	}
+	if len(calls) > 0 {
+		members = append(members, member{"tool_calls", jinja.NewList(calls...)})
+	}
+	if m.CallID != "" {
+		members = append(members, member{"tool_call_id", jinja.FromCaller(m.CallID)})
+		members = append(members, member{"name", jinja.FromCaller(toolNames[m.CallID])})
+	}
+	return dictOf(members...)
+}
+
+func join(parts ...*jinja.Text) *jinja.Text {
+	var text []byte
+	var caller []jinja.Span
+	for _, part := range parts {
+		for _, span := range part.Caller {
+			caller = append(caller, jinja.Span{Start: len(text) + span.Start, End: len(text) + span.End})
+		}
+		text = append(text, part.String...)
+	}
+	return &jinja.Text{String: string(text), Caller: caller}
+}
