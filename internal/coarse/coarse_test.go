@@ -29,6 +29,7 @@ func mustCopy(t testing.TB, exact *linear.Layer, bias []float32, activation line
 	}
 	l := New(exact, bias, activation)
 	t.Cleanup(l.Close)
+	l.Observe(normal(rand.New(rand.NewPCG(3, 4)), 20, exact.In()))
 	var w Workspace
 	for !l.IsFilled() {
 		require.NoError(t, l.Fill(&w, pool.Default()))

@@ -22,6 +22,7 @@ const taskBytes = 64 << 10
 type product struct {
 	*Layer
 	y          view.Matrix
+	scaled     []float32
 	inputs     []nibble.Input
 	accumulate bool
 	taskTiles  int
@@ -62,7 +63,15 @@ func (p *product) roundInputs(x view.Matrix) {
 	count := x.Rows() * p.blocks
 	p.inputs = slices.Grow(p.inputs[:0], count)[:count]
 	for row := range x.Rows() {
-		nibble.RoundInput(p.inputs[row*p.blocks:][:p.blocks], mem.Slice[float32](x.Ptr(row, 0), x.Cols()))
+		values := mem.Slice[float32](x.Ptr(row, 0), x.Cols())
+		if p.inverseGains != nil {
+			p.scaled = slices.Grow(p.scaled[:0], len(values))[:len(values)]
+			for k, gain := range p.inverseGains {
+				p.scaled[k] = values[k] * gain
+			}
+			values = p.scaled
+		}
+		nibble.RoundInput(p.inputs[row*p.blocks:][:p.blocks], values)
 	}
 }
 

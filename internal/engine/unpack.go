@@ -25,7 +25,6 @@ type strip struct {
 
 // Unpack copies rows of the weights into dst, from row first on. It reads any layout, whatever CPU it was made for.
 func (o *Operand) Unpack(s *Scratch, dst view.Matrix, first int) {
-	room := s.Room((stripDepth + 1) * stripOutputs * o.Type.Size())
 	var from strip
 	for i := 0; i < dst.Rows(); i += from.outputs {
 		from.index = (first + i) / o.Width
@@ -34,27 +33,36 @@ func (o *Operand) Unpack(s *Scratch, dst view.Matrix, first int) {
 		from.outputs = min(stripOutputs, dst.Rows()-i, o.Width-from.output)
 		for from.k0 = 0; from.k0 < o.In; from.k0 += stripDepth {
 			from.depth = min(stripDepth, o.In-from.k0)
-			values := (from.depth + 1) * from.outputs // decoding takes k in pairs
-			switch {
-			case o.IsCompact():
-				o.decode(mem.Slice[uint16](room, values), &from)
-			case o.Type == view.Float32:
-				gather(mem.Slice[uint32](room, values), &from, o.In)
-			default:
-				gather(mem.Slice[uint16](room, values), &from, o.In)
-			}
-			from.copyTo(s, dst.Slice(i, i+from.outputs, from.k0, from.k0+from.depth), o.Type, room)
+			to := dst.Slice(i, i+from.outputs, from.k0, from.k0+from.depth)
+			copyStrip(s, to.T(), o.unpackStrip(s, &from, dst.DType()))
 		}
 	}
 }
 
-func (from *strip) copyTo(s *Scratch, dst view.Matrix, dtype view.DType, unpacked mem.Ptr) {
-	src := view.Dense(dtype, from.depth, from.outputs, from.outputs, unpacked).T()
+// unpackStrip returns a strip's weights with a row for each k, in their own type or the wanted one.
+func (o *Operand) unpackStrip(s *Scratch, from *strip, wanted view.DType) view.Matrix {
+	if routine := o.widener(from); routine != nil && wanted == view.Float32 {
+		return o.widen(s, routine, from)
+	}
+	values := (from.depth + 1) * from.outputs // decoding takes k in pairs
+	room := s.Room(values * o.Type.Size())
+	switch {
+	case o.IsCompact():
+		o.decode(mem.Slice[uint16](room, values), from)
+	case o.Type == view.Float32:
+		gather(mem.Slice[uint32](room, values), from, o.In)
+	default:
+		gather(mem.Slice[uint16](room, values), from, o.In)
+	}
+	return view.Dense(o.Type, from.depth, from.outputs, from.outputs, room)
+}
+
+func copyStrip(s *Scratch, dst, src view.Matrix) {
 	// Where both sides are one run of memory, so is the copy.
-	if columns := dst.T(); from.outputs > 1 && columns.Contiguous(dst.DType()) {
-		all := from.depth * from.outputs
+	if dst.Contiguous(dst.DType()) && src.Contiguous(src.DType()) {
+		all := src.Rows() * src.Cols()
 		dst = view.Dense(dst.DType(), 1, all, all, dst.Ptr(0, 0))
-		src = view.Dense(dtype, 1, all, all, unpacked)
+		src = view.Dense(src.DType(), 1, all, all, src.Ptr(0, 0))
 	}
 	rows.For(isa.Native()).Copy(&s.Rows, dst, src)
 }

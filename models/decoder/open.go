@@ -66,8 +66,9 @@ func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Op
 			return fmt.Errorf("the draft %s: %w", opts.Draft, err)
 		}
 	}
+	sample, _ := m.words.Encode(generate.SampleText, nil) // the copy can do without one
 	m.runner, err = generate.NewRunner(generate.Config{
-		Model: m.weights, Draft: m.draft, MayGuess: !opts.NoSpeculation,
+		Model: m.weights, Draft: m.draft, MayGuess: !opts.NoSpeculation, Sample: sample,
 		RowPool: opts.Pool, BatchPool: opts.BatchPool,
 		Parallel:  cmp.Or(opts.Parallel, usualParallel),
 		CacheType: opts.CacheType,

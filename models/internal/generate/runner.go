@@ -29,7 +29,8 @@ type Config struct {
 	CacheType          tensor.DType
 	Limits             prefix.Limits
 	MayGuess           bool
-	CopiesSmallModels  bool // for tests
+	Sample             []int // the tokens of SampleText
+	CopiesSmallModels  bool  // for tests
 }
 
 // Totals are what a runner holds, and what it has done so far.

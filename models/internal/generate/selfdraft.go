@@ -9,6 +9,10 @@ import (
 	"github.com/packmul/packmul/models/internal/transformer"
 )
 
+// SampleText shows a copy which inputs of each layer are large. That hardly depends on the text, and a fixed one keeps
+// every caller's words out of the copy.
+const SampleText = "Here is why:\n\n1. When the rain stops, Anna's boat leaves."
+
 const (
 	// idleWait passes before an idle model works on its copy, so that a request which follows at once has every core.
 	idleWait = 50 * time.Millisecond
@@ -43,7 +47,7 @@ func (r *Runner) planCopy() (whyNot string) {
 	case r.Model.PackedBytes() <= transformer.CachedBytes && !r.CopiesSmallModels:
 		return "the model is small enough to stay in the CPU's cache"
 	}
-	planned := r.Model.NewCopy()
+	planned := r.Model.NewCopy(r.Sample)
 	if planned == nil {
 		return "this CPU or build has no dot product of bytes"
 	}
@@ -88,7 +92,7 @@ func (r *Runner) copyAfterPass(b batch, took time.Duration) {
 // copyWhile also stops for a new request, so that the copy never delays a first token.
 func (r *Runner) copyWhile(goesOn func() bool) {
 	for r.copier != nil && !r.isWanted() && goesOn() {
-		err := r.BatchPool.Run(func() error { return r.copier.Grow(r.BatchPool) })
+		err := r.BatchPool.Run(func() error { return r.copier.Grow(r.BatchPool, r.isWanted) })
 		switch {
 		case err != nil:
 			r.dropCopy(fmt.Sprint("making it failed: ", err))

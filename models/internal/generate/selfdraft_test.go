@@ -48,7 +48,7 @@ func mustDraft(t *testing.T, model *transformer.Model) *Runner {
 	if coarse.Kernel() == "" {
 		t.Skip("this CPU or build has no dot product of bytes")
 	}
-	r := mustRun(t, Config{Model: model, MayGuess: true, CopiesSmallModels: true})
+	r := mustRun(t, Config{Model: model, MayGuess: true, CopiesSmallModels: true, Sample: []int{1, 9, 20, 7}})
 	r.Planner.MaxLookup = 0
 	r.Planner.AssumeRowsAreFree()
 	return r

@@ -1,6 +1,8 @@
 package transformer
 
 import (
+	"errors"
+
 	"github.com/packmul/packmul/internal/coarse"
 	"github.com/packmul/packmul/pool"
 )
@@ -10,17 +12,23 @@ import (
 type Copy struct {
 	Bytes int64 // once it is whole
 
+	model     *Model
+	sample    []int           // nil once the layers have seen it
 	layers    []*coarse.Layer // in the order of Model.projections
 	filled    int
 	workspace coarse.Workspace
 }
 
 // NewCopy returns a copy that takes no memory yet, or nil if this CPU has no kernel for one.
-func (m *Model) NewCopy() *Copy {
+// The sample is the tokens of a short text.
+func (m *Model) NewCopy(sample []int) *Copy {
 	if coarse.Kernel() == "" {
 		return nil
 	}
-	c := &Copy{}
+	c := &Copy{model: m}
+	if m.CheckTokens(sample, nil) == nil {
+		c.sample = sample[:min(len(sample), m.Context)]
+	}
 	for _, p := range m.projections {
 		layer := coarse.New(p.layer, p.bias, p.activation)
 		c.layers = append(c.layers, layer)
@@ -32,13 +40,27 @@ func (m *Model) NewCopy() *Copy {
 // IsWhole reports whether a pass can use the copy.
 func (c *Copy) IsWhole() bool { return c.filled == len(c.layers) }
 
-// Grow works on the copy for a few milliseconds.
-func (c *Copy) Grow(threads *pool.Pool) error {
+// Grow works on the copy for a few milliseconds. Its first step takes longer, unless isWanted ends it early.
+func (c *Copy) Grow(threads *pool.Pool, isWanted func() bool) error {
+	if len(c.sample) > 1 {
+		return c.observe(threads, isWanted)
+	}
 	next := c.layers[c.filled]
 	err := next.Fill(&c.workspace, threads)
 	if next.IsFilled() {
 		c.filled++
 	}
+	return err
+}
+
+// observe shows the layers which of their inputs are large, so that they can round those weights more finely.
+func (c *Copy) observe(threads *pool.Pool, isWanted func() bool) error {
+	pass := Pass{Model: c.model, observer: c, IsAbandoned: isWanted}
+	_, err := pass.Run([]Sequence{{Tokens: c.sample, To: len(c.sample)}}, threads)
+	if errors.Is(err, ErrAbandoned) {
+		return nil
+	}
+	c.sample = nil
 	return err
 }
 

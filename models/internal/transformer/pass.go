@@ -43,6 +43,7 @@ type Pass struct {
 	// Operations and BytesRead add up the arithmetic of all runs, and the weights that they have read.
 	Operations, BytesRead float64
 
+	observer  *Copy // which is shown each layer's input
 	pool      *pool.Pool
 	err       error
 	sequences []Sequence

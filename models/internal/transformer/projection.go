@@ -100,6 +100,9 @@ func (p *Pass) apply(w *projection, y, x tensor.Matrix, call linear.Call) {
 	if x.Rows() == 0 {
 		return
 	}
+	if p.observer != nil { // A text's first token is unlike the others.
+		p.observer.layers[w.index].Observe(Rows(x, 1, x.Rows()-1))
+	}
 	if p.Copy != nil {
 		p.check(p.Copy.layers[w.index].Forward(&p.Copy.workspace, y, x, call))
 		return
