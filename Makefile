@@ -112,6 +112,7 @@ bench-operators:
 
 bench-encoders:
 	peers/compare.sh $(CACHE) encoders
+	peers/compare.sh $(CACHE) entities
 
 # LLAMA_CPP names a folder with llama-bench, llama-completion and llama-server, built for this CPU.
 bench-decoders: bench-quantized

@@ -44,6 +44,8 @@ fi
 
 # These take internal types, so no program can call them.
 exempt='^- (\./)?((fallback|onednn|prepack|cgo)\.|acl\.Shapes:)|internal/'
+# The changelog has the step for this one: a Message now holds a list of calls.
+exempt+='|^- \./models/decoder\.Message: old is comparable, new is not$'
 describe "$work"
 broken() {
 	local release variable values value

@@ -34,6 +34,29 @@ cp -R "$checkout/examples" .
 find examples -name '*_test.go' -delete
 go mod tidy 2>/dev/null
 go build ./examples/...
+
+# A model that is embedded needs no file. MINILM may name the published one's folder.
+mkdir embedded
+cp -RL "${MINILM:-$checkout/models/testdata/mpnet}" embedded/model
+cat >embedded/main.go <<GO
+package main
+
+import ("context"; "embed"; "fmt"; "io/fs"; "$module/models/encoder")
+
+//go:embed model
+var files embed.FS
+
+func main() {
+	folder, _ := fs.Sub(files, "model")
+	model, err := encoder.OpenFS(folder, nil)
+	vectors, _ := model.Embed(context.Background(), []string{"It rains."})
+	fmt.Println(len(vectors), err)
+}
+GO
+CGO_ENABLED=0 go build -o "$work/bin/" ./embedded
+rm -r embedded
+expect '1 <nil>' env -i -C / "$work/bin/embedded"
+
 imports=$(go list -deps -f '{{with .Module}}{{.Path}}{{end}}' "$module"/{linear,matmul,nn} | grep -v "$module" | sort -u | xargs)
 expect '[github.com/klauspost/cpuid/v2 golang.org/x/sys gonum.org/v1/gonum]' echo "the operators import [$imports]"
 expect 'needs Linux and cgo' env CGO_ENABLED=0 go build -tags acl .

@@ -3,7 +3,6 @@ package weights
 import (
 	"fmt"
 	"io/fs"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -24,8 +23,8 @@ var otherNames = []*regexp.Regexp{
 }
 
 // modelIn returns the file to open for a folder, by its path from there.
-func modelIn(dir string) (string, error) {
-	entries, err := os.ReadDir(dir)
+func (f *File) modelIn(dir string) (string, error) {
+	entries, err := fs.ReadDir(f.files, dir)
 	if err != nil {
 		return "", err
 	}
@@ -52,10 +51,10 @@ func modelIn(dir string) (string, error) {
 		}
 	}
 	// In Hugging Face's cache, a model's folder holds a snapshot for each revision.
-	if revision, err := os.ReadFile(filepath.Join(dir, "refs", "main")); err == nil && filepath.IsLocal(string(revision)) {
-		snapshot := filepath.Join("snapshots", strings.TrimSpace(string(revision)))
-		name, err := modelIn(filepath.Join(dir, snapshot))
-		return filepath.Join(snapshot, name), err
+	if revision, err := fs.ReadFile(f.files, f.joinPath(dir, "refs", "main")); err == nil && filepath.IsLocal(string(revision)) {
+		snapshot := f.joinPath("snapshots", strings.TrimSpace(string(revision)))
+		name, err := f.modelIn(f.joinPath(dir, snapshot))
+		return f.joinPath(snapshot, name), err
 	}
 	if slices.Contains(all, "pytorch_model.bin") {
 		return "pytorch_model.bin", nil // to be refused for what it is

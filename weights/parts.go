@@ -1,30 +1,27 @@
 package weights
 
 import (
-	"github.com/packmul/packmul/internal/files/headers"
-
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
 	"maps"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
 
+	"github.com/packmul/packmul/internal/files/headers"
 	"github.com/packmul/packmul/internal/files/text"
-	"github.com/packmul/packmul/internal/files/watch"
 )
 
 // load finds the files of the checkpoint at path, and reads their headers.
 func (f *File) load(path string) error {
-	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		inside, err := modelIn(path)
+	if info, err := fs.Stat(f.files, path); err == nil && info.IsDir() {
+		inside, err := f.modelIn(path)
 		if err != nil {
 			return inFile(path, err)
 		}
-		path = filepath.Join(path, inside)
+		path = f.joinPath(path, inside)
 	}
 	var h *header
 	p, err := f.openPart(path)
@@ -54,51 +51,12 @@ func inFile(name string, err error) error {
 	return fmt.Errorf("%s: %w", text.Plain(name), err)
 }
 
-// A part is one open file of a checkpoint.
-type part struct {
-	*watch.File
-	size int64
-	kind format
-}
-
-// ReadAt gives only bytes that the file had when it was opened.
-func (p part) ReadAt(b []byte, offset int64) (int, error) {
-	n, err := p.File.ReadAt(b, offset)
-	changed := p.CheckUnlessDelegated()
-	if changed != nil {
-		return 0, changed
-	}
-	return n, err
-}
-
-func (f *File) openPart(path string) (p part, err error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return p, err
-	}
-	if !info.Mode().IsRegular() { // opening a pipe would block
-		return p, errors.New("this is not a regular file")
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return p, err
-	}
-	p.File, err = watch.New(file)
-	if err != nil {
-		return p, err
-	}
-	watch.Add(&f.parts, p.File)
-	p.size = p.Stamp().Size
-	p.kind, err = sniff(p)
-	return p, err
-}
-
 // openSibling opens a further part of a checkpoint, from the folder of its first.
 func (f *File) openSibling(first, name string, want format) (part, error) {
-	if len(watch.Of(f)) > headers.MaxFiles {
+	if len(f.paths) > headers.MaxFiles {
 		return part{}, fmt.Errorf("it is past the limit of %d files", headers.MaxFiles)
 	}
-	p, err := f.openPart(filepath.Join(filepath.Dir(first), name))
+	p, err := f.openPart(f.joinPath(filepath.Dir(first), name))
 	if err == nil && p.kind != want {
 		err = errors.New("it is in another format")
 	}

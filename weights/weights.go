@@ -9,6 +9,8 @@ package weights
 import (
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
 	"iter"
 	"maps"
 	"slices"
@@ -26,7 +28,10 @@ type parts = watch.Handle
 // File is an open checkpoint. It is safe for concurrent use.
 // If one of its files is written to meanwhile, every later read from that file is an error.
 type File struct {
-	path string
+	path    string
+	files   fs.FS
+	paths   []string
+	closers []io.Closer
 	parts
 	header
 	reads gate.Gate
@@ -35,19 +40,12 @@ type File struct {
 // Open opens a checkpoint: a safetensors or GGUF file, any part of a split GGUF,
 // the index of safetensors shards, or a folder that holds one model. The format
 // comes from the content, not the name.
-func Open(path string) (*File, error) {
-	f := &File{path: path}
-	if err := f.load(path); err != nil {
-		_ = f.Close() // the first error is the one to report
-		return nil, fmt.Errorf("weights: %w", err)
-	}
-	return f, nil
-}
+func Open(path string) (*File, error) { return open(system{}, path) }
 
 // Close closes the checkpoint's files. Matrices and vectors stay valid.
 func (f *File) Close() (err error) {
 	f.reads.Close(func() {
-		for _, part := range watch.Of(f) {
+		for _, part := range f.closers {
 			err = errors.Join(err, part.Close())
 		}
 	})
@@ -56,9 +54,9 @@ func (f *File) Close() (err error) {
 
 // Paths returns the files that were opened, the index first if there is one. A model's other files lie beside it.
 func (f *File) Paths() (paths []string) {
-	for _, part := range watch.Of(f) {
-		if !slices.Contains(paths, part.Name()) {
-			paths = append(paths, part.Name())
+	for _, path := range f.paths {
+		if !slices.Contains(paths, path) {
+			paths = append(paths, path)
 		}
 	}
 	return paths

@@ -1,14 +1,17 @@
 package main
 
 import (
+	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"math"
 	"os"
 	"os/signal"
 	"strconv"
 	"syscall"
 
+	"github.com/packmul/packmul/internal/files/textfile"
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/pool/poolflags"
 )
@@ -17,6 +20,7 @@ type chatFlags struct {
 	decoder.Options
 	request  decoder.Request
 	system   string
+	schema   string
 	noPacked bool
 	pools    poolflags.Flags
 }
@@ -24,6 +28,7 @@ type chatFlags struct {
 func defineChat(flags *flag.FlagSet) func(*invocation) error {
 	var f chatFlags
 	flags.StringVar(&f.system, "system", "", "a system `message`, which comes first")
+	flags.StringVar(&f.schema, "schema", "", "a `file` with a JSON Schema, which every answer then fits")
 	flags.IntVar(&f.request.MaxTokens, "n", 0, "the most tokens of an answer (default until it ends)")
 	flags.Func("temp", "sampling `temperature`, in place of the model's own settings; 0 takes the likeliest token", func(value string) error {
 		temperature, err := strconv.ParseFloat(value, 32)
@@ -52,6 +57,12 @@ func defineChat(flags *flag.FlagSet) func(*invocation) error {
 }
 
 func (f *chatFlags) run(in *invocation) (err error) {
+	if f.schema != "" {
+		f.request.Schema, err = readSchema(f.schema)
+		if err != nil {
+			return err
+		}
+	}
 	path, err := fetchDecoder(in, in.operands[0])
 	if err == nil && f.Draft != "" {
 		f.Draft, err = fetchDecoder(in, f.Draft)
@@ -84,4 +95,20 @@ func (f *chatFlags) run(in *invocation) (err error) {
 		return c.talk(signals)
 	}
 	return c.answerPipe()
+}
+
+func readSchema(path string) (json.RawMessage, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close() //nolint:errcheck // it is only read
+	schema, err := textfile.ReadAll(file, textfile.MaxLineBytes)
+	if err == nil {
+		err = json.Unmarshal([]byte(schema), new(json.RawMessage))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the schema in %s cannot be read as JSON: %w", path, err)
+	}
+	return json.RawMessage(schema), nil
 }

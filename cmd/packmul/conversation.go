@@ -17,6 +17,8 @@ import (
 	"github.com/packmul/packmul/models/decoder"
 )
 
+var errCutShort = errors.New("the answer was cut short, so it does not fit the schema; raise -n or -ctx")
+
 // A conversation keeps its messages in its request.
 type conversation struct {
 	model   *decoder.Model
@@ -98,7 +100,7 @@ func (c *conversation) answerUnlessStopped(ctx context.Context, message string, 
 		}
 		return context.Canceled
 	case err := <-answered:
-		if errors.Is(err, decoder.ErrTooLong) { // a shorter message may still fit
+		if errors.Is(err, decoder.ErrTooLong) || errors.Is(err, errCutShort) { // another message may still fit
 			fmt.Fprintln(c.in.stderr, text.Plain(err.Error()))
 			return nil
 		}
@@ -138,6 +140,7 @@ func (c *conversation) answerAfter(ctx context.Context, history []decoder.Messag
 		if err == nil {
 			first = cmp.Or(first, time.Now())
 			answer.WriteString(last.Text)
+			fmt.Fprint(c.in.stderr, text.Flowing(last.Reasoning))
 			_, err = io.WriteString(c.in.stdout, text.Flowing(last.Text))
 		}
 		if err != nil {
@@ -151,6 +154,9 @@ func (c *conversation) answerAfter(ctx context.Context, history []decoder.Messag
 	fmt.Fprintln(c.in.stdout)
 	if err == nil {
 		c.report(last.Result, time.Since(first))
+	}
+	if err == nil && len(request.Schema) > 0 && last.Result.Ending != decoder.EndToken {
+		return errCutShort
 	}
 	return err
 }

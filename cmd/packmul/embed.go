@@ -8,14 +8,18 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/npy"
 	"github.com/packmul/packmul/models/encoder"
 	"github.com/packmul/packmul/pool/poolflags"
 )
 
-// encoderFlags are those that embed and rerank share.
+// encoderFlags are those that the commands on encoders share.
 type encoderFlags struct {
 	encoder.Options
 	pools poolflags.Flags
@@ -93,6 +97,9 @@ func (c *lineCounter) add(lines []string) {
 func defineEmbed(flags *flag.FlagSet) func(*invocation) error {
 	var f encoderFlags
 	f.define(flags)
+	var lines lineFlags
+	lines.define(flags)
+	flags.Lookup("output").Usage += "; a name that ends in .npy gets that format"
 	flags.IntVar(&f.Dimensions, "dimensions", 0, "keep only so many values of each embedding (default all)")
 	role := flags.String("as", "", "embed each line as a `query` or as a document, after the model's prompt for that")
 	flags.StringVar(&f.QueryPrompt, "query-prompt", "", "the `text` that -as query puts first (default the model's own)")
@@ -113,22 +120,39 @@ func defineEmbed(flags *flag.FlagSet) func(*invocation) error {
 			if err := checkPrompt(model.Info(), *role); err != nil {
 				return err
 			}
-			counter := newLineCounter(in)
-			defer counter.finish(in.stderr)
-			if file, _ := in.stdout.(*os.File); isTerminal(file) {
-				counter.terminal = nil
+			embed := func(ctx context.Context, texts []string) ([][]float32, error) {
+				return embedAs(ctx, model, *role, texts)
 			}
-			return embedLines(in.ctx, func(ctx context.Context, texts []string) ([][]float32, error) {
-				ctx, keep := counter.counting(ctx)
-				vectors, err := embedAs(ctx, model, *role, texts)
-				if err == nil {
-					keep()
-					counter.add(texts)
-				}
-				return vectors, err
-			}, in.stdin, in.stdout)
+			if strings.EqualFold(filepath.Ext(lines.output), ".npy") {
+				return embedToNPY(in, &lines, lineJob[[]float32]{compute: embed}, model.Info().Dimensions)
+			}
+			return runToJSON(in, &lines, embed)
 		})
 	}
+}
+
+// embedToNPY keeps the values in a file meanwhile, since the header needs their number.
+func embedToNPY(in *invocation, lines *lineFlags, job lineJob[[]float32], dimensions int) error {
+	return lines.toOutput(in, func(w io.Writer) (err error) {
+		values, err := os.CreateTemp(filepath.Dir(lines.output), ".packmul-*")
+		if err != nil {
+			return err
+		}
+		defer func() { err = errors.Join(err, values.Close(), os.Remove(values.Name())) }()
+		rows := 0
+		job.write = func(vectors [][]float32) error {
+			rows += len(vectors)
+			return npy.WriteValues(values, slices.Concat(vectors...))
+		}
+		if err := job.run(in, lines); err != nil {
+			return err
+		}
+		if err := npy.WriteHeader(w, []int{rows, dimensions}); err != nil {
+			return err
+		}
+		_, err = io.Copy(w, io.NewSectionReader(values, 0, 4*int64(rows)*int64(dimensions)))
+		return err
+	})
 }
 
 // checkPrompt refuses a role that would do nothing. Documents need no prompt in a model that has one for queries.

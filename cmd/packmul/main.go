@@ -26,6 +26,8 @@ type command struct {
 var commands = []command{
 	{"embed", "MODEL", "write an embedding for each line of standard input", defineEmbed},
 	{"rerank", "MODEL [QUERY]", "sort the lines of standard input by how well they answer a query", defineRerank},
+	{"classify", "MODEL", "write a label for each line of standard input", defineClassify},
+	{"entities", "MODEL", "write the names and other entities in each line of standard input", defineEntities},
 	{"chat", "MODEL", "talk with a language model, or have it answer one message from a pipe", defineChat},
 	{"info", "[MODEL]", "show the CPU, its topology and the chosen kernel, or list a model's tensors", defineInfo},
 	{"run", "", "apply layers of a checkpoint to a .npy input", defineRun},

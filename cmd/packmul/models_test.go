@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/testing/cases"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/models/decoder"
 )
 
@@ -77,6 +78,17 @@ func TestChatAnswersAPipeAndKeepsAPackedFile(t *testing.T) {
 		assert.Contains(t, log, "kept in "+cache)
 		assert.Equal(t, writes, strings.Contains(log, "writing"))
 	}
+}
+
+func TestChatKeepsToASchemaOrFails(t *testing.T) {
+	schema := testkit.Write(t, t.TempDir(), "schema.json", []byte("\ufeff{\"const\":\r\n[\"rain\"]}\r\n"))
+	args := []string{"chat", cases.Dir(t, "qwen2-window"), "-no-packed", "-schema", schema}
+	got, log, status := piped(t, "Once", args...)
+	require.Zero(t, status, log)
+	assert.Equal(t, "[\"rain\"]\n", got)
+	_, log, status = piped(t, "Once", append(args, "-n", "2")...)
+	assert.Equal(t, 1, status)
+	assert.Contains(t, log, "does not fit the schema")
 }
 
 // An interrupter presses Ctrl-C at the first token that it is shown.

@@ -2,12 +2,9 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"flag"
 	"fmt"
-	"io"
 	"math"
-	"regexp"
 	"slices"
 
 	"github.com/packmul/packmul/internal/files/textfile"
@@ -39,10 +36,10 @@ func defineRerank(flags *flag.FlagSet) func(*invocation) error {
 		}
 		return f.with(in, func(model *encoder.Model) error {
 			best, err := rerank(in, model, *query, cmp.Or(*top, math.MaxInt))
-			for i := 0; i < len(best) && err == nil; i++ {
-				err = writeRanked(in.stdout, best[i])
+			if err != nil {
+				return err
 			}
-			return err
+			return writeJSONLines(in.stdout, best)
 		})
 	}
 }
@@ -78,16 +75,4 @@ func rerank(in *invocation, model *encoder.Model, query string, top int) (best [
 	})
 	keepBest()
 	return best, err
-}
-
-// c1Controls are those that JSON leaves as they are, and a terminal obeys.
-var c1Controls = regexp.MustCompile(`[\x{7f}-\x{9f}]`)
-
-func writeRanked(w io.Writer, r ranked) error {
-	line, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	_, err = fmt.Fprintln(w, c1Controls.ReplaceAllStringFunc(string(line), func(control string) string { return fmt.Sprintf(`\u%04x`, []rune(control)[0]) }))
-	return err
 }

@@ -122,8 +122,10 @@ func TestPackedFilesOfEachReleaseOpen(t *testing.T) {
 	}
 }
 
-func TestSeedsGiveTheReleasedTexts(t *testing.T) {
-	for seed, want := range map[string]string{"0": "OO upon a time, there was a jolly fr\n", "7": "Elea was a boy who loved to play\n"} {
+func TestASeedKeepsItsText(t *testing.T) {
+	for seed, want := range map[string]string{
+		"0": "Once upon a time, there was a little 3 year old\n", "7": "Once upon a time, there was a cat named Tim. Tim loved\n",
+	} {
 		got, _, err := llama("-model", testkit.Shared(t, "stories/stories260K-f32.gguf"), "-n", "16", "-temp", "1", "-seed", seed)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)

@@ -19,9 +19,8 @@ func Example() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	for token, err := range model.Stream(ctx, decoder.Request{
-		Messages: []decoder.Message{{Role: "user", Content: "Why does it rain?"}},
-	}) {
+	question := []decoder.Message{{Role: "user", Content: "Why does it rain?"}}
+	for token, err := range model.Stream(ctx, decoder.Request{Messages: question}) {
 		if err != nil {
 			log.Fatal(err)
 		}

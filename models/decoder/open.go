@@ -4,10 +4,12 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"sync"
 
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/generate"
 	"github.com/packmul/packmul/models/internal/prefix"
 	"github.com/packmul/packmul/models/internal/transformer"
@@ -20,6 +22,11 @@ const usualParallel = 16
 // If its weights are written to before Close, later requests get an error that names the file.
 func Open(path string, opts *Options) (*Model, error) {
 	return open(func() (*transformer.Checkpoint, error) { return transformer.Open(path) }, opts)
+}
+
+// OpenFS is Open for a folder that is the root of a file system, such as a part of an embed.FS.
+func OpenFS(files fs.FS, opts *Options) (*Model, error) {
+	return open(func() (*transformer.Checkpoint, error) { return transformer.OpenFolder(folder.OpenFS(files)) }, opts)
 }
 
 func open(checkpoint func() (*transformer.Checkpoint, error), opts *Options) (*Model, error) {

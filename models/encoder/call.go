@@ -15,10 +15,25 @@ type item struct {
 	tokens, types []int
 	skipped       int // the first tokens, which pooling leaves out
 	isCut         bool
+	output        output
 
 	call   *call
 	index  int // among the call's texts
 	result *[]float32
+}
+
+// An output is what an item's result holds.
+type output uint8
+
+const (
+	pooled output = iota
+	eachTokensState
+	eachTokensLogits
+)
+
+func (text item) at(index int) item {
+	text.index = index
+	return text
 }
 
 // run gives each of so many texts its result. It tokenizes them a stretch at a time, which bounds its memory.
@@ -33,19 +48,19 @@ func (m *Model) run(ctx context.Context, count int, prepare func(i int) (item, e
 	results := make([][]float32, count)
 	reportCut, _ := ctx.Value(onTruncateKey{}).(func(int))
 	var stretch []item
-	tokens := 0
+	tokens, lastCut := 0, -1
 	for i := range count {
 		next, err := prepare(i)
-		if next.isCut && reportCut != nil {
-			reportCut(i)
+		if next.isCut && reportCut != nil && next.index != lastCut {
+			lastCut = next.index
+			reportCut(next.index)
 		}
 		if ctx.Err() != nil {
 			return nil, ctx.Err()
 		}
 		if err := cmp.Or(err, m.check(next)); err != nil {
-			return nil, textError(i, err)
+			return nil, textError(next.index, err)
 		}
-		next.index = i
 		next.result = &results[i]
 		stretch = append(stretch, next)
 		tokens += len(next.tokens)
@@ -90,9 +105,13 @@ func (m *Model) pair(ctx context.Context, first, second string) (item, error) {
 	r := m.roles[plain]
 	encoded, err := m.words.EncodeTwo(ctx, r.prompt+first, second,
 		&tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers})
-	both := item{tokens: encoded.IDs, isCut: encoded.IsCut}
-	if m.takesTypes && slices.Contains(encoded.Types, 1) {
-		both.types = encoded.Types
+	return item{tokens: encoded.IDs, types: m.typesOf(encoded.Types), isCut: encoded.IsCut}, err
+}
+
+// typesOf returns a pair's types as the model takes them.
+func (m *Model) typesOf(types []int) []int {
+	if m.takesTypes && slices.Contains(types, 1) {
+		return types
 	}
-	return both, err
+	return nil
 }

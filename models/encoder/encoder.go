@@ -1,4 +1,5 @@
-// Package encoder gives texts their embeddings, reranks them and classifies them, with a model's Hugging Face folder.
+// Package encoder gives texts their embeddings, reranks and classifies them, and finds entities and answers in them,
+// with a model's Hugging Face folder.
 //
 // Its results are those of sentence-transformers and transformers in float32. A setting that it cannot
 // follow, it refuses by name. See docs/encoder.md.
@@ -46,6 +47,8 @@ type Info struct {
 	Dimensions int    // of an embedding; 0 for a classifier or a reranker
 	MaxTokens  int    // of a text
 	Kernel     string // as in linear.Info
+	// IsMultiLabel says that a classifier judges each label on its own, so its logits take a sigmoid and no softmax.
+	IsMultiLabel bool
 	// QueryPrompt and DocumentPrompt are those in effect, from the options or the folder.
 	QueryPrompt, DocumentPrompt string
 	// OffHeapBytes is the size of the weights outside the Go heap, which the runtime does not count.
@@ -86,17 +89,22 @@ func (m *Model) embed(ctx context.Context, r role, texts []string) ([][]float32,
 	if len(m.Labels()) > 0 {
 		return nil, errIsClassifier
 	}
-	return m.run(ctx, len(texts), func(i int) (item, error) { return m.single(ctx, m.roles[r], texts[i]) })
+	return m.run(ctx, len(texts), func(i int) (item, error) {
+		next, err := m.single(ctx, m.roles[r], texts[i])
+		return next.at(i), err
+	})
 }
 
 // Rerank returns a logit for each document, in their order. A higher one answers the query better.
 func (m *Model) Rerank(ctx context.Context, query string, documents []string) ([]float32, error) {
 	if m.isMade() && len(m.Labels()) != 1 {
 		return nil, fmt.Errorf("encoder: a reranker has one label, and this model%s has %d; "+
-			"use a cross-encoder such as "+
-			"cross-encoder/ms-marco-MiniLM-L6-v2", m.className(), len(m.Labels()))
+			"use a cross-encoder such as cross-encoder/ms-marco-MiniLM-L6-v2", m.className(), len(m.Labels()))
 	}
-	logits, err := m.run(ctx, len(documents), func(i int) (item, error) { return m.pair(ctx, query, documents[i]) })
+	logits, err := m.run(ctx, len(documents), func(i int) (item, error) {
+		next, err := m.pair(ctx, query, documents[i])
+		return next.at(i), err
+	})
 	return slices.Concat(logits...), err
 }
 
@@ -106,7 +114,10 @@ func (m *Model) Classify(ctx context.Context, texts []string) ([][]float32, erro
 		return nil, fmt.Errorf("encoder: this model%s has no classifier of whole texts (ForSequenceClassification)",
 			m.className())
 	}
-	return m.run(ctx, len(texts), func(i int) (item, error) { return m.single(ctx, m.roles[plain], texts[i]) })
+	return m.run(ctx, len(texts), func(i int) (item, error) {
+		next, err := m.single(ctx, m.roles[plain], texts[i])
+		return next.at(i), err
+	})
 }
 
 // className names the model's own head, for a call that wants another.
@@ -140,6 +151,7 @@ func (m *Model) Info() Info {
 	}
 	info := Info{
 		MaxTokens:      m.roles[plain].limit,
+		IsMultiLabel:   m.weights.IsMultiLabel,
 		Kernel:         m.weights.Kernel(),
 		QueryPrompt:    m.roles[query].prompt,
 		DocumentPrompt: m.roles[document].prompt,

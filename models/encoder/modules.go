@@ -13,7 +13,6 @@ import (
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/tensor"
-	"github.com/packmul/packmul/weights"
 )
 
 // modules is a folder's modules.json.
@@ -177,7 +176,7 @@ func (p *pipeline) readDense(model *transformer.Model, f *folder.Folder, width i
 }
 
 func readDenseWeights(f *folder.Folder, isBiased bool) (weight tensor.Matrix, bias []float32, err error) {
-	file, err := weights.Open(f.Path(folder.Weights))
+	file, err := f.OpenWeights(folder.Weights)
 	if err != nil {
 		return weight, nil, err
 	}

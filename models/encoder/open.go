@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -21,6 +22,12 @@ func Open(path string, opts *Options) (*Model, error) {
 	}
 	ofFile := func(*folder.Folder) (*transformer.Checkpoint, error) { return transformer.Open(path) }
 	return open(folder.Open(filepath.Dir(path)), ofFile, opts)
+}
+
+// OpenFS is Open for a folder that is the root of a file system. So a model can be embedded in a program, with
+// fs.Sub of an embed.FS.
+func OpenFS(files fs.FS, opts *Options) (*Model, error) {
+	return open(folder.OpenFS(files), transformer.OpenFolder, opts)
 }
 
 type opener func(*folder.Folder) (*transformer.Checkpoint, error)

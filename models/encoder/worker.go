@@ -1,6 +1,7 @@
 package encoder
 
 import (
+	"cmp"
 	"errors"
 	"math"
 	"math/bits"
@@ -8,6 +9,7 @@ import (
 
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
 )
 
 var errNotFinite = errors.New("its result is not finite; the model's weights may be damaged")
@@ -47,26 +49,41 @@ func (w *worker) run(threads *pool.Pool) error {
 		return err
 	}
 	width := states.Cols()
-	pooled := w.pooled.Matrix(len(w.batch), len(w.poolings)*width)
+	vectors := w.pooled.Matrix(len(w.batch), len(w.poolings)*width)
+	w.results = append(w.results[:0], make([][]float32, len(w.batch))...)
 	row := 0
 	for i, s := range w.sequences[:len(w.batch)] {
-		for j, pooling := range w.poolings {
-			into := pooled.Slice(i, i+1, j*width, (j+1)*width)
-			if err := w.pool(into, transformer.Rows(states, row, s.To-s.From), pooling, s.From, threads); err != nil {
-				return err
-			}
+		own := transformer.Rows(states, row, s.To-s.From)
+		row += own.Rows()
+		if w.batch[i].output != pooled {
+			w.results[i], err = w.eachToken(w.batch[i].output, own)
 		}
-		row += s.To - s.From
+		for j := 0; j < len(w.poolings) && err == nil; j++ {
+			err = w.pool(vectors.Slice(i, i+1, j*width, (j+1)*width), own, w.poolings[j], s.From, threads)
+		}
+		if err != nil {
+			return err
+		}
 	}
-	finished, err := w.pass.Finish(pooled, w.stages)
+	finished, err := w.pass.Finish(vectors, w.stages)
 	if err != nil {
 		return err
 	}
-	w.results = w.results[:0]
-	for i := range w.batch {
-		w.results = append(w.results, slices.Clone(transformer.Row(finished, i)[:w.dimensions]))
+	for i, text := range w.batch {
+		if text.output == pooled {
+			w.results[i] = slices.Clone(transformer.Row(finished, i)[:w.dimensions])
+		}
 	}
 	return nil
+}
+
+// eachToken returns a text's states or logits, one token after another.
+func (w *worker) eachToken(wanted output, states tensor.Matrix) (values []float32, err error) {
+	if wanted == eachTokensLogits {
+		states, err = w.pass.Finish(states, w.pass.TokenHead)
+	}
+	values = make([]float32, states.Rows()*states.Cols())
+	return values, cmp.Or(err, states.ReadRows(tensor.Of(states.Rows(), states.Cols(), values), 0))
 }
 
 func (w *worker) describeBatch() {
@@ -74,7 +91,10 @@ func (w *worker) describeBatch() {
 	rows, wanted := 0, 0
 	for _, text := range w.batch {
 		s := transformer.Sequence{Tokens: text.tokens, Types: text.types}
-		s.From, s.To = w.pooledTokens(text)
+		s.To = len(s.Tokens)
+		if text.output == pooled {
+			s.From, s.To = w.pooledTokens(text)
+		}
 		w.sequences = append(w.sequences, s)
 		rows += len(s.Tokens)
 		wanted += s.To - s.From

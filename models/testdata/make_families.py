@@ -166,4 +166,5 @@ def main() -> None:
     classifier("modernbert-classifier", "modernbert", 2, **modern, classifier_pooling="mean", norm_bias=True, attention_bias=True, mlp_bias=True)
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -85,6 +85,47 @@ def chat(model: str, conversations: list[str]) -> object:
     return [tokenizer.apply_chat_template(json.loads(one), add_generation_prompt=True)["input_ids"] for one in conversations]
 
 
+def spans(model: str, texts: list[str]) -> object:
+    """Returns the first and the last byte of each token, all in one list for each text."""
+    from itertools import accumulate
+
+    from transformers import AutoTokenizer
+
+    results = []
+    for text, offsets in zip(texts, AutoTokenizer.from_pretrained(model)(texts, return_offsets_mapping=True)["offset_mapping"]):
+        places = [0, *accumulate(len(character.encode()) for character in text)]
+        results.append([places[offset] for pair in offsets for offset in pair])
+    return results
+
+
+def entities(model: str, texts: list[str]) -> object:
+    import heads
+
+    return heads.entities(model, texts)
+
+
+def answers(model: str, texts: list[str]) -> object:
+    import heads
+
+    return heads.answers(model, texts)
+
+
+def tools(model: str, texts: list[str]) -> object:
+    """Returns the ids of the first so many turns of a chat in which a tool is called."""
+    from transformers import AutoTokenizer
+
+    parameters = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
+    tool = {"type": "function", "function": {"name": "weather", "description": "Looks it up.", "parameters": parameters}}
+    call = {"id": "a1b2c3d4e", "type": "function", "function": {"name": "weather", "arguments": {"city": "Köln"}}}
+    chat = [
+        {"role": "user", "content": "Does it rain in Köln?"},
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "content": '{"rain": true}', "tool_call_id": "a1b2c3d4e", "name": "weather"},
+    ]
+    words = AutoTokenizer.from_pretrained(model)
+    return words.apply_chat_template(chat[: int(texts[0])], tools=[tool], add_generation_prompt=True)["input_ids"]
+
+
 def templates(folder: str, _: list[str]) -> object:
     """Returns what each chat template in a folder makes of some chats, or None where it fails."""
     from pathlib import Path
@@ -130,7 +171,7 @@ def templates(folder: str, _: list[str]) -> object:
 
 COMMANDS: dict[str, Callable[[str, list[str]], object]] = {
     "download": download, "tokenize": tokenize, "time-tokenizer": time_tokenizer, "embed": embed, "classify": classify, "generate": generate, "chat": chat,
-    "templates": templates,
+    "templates": templates, "tools": tools, "spans": spans, "entities": entities, "answers": answers,
 }
 
 json.dump(COMMANDS[sys.argv[1]](sys.argv[2], json.load(sys.stdin)), sys.stdout)

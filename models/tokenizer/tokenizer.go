@@ -5,8 +5,11 @@
 package tokenizer
 
 import (
+	"context"
 	"fmt"
+	"io/fs"
 
+	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
@@ -32,6 +35,11 @@ type Options struct {
 // Only a folder's tokenizer_config.json is followed, not one that lies beside a file.
 func Open(path string) (*Tokenizer, error) { return opened(tokenize.Open(path)) }
 
+// OpenFS is Open for a model's folder that is the root of a file system, such as a part of an embed.FS.
+func OpenFS(files fs.FS) (*Tokenizer, error) {
+	return opened(tokenize.OpenFolder(folder.OpenFS(files)))
+}
+
 func opened(t *tokenize.Tokenizer, err error) (*Tokenizer, error) {
 	if err != nil {
 		return nil, fmt.Errorf("tokenizer: %w", err)
@@ -45,6 +53,20 @@ func (t *Tokenizer) inner() *tokenize.Tokenizer { return (*tokenize.Tokenizer)(t
 // With a limit it reads little more of the text than it needs.
 func (t *Tokenizer) Encode(text string, opts *Options) ([]int, error) {
 	return t.inner().Encode(text, (*tokenize.Options)(opts))
+}
+
+// A Span is the bytes of the caller's text from Start up to End.
+type Span struct{ Start, End int }
+
+// EncodeSpans is Encode, and also returns where each token lies in the text. It reads the whole text.
+// Tokens that share a character each have all of it, and the model's own have an empty span at 0.
+func (t *Tokenizer) EncodeSpans(text string, opts *Options) ([]int, []Span, error) {
+	encoded, found, err := t.inner().EncodeSpans(context.Background(), text, (*tokenize.Options)(opts))
+	spans := make([]Span, len(found))
+	for i, span := range found {
+		spans[i] = Span(span)
+	}
+	return encoded.IDs, spans, err
 }
 
 // EncodePair returns the tokens of two texts that the model reads together, such as a query and a

@@ -3,6 +3,7 @@
 package folder
 
 import (
+	"embed"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 	"sync"
 
 	"github.com/packmul/packmul/internal/files/textfile"
+	"github.com/packmul/packmul/weights"
 )
 
 // The files of a model.
@@ -63,7 +65,12 @@ func Open(dir string) *Folder {
 }
 
 // OpenFS returns the root of a file system.
-func OpenFS(files fs.FS) *Folder { return &Folder{files: files, within: ".", parsed: new(sync.Map)} }
+func OpenFS(files fs.FS) *Folder {
+	if files == nil {
+		files = embed.FS{} // which is empty
+	}
+	return &Folder{files: files, within: ".", parsed: new(sync.Map)}
+}
 
 // Sub returns a folder inside this one.
 func (f *Folder) Sub(name string) *Folder {
@@ -135,3 +142,11 @@ func (f *Folder) read(name string) (string, error) {
 
 // ReadText is Text for a file that has a path of its own.
 func ReadText(file string) (string, error) { return Open(filepath.Dir(file)).Text(filepath.Base(file)) }
+
+// OpenWeights opens the checkpoint in a file, or with no name the folder's own.
+func (f *Folder) OpenWeights(name string) (*weights.File, error) {
+	if f.Dir == "" {
+		return weights.OpenFS(f.files, f.Path(name))
+	}
+	return weights.Open(f.Path(name))
+}

@@ -114,6 +114,7 @@ func asBERT(d *description, c *config) {
 func asMPNet(d *description, c *config) {
 	asBERT(d, c)
 	d.PostProcessor.Type = "RobertaProcessing"
+	d.PostProcessor.AddSpace = new(false)
 }
 
 func asGPT2(d *description, c *config) {
@@ -125,6 +126,8 @@ func asGPT2(d *description, c *config) {
 func asRoBERTa(d *description, c *config) {
 	asGPT2(d, c)
 	d.PostProcessor = c.ends("RobertaProcessing", "cls_token", "sep_token")
+	d.PostProcessor.AddSpace = d.PreTokenizer.AddSpace
+	d.PostProcessor.Trims = c.Trims
 }
 
 func asQwen2(d *description, c *config) {
@@ -138,6 +141,7 @@ func asXLMR(d *description, c *config) {
 	d.model, d.Normalizer = modelSettings{Type: "Unigram", UnknownID: new(3)}, d.Normalizer.find("Precompiled")
 	d.PreTokenizer, d.Decoder = sequence(stage{Type: "WhitespaceSplit"}, marks), &marks
 	d.PostProcessor = c.ends("RobertaProcessing", "bos_token", "eos_token")
+	d.PostProcessor.Trims = new(false)
 }
 
 func replaceStage(old, replacement string) stage {

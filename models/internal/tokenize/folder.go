@@ -17,8 +17,8 @@ type config struct {
 	Added map[int]addedToken
 
 	// Only some classes read these.
-	Lowers, Ideographs, StripAccents, AddSpace *bool
-	Legacy                                     bool
+	Lowers, Ideographs, StripAccents, AddSpace, Trims *bool
+	Legacy                                            bool
 
 	named map[string]int // the special tokens' ids
 }
@@ -95,6 +95,7 @@ func readConfig(f *folder.Folder) *config {
 		Ideographs:   folder.Get[*bool](s, "tokenize_chinese_chars", nil),
 		StripAccents: folder.Get[*bool](s, "strip_accents", nil),
 		AddSpace:     folder.Get[*bool](s, "add_prefix_space", nil),
+		Trims:        folder.Get[*bool](s, "trim_offsets", nil),
 		Legacy:       folder.Get(s, "legacy", false),
 		named:        map[string]int{},
 	}

@@ -174,6 +174,7 @@ func (r *ggufReader) useScores(scores []float64) {
 		}
 		return strings.ReplaceAll(text, " ", spaceMark)
 	}}
+	r.aligners = []func() aligner{func() aligner { return keepingEnds(r.normalizers[0]) }}
 }
 
 // useMerges reports whether texts start with a token by default.

@@ -65,18 +65,29 @@ func (p *precompiled) replacement(text string) (string, bool) {
 	return "", false
 }
 
-// normalize replaces a short grapheme whole, and a longer one character by character.
 func (p *precompiled) normalize(text string) string {
-	const short = 5
 	var normal strings.Builder
 	copied := 0
+	p.eachReplacement(text, func(first, end int, replacement string) {
+		normal.Grow(max(len(text)-normal.Len(), first-copied+len(replacement)))
+		normal.WriteString(text[copied:first])
+		normal.WriteString(replacement)
+		copied = end
+	})
+	if copied == 0 {
+		return text
+	}
+	normal.WriteString(text[copied:])
+	return normal.String()
+}
+
+// eachReplacement replaces a short grapheme whole, and a longer one character by character.
+func (p *precompiled) eachReplacement(text string, visit func(first, end int, replacement string)) {
+	const short = 5
 	replace := func(first, end int) bool {
 		replacement, ok := p.replacement(text[first:end])
 		if ok {
-			normal.Grow(max(len(text)-normal.Len(), first-copied+len(replacement)))
-			normal.WriteString(text[copied:first])
-			normal.WriteString(replacement)
-			copied = end
+			visit(first, end, replacement)
 		}
 		return ok
 	}
@@ -103,9 +114,4 @@ func (p *precompiled) normalize(text string) string {
 			at += size
 		}
 	}
-	if copied == 0 {
-		return text
-	}
-	normal.WriteString(text[copied:])
-	return normal.String()
 }

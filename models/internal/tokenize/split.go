@@ -76,13 +76,24 @@ func splitDigits(each bool) splitter {
 	})
 }
 
-// metaspace writes spaces as a mark, which starts a text where the scheme says, and with cuts each word.
-func metaspace(scheme string, cuts bool) splitter {
-	return func(text string, isFirst bool, next wordSink) error {
+// A rewriter is what a splitter first does to its text. Doing it twice changes nothing more.
+type rewriter func(text string, isFirst bool) string
+
+// markSpaces writes spaces as a mark, which also starts a text where the scheme says.
+func markSpaces(scheme string) rewriter {
+	return func(text string, isFirst bool) string {
 		text = strings.ReplaceAll(text, " ", spaceMark)
 		if (scheme == "always" || scheme == "first" && isFirst) && !strings.HasPrefix(text, spaceMark) {
-			text = spaceMark + text
+			return spaceMark + text
 		}
+		return text
+	}
+}
+
+// metaspace marks spaces, and with cuts starts a word at each mark.
+func metaspace(mark rewriter, cuts bool) splitter {
+	return func(text string, isFirst bool, next wordSink) error {
+		text = mark(text, isFirst)
 		for ; text != ""; isFirst = false {
 			end := strings.Index(text[1:], spaceMark) + 1
 			if end == 0 || !cuts {
@@ -97,11 +108,15 @@ func metaspace(scheme string, cuts bool) splitter {
 	}
 }
 
-func addSpace(text string, isFirst bool, next wordSink) error {
+func withSpace(text string, _ bool) string {
 	if text[0] != ' ' {
-		text = " " + text
+		return " " + text
 	}
-	next(text, isFirst)
+	return text
+}
+
+func addSpace(text string, isFirst bool, next wordSink) error {
+	next(withSpace(text, isFirst), isFirst)
 	return nil
 }
 

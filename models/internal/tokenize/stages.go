@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync"
 	"unicode"
 )
 
@@ -37,6 +38,7 @@ type stage struct {
 	Lowercase    bool  `json:"lowercase"`
 
 	AddSpace   *bool  `json:"add_prefix_space"`
+	Trims      *bool  `json:"trim_offsets"`
 	UsePattern *bool  `json:"use_regex"`
 	Mark       string `json:"replacement"`
 	Scheme     string `json:"prepend_scheme"`
@@ -115,6 +117,7 @@ type builder struct {
 func (b *builder) addNormalizer(s *stage) error {
 	step, err := s.normalizer()
 	b.normalizers = append(b.normalizers, step)
+	b.aligners = append(b.aligners, sync.OnceValue(func() aligner { return s.aligner(step) }))
 	return err
 }
 
@@ -169,12 +172,14 @@ func (b *builder) addSplitter(s *stage) error {
 		add(splitDigits(s.EachDigit))
 	case s.Type == "Metaspace" && s.Mark == spaceMark &&
 		slices.Contains([]string{"always", "first", "never"}, s.scheme()):
-		add(metaspace(s.scheme(), or(s.Split, true)))
+		b.addRewriter(markSpaces(s.scheme()))
+		add(metaspace(markSpaces(s.scheme()), or(s.Split, true)))
 	case s.Type == "Split":
 		return b.addSplit(s)
 	case s.Type == "ByteLevel":
 		b.isByteLevel = true
 		if or(s.AddSpace, true) {
+			b.addRewriter(withSpace)
 			add(addSpace)
 		}
 		if or(s.UsePattern, true) {
@@ -184,6 +189,14 @@ func (b *builder) addSplitter(s *stage) error {
 		return s.refuse("pre-tokenizer")
 	}
 	return nil
+}
+
+// addRewriter comes before the splitter that it belongs to.
+func (b *builder) addRewriter(r rewriter) {
+	if b.rewriters == nil {
+		b.rewriters = map[int]rewriter{}
+	}
+	b.rewriters[len(b.splitters)] = r
 }
 
 func splitStage(source string) *stage {
@@ -209,8 +222,11 @@ func (b *builder) addSplit(s *stage) error {
 func (b *builder) addTemplates(s *stage) error {
 	var first, last int
 	hasEnds := json.Unmarshal(s.First[1], &first) == nil && json.Unmarshal(s.Last[1], &last) == nil
+	if s.Type == "ByteLevel" || s.Type == "RobertaProcessing" {
+		b.trims = trimming{isOn: or(s.Trims, true), keepsFirstSpace: or(s.AddSpace, true)}
+	}
 	switch {
-	case s.Type == "ByteLevel": // it moves only offsets
+	case s.Type == "ByteLevel": // it moves only spans
 		return nil
 	case b.hasTemplates:
 		return s.refuse("second post-processor")

@@ -17,7 +17,10 @@ type Tokenizer struct {
 	added           map[int]addedToken
 	raw, normalized addedTokens // those that are found before normalizing, and after it
 	normalizers     []normalizer
+	aligners        []func() aligner // for each normalizer; few programs need them
 	splitters       []splitter
+	rewriters       map[int]rewriter // for the splitters that also change their text
+	trims           trimming
 	model           model
 	single, pair    template
 	decoding        decoding

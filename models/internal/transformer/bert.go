@@ -9,6 +9,8 @@ func bert(c *config) *Description {
 	return s.describeAlike(pattern{})
 }
 
+func onlyLayer(name string) []Stage { return []Stage{{dense: layer(true, name)}} }
+
 func poolerAndClassifier(prefix string) []Stage {
 	return []Stage{{dense: layer(true, prefix+"pooler.dense"), tanh: true}, {dense: layer(true, "classifier")}}
 }
@@ -33,6 +35,8 @@ func likeBERT(c *config, prefix string) *stack {
 			epsilon:     get[float32](c, "layer_norm_eps", 1e-12),
 			normsFollow: true,
 			spare:       otherHeads,
+			tokenHead:   onlyLayer("classifier"),
+			answerHead:  onlyLayer("qa_outputs"),
 		},
 		count: c.blockCount("num_hidden_layers", 12),
 		norms: blockNorms{

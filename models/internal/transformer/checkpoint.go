@@ -49,9 +49,9 @@ func OpenFolder(f *folder.Folder) (*Checkpoint, error) {
 	if f.Has(folder.AdapterConfig) && !hasOwnWeights && (!config.Exists || f.Has(folder.AdapterWeights)) {
 		return nil, f.OnlyAdapter()
 	}
-	file, err := weights.Open(f.Path(name))
+	file, err := f.OpenWeights(name)
 	if err == nil {
-		if dir := filepath.Dir(file.Paths()[0]); name == "" && dir != filepath.Clean(f.Dir) {
+		if dir := filepath.Dir(file.Paths()[0]); name == "" && f.Dir != "" && dir != filepath.Clean(f.Dir) {
 			f = folder.Open(dir) // a snapshot of the repository that was named
 		}
 		return describe(f, file)
@@ -99,7 +99,7 @@ func (c *Checkpoint) openAdapter(s *folder.Settings) error {
 	if s.Err() != nil {
 		return fmt.Errorf("the model's adapter cannot be merged: %w", s.Err())
 	}
-	file, err := weights.Open(c.Folder.Path(folder.AdapterWeights))
+	file, err := c.Folder.OpenWeights(folder.AdapterWeights)
 	if err != nil {
 		return fmt.Errorf("the model has an adapter, whose weights must be in safetensors: %w", err)
 	}

@@ -18,6 +18,10 @@ type Description struct {
 	// Labels are those of a sequence classifier, which pools by ClassPooling.
 	Labels       []string
 	ClassPooling Pooling
+	IsMultiLabel bool
+	// TokenLabels are those of a head for entities, and Answers says that there is a head for answers.
+	TokenLabels []string
+	Answers     bool
 
 	prefix     string // comes before all tensors' names but the head's and the classifier's
 	embedding  embedding
@@ -26,6 +30,8 @@ type Description struct {
 	finalNorm  norm
 	headName   string
 	classifier []Stage
+	// tokenHead and answerHead are nil for a family that has none. Once the task is known, only the first is used.
+	tokenHead, answerHead []Stage
 
 	normKind    normKind
 	epsilon     float32

@@ -20,6 +20,8 @@ func distilBERT(c *config) *Description {
 			classifier: []Stage{
 				{dense: layer(true, "pre_classifier").then(linear.ReLU)}, {dense: layer(true, "classifier")},
 			},
+			tokenHead:   onlyLayer("classifier"),
+			answerHead:  onlyLayer("qa_outputs"),
 			epsilon:     1e-12,
 			normsFollow: true,
 			spare:       append([]string{"vocab_"}, otherHeads...),

@@ -77,6 +77,7 @@ func (c *config) refuseOwnCode(d *Description) {
 // readTask finds out what the model's head is for.
 func (c *config) readTask(d *Description) {
 	d.Class = folder.Class(c.Settings)
+	c.readTokenHead(d)
 	if !strings.HasSuffix(d.Class, "ForSequenceClassification") && (d.Class != "" || !c.hasTensor("classifier.")) {
 		d.classifier = nil
 		return
@@ -86,6 +87,23 @@ func (c *config) readTask(d *Description) {
 		return
 	}
 	d.Labels = c.labels()
+	d.IsMultiLabel = get(c, "problem_type", "") == "multi_label_classification"
+}
+
+// readTokenHead takes a head that gives logits for each token, if the checkpoint has kept it.
+func (c *config) readTokenHead(d *Description) {
+	has := func(task string, head []Stage) bool {
+		return strings.HasSuffix(d.Class, task) && head != nil && c.hasTensor(head[len(head)-1].dense.stems[0]+".")
+	}
+	switch {
+	case has("ForTokenClassification", d.tokenHead):
+		d.TokenLabels = c.labels()
+	case has("ForQuestionAnswering", d.answerHead):
+		d.tokenHead = d.answerHead
+		d.Answers = true
+	default:
+		d.tokenHead = nil
+	}
 }
 
 func (c *config) labels() (labels []string) {

@@ -2,6 +2,7 @@ package transformer
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"slices"
@@ -26,6 +27,9 @@ const CachedBytes = 32 << 20
 func (c *Checkpoint) Load(opts Options) (*Model, error) {
 	if c.noWeights != nil {
 		return nil, c.noWeights
+	}
+	if opts.Packed != "" && len(c.tensors.files()) < c.tensors.fileCount() {
+		return nil, errors.New("the option Packed needs a model whose files are the system's, to tell when they change")
 	}
 	opts.Log = cmp.Or(opts.Log, io.Discard)
 	dryRun := c.newLoader(opts)
@@ -89,15 +93,23 @@ func (l *loader) build() {
 		l.stack = append(l.stack, l.blocks[i].load(l, l.prefix+fmt.Sprintf(l.blockName, i)))
 		l.showProgress(i)
 	}
-	for i, stage := range l.classifier {
+	l.Classifier = l.buildStages(l.classifier, len(l.Labels))
+	const startAndEnd = 2
+	l.TokenHead = l.buildStages(l.tokenHead, cmp.Or(len(l.TokenLabels), startAndEnd))
+}
+
+// buildStages loads a head whose last stage gives so many logits.
+func (l *loader) buildStages(stages []Stage, logits int) (loaded []Stage) {
+	for i, stage := range stages {
 		out := l.Width
-		if i == len(l.classifier)-1 {
-			out = len(l.Labels)
+		if i == len(stages)-1 {
+			out = logits
 		}
 		stage.dense = l.projection("", stage.dense, l.Width, out)
 		stage.norm = l.norm("", stage.norm, out)
-		l.Classifier = append(l.Classifier, stage)
+		loaded = append(loaded, stage)
 	}
+	return loaded
 }
 
 func (l *loader) buildHead() {

@@ -14,9 +14,9 @@ import (
 // A Model is loaded weights. They are read-only, so any number of passes may use them at once.
 type Model struct {
 	Description
-	Vocabulary        int
-	Parameters, Bytes int64 // as the checkpoint stores them
-	Classifier        []Stage
+	Vocabulary            int
+	Parameters, Bytes     int64 // as the checkpoint stores them
+	Classifier, TokenHead []Stage
 
 	tensors     *tensors
 	files       []*watch.File // that passes read

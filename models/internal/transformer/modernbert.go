@@ -1,5 +1,7 @@
 package transformer
 
+import "slices"
+
 func modernBERT(c *config) *Description {
 	width, heads := c.size("hidden_size", 768), c.size("num_attention_heads", 12)
 	attentionBias, mlpBias := get(c, "attention_bias", false), get(c, "mlp_bias", false)
@@ -33,6 +35,8 @@ func modernBERT(c *config) *Description {
 			down:       layer(mlpBias, "mlp.Wo"),
 		},
 	}
+	s.tokenHead = slices.Clone(s.classifier)
+	s.answerHead = s.tokenHead
 	if get(c, "norm_bias", false) {
 		s.normKind = layerNorm
 	}

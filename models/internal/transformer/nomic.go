@@ -18,6 +18,7 @@ func nomicBERT(c *config) *Description {
 			},
 			blockName:   "encoder.layers.%d.",
 			classifier:  poolerAndClassifier(prefix),
+			tokenHead:   onlyLayer("classifier"),
 			epsilon:     get(c, "layer_norm_eps", get[float32](c, "layer_norm_epsilon", 1e-12)),
 			normsFollow: true,
 			spare:       append([]string{"inv_freq"}, otherHeads...),

@@ -88,6 +88,13 @@ func (t *tensors) files() []*watch.File {
 	return files
 }
 
+func (t *tensors) fileCount() int {
+	if t.adapter == nil {
+		return len(t.file.Paths())
+	}
+	return len(t.file.Paths()) + len(t.adapter.file.Paths())
+}
+
 func (t *tensors) close() error {
 	if t.adapter == nil {
 		return t.file.Close()
