@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-quantized bench-models compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-quantized bench-server bench-models compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -120,6 +120,9 @@ bench-decoders: bench-quantized
 
 bench-quantized:
 	peers/compare.sh $(CACHE) quantized $(or $(LLAMA_CPP),$(error set LLAMA_CPP)) $(SIZES)
+
+bench-server:
+	peers/compare.sh $(CACHE) serving $(or $(LLAMA_CPP),$(error set LLAMA_CPP))
 
 bench-models: bench-encoders bench-decoders
 

@@ -66,7 +66,7 @@ func imports(t *testing.T) map[string][]string {
 	all := map[string][]string{}
 	require.NoError(t, filepath.WalkDir(".", func(file string, _ fs.DirEntry, err error) error {
 		file = filepath.ToSlash(file)
-		if slices.Contains([]string{"tools", "peers", "out", ".git", "internal/testing"}, file) {
+		if slices.Contains([]string{"tools", "clients", "peers", "out", ".git", "internal/testing"}, file) {
 			return filepath.SkipDir
 		}
 		if err != nil || !strings.HasSuffix(file, ".go") || strings.HasSuffix(file, "_test.go") {
@@ -111,10 +111,13 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 	}
 }
 
-func TestOnlyHubUsesTheNetwork(t *testing.T) {
+func TestOnlyHubAndTheServerUseTheNetwork(t *testing.T) {
 	for file, imported := range imports(t) {
 		if slices.Contains(imported, "net/http") || slices.Contains(imported, "net") {
-			assert.Equal(t, "models/hub", path.Dir(file))
+			assert.Regexp(t, `^(models/hub/|models/server/|cmd/packmul/serve.go)`, file)
+		}
+		if slices.ContainsFunc(imported, func(name string) bool { return strings.Contains(name, "prometheus") }) {
+			assert.Equal(t, "models/server", path.Dir(file))
 		}
 	}
 }

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-cache=${1:?usage: peers/compare.sh CACHE operators|encoders|entities|decoders|quantized [ARGUMENTS]}
+cache=${1:?usage: peers/compare.sh CACHE operators|encoders|entities|decoders|quantized|serving [ARGUMENTS]}
 THREADS=$(go run ./cmd/packmul info | awk '/^threads/ {print $2}')
 export THREADS
 if [[ $2 == operators ]]; then

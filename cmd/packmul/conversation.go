@@ -52,36 +52,27 @@ func (c *conversation) answerPipe() error {
 	return c.answer(c.in.ctx, message)
 }
 
-// talk answers each line. An interrupt stops an answer, and between answers it ends the conversation.
+// talk answers each message. An interrupt stops an answer, and between answers it ends the conversation.
 func (c *conversation) talk(signals <-chan os.Signal) error {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(c.in.ctx))
 	defer cancel()
-	lines, ended := make(chan string), make(chan error, 1)
-	go func() {
-		ended <- textfile.EachLine(ctx, c.in.stdin, func(line string) error {
-			select {
-			case lines <- line:
-			case <-ctx.Done():
-			}
-			return nil
-		})
-	}()
-	fmt.Fprintln(c.in.stderr, "Ctrl-C stops an answer, and Ctrl-D ends the conversation.")
+	input := newEditor(ctx, c.in.stdin, c.in.stderr, signals)
+	fmt.Fprintln(c.in.stderr, "Ctrl-C stops an answer, /clear starts afresh, and Ctrl-D ends the conversation.")
 	defer fmt.Fprintln(c.in.stderr)
 	for {
-		fmt.Fprint(c.in.stderr, "> ")
-		select {
-		case <-signals:
+		message, err := input.readMessage()
+		switch command := strings.TrimSpace(message); {
+		case errors.Is(err, io.EOF):
 			return nil
-		case err := <-ended:
+		case err != nil || command == "":
+		case command == "/clear":
+			isTurn := func(m decoder.Message) bool { return m.Role != "system" }
+			c.request.Messages = slices.DeleteFunc(c.request.Messages, isTurn)
+		default:
+			err = c.answerUnlessStopped(ctx, message, signals)
+		}
+		if err != nil {
 			return err
-		case line := <-lines:
-			if strings.TrimSpace(line) == "" {
-				continue
-			}
-			if err := c.answerUnlessStopped(ctx, line, signals); err != nil {
-				return err
-			}
 		}
 	}
 }

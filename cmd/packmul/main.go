@@ -29,12 +29,14 @@ var commands = []command{
 	{"classify", "MODEL", "write a label for each line of standard input", defineClassify},
 	{"entities", "MODEL", "write the names and other entities in each line of standard input", defineEntities},
 	{"chat", "MODEL", "talk with a language model, or have it answer one message from a pipe", defineChat},
+	{"serve", "MODEL...", "serve models through OpenAI's HTTP API", defineServe},
 	{"info", "[MODEL]", "show the CPU, its topology and the chosen kernel, or list a model's tensors", defineInfo},
 	{"run", "", "apply layers of a checkpoint to a .npy input", defineRun},
 	{"pack", "[CHECKPOINT OUTPUT]", "write a checkpoint's layers to a file that is mapped, not loaded", definePack},
 	{"bench", "", "time layers beside their peers and the hardware's limits", defineBench},
 	{"compare", "OLD.json NEW.json", "show the speed-ups between two reports of bench -o json", defineCompare},
 	{"loadgen", "", "measure latency under load, in MLPerf's scenarios", defineLoadgen},
+	{"version", "", "show which packmul this is", defineVersion},
 }
 
 // An invocation is one run of a command. Results go to stdout, and all else to stderr.
@@ -107,7 +109,7 @@ func (c command) execute(in *invocation, args []string) error {
 		return usageError{err}
 	}
 	in.operands = operands
-	if len(in.operands) > len(strings.Fields(c.operands)) {
+	if len(in.operands) > len(strings.Fields(c.operands)) && !strings.HasSuffix(c.operands, "...") {
 		return usagef("unexpected argument %q", in.operands[len(strings.Fields(c.operands))])
 	}
 	return run(in)

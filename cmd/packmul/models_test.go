@@ -109,9 +109,12 @@ func TestAnInterruptStopsTheAnswerAndKeepsTheConversation(t *testing.T) {
 	signals := make(chan os.Signal)
 	c := &conversation{model: model, request: decoder.Request{IgnoreEnd: true}}
 	for _, message := range []string{"Once", "upon"} {
-		c.in = &invocation{ctx: t.Context(), stdin: strings.NewReader(message), stdout: &interrupter{signals: signals}, stderr: io.Discard}
+		c.in = &invocation{ctx: t.Context(), stdin: strings.NewReader(message + "\r"), stdout: &interrupter{signals: signals}, stderr: io.Discard}
 		require.NoError(t, c.talk(signals))
 	}
 	require.Len(t, c.request.Messages, 4)
 	assert.Equal(t, decoder.Message{Role: "user", Content: "upon"}, c.request.Messages[2])
+	c.in.stdin = strings.NewReader("/clear\r")
+	require.NoError(t, c.talk(signals))
+	assert.Empty(t, c.request.Messages)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/base32"
+	"errors"
 	"fmt"
 	"iter"
 	"slices"
@@ -79,9 +80,12 @@ func (m *Model) start(ctx context.Context, r Request) (*answer, error) {
 	defer m.calls.Leave()
 	checked, err := m.prepare(ctx, r)
 	if err != nil {
-		return nil, wrap(ctx, err)
+		return nil, wrap(ctx, badRequest{err})
 	}
 	started, err := m.runner.Start(ctx, checked)
+	if err != nil && !errors.Is(err, generate.ErrClosed) {
+		err = badRequest{err}
+	}
 	if err != nil {
 		return nil, wrap(ctx, err)
 	}

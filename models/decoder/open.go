@@ -87,12 +87,13 @@ func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Op
 	return err
 }
 
-var errNotCausal = errors.New("the model sees whole texts at once (by its model_type or " +
+// ErrNotADecoder is the error of Open for a model that cannot generate.
+var ErrNotADecoder = errors.New("the model sees whole texts at once (by its model_type or " +
 	"use_bidirectional_attention), so it cannot generate; use package encoder")
 
 // loadWeights lets check refuse a model before its weights are read.
 func loadWeights(c *transformer.Checkpoint, opts transformer.Options, check func() error) (*transformer.Model, error) {
-	err := errNotCausal
+	err := ErrNotADecoder
 	if c.Causal {
 		err = check()
 	}

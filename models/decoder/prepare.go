@@ -40,6 +40,8 @@ func (r *Request) check() error {
 		return errors.New("a request with Choices or a Schema takes no Stop, which could break its answer")
 	case (hasChoices || hasSchema || len(r.Tools) > 0) && r.IgnoreEnd:
 		return errors.New("a request with Choices, a Schema or Tools takes no IgnoreEnd")
+	case r.MustCall && (len(r.Tools) == 0 || r.Continue):
+		return errors.New("a request with MustCall needs Tools, and takes no Continue")
 	case r.TopLogProbs < 0 || r.TopLogProbs > maxTopLogProbs:
 		return fmt.Errorf("the request's TopLogProbs must be from 0 to %d", maxTopLogProbs)
 	}
@@ -84,6 +86,7 @@ func (m *Model) samplingOf(r Request) (sample.Settings, error) {
 
 // matcherOf completes an answer's layout. It returns nil if the answer is free.
 func (m *Model) matcherOf(r Request, layout *chat.Layout) (matcher *grammar.Matcher, err error) {
+	layout.MustCall, layout.OneCall = r.MustCall, r.OneCall
 	var choices []grammar.Rule
 	for _, choice := range r.Choices {
 		choices = append(choices, grammar.Literal(choice))

@@ -2,6 +2,7 @@ package decoder
 
 import (
 	"encoding/json"
+	"errors"
 
 	"github.com/packmul/packmul/models/internal/prefix"
 )
@@ -28,6 +29,8 @@ type Request struct {
 	Choices []string        // the answer is exactly one of these
 	Schema  json.RawMessage // the answer is JSON that this JSON Schema accepts
 	Tools   []Tool          // offered through the chat template; calls come back in Result.ToolCalls
+	// MustCall makes the answer calls of tools, with no text. OneCall allows only one.
+	MustCall, OneCall bool
 
 	Variables map[string]any // for the chat template, such as enable_thinking
 	Continue  bool           // the last message is the start of the answer
@@ -131,6 +134,13 @@ func (t Token) TopLogProbs() []Candidate {
 	}
 	return *t.top
 }
+
+// ErrBadRequest matches the error of a request that was refused for what it asks, and so would be again.
+var ErrBadRequest = errors.New("the request cannot be followed")
+
+type badRequest struct{ error }
+
+func (b badRequest) Unwrap() []error { return []error{b.error, ErrBadRequest} }
 
 // ErrTooLong means that a request can never fit the context, or the caches' budget.
 var ErrTooLong = prefix.ErrTooLong

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"slices"
@@ -177,14 +178,18 @@ func TestPublishedModelFindsTransformersEntitiesAndEachNameOnce(t *testing.T) {
 	}
 	assertEntities(t, m, texts, published.Ask[[][]Entity](t, "entities", dir, texts))
 
-	// Sentences of changing lengths put a name on each side of every seam.
-	const name = "Angela Merkel"
+	// The windows are short, so that many names lie across their seams.
+	m = mustOpen(t, dir, &Options{MaxTokens: 128})
 	var long strings.Builder
 	var want [][2]int
-	for i := range 400 {
-		long.WriteString([]string{"Then ", "The next day, ", "After a long wait ", "So "}[i%7%4])
+	random := rand.New(rand.NewPCG(1, 1))
+	pick := func(from ...string) string { return from[random.IntN(len(from))] }
+	for range 320 {
+		long.WriteString(pick("Then ", "The next day, ", "After a long wait, ", "At noon the manager, ", "Later, "))
+		name := pick("Mary", "Peter", "Susan", "David", "Laura") + " " + pick("Johnson", "Miller", "Brown", "Wilson")
 		want = append(want, [2]int{long.Len(), long.Len() + len(name)})
-		long.WriteString(name + " said that she would go home. ")
+		long.WriteString(name + pick(" said that the talks would go on. ", " left the meeting without a word. ",
+			" told reporters that prices had fallen sharply. ", " scored twice in the second half. "))
 	}
 	found, err := m.Entities(t.Context(), []string{long.String()})
 	require.NoError(t, err)

@@ -1,5 +1,5 @@
 // Package hub finds a published model by its name, and downloads it into Hugging Face's own cache.
-// It is the only package of packmul that uses the network. See docs/hub.md.
+// No other package of packmul asks the network for anything. See docs/hub.md.
 //
 // It is written on net/http, because github.com/gomlx/go-huggingface neither resumes
 // a download, nor checks it against its hash, nor follows Hugging Face's variables.

@@ -85,6 +85,9 @@ func (t *Tokenizer) Size() int { return t.inner().Size() }
 // Token returns a token as the vocabulary spells it, or "" if there is no such id.
 func (t *Tokenizer) Token(id int) string { return t.inner().Token(id) }
 
+// Bytes returns what a token adds to a text that has begun, which may be only a part of a character.
+func (t *Tokenizer) Bytes(id int) []byte { return t.inner().Bytes(id) }
+
 // IsSpecial reports whether a token controls the model, as a begin token does, and is no part of a text.
 func (t *Tokenizer) IsSpecial(id int) bool { return t.inner().IsSpecial(id) }
 

@@ -2,6 +2,7 @@ package chat
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 
@@ -20,7 +21,8 @@ type Layout struct {
 	spell                         func(marker string) string
 
 	// Body is the rule for the text, or nil. With one, calls can come only in place of the text.
-	Body grammar.Rule
+	Body              grammar.Rule
+	MustCall, OneCall bool
 	// Begun is the start of the text, if the prompt has one.
 	Begun string
 	// KeepsSpace says that white space at the start belongs to the text.
@@ -88,35 +90,48 @@ func (l *Layout) afterReasoning(space grammar.Rule) (grammar.Rule, error) {
 	}
 	calls, err := l.calls()
 	starts, mayFollowText := l.callStarts()
-	if mayFollowText {
+	if mayFollowText && !l.MustCall {
 		return grammar.TextUntil{Marker: starts[0], Then: calls, MayEnd: true}, err
 	}
 	calls = grammar.Sequence(grammar.Literal(starts[0]), calls)
-	if l.Body != nil {
+	if slices.Contains(starts, bareCallStart) {
+		bare, _ := l.oneCall() // its error is the same
+		calls = grammar.OneOf(calls, bare)
+	}
+	switch {
+	case l.MustCall:
+		return grammar.Sequence(space, calls), err
+	case l.Body != nil:
 		return grammar.Sequence(space, grammar.OneOf(l.Body, calls)), err
 	}
-	bare, _ := l.oneCall() // its error is the same
-	text := grammar.UnlessItStarts(grammar.Anything, starts...)
-	return grammar.OneOf(text, grammar.Sequence(space, grammar.OneOf(calls, bare))), err
+	return grammar.OneOf(grammar.UnlessItStarts(grammar.Anything, starts...), grammar.Sequence(space, calls)), err
 }
 
 // calls is what follows the first marker.
 func (l *Layout) calls() (grammar.Rule, error) {
 	call, err := l.oneCall()
 	literal := func(marker string) grammar.Rule { return grammar.Literal(l.spell(marker)) }
-	further := grammar.Repeated(grammar.Sequence(grammar.Literal(","), someSpace, call))
-	list := grammar.Sequence(grammar.Literal("["), someSpace, call, further, someSpace, grammar.Literal("]"))
+	others := l.further(grammar.Sequence(grammar.Literal(","), someSpace, call))
+	list := grammar.Sequence(grammar.Literal("["), someSpace, call, others, someSpace, grammar.Literal("]"))
 	switch l.form {
 	case taggedCalls:
 		inside := grammar.Sequence(someSpace, grammar.OneOf(call, list), someSpace, literal(closeCall))
 		next := grammar.Sequence(someSpace, literal(openCall), inside)
-		return grammar.Sequence(inside, grammar.Repeated(next), someSpace), err
+		return grammar.Sequence(inside, l.further(next), someSpace), err
 	case listedCalls:
 		return grammar.Sequence(someSpace, list), err
 	case namedCalls:
-		return grammar.Sequence(call, grammar.Repeated(grammar.Sequence(literal(callsTag), call))), err
+		return grammar.Sequence(call, l.further(grammar.Sequence(literal(callsTag), call))), err
 	}
 	return grammar.Sequence(someSpace, call), err
+}
+
+// further is the calls after the first.
+func (l *Layout) further(call grammar.Rule) grammar.Rule {
+	if l.OneCall {
+		return grammar.Literal("")
+	}
+	return grammar.Repeated(call)
 }
 
 // mistralID is what Mistral's models may write after the arguments. It is not kept.

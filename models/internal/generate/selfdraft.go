@@ -18,6 +18,8 @@ const (
 	idleWait = 50 * time.Millisecond
 	// A busy model first runs so many passes that the copy would have made quicker. It takes about as long to make.
 	passesBeforeCopying = 16
+	// The copy repays its making after about so many tokens. Shorter answers wait until they have added up to that.
+	repayingTokens = 64
 	// copyingShare is then the time that goes to the copy for each unit that goes to answers.
 	copyingShare = 2
 	// maxDraftingJobs is the most in a pass that guesses can speed up. Beyond it, arithmetic is the limit.
@@ -75,15 +77,17 @@ func (r *Runner) copyWhileIdle() {
 
 // copyAfterPass gives the copy its share of the time, after a pass that read no prompt.
 func (r *Runner) copyAfterPass(b batch, took time.Duration) {
-	mayGuess := false
+	left := 0 // the most tokens that an answer may still have
 	for _, j := range b.jobs {
-		mayGuess = mayGuess || j.MayGuess && !j.hasEnded
+		if j.MayGuess && !j.hasEnded {
+			left = max(left, j.limit+1-len(j.text.Tokens))
+		}
 	}
-	if r.copier == nil || !mayGuess || len(b.jobs) > maxDraftingJobs {
+	if r.copier == nil || left == 0 || len(b.jobs) > maxDraftingJobs {
 		return
 	}
 	r.copier.passes++
-	if r.copier.passes > passesBeforeCopying {
+	if r.copier.passes > passesBeforeCopying && max(left, r.copier.passes) >= repayingTokens {
 		start := time.Now()
 		r.copyWhile(func() bool { return time.Since(start) < copyingShare*took })
 	}

@@ -189,3 +189,12 @@ func (t *Tokenizer) Spelling(marker string) string {
 	}
 	return marker
 }
+
+// Bytes is tokenizer.Tokenizer.Bytes.
+func (t *Tokenizer) Bytes(id int) []byte {
+	if t.Token(id) == "" || t.IsSpecial(id) {
+		return []byte(t.Token(id))
+	}
+	text, _, _ := t.bytesOf(id, false) // there is such a token
+	return []byte(text)
+}
