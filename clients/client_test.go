@@ -48,8 +48,11 @@ func TestChat(t *testing.T) {
 	}
 	assert.Equal(t, whole.Choices[0].Message.Content, text)
 
-	parameters := json.RawMessage(`{"properties": {"on": {"const": true}}, "required": ["on"], "additionalProperties": false}`)
-	request.Tools = []openai.Tool{{Type: "function", Function: &openai.FunctionDefinition{Name: "set", Parameters: parameters}}}
+	parameters := json.RawMessage(`{"properties": {"on": {"const": true}}, "required": ["on"], ` +
+		`"additionalProperties": false}`)
+	request.Tools = []openai.Tool{
+		{Type: "function", Function: &openai.FunctionDefinition{Name: "set", Parameters: parameters}},
+	}
 	request.ToolChoice = openai.ToolChoice{Type: "function", Function: openai.ToolFunction{Name: "set"}}
 	request.MaxCompletionTokens = 0
 	called, err := client.CreateChatCompletion(t.Context(), request)

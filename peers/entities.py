@@ -60,7 +60,7 @@ def main() -> None:
     sentences = {sentence for topic in topics.values() for sentence in " ".join(topic.split()).split(". ")}
     texts = sorted(sentence for sentence in sentences if 40 < len(sentence) < 300)[::8][:150]
     ways = [(session, size) for session in sessions(Path(sys.argv[1])) for size in [256, 1024]]
-    best = min(ways, key=lambda way: min(theirs(*way, texts[:30]) for _ in range(2)))
+    best = min(ways, key=lambda way: min(theirs(way[0], way[1], texts[:30]) for _ in range(2)))
     with subprocess.Popen(["out/packmul", "entities", SOURCE], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def ours(lines: list[str]) -> float:
@@ -73,7 +73,7 @@ def main() -> None:
             return time.perf_counter() - start
 
         ours(texts[:9])
-        rounds = [(ours(texts), theirs(*best, texts)) for _ in range(ROUNDS)]
+        rounds = [(ours(texts), theirs(best[0], best[1], texts)) for _ in range(ROUNDS)]
     our_time, their_time = (1e3 * statistics.median(side) for side in zip(*rounds))
     ratio = statistics.median(b / a for a, b in rounds)
     print(f"| bert-base-NER | entities in {len(texts)} texts | {our_time:.4g} | {their_time:.4g} | ONNX Runtime | {ratio:.2f}× |")

@@ -52,7 +52,8 @@ func TestAPasteOnATerminalIsOneWholeMessage(t *testing.T) {
 
 func TestALineThatIsTypedKeyByKeyIsNeverCut(t *testing.T) {
 	long := strings.Repeat("word ", 1000)
-	got, err := newEditor(t.Context(), iotest.OneByteReader(strings.NewReader(long+"\r")), io.Discard, nil).readMessage()
+	got, err := newEditor(t.Context(), iotest.OneByteReader(strings.NewReader(long+"\r")),
+		io.Discard, nil).readMessage()
 	require.NoError(t, err)
 	assert.Equal(t, long, got)
 }

@@ -23,7 +23,8 @@ type lineFlags struct {
 }
 
 func (f *lineFlags) define(flags *flag.FlagSet) {
-	flags.BoolVar(&f.isJSON, "jsonl", false, "read JSON Lines: each line is a string, or an object with the text in -field")
+	flags.BoolVar(&f.isJSON, "jsonl", false,
+		"read JSON Lines: each line is a string, or an object with the text in -field")
 	flags.StringVar(&f.field, "field", "text", "the `key` of the text under -jsonl")
 	flags.StringVar(&f.output, "output", "", "write to this `file`, whole or not at all (default standard output)")
 }
@@ -153,7 +154,8 @@ func writeJSONLines[Result any](w io.Writer, results []Result) error {
 }
 
 // runToJSON writes a line of JSON for each text.
-func runToJSON[Result any](in *invocation, f *lineFlags, compute func(context.Context, []string) ([]Result, error)) error {
+func runToJSON[Result any](in *invocation, f *lineFlags,
+	compute func(context.Context, []string) ([]Result, error)) error {
 	if _, err := compute(in.ctx, nil); err != nil { // the wrong kind of model is refused before any input is read
 		return err
 	}

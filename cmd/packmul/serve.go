@@ -43,15 +43,18 @@ func defineServe(flags *flag.FlagSet) func(*invocation) error {
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `address` to listen on; any but loopback needs keys")
 	flags.StringVar(&f.keyFile, "keys", "", "a `file` with one API key to a line; "+keysVariable+" may list them too")
 	flags.BoolVar(&f.NoKeys, "no-keys", false, "serve other machines with no API key")
-	flags.Func("host", "a `name` under which a server with no keys may be reached; it may be repeated", appendTo(&f.Hosts))
+	flags.Func("host", "a `name` under which a server with no keys may be reached; it may be repeated",
+		appendTo(&f.Hosts))
 	flags.Func("origin", "a web page's `origin` that may use the server; it may be repeated", appendTo(&f.Origins))
 	flags.IntVar(&f.MaxRequests, "max-requests", 64, "the most requests that run or wait for each model")
 	flags.Int64Var(&f.MaxBodyBytes, "max-body", 4<<20, "the most `bytes` of a request")
 	flags.IntVar(&f.decoding.Parallel, "parallel", 16, "the most answers that a decoder works on at once")
 	flags.IntVar(&f.decoding.Context, "ctx", 0, "tokens of a decoder's context (default the model's)")
-	flags.Int64Var(&f.decoding.CacheBytes, "cache-bytes", 0, "the most `bytes` of a decoder's caches (default by the memory)")
+	flags.Int64Var(&f.decoding.CacheBytes, "cache-bytes", 0,
+		"the most `bytes` of a decoder's caches (default by the memory)")
 	flags.BoolVar(&f.decoding.NoSpeculation, "no-speculation", false, "guess no tokens")
-	flags.BoolVar(&f.decoding.BF16Math, "bf16-math", false, "allow rounding to bfloat16, where the CPU has instructions for it")
+	flags.BoolVar(&f.decoding.BF16Math, "bf16-math", false,
+		"allow rounding to bfloat16, where the CPU has instructions for it")
 	f.pools.Define(flags)
 	return func(in *invocation) error {
 		switch {

@@ -43,7 +43,8 @@ func TestServeFinishesARunningAnswerWhenItIsStopped(t *testing.T) {
 	url := regexp.MustCompile(`http://\S+`).FindString(line)
 	require.NotEmpty(t, url, line)
 
-	body := `{"model": ` + strconv.Quote(model) + `, "prompt": "a", "max_tokens": 300, "ignore_eos": true, "stream": true}`
+	body := `{"model": ` + strconv.Quote(model) +
+		`, "prompt": "a", "max_tokens": 300, "ignore_eos": true, "stream": true}`
 	r, err := http.NewRequestWithContext(t.Context(), http.MethodPost, url+"/completions", strings.NewReader(body))
 	require.NoError(t, err)
 	r.Header.Set("Authorization", "Bearer first")

@@ -13,7 +13,8 @@ func defineVersion(*flag.FlagSet) func(*invocation) error {
 		if build, isKnown := debug.ReadBuildInfo(); isKnown && build.Main.Version != "" {
 			version = build.Main.Version
 		}
-		_, err := fmt.Fprintf(in.stdout, "packmul %s %s %s/%s\n", version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+		_, err := fmt.Fprintf(in.stdout, "packmul %s %s %s/%s\n",
+			version, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 		return err
 	}
 }

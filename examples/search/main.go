@@ -30,7 +30,7 @@ import (
 const passageTokens, reranked, shown = 128, 20, 3
 
 func main() {
-	reranker := flag.String("reranker", "cross-encoder/ms-marco-MiniLM-L6-v2", "a cross-encoder's `name`, or \"\" for none")
+	reranker := flag.String("reranker", "cross-encoder/ms-marco-MiniLM-L6-v2", "its `name`, or empty for none")
 	flag.Parse()
 	if flag.NArg() != 3 {
 		log.Fatal("usage: search MODEL FOLDER QUESTION, with a model such as sentence-transformers/all-MiniLM-L6-v2")

@@ -17,7 +17,8 @@ func TestAPassageIsItsOwnBestMatchUntilItIsReranked(t *testing.T) {
 	testkit.Write(t, folder, "b.md", []byte(strings.Repeat("Once upon a time. ", 40)))
 	find := func(reranker string) string {
 		var out strings.Builder
-		s := search{embedder: cases.Dir(t, "mpnet"), reranker: reranker, folder: folder, question: "the weights were packed"}
+		s := search{embedder: cases.Dir(t, "mpnet"), reranker: reranker, folder: folder}
+		s.question = "the weights were packed"
 		require.NoError(t, s.run(t.Context(), &out))
 		require.Equal(t, shown, strings.Count(out.String(), "\n"))
 		return out.String()

@@ -91,20 +91,22 @@ func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Op
 var ErrNotADecoder = errors.New("the model sees whole texts at once (by its model_type or " +
 	"use_bidirectional_attention), so it cannot generate; use package encoder")
 
-// loadWeights lets check refuse a model before its weights are read.
+// loadWeights runs check meanwhile, since a tokenizer takes as long to read as a small model. Its error comes first.
 func loadWeights(c *transformer.Checkpoint, opts transformer.Options, check func() error) (*transformer.Model, error) {
-	err := ErrNotADecoder
-	if c.Causal {
-		err = check()
+	if !c.Causal {
+		return nil, errors.Join(ErrNotADecoder, c.Close())
 	}
-	var model *transformer.Model
-	if err == nil {
-		model, err = c.Load(opts)
-	}
-	if err != nil {
+	checked := make(chan error, 1)
+	go func() { checked <- check() }()
+	model, err := c.Load(opts)
+	err = cmp.Or(<-checked, err)
+	switch {
+	case err == nil:
+		return model, nil
+	case model == nil:
 		return nil, errors.Join(err, c.Close())
 	}
-	return model, nil
+	return nil, errors.Join(err, model.Close())
 }
 
 func (m *Model) readSettings(c *transformer.Checkpoint, opts Options) (err error) {

@@ -33,7 +33,8 @@ func (r *Request) check() error {
 	case len(r.Stop) > maxStops || slices.ContainsFunc(r.Stop, isBadStop):
 		return fmt.Errorf("a request may have up to %d stop strings, each of 1 to %d bytes", maxStops, maxStopBytes)
 	case len(r.Choices) > maxChoices || slices.ContainsFunc(r.Choices, isBadChoice):
-		return fmt.Errorf("a request may have up to %d Choices, each of 1 to %d bytes of UTF-8", maxChoices, maxChoiceBytes)
+		return fmt.Errorf("a request may have up to %d Choices, each of 1 to %d bytes of UTF-8",
+			maxChoices, maxChoiceBytes)
 	case hasChoices && hasSchema:
 		return errors.New("a request takes only one of Choices and Schema")
 	case (hasChoices || hasSchema) && len(r.Stop) > 0:
@@ -110,7 +111,7 @@ func (m *Model) matcherOf(r Request, layout *chat.Layout) (matcher *grammar.Matc
 	matcher = grammar.NewMatcher(rule, m.vocabulary())
 	if r.Continue && layout.Body != nil {
 		if !matcher.AddText(layout.Begun) || matcher.IsFinished() {
-			return nil, errors.New("the message to continue is not the start of an answer that Choices or Schema allows")
+			return nil, errors.New("the message to continue cannot be the start of an answer under Choices or Schema")
 		}
 	}
 	return matcher, nil

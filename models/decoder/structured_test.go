@@ -92,7 +92,12 @@ func TestAnAnswerIsOneOfItsChoicesOrSaysThatItWasCut(t *testing.T) {
 	for _, choices := range [][]string{{"yes", "no", "not at all", "東京"}, {" a", "a", "a\n"}} {
 		seen := map[string]bool{}
 		for seed := range uint64(60) {
-			result := mustGenerate(t, m, Request{Prompt: "a", Choices: choices, Sampling: &Sampling{Temperature: 9}, Seed: seed + 1})
+			result := mustGenerate(t, m, Request{
+				Prompt:   "a",
+				Choices:  choices,
+				Sampling: &Sampling{Temperature: 9},
+				Seed:     seed + 1,
+			})
 			require.Contains(t, choices, result.Text)
 			require.Equal(t, EndToken, result.Ending)
 			seen[result.Text] = true
@@ -115,7 +120,11 @@ func TestGenerateAsFillsAValue(t *testing.T) {
 	}
 	m := mustOpen(t, cases.Dir(t, "qwen2-window"), nil)
 	for seed := range uint64(10) {
-		got, err := GenerateAs[visit](t.Context(), m, Request{Prompt: "a", Sampling: &Sampling{Temperature: 2}, Seed: seed + 1})
+		got, err := GenerateAs[visit](t.Context(), m, Request{
+			Prompt:   "a",
+			Sampling: &Sampling{Temperature: 2},
+			Seed:     seed + 1,
+		})
 		require.NoError(t, err)
 		assert.False(t, got.Start.IsZero())
 	}
@@ -167,7 +176,9 @@ func TestPenaltiesABiasAndTheLikeliestTokens(t *testing.T) {
 	assert.Equal(t, first.TopLogProbs()[1].ID, mustGenerate(t, m, r).IDs[0])
 
 	r.LogitBias = map[int]float32{9: 150}
-	for sampling, want := range map[Sampling]int{{}: 30, {PresencePenalty: 100}: 30, {FrequencyPenalty: 100}: 2, {PresencePenalty: 200}: 1} {
+	for sampling, want := range map[Sampling]int{
+		{}: 30, {PresencePenalty: 100}: 30, {FrequencyPenalty: 100}: 2, {PresencePenalty: 200}: 1,
+	} {
 		r.Sampling = &sampling
 		count := 0
 		for _, token := range mustGenerate(t, m, r).IDs {
@@ -183,13 +194,15 @@ func TestBadRulesAreRefusedAtOnce(t *testing.T) {
 	m := mustOpen(t, cases.Dir(t, "qwen2-window"), nil)
 	turn := []Message{{Role: "user", Content: "a"}}
 	for want, r := range map[string]Request{
-		"uniqueItems":       {Prompt: "a", Schema: json.RawMessage(`{"uniqueItems": true}`)},
-		"only one of":       {Schema: json.RawMessage("true"), Choices: []string{"a"}},
-		"Choices, each":     {Choices: []string{""}},
-		"takes no Stop":     {Choices: []string{"a"}, Stop: []string{"a"}},
-		"needs Messages":    {Tools: []Tool{{Name: "a"}}},
-		"name of its own":   {Messages: turn, Tools: []Tool{{Name: "a"}, {Name: "a"}}},
-		`tool "a"`:          {Messages: turn, Tools: []Tool{{Name: "a", Parameters: json.RawMessage(`{"type": "null"}`)}}},
+		"uniqueItems":     {Prompt: "a", Schema: json.RawMessage(`{"uniqueItems": true}`)},
+		"only one of":     {Schema: json.RawMessage("true"), Choices: []string{"a"}},
+		"Choices, each":   {Choices: []string{""}},
+		"takes no Stop":   {Choices: []string{"a"}, Stop: []string{"a"}},
+		"needs Messages":  {Tools: []Tool{{Name: "a"}}},
+		"name of its own": {Messages: turn, Tools: []Tool{{Name: "a"}, {Name: "a"}}},
+		`tool "a"`: {Messages: turn, Tools: []Tool{
+			{Name: "a", Parameters: json.RawMessage(`{"type": "null"}`)},
+		}},
 		"last message must": {Messages: turn, Continue: true},
 		"other fields":      {Messages: turn, Variables: map[string]any{"messages": 1}},
 		"LogitBias":         {LogitBias: map[int]float32{1 << 30: 1}},
@@ -210,7 +223,9 @@ func TestPublishedModelCallsAToolAndAnswersFromItsResult(t *testing.T) {
 	}]()
 	require.NoError(t, err)
 	r := ask("What is the temperature in Oslo now?", 60)
-	r.Tools = []Tool{{Name: "get_temperature", Description: "Returns a city's temperature now.", Parameters: parameters}}
+	r.Tools = []Tool{
+		{Name: "get_temperature", Description: "Returns a city's temperature now.", Parameters: parameters},
+	}
 	first := mustGenerate(t, m, r)
 	require.Len(t, first.ToolCalls, 1, first.Text)
 	assert.JSONEq(t, `{"city": "Oslo"}`, string(first.ToolCalls[0].Arguments))

@@ -39,7 +39,8 @@ func GenerateAs[T any](ctx context.Context, m *Model, r Request) (value T, err e
 		return value, err
 	}
 	if result.Ending != EndToken {
-		return value, fmt.Errorf("decoder: the answer was cut short after %d tokens: %s", len(result.IDs), result.Ending)
+		return value, fmt.Errorf("decoder: the answer was cut short after %d tokens: %s",
+			len(result.IDs), result.Ending)
 	}
 	if err := json.Unmarshal([]byte(result.Text), &value); err != nil {
 		return *new(T), fmt.Errorf("decoder: %w", err)

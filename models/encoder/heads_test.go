@@ -227,7 +227,9 @@ func BenchmarkLongText(b *testing.B) {
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
-			seconds := func(text string) float64 { return testkit.Time(func() { require.NoError(b, work(text)) }).Seconds() }
+			seconds := func(text string) float64 {
+				return testkit.Time(func() { require.NoError(b, work(text)) }).Seconds()
+			}
 			b.ReportMetric(seconds(long)/seconds(short), "×")
 		})
 	}

@@ -64,7 +64,9 @@ func (m *Model) ZeroShot(ctx context.Context, texts, labels []string, opts *Zero
 // contradiction returns the label of that name, or else the one that transformers takes for it.
 func (m *Model) contradiction(entailment int) int {
 	labels := m.Labels()
-	named := slices.IndexFunc(labels, func(l string) bool { return strings.HasPrefix(strings.ToLower(l), "contradict") })
+	named := slices.IndexFunc(labels, func(l string) bool {
+		return strings.HasPrefix(strings.ToLower(l), "contradict")
+	})
 	switch {
 	case named >= 0:
 		return named

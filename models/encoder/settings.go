@@ -43,8 +43,7 @@ var (
 	errChatModel = errors.New("the folder is a chat model's: it has a chat_template, and no modules.json to say how " +
 		"texts are embedded; use package decoder, or an embedding model")
 	errModulesUnknown = errors.New("the cache holds this model without its modules.json, " +
-		"and does not say that it has " +
-		"none; fetch it once with the network")
+		"and does not say that it has none; fetch it once with the network")
 )
 
 func (p *pipeline) readSettings(c *transformer.Checkpoint, m *modules, opts Options) error {

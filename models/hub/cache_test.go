@@ -36,7 +36,7 @@ func TestASnapshotThatMayLackItsModulesIsNotUsed(t *testing.T) {
 		asPythonLeavesIt(t, s, missing)
 		for _, code := range []int{429, 503, 403} {
 			s.meddleWith("/", -1, status(code))
-			fetchError(t, name)
+			_ = fetchError(t, name)
 		}
 		t.Setenv("HF_HUB_OFFLINE", "1")
 		assert.ErrorContains(t, fetchError(t, name), missing)

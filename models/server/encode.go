@@ -57,7 +57,9 @@ func serveEmbeddings(x *exchange, body *fields) error {
 	if err := body.finish(harmless...); err != nil {
 		return err
 	}
-	vectors, err := withoutCutting(x, "input", func(ctx context.Context) ([][]float32, error) { return m.Embed(ctx, texts) })
+	vectors, err := withoutCutting(x, "input", func(ctx context.Context) ([][]float32, error) {
+		return m.Embed(ctx, texts)
+	})
 	if err != nil {
 		return err
 	}

@@ -48,7 +48,8 @@ func badRequest(param, format string, args ...any) *failure {
 }
 
 var errBusy = &failure{
-	status: http.StatusTooManyRequests, code: "rate_limit_exceeded", message: "the server's queue is full; try again soon",
+	status: http.StatusTooManyRequests, code: "rate_limit_exceeded",
+	message: "the server's queue is full; try again soon",
 }
 
 // statusGone is what nginx logs for a client that went away.

@@ -31,7 +31,8 @@ func newGuard(opts Options) (guard, error) {
 	}
 	for i, key := range opts.Keys {
 		if key == "" || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }) {
-			return g, errors.New("key " + strconv.Itoa(i+1) + " is empty, or has a space or a character that is not ASCII")
+			return g, errors.New("key " + strconv.Itoa(i+1) +
+				" is empty, or has a space or a character that is not ASCII")
 		}
 		// A program may give its own requests to the same models, and must not share these scopes by chance.
 		hash := sha256.Sum256([]byte(key))

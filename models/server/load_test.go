@@ -147,12 +147,18 @@ func (w *stalledWriter) Write(text []byte) (int, error) {
 func TestASlowReaderHoldsNoPlace(t *testing.T) {
 	s := newServer(t, Options{MaxRequests: 1})
 	body := "{" + hello + `, "max_tokens": 30, "ignore_eos": true, "stream": true}`
-	slow := &stalledWriter{ResponseRecorder: httptest.NewRecorder(), isWriting: make(chan struct{}), mayGoOn: make(chan struct{})}
+	slow := &stalledWriter{
+		ResponseRecorder: httptest.NewRecorder(),
+		isWriting:        make(chan struct{}),
+		mayGoOn:          make(chan struct{}),
+	}
 	stalling := http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { s.ServeHTTP(slow, r) })
 	var running sync.WaitGroup
 	running.Go(func() { call(t.Context(), stalling, chatPath, body) })
 	<-slow.isWriting
-	assert.Eventually(t, func() bool { return call(t.Context(), s, chatPath, body).Code == 200 }, time.Minute, time.Millisecond)
+	assert.Eventually(t, func() bool {
+		return call(t.Context(), s, chatPath, body).Code == 200
+	}, time.Minute, time.Millisecond)
 	close(slow.mayGoOn)
 	running.Wait()
 	assert.Len(t, eventsOf(t, slow.Body.String()), 30)

@@ -20,7 +20,8 @@ type metrics struct {
 
 func newMetrics(models map[string]*model) *metrics {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collectors.NewGoCollector(),
+		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	with := promauto.With(registry)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
 		return with.NewCounterVec(prometheus.CounterOpts{Name: name, Help: help}, labels)
@@ -34,7 +35,9 @@ func newMetrics(models map[string]*model) *metrics {
 			labels := prometheus.Labels{"model": m.name}
 			with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
 		}
-		gauge("packmul_requests_in_flight", "Requests that run or wait.", func() float64 { return float64(len(m.places)) })
+		gauge("packmul_requests_in_flight", "Requests that run or wait.", func() float64 {
+			return float64(len(m.places))
+		})
 		gauge("packmul_off_heap_bytes", "Weights and caches outside the Go heap.", func() float64 {
 			return float64(m.decoder.Info().OffHeapBytes + m.encoder.Info().OffHeapBytes)
 		})

@@ -86,7 +86,8 @@ func readCompletion(f *fields) (generation, error) {
 
 func readChat(f *fields) (generation, error) {
 	g := readGeneration(f)
-	g.MaxTokens = cmp.Or(within(f, "max_completion_tokens", 1, math.MaxInt32), within(f, "max_tokens", 1, math.MaxInt32))
+	g.MaxTokens = cmp.Or(within(f, "max_completion_tokens", 1, math.MaxInt32),
+		within(f, "max_tokens", 1, math.MaxInt32))
 	g.wantsLogProbs = get(f, "logprobs", false)
 	g.TopLogProbs = within(f, "top_logprobs", 0, maxTopLogProbs)
 	if g.TopLogProbs > 0 && !g.wantsLogProbs {

@@ -24,7 +24,8 @@ type Options struct {
 	Decoders map[string]*decoder.Model
 	Encoders map[string]*encoder.Model
 
-	// Keys are the API keys, of which a request needs one. With none, only this machine is served, unless NoKeys is set.
+	// Keys are the API keys, of which a request needs one.
+	// With none, only this machine is served, unless NoKeys is set.
 	Keys   []string
 	NoKeys bool
 	// Hosts are the names under which a server with no keys may be reached, beside localhost and any IP address.

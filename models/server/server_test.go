@@ -157,6 +157,8 @@ func TestToolsAndFormatsAreFollowed(t *testing.T) {
 	assert.Equal(t, "[1]", *mustCall[response](t, s, chatPath, "{"+hello+format).Choices[0].Message.Content)
 }
 
+var tooLong = strings.Repeat("a ", 300)
+
 var refusals = []struct {
 	path, body string
 	status     int
@@ -169,7 +171,7 @@ var refusals = []struct {
 	{chatPath, "{" + hello + `, "max_tokens": "1"}`, 400, `"param":"max_tokens"`},
 	{chatPath, "{" + hello + `, "tool_choice": "required"}`, 400, `"param":"tool_choice"`},
 	{chatPath, "{" + hello + `, "stream": true, "logit_bias": {"99999": 1}}`, 400, "LogitBias"},
-	{chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`, 400, "image_url"},
+	{chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "file"}]}]}`, 400, "file"},
 	{chatPath, `{"model": "rank", "messages": [{"role": "user"}]}`, 400, "cannot generate"},
 	{chatPath, "{" + hello, 400, "not a JSON object"},
 	{chatPath, `{"a": "` + "\xff" + `"}`, 400, "UTF-8"},
@@ -180,8 +182,8 @@ var refusals = []struct {
 	{"/v1/completions", `{"model": "chat", "prompt": [-1]}`, 400, "token -1"},
 	{"/v1/embeddings", `{"model": "a/embed", "input": [1]}`, 400, `"param":"input"`},
 	{"/v1/embeddings", `{"model": "chat", "input": "a"}`, 400, "no embeddings"},
-	{"/v1/embeddings", `{"model": "a/embed", "input": ["a", "` + strings.Repeat("a ", 300) + `"]}`, 400, "input[1] is past"},
-	{"/v1/rerank", `{"model": "rank", "query": "a", "documents": "` + strings.Repeat("a ", 99) + `"}`, 400, "context_length"},
+	{"/v1/embeddings", `{"model": "a/embed", "input": ["a", "` + tooLong + `"]}`, 400, "input[1] is past"},
+	{"/v1/rerank", `{"model": "rank", "query": "a", "documents": "` + tooLong + `"}`, 400, "context_length"},
 }
 
 func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
@@ -238,7 +240,7 @@ func TestOnlyThoseWhoShouldAreServed(t *testing.T) {
 		{Options{NoKeys: true, Hosts: []string{"b.example"}}, []string{"Host", "B.example:1"}, 200},
 		{Options{Keys: []string{"k"}}, nil, 401},
 		{Options{Keys: []string{"k"}}, []string{"Authorization", "Bearer kk"}, 401},
-		{Options{Keys: []string{"k"}}, []string{"Authorization", "Bearer k", "From", elsewhere, "Host", "b.example"}, 200},
+		{Options{Keys: []string{"k"}}, []string{"Authorization", "Bearer k", "From", elsewhere, "Host", "b"}, 200},
 	} {
 		s := newServer(t, c.opts)
 		assert.Equal(t, c.status, call(t.Context(), s, modelsPath, "", c.headers...).Code, "%+v", c)

@@ -15,8 +15,9 @@ const (
 	Width = 16
 	// Streams is the panels that a tile reads at once, each from its own run of memory.
 	Streams = 4
-	// Group is the values of k that share a scale, and Depth those of a block.
+	// Group is the values of k that share a scale.
 	Group = 32
+	// Depth is those of a block.
 	Depth = 2 * Group
 	// BlockBytes is a panel's block: for each output, eight words of eight nibbles and a word of two bfloat16 scales.
 	BlockBytes = 9 * 4 * Width

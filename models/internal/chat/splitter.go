@@ -51,7 +51,7 @@ func newSplitter(l Layout) splitter {
 // add returns what has become certain. With isBreak nothing is held back, since no marker can span what follows.
 func (s *splitter) add(text string, isBreak bool) (p Piece) {
 	s.held += text
-	for before := part(inCalls + 1); before != s.part; {
+	for before := inCalls + 1; before != s.part; {
 		before = s.part
 		s.advance(&p, isBreak)
 	}

@@ -112,12 +112,11 @@ func TestAStopStringIsFoundWithAndWithoutSpecialTokens(t *testing.T) {
 	words := wordsWith(t, "null")
 	ids, err := words.Encode("a<s>b", nil)
 	require.NoError(t, err)
-	whole := ""
 	for stop, want := range map[string]string{
 		"never": "a b", "<s>": "a", "a<s> b": "", "s> b": "a b", "a b": "", "<s>c": "a b",
 	} {
 		w, hasStopped := NewWriter(words, []string{stop}, Layout{}), false
-		whole = ""
+		whole := ""
 		for i := 0; i < len(ids) && !hasStopped; i++ {
 			var piece Piece
 			piece, hasStopped = w.Add(ids[i])

@@ -143,7 +143,8 @@ func textOfCalls(calls []Call) *jinja.Text {
 	for _, c := range calls {
 		name, _ := json.Marshal(c.Name) // a string always can be
 		call := `{"name": ` + string(name) + `, "arguments": ` + string(c.arguments()) + "}"
-		parts = append(parts, jinja.Own("\n"), jinja.Own(openCall+"\n"), jinja.FromCaller(call), jinja.Own("\n"+closeCall))
+		parts = append(parts, jinja.Own("\n"), jinja.Own(openCall+"\n"),
+			jinja.FromCaller(call), jinja.Own("\n"+closeCall))
 	}
 	return join(parts[1:]...)
 }

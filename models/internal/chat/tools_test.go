@@ -124,7 +124,8 @@ func TestAnAnswerComesApartInEachForm(t *testing.T) {
 	words := markedWords(t)
 	for _, c := range answers {
 		c.want.isValid = true
-		assert.Equal(t, c.want, follow(t, words, layoutOf(words, c.form, nil), mustEncode(t, words, c.answer)), c.answer)
+		assert.Equal(t, c.want, follow(t, words, layoutOf(words, c.form, nil), mustEncode(t, words, c.answer)),
+			c.answer)
 	}
 }
 
@@ -139,7 +140,8 @@ func TestACallIsHeldToItsToolAndASchemaBindsOnlyTheText(t *testing.T) {
 	yes := grammar.Literal("yes <tool_call>")
 	assert.False(t, isValid(taggedCalls, yes, "<think>a</think>no"))
 	assert.True(t, isValid(taggedCalls, yes, "<think>a</think>\n<tool_call>"+callOfNow+"</tool_call>"))
-	got := follow(t, words, layoutOf(words, taggedCalls, yes), mustEncode(t, words, "<think>no</think>\n\nyes <tool_call>"))
+	got := follow(t, words, layoutOf(words, taggedCalls, yes),
+		mustEncode(t, words, "<think>no</think>\n\nyes <tool_call>"))
 	assert.Equal(t, parts{Piece: Piece{"no", "yes <tool_call>"}, isValid: true}, got)
 }
 
@@ -220,7 +222,8 @@ func TestReasoningFollowsHowThePromptEnds(t *testing.T) {
 	for end, want := range map[string]Piece{
 		"": {Text: "a</think>b"}, "<think>\n": {"a", "b"}, "<think></think>\n": {Text: "a</think>b"},
 	} {
-		_, prompt := textOf(t, words, plainTemplate+end, Conversation{Messages: []Message{{Role: "user", Content: "<think>"}}})
+		_, prompt := textOf(t, words, plainTemplate+end,
+			Conversation{Messages: []Message{{Role: "user", Content: "<think>"}}})
 		assert.Equal(t, want, follow(t, words, prompt.Layout, mustEncode(t, words, "a</think>b")).Piece, end)
 	}
 }

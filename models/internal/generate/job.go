@@ -63,7 +63,7 @@ func (j *job) generated() int { return len(j.text.Tokens) - len(j.Prompt.IDs) }
 func (j *job) describe() schedule.Request {
 	return schedule.Request{
 		Tokens: len(j.text.Tokens), Cached: j.text.State.Len(), Limit: j.limit,
-		IsBounded: j.Request.MaxTokens > 0, HasRun: j.hasRun, Reservation: j.Reservation,
+		IsBounded: j.MaxTokens > 0, HasRun: j.hasRun, Reservation: j.Reservation,
 	}
 }
 
@@ -205,7 +205,7 @@ func (j *job) write(token int) (piece chat.Piece, ending Ending) {
 
 func (j *job) limitReached() Ending {
 	switch {
-	case j.generated() == j.Request.MaxTokens:
+	case j.generated() == j.MaxTokens:
 		return TokenLimit
 	case len(j.text.Tokens) > j.limit:
 		return ContextFull

@@ -57,7 +57,8 @@ type search struct {
 func (s *search) classes() (classes []rune, err error) {
 	for _, inst := range s.program.Inst {
 		switch {
-		case inst.Op == syntax.InstEmptyWidth && syntax.EmptyOp(inst.Arg)&^(syntax.EmptyBeginText|syntax.EmptyEndText) != 0:
+		case inst.Op == syntax.InstEmptyWidth &&
+			syntax.EmptyOp(inst.Arg)&^(syntax.EmptyBeginText|syntax.EmptyEndText) != 0:
 			return nil, errors.New(`neither \b, \B nor the flag m can be followed`)
 		case len(inst.Rune) == 1:
 			first := inst.Rune[0]

@@ -113,7 +113,8 @@ func TestTheJSONSchemaTestSuite(t *testing.T) {
 				data, err := readDocument(test.Data)
 				require.NoError(t, err)
 				isProduced := func(text string) bool { return refusal == nil && produces(rule, text) }
-				assert.Equal(t, test.Valid, slices.ContainsFunc(spellings(data), isProduced), "%s on %s", test.Data, group.Schema)
+				assert.Equal(t, test.Valid, slices.ContainsFunc(spellings(data), isProduced), "%s on %s",
+					test.Data, group.Schema)
 				instances++
 			}
 		}
@@ -232,7 +233,8 @@ func TestEveryDayOfTheCalendarIsADate(t *testing.T) {
 func TestMembersKeepTheirOrderAndWhiteSpaceCannotRunOn(t *testing.T) {
 	rule := mustCompile(t, `{"properties": {"b": {"type": "null"}, "a": true}}`)
 	for text, want := range map[string]bool{
-		`{"b": null, "a":1, "c": 2}`: true, `{"a": 1, "b": null}`: false, `{"b":  null}`: false, `{"c": 1, "b": 2}`: false,
+		`{"b": null, "a":1, "c": 2}`: true, `{"a": 1, "b": null}`: false,
+		`{"b":  null}`: false, `{"c": 1, "b": 2}`: false,
 	} {
 		assert.Equal(t, want, produces(rule, text), text)
 	}

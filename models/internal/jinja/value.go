@@ -8,13 +8,17 @@ import (
 // A Value is one of Python's: a [*Text], [*List], [*Dict], [Int], [Float], [Bool] or [None].
 type Value interface{ typeName() string }
 
-// The values that hold no others.
-type (
-	None  struct{}
-	Bool  bool
-	Int   int64
-	Float float64
-)
+// None is Python's.
+type None struct{}
+
+// A Bool is Python's.
+type Bool bool
+
+// An Int is Python's, as far as 64 bits go.
+type Int int64
+
+// A Float is Python's.
+type Float float64
 
 // undefined is what a missing name, attribute or item gives. It prints as nothing.
 type undefined struct{ name string }

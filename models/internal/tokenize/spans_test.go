@@ -40,7 +40,9 @@ func TestPublishedTokenizersGiveAutoTokenizersSpans(t *testing.T) {
 
 func FuzzSpans(f *testing.F) {
 	var all []*Tokenizer
-	for _, name := range []string{"bert-first-token", "roberta", "qwen3-heads", "llama-biased", "llama3-gguf/model.gguf"} {
+	for _, name := range []string{
+		"bert-first-token", "roberta", "qwen3-heads", "llama-biased", "llama3-gguf/model.gguf",
+	} {
 		words, err := Open(filepath.Join(cases.Dir(f, "."), name))
 		require.NoError(f, err)
 		all = append(all, words)
