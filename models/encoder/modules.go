@@ -36,7 +36,8 @@ func readModules(root *folder.Folder) (*modules, error) {
 			i > 1 && (module.Kind() == "Dense" || module.Kind() == "Normalize")
 		if !isInPlace || !module.IsBuiltIn() {
 			return nil, fmt.Errorf("the model's module %.80q cannot be run there; "+
-				"only those of sentence_transformers can: a Transformer, Pooling, and then any Dense and Normalize", module.Type)
+				"only those of sentence_transformers can: a Transformer, Pooling, and then any Dense and Normalize",
+				module.Type)
 		}
 	}
 	return &modules{root: root, transformer: root.Sub(listed[0].Path), isListed: true, rest: listed[1:]}, nil

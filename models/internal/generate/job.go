@@ -143,6 +143,9 @@ func (j *job) nextToken(scratch *sample.Scratch, logits []float32) (int, error) 
 	var allowed grammar.Mask
 	if j.Matcher != nil {
 		allowed = j.Matcher.Allowed(nil)
+		if err := j.Matcher.Err(); err != nil {
+			return 0, err
+		}
 	}
 	choice, err := scratch.Choose(j.Sampler, logits, j.text.Tokens, allowed)
 	return choice.Token, err

@@ -9,6 +9,9 @@ import (
 // maxStacks bounds the ways in which one text is read at once. Dropping the others leaves every answer valid.
 const maxStacks = 4096
 
+// maxWork bounds what one mask may cost at about 0.1 s, since other requests wait meanwhile.
+const maxWork, stateWork = 1_000_000, 50
+
 // A stack is the rules that are yet to be matched, from the first. It is a rule too, and nil is the empty one.
 type stack struct {
 	link
@@ -56,6 +59,7 @@ type machine struct {
 	lastID uint32
 	next   []*stack // of the byte in hand
 	key    []byte
+	work   int // on the byte or the mask in hand
 }
 
 func (m *machine) forget() {
@@ -66,6 +70,7 @@ func (m *machine) forget() {
 // push returns a stack with some rules before the rest.
 func (m *machine) push(rest *stack, rules ...Rule) *stack {
 	for _, rule := range slices.Backward(rules) {
+		m.work++
 		wanted := link{rule, rest}
 		rest = m.stacks[wanted]
 		if rest == nil {
@@ -81,6 +86,7 @@ func (m *machine) push(rest *stack, rules ...Rule) *stack {
 func (m *machine) keep(rest *stack, rules ...Rule) { m.next = append(m.next, m.push(rest, rules...)) }
 
 func (m *machine) feed(b byte, s *stack) {
+	m.work++
 	if s != nil {
 		s.top.step(m, b, s.rest)
 	}
@@ -94,6 +100,9 @@ func (m *machine) after(s *state, b byte) *state {
 }
 
 func (m *machine) learn(s *state, b byte) *state {
+	if m.work > maxWork {
+		return stuck
+	}
 	m.next = m.next[:0]
 	for _, one := range s.stacks {
 		m.feed(b, one)
@@ -125,6 +134,7 @@ func (m *machine) stateOf(stacks []*stack) *state {
 	}
 	found := m.states[string(m.key)]
 	if found == nil {
+		m.work += stateWork
 		found = &state{stacks: slices.Clone(stacks)}
 		m.states[string(m.key)] = found
 	}

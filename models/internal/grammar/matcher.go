@@ -1,6 +1,7 @@
 package grammar
 
 import (
+	"errors"
 	"math/bits"
 	"slices"
 )
@@ -32,7 +33,8 @@ func NewMatcher(r Rule, words *Vocabulary) *Matcher {
 
 // AddText moves on by a text, and reports whether the rule allows it.
 func (m *Matcher) AddText(text string) bool {
-	for i := range len(text) {
+	for i := 0; i < len(text) && m.Err() == nil; i++ {
+		m.machine.work = 0
 		if len(m.machine.states) > maxStates {
 			m.machine.forget()
 			clear(m.options)
@@ -43,6 +45,16 @@ func (m *Matcher) AddText(text string) bool {
 	return m.now != stuck
 }
 
+var errTooManyWays = errors.New("the schema has too many ways to go on here; give it fewer patterns or choices")
+
+// Err reports whether the matcher has given up. Nothing that it says can then be trusted.
+func (m *Matcher) Err() error {
+	if m.machine.work > maxWork {
+		return errTooManyWays
+	}
+	return nil
+}
+
 // Add moves on by a token that was allowed.
 func (m *Matcher) Add(token int) { m.AddText(m.words.texts[token]) }
 
@@ -50,7 +62,7 @@ func (m *Matcher) Add(token int) { m.AddText(m.words.texts[token]) }
 func (m *Matcher) MayEnd() bool { return m.now.mayEnd() }
 
 // IsFinished reports whether nothing but the end can follow.
-func (m *Matcher) IsFinished() bool { return m.MayEnd() && !m.GoesOn(nil) }
+func (m *Matcher) IsFinished() bool { return m.MayEnd() && !m.GoesOn(nil) && m.Err() == nil }
 
 // countBytes counts the bytes that can follow a state, up to a limit.
 func (m *Matcher) countBytes(s *state, most int) (count int) {
@@ -96,6 +108,9 @@ func (m *Matcher) optionsAt(s *state) options {
 	o, isKnown := m.options[s]
 	if isKnown {
 		return o
+	}
+	if m.Err() == nil {
+		m.machine.work = 0
 	}
 	o = options{mask: m.words.newMask(), forced: -1}
 	if room := plainRoom(s); room > 0 {

@@ -3,6 +3,8 @@ package grammar
 import (
 	"math/rand/v2"
 	"slices"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -65,6 +67,22 @@ func TestALongAnswerKeepsFewStates(t *testing.T) {
 	require.True(t, m.AddText(`"`+string(slices.Repeat([]byte("a"), 3*maxStates))+`"`))
 	assert.True(t, m.IsFinished())
 	assert.LessOrEqual(t, len(m.machine.states), maxStates+1)
+}
+
+func TestAMatcherGivesUpOnTooManyWays(t *testing.T) {
+	random := rand.New(rand.NewPCG(6, 6))
+	word := func() string { return strconv.FormatUint(random.Uint64N(1<<30), 36) }
+	var texts, patterns []string
+	for range 20_000 {
+		texts = append(texts, word())
+	}
+	for range 300 {
+		patterns = append(patterns, `{"type": "string", "pattern": "^[^!]*`+word()[:3]+`"}`)
+	}
+	m := NewMatcher(mustCompile(t, `{"anyOf": [`+strings.Join(patterns, ",")+`]}`), NewVocabulary(texts, nil))
+	require.True(t, m.AddText(`"`))
+	m.Allowed(nil)
+	assert.ErrorContains(t, m.Err(), "too many ways")
 }
 
 func TestFreeTextGoesOnUntilItsMarker(t *testing.T) {
