@@ -114,11 +114,11 @@ func TestACancelledCallDoesNotReadItsLongTextToTheEnd(t *testing.T) {
 	}
 	m := openEncoder(t, cases.Dir(t, "bert-reranker"), &encoder.Options{MaxTokens: 12})
 	long := strings.Repeat("a b ", 4<<20)
-	ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
-	defer cancel()
 	first, second := long+"a", []string{long}
 	// Its tokens alone would take 8 bytes for each 2 of the text.
 	assert.Less(t, testkit.Allocated(func() {
+		ctx, cancel := context.WithTimeout(t.Context(), 5*time.Millisecond)
+		defer cancel()
 		_, err := m.Rerank(ctx, first, second)
 		assert.ErrorIs(t, err, context.DeadlineExceeded)
 	}), 4*len(long))
