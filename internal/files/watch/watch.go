@@ -146,12 +146,19 @@ func (f *File) CheckUnlessDelegated() error {
 }
 
 // Handle lets packmul's models reach the files of a weights.File or a linear.File, which embed it.
-type Handle struct{ files []*File }
+type Handle struct {
+	files *[]*File // a slice would keep its owner from being compared
+}
 
 // Add records one more file of a handle.
-func Add(h *Handle, file *File) { h.files = append(h.files, file) }
+func Add(h *Handle, file *File) { h.files = new(append(h.watchedFiles(), file)) }
 
-func (h *Handle) watchedFiles() []*File { return h.files }
+func (h *Handle) watchedFiles() []*File {
+	if h.files == nil {
+		return nil
+	}
+	return *h.files
+}
 
 // Of returns the files of a value that embeds a Handle.
 func Of(owner interface{ watchedFiles() []*File }) []*File { return owner.watchedFiles() }
