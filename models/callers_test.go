@@ -112,7 +112,7 @@ func TestACancelledCallDoesNotReadItsLongTextToTheEnd(t *testing.T) {
 	if testing.Short() {
 		t.Skip("16 MB of text are too slow for -short")
 	}
-	m := openEncoder(t, cases.Dir(t, "bert-reranker"), &encoder.Options{MaxTokens: 12})
+	m := openEncoder(t, cases.Dir(t, "bert-reranker"), nil)
 	long := strings.Repeat("a b ", 4<<20)
 	first, second := long+"a", []string{long}
 	// Its tokens alone would take 8 bytes for each 2 of the text.
