@@ -19,7 +19,7 @@ def chat() -> None:
     request = CHAT | {"max_completion_tokens": 9, "temperature": 0.7, "seed": 0, "logprobs": True, "top_logprobs": 2}
     whole = client.chat.completions.create(**request)
     with client.chat.completions.stream(**request, stream_options={"include_usage": True}) as events:
-        streamed = events.get_final_completion()
+        streamed = events.until_done().current_completion_snapshot
     assert streamed.choices[0].message.content == whole.choices[0].message.content
     assert streamed.usage and streamed.usage.total_tokens == whole.usage.total_tokens
     assert isinstance(client.chat.completions.parse(**CHAT, response_format=Switch).choices[0].message.parsed, Switch)

@@ -14,6 +14,7 @@ import (
 )
 
 func TestJSONLinesGiveWhatPlainLinesDo(t *testing.T) {
+	t.Setenv("PACKMUL_BACKEND", "fallback") // oneDNN's last bits depend on how the lines fall into batches
 	for want, args := range map[string][]string{
 		`^\[-?\d`:                    {"embed", cases.Dir(t, "mpnet")},
 		`^\{"label":"LABEL_\d"`:      {"classify", cases.Dir(t, "mpnet-classifier")},

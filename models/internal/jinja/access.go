@@ -100,6 +100,9 @@ func (r *run) attribute(of Value, name *Text) Value {
 	case *loop:
 		return v.attribute(r, name.String)
 	case *function:
+		if v.isMethod && !strings.HasPrefix(name.String, "_") {
+			return nil
+		}
 		r.refuse("looking up an attribute of the function %s", v.name)
 	case *Text:
 		r.text("looking up an attribute", v)
@@ -107,7 +110,7 @@ func (r *run) attribute(of Value, name *Text) Value {
 	kind := of.typeName()
 	switch method := methodOf(of, name.String); {
 	case method != nil:
-		return &function{name.String, method}
+		return &function{name: name.String, call: method, isMethod: true}
 	case hasWord(mutators[kind], name.String):
 		return undefined{"the method " + name.String + " (a template may not change a " + kind + ")"}
 	case hasWord(otherAttributes[kind], name.String) || strings.HasPrefix(name.String, "__"):

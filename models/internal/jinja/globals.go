@@ -19,7 +19,7 @@ func init() {
 		"raise_exception": raiseFunction, "strftime_now": nowFunction,
 		"lipsum": unsupported, "cycler": unsupported, "joiner": unsupported,
 	} {
-		globals[name] = &function{name, call}
+		globals[name] = &function{name: name, call: call}
 	}
 }
 

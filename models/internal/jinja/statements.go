@@ -140,7 +140,7 @@ type macroDefinition struct {
 
 func (m *macroDefinition) do(r *run) flow {
 	home := r.scope
-	r.set(m.name, &function{m.name, func(r *run, a arguments) Value { return m.call(r, home, a) }})
+	r.set(m.name, &function{name: m.name, call: func(r *run, a arguments) Value { return m.call(r, home, a) }})
 	return goOn
 }
 
@@ -275,9 +275,9 @@ func (l *loop) attribute(r *run, name string) Value {
 			return l.ahead[0]
 		}
 	case "cycle":
-		return &function{"loop.cycle", l.cycle}
+		return &function{name: "loop.cycle", call: l.cycle}
 	case "changed":
-		return &function{"loop.changed", l.changed}
+		return &function{name: "loop.changed", call: l.changed}
 	}
 	return nil
 }

@@ -48,8 +48,9 @@ type Dict struct {
 type namespace struct{ attributes *Dict }
 
 type function struct {
-	name string
-	call func(*run, arguments) Value
+	name     string
+	call     func(*run, arguments) Value
+	isMethod bool // a method has no attributes; a macro or a class has some, which are not supported
 }
 
 // An iterator returns nil at its end, and from then on.
