@@ -45,6 +45,7 @@ func TestOrdinaryTemplatesGiveJinjasText(t *testing.T) {
 		"{{ 'a:b:c'.split(':', 1)[1] }}":                       "b:c",
 		"{{ {'b': '<', 'a': 1}|tojson(indent=1) }}":            "{\n \"b\": \"<\",\n \"a\": 1\n}",
 		"{{ dict({'a': 1}, b=2, **{'a': 3}) }}":                "{'a': 3, 'b': 2}",
+		"{{ {'items': 1}.items.type is defined }}":             "False",
 		"{{ 'n=%s' % 4 }}":                                     "n=4",
 		`{{ '\u00fc' }}`:                                       "ü",
 		"{% set a, b = 1, 2 %}{{ b }}":                         "2",
