@@ -91,22 +91,12 @@ func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Op
 var ErrNotADecoder = errors.New("the model sees whole texts at once (by its model_type or " +
 	"use_bidirectional_attention), so it cannot generate; use package encoder")
 
-// loadWeights runs check meanwhile, since a tokenizer takes as long to read as a small model. Its error comes first.
+// loadWeights runs check meanwhile, since a tokenizer takes as long to read as a small model.
 func loadWeights(c *transformer.Checkpoint, opts transformer.Options, check func() error) (*transformer.Model, error) {
 	if !c.Causal {
 		return nil, errors.Join(ErrNotADecoder, c.Close())
 	}
-	checked := make(chan error, 1)
-	go func() { checked <- check() }()
-	model, err := c.Load(opts)
-	err = cmp.Or(<-checked, err)
-	switch {
-	case err == nil:
-		return model, nil
-	case model == nil:
-		return nil, errors.Join(err, c.Close())
-	}
-	return nil, errors.Join(err, model.Close())
+	return c.LoadDuring(check, opts)
 }
 
 func (m *Model) readSettings(c *transformer.Checkpoint, opts Options) (err error) {
@@ -133,20 +123,12 @@ func (m *Model) loadDraft(path string, opts transformer.Options) error {
 		return err
 	}
 	opts.Packed = ""
-	m.draft, err = loadWeights(c, opts, func() error { return m.checkVocabulary(c) })
-	return err
-}
-
-func (m *Model) checkVocabulary(draft *transformer.Checkpoint) error {
-	words, err := draft.Tokenizer()
-	if err != nil {
-		return err
-	}
-	for id := range max(words.Size(), m.words.Size()) {
-		if words.Token(id) != m.words.Token(id) {
-			return fmt.Errorf("it has another vocabulary: its token %d is %.40q, and the model's is %.40q",
-				id, words.Token(id), m.words.Token(id))
+	m.draft, err = loadWeights(c, opts, func() error {
+		words, err := c.Tokenizer()
+		if err != nil {
+			return err
 		}
-	}
-	return nil
+		return words.CheckSameVocabulary(m.words)
+	})
+	return err
 }

@@ -3,6 +3,7 @@ package tokenize
 
 import (
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -104,4 +105,15 @@ func (t *Tokenizer) NamedTokens() map[string]string {
 		texts[name] = t.Token(id)
 	}
 	return texts
+}
+
+// CheckSameVocabulary names the first token that is another in the model's tokenizer.
+func (t *Tokenizer) CheckSameVocabulary(model *Tokenizer) error {
+	for id := range max(t.Size(), model.Size()) {
+		if t.Token(id) != model.Token(id) {
+			return fmt.Errorf("it has another vocabulary: its token %d is %.40q, and the model's is %.40q",
+				id, t.Token(id), model.Token(id))
+		}
+	}
+	return nil
 }

@@ -153,3 +153,18 @@ func (l *loader) refuseUnused() {
 		}
 	}
 }
+
+// LoadDuring is Load while check runs, whose error comes first. After any error the checkpoint is closed.
+func (c *Checkpoint) LoadDuring(check func() error, opts Options) (*Model, error) {
+	checked := make(chan error, 1)
+	go func() { checked <- check() }()
+	model, err := c.Load(opts)
+	err = cmp.Or(<-checked, err)
+	switch {
+	case err == nil:
+		return model, nil
+	case model == nil:
+		return nil, errors.Join(err, c.Close())
+	}
+	return nil, errors.Join(err, model.Close())
+}
