@@ -5,6 +5,7 @@ type symbol struct {
 	id             int32 // −1 for a character that is no token
 	first, end     int32
 	previous, next int32
+	joined, rank   int32 // the token that it makes with the next one, or −1
 }
 
 // A joiner says which token two neighbours make, or −1. The lowest rank goes first, and then the leftmost.
@@ -20,35 +21,37 @@ type merger struct {
 
 // mergeAll joins neighbours until no two make a token. What is left is linked from the first symbol.
 func (e *encoding) mergeAll(word string, by joiner) {
-	const gone = -2
 	m, count := &e.merger, int32(len(e.merger.symbols))
-	joined := func(left int32) (id, rank int32) {
-		if left < 0 || m.symbols[left].next == gone || m.symbols[left].next == count {
-			return -1, 0
+	consider := func(place int32) {
+		if place < 0 {
+			return
 		}
-		return by.join(word, &m.symbols[left], &m.symbols[m.symbols[left].next])
-	}
-	consider := func(left int32) {
-		if id, rank := joined(left); id >= 0 && e.mayGive(id) {
-			m.push(uint64(rank)<<32 | uint64(left))
+		left := &m.symbols[place]
+		left.joined = -1
+		if left.next == count {
+			return
+		}
+		if id, rank := by.join(word, left, &m.symbols[left.next]); id >= 0 && e.mayGive(id) {
+			left.joined, left.rank = id, rank
+			m.push(uint64(rank)<<32 | uint64(place))
 		}
 	}
 	for i := range count {
 		m.symbols[i].previous, m.symbols[i].next = i-1, i+1
 	}
-	for i := range count - 1 {
+	for i := range count {
 		consider(i)
 	}
 	for len(m.waiting) > 0 {
 		next := m.pop()
 		place := int32(uint32(next))
-		id, rank := joined(place)
-		if id < 0 || rank != int32(next>>32) || !e.mayGive(id) { // one of them has been merged since
+		left := &m.symbols[place]
+		if left.joined < 0 || left.rank != int32(next>>32) { // one of them has been merged since
 			continue
 		}
-		left := &m.symbols[place]
 		right := &m.symbols[left.next]
-		left.id, left.end, left.next, right.next = id, right.end, right.next, gone
+		left.id, left.end, left.next = left.joined, right.end, right.next
+		right.joined = -1
 		if left.next < count {
 			m.symbols[left.next].previous = place
 		}

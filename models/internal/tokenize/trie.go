@@ -63,10 +63,14 @@ func (t *trie) prefixes(matches []match, text string) (all []match, read int) {
 		if read == len(text) {
 			return matches, read + 1
 		}
-		child := bytes.IndexByte(t.labels[node.first:node.end], text[read])
 		n = 0
-		if child >= 0 {
-			n = node.first + int32(child)
+		// Most nodes have one child or none, which is not worth a call.
+		if node.end-node.first > 1 {
+			if child := bytes.IndexByte(t.labels[node.first:node.end], text[read]); child >= 0 {
+				n = node.first + int32(child)
+			}
+		} else if node.first < node.end && t.labels[node.first] == text[read] {
+			n = node.first
 		}
 	}
 	return matches, read
