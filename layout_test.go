@@ -23,7 +23,8 @@ var layers = []string{
 	"models/internal/generate", "models/internal/speculate", "models/internal/prefix", "models/internal/schedule",
 	"models/internal/chat", "models/internal/sample", "models/internal/grammar", "models/internal/jinja",
 	"models/internal/transformer", "models/internal/tokenize", "models/internal/folder",
-	"internal/coarse", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack", "pool", "cpus", "tensor",
+	"internal/coarse", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack",
+	"pool/poolflags", "internal/poolargs", "pool", "cpus", "tensor",
 	"internal/headroom", "internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
 }
 

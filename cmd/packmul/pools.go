@@ -4,12 +4,10 @@ import (
 	"flag"
 	"fmt"
 	"io"
-	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/packmul/packmul/cpus"
+	"github.com/packmul/packmul/internal/poolargs"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
 )
@@ -32,8 +30,8 @@ func definePoolFlags(flags *flag.FlagSet, sweep bool) *poolFlags {
 	f := &poolFlags{
 		threads:      listFlag(flags, "threads", "", "`number` of threads (default one for each core)", parseThreads),
 		batchThreads: listFlag(flags, "threads-batch", "", "`number` of threads for more than one row (default as -threads)", parseThreads),
-		masks:        listFlag(flags, "cpu-mask", "", "CPUs to run on, as a hexadecimal `mask`", parseMask),
-		ranges:       listFlag(flags, "cpu-range", "", "CPUs to run on, as `lo-hi`", parseRange),
+		masks:        listFlag(flags, "cpu-mask", "", "CPUs to run on, as a hexadecimal `mask`", poolargs.ParseMask),
+		ranges:       listFlag(flags, "cpu-range", "", "CPUs to run on, as `lo-hi`", poolargs.ParseRange),
 		strict:       switchFlag("cpu-strict", "pin each thread to one CPU (0 or 1)"),
 		poll:         listFlag(flags, "poll", "50", "`level` from 0 to 100: idle threads spin for 10 µs times this", between(0, 100)),
 		priority:     listFlag(flags, "prio", "normal", "`priority`: low (-1), normal (0), medium (1), high (2) or realtime (3)", parsePriority),
@@ -50,26 +48,6 @@ func parseThreads(s string) (int, error) {
 		return 0, nil
 	}
 	return between(0, 4096)(s)
-}
-
-// parseMask takes a mask of zeros to mean none.
-func parseMask(s string) (cpus.Set, error) {
-	digits := strings.TrimPrefix(strings.ToLower(s), "0x")
-	if digits != "" && strings.Trim(digits, "0") == "" {
-		return cpus.Set{}, nil
-	}
-	return cpus.Parse("0x" + digits)
-}
-
-// parseRange lets either end of a range be open.
-func parseRange(s string) (cpus.Set, error) {
-	if strings.HasPrefix(s, "-") {
-		s = "0" + s
-	}
-	if strings.HasSuffix(s, "-") {
-		s += strconv.Itoa(slices.Max(cpus.Allowed().List()))
-	}
-	return cpus.Parse(s)
 }
 
 func parsePriority(s string) (pool.Priority, error) {
@@ -97,12 +75,7 @@ func (f *poolFlags) settings() []poolSetting {
 	all = vary(all, f.masks, "cpus", addCPUs)
 	all = vary(all, f.ranges, "cpus", addCPUs)
 	all = vary(all, f.strict, "strict", func(s *poolSetting, on bool) { s.Pin = on })
-	all = vary(all, f.poll, "poll", func(s *poolSetting, level int) {
-		s.Poll = time.Duration(level) * 10 * time.Microsecond
-		if level == 0 {
-			s.Poll = -1
-		}
-	})
+	all = vary(all, f.poll, "poll", func(s *poolSetting, level int) { s.Poll = poolargs.Poll(level) })
 	all = vary(all, f.priority, "prio", func(s *poolSetting, p pool.Priority) { s.Priority = p })
 	return vary(all, f.reserve, "reserve", func(s *poolSetting, on bool) { s.Reserve = on })
 }
@@ -127,43 +100,23 @@ func vary[T any](settings []poolSetting, l *list[T], label string, apply func(*p
 
 // open starts the pools, and warns of what the system denied.
 func (s poolSetting) open(warnings io.Writer) (opts linear.Options, closePools func(), err error) {
-	smaller, larger := s.Options, s.Options
-	larger.Threads = s.batchThreads
 	if s.batchThreads == 0 || s.batchThreads == s.Threads {
-		opts.Pool, err = startPool(smaller, warnings)
+		opts.Pool, err = pool.New(s.Options)
+		if err == nil {
+			warnOfDenials(s.Options, opts.Pool.Options(), warnings)
+		}
 		return opts, func() { closeAll(opts.Pool) }, err
 	}
-	// The two pools take turns on the same cores, so only the larger reserves them, and it comes last.
-	first, second := &opts.Pool, &opts.BatchPool
-	if smaller.Threads == 0 || smaller.Threads > larger.Threads {
-		smaller, larger, first, second = larger, smaller, second, first
-	}
-	if s.Reserve {
-		trial, err := pool.New(larger)
-		if err != nil {
-			return opts, nil, err
-		}
-		smaller.Reserve, smaller.CPUs, larger.CPUs = false, trial.Options().CPUs, trial.Options().CPUs
-		closeAll(trial)
-	}
-	*first, err = startPool(smaller, io.Discard)
+	pair, err := poolargs.OpenPair(s.Options, s.batchThreads)
 	if err != nil {
 		return opts, nil, err
 	}
-	*second, err = startPool(larger, warnings)
-	if err != nil {
-		closeAll(*first)
-		return opts, nil, err
-	}
+	warnOfDenials(s.Options, pair.Larger.Options(), warnings)
+	opts.Pool, opts.BatchPool = pair.Rows, pair.Batches
 	return opts, func() { closeAll(opts.Pool, opts.BatchPool) }, nil
 }
 
-func startPool(asked pool.Options, warnings io.Writer) (*pool.Pool, error) {
-	p, err := pool.New(asked)
-	if err != nil {
-		return nil, err
-	}
-	got := p.Options()
+func warnOfDenials(asked, got pool.Options, warnings io.Writer) {
 	if asked.Priority != got.Priority {
 		fmt.Fprintf(warnings, "warning: the system denied priority %v, so threads run at %v\n", asked.Priority, got.Priority)
 	}
@@ -173,7 +126,6 @@ func startPool(asked pool.Options, warnings io.Writer) (*pool.Pool, error) {
 	if asked.CPUs != (cpus.Set{}) && asked.CPUs != got.CPUs && !asked.Reserve {
 		fmt.Fprintf(warnings, "warning: threads run on CPUs %v, not %v\n", got.CPUs, asked.CPUs)
 	}
-	return p, nil
 }
 
 // closeAll closes pools, layers, or files that were only read: none has an error to report.

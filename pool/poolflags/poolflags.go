@@ -2,17 +2,15 @@
 package poolflags
 
 import (
-	"cmp"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
 	"slices"
 	"strconv"
-	"strings"
-	"time"
 
 	"github.com/packmul/packmul/cpus"
+	"github.com/packmul/packmul/internal/poolargs"
 	"github.com/packmul/packmul/pool"
 )
 
@@ -24,29 +22,17 @@ type Flags struct {
 
 // Define adds the flags.
 func (f *Flags) Define(flags *flag.FlagSet) {
-	addCPUs := func(text string) error {
-		set, err := cpus.Parse(text)
-		f.CPUs = cpus.Of(append(f.CPUs.List(), set.List()...)...)
-		return err
+	addCPUs := func(parse func(string) (cpus.Set, error)) func(string) error {
+		return func(text string) error {
+			set, err := parse(text)
+			f.CPUs = cpus.Of(append(f.CPUs.List(), set.List()...)...)
+			return err
+		}
 	}
 	flags.IntVar(&f.Threads, "threads", 0, "threads for single tokens (default one for each core)")
 	flags.IntVar(&f.batchThreads, "threads-batch", 0, "threads for batches (default as -threads)")
-	flags.Func("cpu-range", "CPUs to run on, as `lo-hi`", func(span string) error {
-		if strings.HasPrefix(span, "-") {
-			span = "0" + span
-		}
-		if strings.HasSuffix(span, "-") {
-			span += strconv.Itoa(slices.Max(cpus.Allowed().List()))
-		}
-		return addCPUs(span)
-	})
-	flags.Func("cpu-mask", "CPUs to run on, as a hexadecimal `mask`", func(mask string) error {
-		digits := strings.TrimPrefix(strings.ToLower(mask), "0x")
-		if digits != "" && strings.Trim(digits, "0") == "" {
-			return nil // no mask, as in llama.cpp
-		}
-		return addCPUs("0x" + digits)
-	})
+	flags.Func("cpu-range", "CPUs to run on, as `lo-hi`", addCPUs(poolargs.ParseRange))
+	flags.Func("cpu-mask", "CPUs to run on, as a hexadecimal `mask`", addCPUs(poolargs.ParseMask))
 	flags.BoolVar(&f.Pin, "cpu-strict", false, "pin each thread to one CPU")
 	flags.BoolVar(&f.Reserve, "reserve", false, "reserve the threads' cores")
 	flags.IntVar(&f.poll, "poll", 50, "from 0 to 100: idle threads spin for 10 µs times this")
@@ -81,32 +67,14 @@ func (f *Flags) Open(stderr io.Writer) (rows, batches *pool.Pool, err error) {
 		return nil, nil, fmt.Errorf("-poll must be from 0 to 100, not %d", f.poll)
 	}
 	f.Threads, f.batchThreads = max(f.Threads, 0), max(f.batchThreads, 0)
-	smaller, larger := f.Options, f.Options
-	smaller.Poll = cmp.Or(time.Duration(f.poll)*10*time.Microsecond, -1)
-	larger.Poll, larger.Threads = smaller.Poll, cmp.Or(f.batchThreads, f.Threads)
-	first, second := &rows, &batches
-	if smaller.Threads == 0 || smaller.Threads > larger.Threads {
-		smaller, larger, first, second = larger, smaller, second, first
-	}
-	// A reservation keeps only later pools out, so the larger pool makes it, and comes last.
-	if f.Reserve {
-		trial, err := pool.New(larger)
-		if err != nil {
-			return nil, nil, err
-		}
-		smaller.Reserve, smaller.CPUs, larger.CPUs = false, trial.Options().CPUs, trial.Options().CPUs
-		_ = trial.Close() // it cannot fail
-	}
-	*first, err = pool.New(smaller)
+	opts := f.Options
+	opts.Poll = poolargs.Poll(f.poll)
+	pair, err := poolargs.OpenPair(opts, f.batchThreads)
 	if err != nil {
 		return nil, nil, err
 	}
-	*second, err = pool.New(larger)
-	if err != nil {
-		return nil, nil, errors.Join(err, (*first).Close())
-	}
-	if got := rows.Options(); got.Priority != f.Priority || got.Pin != f.Pin {
+	if got := pair.Rows.Options(); got.Priority != f.Priority || got.Pin != f.Pin {
 		fmt.Fprintf(stderr, "warning: the system allows only priority %v, with pinning %t\n", got.Priority, got.Pin)
 	}
-	return rows, batches, nil
+	return pair.Rows, pair.Batches, nil
 }
