@@ -58,32 +58,28 @@ func (m *Model) open(root *folder.Folder, checkpointIn opener, opts Options) err
 	}
 	opts.Pool = cmp.Or(opts.Pool, pool.Default())
 	if err == nil {
-		err = m.load(c, modules, opts)
+		err = m.readSettings(c, modules, opts)
 	}
-	switch {
-	case err == nil:
-		m.batcher = newBatcher(m, opts.Pool)
-		return nil
-	case m.weights == nil:
+	if err != nil {
 		return errors.Join(err, c.Close())
 	}
-	return errors.Join(err, m.weights.Close())
+	return m.load(c, modules, opts)
 }
 
+// load closes the checkpoint if it fails.
 func (m *Model) load(c *transformer.Checkpoint, modules *modules, opts Options) (err error) {
-	if err := m.readSettings(c, modules, opts); err != nil {
-		return err
-	}
-	opened := make(chan error, 1)
-	go func() {
-		var err error
+	readTokenizer := func() (err error) {
 		m.words, err = c.Tokenizer()
-		opened <- err
-	}()
-	layers := linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool}
-	m.weights, err = c.Load(transformer.Options{Layers: layers, Packed: opts.Packed})
-	if err := cmp.Or(<-opened, err); err != nil {
 		return err
 	}
-	return m.readStages(m.weights, modules, layers, opts.Dimensions)
+	layers := linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool}
+	m.weights, err = c.LoadDuring(readTokenizer, transformer.Options{Layers: layers, Packed: opts.Packed})
+	if err != nil {
+		return err
+	}
+	if err := m.readStages(m.weights, modules, layers, opts.Dimensions); err != nil {
+		return errors.Join(err, m.weights.Close())
+	}
+	m.batcher = newBatcher(m, opts.Pool)
+	return nil
 }

@@ -54,9 +54,10 @@ func (m *Model) ZeroShot(ctx context.Context, texts, labels []string, opts *Zero
 	if err != nil {
 		return nil, err
 	}
+	no := m.contradiction(yes)
 	scores := make([][]float32, 0, len(texts))
 	for own := range slices.Chunk(logits, len(labels)) {
-		scores = append(scores, entailments(own, yes, m.contradiction(yes), opts.MultiLabel || len(labels) == 1))
+		scores = append(scores, entailments(own, yes, no, opts.MultiLabel || len(labels) == 1))
 	}
 	return scores, nil
 }
