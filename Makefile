@@ -89,6 +89,7 @@ test-arm:
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
 			./internal/testing/conformance ./internal/engine/... ./internal/coarse ./linear ./matmul ./nn; \
 	done
+	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu max" -run BF16 ./models/internal/transformer
 	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU|Fixtures' \
 		./cmd/packmul ./examples/embed ./examples/llama ./models/encoder ./models/decoder ./models/internal/generate
 
@@ -99,7 +100,7 @@ test-windows:
 test-models:
 	scripts/test-models.sh $(CACHE) $(MODEL_FLAGS)
 
-PEER_FLAGS ?= -shapes 768x768,1536x384,384x1536,3072x768,4096x4096,14336x4096 -m 1,4,16,64,512 -r 5 -plot out/peers.svg
+PEER_FLAGS ?= -shapes 768x768,1536x384,384x1536,3072x768,4096x4096,14336x4096 -m 1,2,4,7,16,23,64,512 -types f32,bf16 -r 5 -plot out/peers.svg
 
 bench-peers: $(ONEDNN_PREFIX)/env
 	mkdir -p out && . $< && peers/run.sh $(CACHE) $(PEER_FLAGS)

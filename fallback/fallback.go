@@ -109,6 +109,7 @@ func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 	}
 	l.extraBytes = 4 * int64(len(o.Escapes))
 	l.state.Kernel, l.state.Compact, l.state.Note = o.Level().String(), o.IsCompact(), "; the weights are plain, as "+whyPlain
+	l.state.Input = o.Input()
 	if o.IsCompact() {
 		bits := 8 * float64(int64(l.format().Bytes)+l.extraBytes) / float64(o.Out) / float64(o.In)
 		l.state.Note = fmt.Sprintf("; the weights are compact, in %.2f bits each, as all are bfloat16 values and too large for the cache", bits)
@@ -125,7 +126,7 @@ func (l *layer) Forward(call backend.Call) error {
 		return err
 	}
 	defer threads.End()
-	p := engine.Product{Y: call.Y, X: call.X, Activation: l.activation, Accumulate: call.Accumulate}
+	p := engine.Product{Y: call.Y, X: call.X, Activation: l.activation, Accumulate: call.Accumulate, Gated: call.Gated}
 	if !call.SkipBias {
 		p.Bias = l.stored.Bias
 	}

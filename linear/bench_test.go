@@ -16,6 +16,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
@@ -196,4 +197,30 @@ func keepCalling(forward func()) (stop func()) {
 		}
 	})
 	return func() { stopped.Store(true); wg.Wait() }
+}
+
+// BenchmarkGated reports how many times faster a gated call is than a plain one and nn.Gate.
+func BenchmarkGated(b *testing.B) {
+	for _, shape := range [][2]int{{1536, 576}, {8192, 2048}} {
+		half, k := shape[0], shape[1]
+		w := measure.Generate(tensor.BFloat16, 2*half, k, 1)
+		var plain, gated []*linear.Layer
+		for len(plain)*6*half*k < measure.UncachedBytes() {
+			plain = append(plain, layerOf(b, w, linear.Options{Cold: true}))
+			gated = append(gated, layerOf(b, w, linear.Options{Cold: true, Activation: linear.SiLU}))
+		}
+		for _, m := range []int{1, 5, 16, 256} {
+			x, halves := measure.Generate(tensor.Float32, m, k, 2), tensor.New(tensor.Float32, m, 2*half)
+			y, next := halves.Slice(0, m, 0, half), 0
+			apart := func() {
+				next = (next + 1) % len(plain)
+				require.NoError(b, plain[next].Forward(halves, x))
+				require.NoError(b, nn.Gate(y, y, halves.Slice(0, m, half, 2*half), linear.SiLU, nil))
+			}
+			fused := func() { require.NoError(b, gated[next].ForwardWith(y, x, linear.Call{Gated: true})) }
+			b.Run(fmt.Sprintf("%dx%d/M=%d", half, k, m), func(b *testing.B) {
+				b.ReportMetric(testkit.TimeRatio(b, apart, fused), "×-apart")
+			})
+		}
+	}
 }

@@ -57,8 +57,16 @@ func checkBias(w *backend.Weights, bias []float32) error {
 }
 
 // checkCall is the only check of a call: the backends trust it.
-func (l *Layer) checkCall(y, x *view.Matrix) error {
+func (l *Layer) checkCall(y, x *view.Matrix, call Call) error {
+	out := l.out
+	if call.Gated {
+		out /= 2
+	}
 	switch {
+	case call.Gated && call.Accumulate:
+		return fmt.Errorf("%w: a call cannot be both Gated and Accumulate", ErrUnsupported)
+	case call.Gated && l.out%2 != 0:
+		return fmt.Errorf("%w: a Gated call needs two halves, but the weight has %d outputs", ErrShape, l.out)
 	case x.Err() != nil:
 		return backend.CheckView("x", x)
 	case y.Err() != nil:
@@ -66,9 +74,9 @@ func (l *Layer) checkCall(y, x *view.Matrix) error {
 	case x.Cols() != l.in:
 		return fmt.Errorf("%w: x is %d×%d, but the %d×%d weight takes %d columns%s",
 			ErrShape, x.Rows(), x.Cols(), l.out, l.in, l.in, hintIf(x.Cols() == l.out))
-	case y.Rows() != x.Rows() || y.Cols() != l.out:
+	case y.Rows() != x.Rows() || y.Cols() != out:
 		return fmt.Errorf("%w: y is %d×%d, but x is %d×%d, so y must be %d×%d",
-			ErrShape, y.Rows(), y.Cols(), x.Rows(), x.Cols(), x.Rows(), l.out)
+			ErrShape, y.Rows(), y.Cols(), x.Rows(), x.Cols(), x.Rows(), out)
 	case y.RepeatsElements():
 		return backend.CheckOutput("y", y)
 	}

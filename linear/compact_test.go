@@ -122,7 +122,7 @@ func BenchmarkFewRows(b *testing.B) {
 	const batch = 132
 	w := measure.Generate(tensor.BFloat16, 4096, 4096, 1)
 	plain, compact := uncachedCopies(b, w, true), uncachedCopies(b, w, false)
-	for m := 1; m <= 32; m++ {
+	for m := 1; m <= 64; m++ {
 		b.Run(fmt.Sprint("M=", m), func(b *testing.B) {
 			next, onPlain := 0, inTurn(b, plain, m)
 			calls := map[int][]func(){}

@@ -121,7 +121,7 @@ func (l *Layer) forward(yMatrix, xMatrix *tensor.Matrix, call Call) error {
 	}
 	defer l.calls.Leave()
 	y, x := (*view.Matrix)(yMatrix), (*view.Matrix)(xMatrix)
-	if err := l.checkCall(y, x); err != nil || y.Empty() {
+	if err := l.checkCall(y, x, call); err != nil || y.Empty() {
 		return err
 	}
 	workers := l.batchCrew
@@ -130,7 +130,9 @@ func (l *Layer) forward(yMatrix, xMatrix *tensor.Matrix, call Call) error {
 	} else if y.Rows() == 1 {
 		workers = l.rowCrew
 	}
-	err := l.impl.Forward(backend.Call{Y: *y, X: *x, Crew: workers, Accumulate: call.Accumulate, SkipBias: call.SkipBias})
+	err := l.impl.Forward(backend.Call{
+		Y: *y, X: *x, Crew: workers, Accumulate: call.Accumulate, SkipBias: call.SkipBias, Gated: call.Gated,
+	})
 	return l.afterReading(err)
 }
 
@@ -211,6 +213,7 @@ func (l *Layer) Info() Info {
 	return Info{
 		Backend: l.backend, Kernel: state.Kernel, Reason: l.reason + state.Note + l.origin,
 		PackedBytes: state.PackedBytes, Packs: state.Packs, Compact: state.Compact, Mapped: state.Mapped,
+		Input: tensor.DType(state.Input),
 	}
 }
 

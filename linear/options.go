@@ -5,6 +5,7 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
 )
 
 // Backend is the code that computes a layer.
@@ -83,6 +84,9 @@ type Call struct {
 	Pool       *pool.Pool // overrides the layer's pools, so streams can share one copy of the weights
 	Accumulate bool       // y = act(y + x·Wᵀ + b)
 	SkipBias   bool
+	// Gated computes y = act(gate)·up, as in SwiGLU, where gate and up are the first and the second half of x·Wᵀ + b.
+	// y then has half as many columns. It cannot be used with Accumulate.
+	Gated bool
 }
 
 // Info describes how a layer is computed.
@@ -94,4 +98,6 @@ type Info struct {
 	Packs       int     // 1, plus one for each repack; 0 if it is Mapped
 	Compact     bool    // whether each weight is held exactly, in about 12 bits
 	Mapped      bool    // whether the layer runs on a file's pages, with no copy
+	// Input is the type in which the layer multiplies x. An x of another type is converted in each call.
+	Input tensor.DType
 }

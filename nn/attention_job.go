@@ -42,6 +42,7 @@ func (s span) size() int { return s.end - s.first }
 
 // A unit is the queries that attend together: some tokens of a sequence, in all the heads that share a KV head.
 type unit struct {
+	index          int // in the job's list
 	sequence       *sequence
 	kvHead         int
 	token0, token1 int
@@ -176,6 +177,7 @@ func (j *attentionJob) cutUnits(tasks int) (largest, bytes float64) {
 				u := unit{sequence: s, kvHead: head, token0: max(0, end-tokens), token1: end, partials: int(min(bytes, engine.SharedBytes))}
 				keys := span{j.seen(s, u.token0).first, j.seen(s, end-1).end}
 				u.blocks = span{keys.first / blockKeys, engine.CeilDiv(keys.end, blockKeys)}
+				u.index = len(j.units)
 				j.units = append(j.units, u)
 				if u.blocks.size() > 1 {
 					largest = max(largest, j.work(u.token1-u.token0, j.mostSeen(keys.size())))
@@ -185,6 +187,18 @@ func (j *attentionJob) cutUnits(tasks int) (largest, bytes float64) {
 		}
 	}
 	return largest, bytes
+}
+
+// memoryAfter returns the cached block that comes after one of a unit's, or that one again if it is the last of all.
+func (j *attentionJob) memoryAfter(u *unit, block int) mem.Ptr {
+	switch {
+	case block+1 < u.blocks.end:
+		block++
+	case u.index+1 < len(j.units) && j.units[u.index+1].blocks.size() > 0:
+		u = &j.units[u.index+1]
+		block = u.blocks.first
+	}
+	return j.blocks[u.sequence.blocksAt+block].head(u.kvHead)
 }
 
 // shareOutKeys computes every block's result, in parallel. Units then only merge them.

@@ -7,9 +7,6 @@ import (
 	"github.com/packmul/packmul/internal/memory/mem"
 )
 
-// keysAhead is how many bytes ahead the tiles prefetch: about one memory latency.
-const keysAhead = 2048
-
 // seenInBlock returns the keys of the block at hand that a row attends to.
 func (t *unitTask) seenInBlock(row int) span {
 	keys := t.seen(t.tokenOf(row))
@@ -52,7 +49,8 @@ func (t *unitTask) weigh(row int, seen []span, out partial) {
 	a, layout := &t.scratch.Strided, t.layout
 	keys := span{seen[0].first &^ (rows.Block - 1), wholeBlocks(seen[len(seen)-1].end)}
 	a.X, a.XStride, a.WStride, a.OutStride = t.queries.Ptr(row, 0), t.queries.RowBytes(), pageKeys*layout.keyType.Size(), scoreStride
-	a.Steps, a.Ahead, a.Continues = layout.keySize, keysAhead, false
+	a.Steps, a.Continues = layout.keySize, false
+	a.Next = kernel.RegionAt(layout.value(t.memory, keys.first), keys.size()*layout.valueStride())
 	for key := keys.first; key < keys.end; key = key&^(pageKeys-1) + pageKeys {
 		a.W, a.Out = layout.key(t.memory, key), t.scores.Add(4*key)
 		kernel.For(t.job.level).Multiply(a, layout.keyType, len(seen), min(pageKeys-key%pageKeys, keys.end-key))
@@ -95,6 +93,7 @@ func (t *unitTask) addBias(scores []float32, row, key int) {
 func (t *unitTask) mix(seen []span, out mem.Ptr) {
 	a, stride := &t.scratch.Strided, t.job.valueStride()
 	a.XStride, a.WStride, a.OutStride = scoreStride, t.layout.valueStride(), stride
+	a.Next = kernel.RegionAt(t.nextMemory, (seen[0].size()&^(rows.Block-1))*t.layout.valueStride())
 	a.Continues = seen[0].first != seen[len(seen)-1].first
 	if a.Continues {
 		clear(mem.Slice[byte](out, len(seen)*stride))

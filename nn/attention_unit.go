@@ -34,9 +34,10 @@ type unitTask struct {
 	merged, latest partial
 
 	// The block at hand.
-	firstKey int
-	layout   *blockLayout
-	memory   mem.Ptr
+	firstKey   int
+	layout     *blockLayout
+	memory     mem.Ptr
+	nextMemory mem.Ptr // of the block that is likely to follow
 }
 
 func (j *attentionJob) rowsOf(u *unit) int { return (u.token1 - u.token0) * j.group() }
@@ -177,8 +178,10 @@ func (t *unitTask) find(block int) {
 	if s.cache != nil {
 		held := j.blocks[s.blocksAt+block]
 		t.layout, t.memory = &held.layout, held.head(head)
+		t.nextMemory = j.memoryAfter(t.unit, block)
 		return
 	}
+	t.nextMemory = t.staged
 	t.layout, t.memory = &j.layout, t.staged
 	first, end := t.seenInBlock(0).first, t.seenInBlock(t.rows-1).end
 	keys := span{s.firstKey + t.firstKey + first, s.firstKey + t.firstKey + end}

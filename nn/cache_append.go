@@ -7,6 +7,7 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/offheap"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/linear"
@@ -64,6 +65,9 @@ func (c *Cache) makeRoom(tokens int) error {
 		if err != nil {
 			c.held.cut(before, len(*c.held))
 			return err
+		}
+		if c.length+tokens < pageKeys { // most of a short text's block is never touched, and so need not be zeroed
+			mem.KeepSmallPages(own.memory)
 		}
 		*c.held = append(*c.held, own)
 	}

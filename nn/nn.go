@@ -58,6 +58,28 @@ func RMSNorm(y, x tensor.Matrix, gain []float32, epsilon float32, p *pool.Pool) 
 	return rowCall{y: view.Matrix(y), x: view.Matrix(x), gain: gain, epsilon: epsilon, apply: (*rowTask).rmsNorm}.run(p)
 }
 
+// AddRMSNorm adds a branch to the residual stream x, and normalizes each row while it is in cache:
+//
+//	x += branch
+//	y = x / √(mean(x²) + epsilon) · gain
+//
+// It has the bits of [Add] and [RMSNorm]. y may be x or branch itself.
+func AddRMSNorm(y, x, branch tensor.Matrix, gain []float32, epsilon float32, p *pool.Pool) error {
+	sum := rowCall{y: view.Matrix(x), x: view.Matrix(x), second: view.Matrix(branch), secondName: "branch", gain: gain}
+	c := sum
+	c.y = view.Matrix(y)
+	c.mayBeSecond = true
+	c.epsilon = epsilon
+	c.apply = (*rowTask).addRMSNorm
+	if err := c.check(); err != nil {
+		return err
+	}
+	if err := sum.check(); err != nil {
+		return err
+	}
+	return c.runChecked(p)
+}
+
 // RMSNormHeads is [RMSNorm] over each head of headSize values, which lie side by side in a row.
 // gain has a value for each column of a head, or is nil. With a value for each
 // column of x instead, one call serves heads with different gains, such as q's and k's.

@@ -67,6 +67,14 @@ func (t *rowTask) rmsNorm(b batch) {
 	}
 }
 
+func (t *rowTask) addRMSNorm(b batch) {
+	y := t.y
+	t.y = t.x
+	t.add(b)
+	t.y = y
+	t.rmsNorm(b)
+}
+
 func (t *rowTask) rmsNormHeads(b batch) {
 	y, x := t.y, t.x
 	for row := b.row; row < b.row+b.rows; row++ {

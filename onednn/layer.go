@@ -29,7 +29,7 @@ type layer struct {
 
 func (l *layer) State() backend.State {
 	bytes, packs := l.store.Usage()
-	state := backend.State{PackedBytes: bytes, Packs: packs}
+	state := backend.State{PackedBytes: bytes, Packs: packs, Input: l.shape.Input}
 	state.Kernel, state.Note = l.impls.describe()
 	return state
 }
@@ -65,7 +65,7 @@ func (j *job) run(t *crew.Thread) error {
 	n, k := j.shape.N, j.shape.K
 	for row, most := 0, dnnl.MaxRows(n, k); row < j.Y.Rows(); row += most {
 		end := min(row+most, j.Y.Rows())
-		if err := j.multiply(j.Y.Slice(row, end, 0, n), j.X.Slice(row, end, 0, k)); err != nil {
+		if err := j.multiply(j.Y.Slice(row, end, 0, j.Y.Cols()), j.X.Slice(row, end, 0, k)); err != nil {
 			return err
 		}
 	}
@@ -77,9 +77,10 @@ func (j *job) run(t *crew.Thread) error {
 func (j *job) multiply(y, x view.Matrix) (err error) {
 	s, shape := j.seat, j.shape
 	canSum := y.Rows() > 1 || !j.faults.loneSum
-	inPlace := y.Contiguous(view.Float32) && y.Aligned() && (canSum || !j.Accumulate)
+	inPlace := y.Contiguous(view.Float32) && y.Aligned() && (canSum || !j.Accumulate) && !j.Gated
 	operands := dnnl.Operands{KeepY: j.Accumulate && inPlace}
 	finish := pass{routines: j.routines, dst: y, finishes: true, activation: j.activation, accumulate: j.Accumulate && !inPlace}
+	finish.gated = j.Gated
 	needsFinish := !inPlace || j.activation != rows.None
 	switch {
 	case j.SkipBias:

@@ -21,6 +21,7 @@ type pass struct {
 	bias       []float32 // which is added to src first
 	activation rows.Activation
 	accumulate bool
+	gated      bool
 }
 
 // passTaskValues, about 20 µs of work, is far more than a call from C into Go costs.
@@ -54,9 +55,14 @@ func (s *seat) runTask(task, worker int) {
 		inEachRow := view.Dense(view.Float32, src.Rows(), src.Cols(), 0, mem.Start(p.bias))
 		p.routines.Finish(space, &src, &inEachRow, rows.None, true)
 	}
-	if p.finishes {
+	switch {
+	case p.gated:
+		gate := src.Slice(0, src.Rows(), 0, dst.Cols())
+		up := src.Slice(0, src.Rows(), dst.Cols(), src.Cols())
+		p.routines.Gate(space, dst, gate, up, p.activation)
+	case p.finishes:
 		p.routines.Finish(space, &dst, &src, p.activation, p.accumulate)
-	} else {
+	default:
 		p.routines.Copy(space, dst, src)
 	}
 }

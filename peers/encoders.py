@@ -1,4 +1,6 @@
-"""Times trained encoders from text to result, beside ONNX Runtime and OpenVINO in float32. Use it through make bench-encoders.
+"""Times trained encoders from text to result, beside ONNX Runtime and OpenVINO. Use it through make bench-encoders.
+
+Both sides run in float32, and again in bfloat16 where the CPU can multiply that.
 
 usage: encoders.py FOLDER [MODEL...]
 
@@ -29,6 +31,7 @@ LIMITS = {"sentence-transformers/all-MiniLM-L6-v2": 256, "sentence-transformers/
 QUERY = "how do I catch an exception in a function?"
 Batch = dict[str, np.ndarray]
 Engine = Callable[[list[Batch]], list[np.ndarray]]
+Work = tuple[str, str, list[str], int]  # its name, a query to rerank by, the texts and how often to repeat it
 
 
 def real_texts() -> tuple[list[str], list[str]]:
@@ -71,8 +74,8 @@ def with_onnxruntime(graph: Path) -> Engine:
     return lambda batches: [session.run(None, batch)[0] for batch in batches]
 
 
-def with_openvino(graph: Path, streams: int) -> Engine:
-    settings = {"INFERENCE_PRECISION_HINT": "f32", "INFERENCE_NUM_THREADS": THREADS, "NUM_STREAMS": streams}
+def with_openvino(graph: Path, streams: int, precision: str = "f32") -> Engine:
+    settings = {"INFERENCE_PRECISION_HINT": precision, "INFERENCE_NUM_THREADS": THREADS, "NUM_STREAMS": streams}
     model = openvino.Core().compile_model(graph, "CPU", settings)
     request, queue = model.create_infer_request(), openvino.AsyncInferQueue(model, streams)
 
@@ -121,9 +124,34 @@ def timed(run: Callable[[], float], repeats: int) -> tuple[float, float]:
 
 
 def report(model: str, work: str, peer: str, rounds: list[tuple[tuple[float, float], tuple[float, float]]]) -> None:
-    assert all(abs(ours[1] - theirs[1]) < 1e-3 for ours, theirs in rounds), f"the results differ: {rounds}"
+    bound = 0.1 if "bfloat16" in work else 1e-3
+    assert all(abs(ours[1] - theirs[1]) < bound for ours, theirs in rounds), f"the results differ: {rounds}"
     ours, theirs = (1e3 * statistics.median(seconds for seconds, _ in side) for side in zip(*rounds))
     print(f"| {model.split('/')[1]} | {work} | {ours:.4g} | {theirs:.4g} | {peer} | {statistics.median(b[0] / a[0] for a, b in rounds):.2f}× |", flush=True)
+
+
+def race(model: str, command: list[str], engines: dict[str, Engine], tokenizer: Tokenizer, works: list[Work]) -> None:
+    """Times each piece of work on packmul, and on the engine and batch size that are fastest on a part of it."""
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+
+        def ours(query: str, texts: list[str], repeats: int) -> tuple[float, float]:
+            assert process.stdin and process.stdout
+            time.sleep(0.3)
+            print(json.dumps({"query": query, "texts": texts, "repeats": repeats}), file=process.stdin, flush=True)
+            seconds, value = process.stdout.readline().split()
+            return float(seconds), float(value)
+
+        assert process.stdout and process.stdout.readline()
+        for work, query, texts, repeats in works:
+            ways = {
+                (name, size): partial(infer, engine, tokenizer, size, query)
+                for name, engine in engines.items()
+                for size in [256, 1024][: len(texts)]
+            }
+            trials = {way: [timed(partial(run, texts[:150]), repeats)[0] for _ in range(2)] for way, run in ways.items()}
+            best = min(ways, key=lambda way: min(trials[way]))
+            rounds = [(ours(query, texts, repeats), timed(partial(ways[best], texts), repeats)) for _ in range(ROUNDS)]
+            report(model, work, best[0], rounds)
 
 
 def compare(model: str, folder: Path) -> None:
@@ -137,20 +165,12 @@ def compare(model: str, folder: Path) -> None:
     tokenizer, (mixed, passages) = open_tokenizer(source, LIMITS[model]), real_texts()
     works = [("reranking 100 passages", QUERY, passages, 1)] if reranks else [("2,000 texts", "", mixed, 1), ("one query", "", [QUERY], 101)]
     command = ["out/timeencoder", source, QUERY]
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
-
-        def ours(query: str, texts: list[str], repeats: int) -> tuple[float, float]:
-            assert process.stdin and process.stdout
-            time.sleep(0.3)
-            print(json.dumps({"query": query, "texts": texts, "repeats": repeats}), file=process.stdin, flush=True)
-            seconds, value = process.stdout.readline().split()
-            return float(seconds), float(value)
-
-        assert process.stdout and process.stdout.readline()
-        for work, query, texts, repeats in works:
-            ways = {(name, size): partial(infer, engine, tokenizer, size, query) for name, engine in engines.items() for size in [256, 1024][: len(texts)]}
-            best = min(ways, key=lambda way: min(timed(partial(ways[way], texts[:150]), repeats)[0] for _ in range(2)))
-            report(model, work, best[0], [(ours(query, texts, repeats), timed(partial(ways[best], texts), repeats)) for _ in range(ROUNDS)])
+    race(model, command, engines, tokenizer, works)
+    if "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+        rounding = {f"OpenVINO, {count} stream(s)": with_openvino(plain, count, "bf16") for count in {1, THREADS}}
+        race(model, [*command, "bf16"], rounding, tokenizer, [(work[0] + ", in bfloat16", *work[1:]) for work in works])
+    else:
+        print(f"{model} is not timed in bfloat16, which this CPU cannot multiply", file=sys.stderr)
 
     def our_start() -> tuple[float, float]:
         seconds, value = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout.split()

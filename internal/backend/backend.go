@@ -45,12 +45,14 @@ type Call struct {
 	Crew       *crew.Crew
 	Accumulate bool
 	SkipBias   bool
+	Gated      bool
 }
 
 // State is a layer's part of linear.Info.
 type State struct {
 	Kernel      string
 	Note        string // to follow the reason for the backend
+	Input       view.DType
 	Compact     bool
 	Mapped      bool
 	PackedBytes int64

@@ -21,6 +21,7 @@ type task struct {
 	scratch *Scratch
 	loops   loops
 	block   block
+	origin  origin
 	input   rowsAt // all of x as the kernel reads it; if there is none, the task packs its own
 
 	tiles        []tile
@@ -30,6 +31,9 @@ type task struct {
 	sums         rowsAt
 	widened      rowsAt // one for each panel of a group
 }
+
+// An origin is the row and the output that the first element of a task's Y stands for.
+type origin struct{ row, col int }
 
 // run is the serial routine.
 func (t *task) run() {
@@ -73,7 +77,7 @@ func (t *task) prepare() {
 	panelSums := 4 * w.Width
 	t.sums.stride = min(t.loops.span, panels)*panelSums + mem.CacheLine
 	t.sums.first = s.sums.Room(t.block.rows * t.sums.stride)
-	if w.widens(t.block.rows) {
+	if w.widens(t.block.rows) || w.decodes(t.block.rows) {
 		t.widened.stride = min(t.loops.stretch, w.paddedDepth()) * panelSums
 		t.widened.first = s.widened.Room(min(t.loops.group, panels) * t.widened.stride)
 	}
@@ -175,7 +179,8 @@ func (t *task) runTile(tile *tile, g *group) {
 			start = t.biasAt(panel * width)
 		}
 		if panel < g.directEnd {
-			out, outStride = y.Ptr(t.block.row0+tile.row, panel*width), tile.pitch*y.RowBytes()
+			out = y.Ptr(t.block.row0+tile.row-t.origin.row, panel*width-t.origin.col)
+			outStride = tile.pitch * y.RowBytes()
 		}
 		args.W, args.Ahead, args.Widened = weights, weights.Addr()+uintptr(ahead), t.widened.at(panel-g.first, 0)
 		args.Start, args.Out, args.OutStride = start, out, outStride
@@ -224,7 +229,7 @@ func (t *task) biasAt(col int) mem.Ptr {
 
 // finish is the last step for a tile's sums, while they are still in the L1 cache.
 func (t *task) finish(tile *tile, panel0, panel1 int) {
-	width, row0 := t.w.Width, t.block.row0+tile.row
+	width, row0 := t.w.Width, t.block.row0+tile.row-t.origin.row
 	col0, col1 := panel0*width, panel1*width
 	if t.block.quarter > 0 {
 		col1 = col0 + t.block.quarter*width/4
@@ -233,7 +238,7 @@ func (t *task) finish(tile *tile, panel0, panel1 int) {
 	if col0 >= t.w.Out {
 		return
 	}
-	y := t.product.Y.Slice(row0, row0+(tile.rows-1)*tile.pitch+1, col0, min(col1, t.w.Out))
+	y := t.product.Y.Slice(row0, row0+(tile.rows-1)*tile.pitch+1, col0-t.origin.col, min(col1, t.w.Out)-t.origin.col)
 	if tile.pitch > 1 {
 		y = y.EveryNthRow(tile.pitch)
 	}

@@ -51,6 +51,11 @@ func (j *job) rowsCollide() bool {
 func (j *job) run(call crew.Call) error {
 	rows := j.product.Y.Rows()
 	work := Work(rows, j.w.panels*j.w.Width, j.w.In)
+	if j.product.Gated {
+		half := j.w.firstHalf()
+		j.plan.choose(&half, &problem{rows: rows, threads: call.Threads(), stagesX: j.input == rowsAt{}, gated: true})
+		return call.Costing(work).Compute(j.plan.tasks(), j.computeBody)
+	}
 	if work < threadWork && rows <= j.w.gemm.Rows && j.w.Unpacked.Empty() {
 		return call.Compute(1, j.tinyBody)
 	}
@@ -81,9 +86,12 @@ func (j *job) compute(index, worker int) {
 	var t task
 	t.product, t.w, t.scratch, t.input = &j.product, j.w, s, j.input
 	t.loops, t.block = j.plan.loops, j.plan.block(index)
-	if j.backwards && j.w.spillsFromCache(t.block.rows) {
+	switch {
+	case j.product.Gated:
+		t.runGated()
+	case j.backwards && j.w.spillsFromCache(t.block.rows):
 		t.runBackwards()
-	} else {
+	default:
 		t.run()
 	}
 }

@@ -59,6 +59,9 @@ func (o *Operand) Adopt(stored *Operand) bool {
 	return true
 }
 
+// Input returns the type in which the kernel reads x.
+func (o *Operand) Input() view.DType { return o.gemm.Input() }
+
 // Level returns the instruction set that multiplies o.
 func (o *Operand) Level() isa.Level { return o.level }
 
@@ -75,7 +78,18 @@ func (o *Operand) isThin() bool { return o.panels*o.Width <= thinOutputs && o.By
 
 // widens reports whether the first tile of so many rows widens the weights for the others.
 func (o *Operand) widens(rows int) bool {
-	return o.gemm.WidenTiles > 0 && rows > (o.gemm.WidenTiles-1)*o.gemm.Rows && !o.takesHalves(rows)
+	hasEnough := o.gemm.WidenTiles > 0 && rows > (o.gemm.WidenTiles-1)*o.gemm.Rows
+	return hasEnough && !o.takesHalves(rows) && !o.widensFreely()
+}
+
+// decodes reports whether it only decodes them.
+func (o *Operand) decodes(rows int) bool {
+	return rows > o.gemm.Rows && o.widensFreely() && o.IsCompact()
+}
+
+// widensFreely reports whether each tile widens the weights for itself, however many there are.
+func (o *Operand) widensFreely() bool {
+	return o.family.widensFreely && o.level == isa.AVX2
 }
 
 // takesHalves reports whether so many rows make one tall tile, for each half of a panel in turn.
@@ -96,5 +110,11 @@ func (o *Operand) isSparse(rows int) bool {
 // waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
 // Several tiles on weights that need widening never do.
 func (o *Operand) waitsOnMemory(rows int) bool {
-	return o.Type == o.gemm.Input() && rows <= o.gemm.MemoryRows && o.Unpacked.Empty()
+	return o.Type == o.gemm.Input() && rows <= o.gemm.MemoryRows && o.Unpacked.Empty() && !o.endsWide(rows)
+}
+
+// endsWide reports whether so many rows end in a tile that is too low to hide the FMA's latency on one panel.
+// Taking two gains 3 to 11% on Zen 3.
+func (o *Operand) endsWide(rows int) bool {
+	return rows == o.gemm.Rows+1 && o.level == isa.AVX2 && o.isCached() && o.Unpacked.Empty()
 }

@@ -56,6 +56,7 @@ func (p *plan) block(task int) (b block) {
 type problem struct {
 	rows, threads int
 	stagesX       bool // each task copies its part of x, once for each span
+	gated         bool // each task takes as many panels again, from the second half
 }
 
 func (p *plan) choose(w *Operand, c *problem) {
@@ -70,6 +71,10 @@ func (p *plan) choose(w *Operand, c *problem) {
 	least := float64(taskWork)
 	if c.rows <= w.gemm.Rows && w.isCached() {
 		least = loneTaskWork
+	}
+	if c.gated {
+		cols *= 2
+		least *= 2 // so that each half's run of weights is as long
 	}
 	wanted := tasksFor(Work(c.rows, cols, w.In), c.threads, least)
 	switch {
@@ -93,7 +98,11 @@ func chooseLoops(w *Operand, c *problem) (l loops) {
 	case w.takesHalves(c.rows) && !c.stagesX:
 		l.stretch, l.group, l.span = evenStretch(w.In, halvesDepth, w.DepthUnit()), 1, 1
 	case w.readsInOrder(c.rows) && !c.stagesX:
-		l.stretch, l.group, l.span = evenStretch(w.In, StretchDepth, w.DepthUnit()), 1, 1
+		depth := StretchDepth
+		if w.decodes(c.rows) { // which gains 2 to 3%
+			depth = StreamDepth
+		}
+		l.stretch, l.group, l.span = evenStretch(w.In, depth, w.DepthUnit()), 1, 1
 	case w.waitsOnMemory(c.rows) && !c.stagesX:
 		bytes := w.family.twoTilesBytes
 		if c.rows > 2*w.gemm.Rows {
@@ -178,7 +187,7 @@ func (p *plan) panelUnit(w *Operand) int {
 func (p *plan) mostRowParts(w *Operand, threads int) int {
 	rows := p.rowCut.total
 	// Widening or packing the weights again costs more than reading them, but not as much as idle threads.
-	if few := max(p.rowCut.parts, rows/wideningSplitRows); (w.widens(rows) || !w.Unpacked.Empty()) && w.panels*few >= wholeUnitTasks*threads {
+	if few := max(p.rowCut.parts, rows/wideningSplitRows); (w.widens(rows) || w.decodes(rows) || !w.Unpacked.Empty()) && w.panels*few >= wholeUnitTasks*threads {
 		return few
 	}
 	return max(p.rowCut.parts, rows/splitRows)

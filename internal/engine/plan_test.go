@@ -121,6 +121,19 @@ func TestSimulatedFewRowsFillManyCores(t *testing.T) {
 	}
 }
 
+func TestQuartersPayOnManySimulatedCores(t *testing.T) {
+	if kernel.For(isa.AVX512).Gemms() == nil {
+		t.Skip("only AVX-512 has quarters")
+	}
+	cores := slices.Repeat([]float64{1}, 64)
+	for rows := 1; rows <= lowRows; rows++ {
+		with := planFor(isa.AVX512, rows, 1024, 4096, len(cores))
+		without := with
+		without.quarters = false
+		require.GreaterOrEqual(t, simulate(with, cores), 3.9*simulate(without, cores), "%d rows", rows)
+	}
+}
+
 func TestTwoThreadsShareOneRowOfAnEncodersLayersEvenly(t *testing.T) {
 	for _, level := range []isa.Level{isa.AVX2, isa.AVX512, isa.NEON} {
 		if kernel.For(level).Gemms() == nil {

@@ -15,6 +15,8 @@ type Product struct {
 	Scale      float32   // 0 is 1
 	Activation rows.Activation
 	Accumulate bool
+	// Gated halves Y's columns: each is the first half's, activated, times the second half's.
+	Gated bool
 }
 
 // storesSums reports whether the last sums can go straight to Y, with nothing left to do to them.

@@ -20,7 +20,7 @@ func (p *plan) refine(w *Operand, c *problem) {
 	try(finer)
 
 	finer.quarters = true
-	if w.fullPanels == w.panels && w.gemm.Tiles[lowRows].Quarters != nil {
+	if !c.gated && w.fullPanels == w.panels && w.gemm.Tiles[lowRows].Quarters != nil {
 		try(finer)
 	}
 }

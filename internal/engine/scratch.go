@@ -19,6 +19,7 @@ type Scratch struct {
 
 	mu                             sync.Mutex
 	tile                           kernel.Tile
+	half                           Product // of a gated product
 	coding                         kernel.Coding
 	tiles                          []tile
 	x, sums, widened, weights, own mem.Buffer
@@ -60,6 +61,9 @@ func (s *Scratch) Release() {
 	var none mem.Ptr
 	t := &s.tile
 	t.X, t.W, t.Start, t.Out, t.Table, t.Directory, t.Escapes, s.coding.Compact = none, none, none, none, none, none, none, none
+	if s.half.Y.Rows() > 0 {
+		s.half = Product{}
+	}
 	s.Strided = kernel.Strided{}
 	s.Rows.Release()
 	s.mu.Unlock()

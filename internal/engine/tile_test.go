@@ -27,10 +27,10 @@ func forEachKernel(visit func(isa.Level, *kernel.Gemm)) {
 	}
 }
 
-// routinesOf lists a tile's routines, with Widening before Widened.
+// routinesOf lists a tile's routines, with each that fills the shared copy before the one that reads it.
 func routinesOf(r kernel.Routines) []kernel.Spanning {
 	all := []kernel.Spanning{r.Wide, r.Streaming}
-	for _, routine := range []func(*kernel.Tile){r.One, r.Sparse, r.Widening, r.Widened} {
+	for _, routine := range []func(*kernel.Tile){r.One, r.Sparse, r.Widening, r.Widened, r.Decoding, r.Decoded} {
 		all = append(all, kernel.Spanning{Routine: routine, Panels: 1})
 	}
 	for _, parts := range [][]func(*kernel.Tile){r.Halves, r.Quarters} {
@@ -121,8 +121,9 @@ func TestEveryRoutineAtEveryDepth(t *testing.T) {
 			for depth := 1; depth <= 3*loop+1; depth++ {
 				c := newTileCase(level, g, depth)
 				for height := len(g.Tiles) - 1; height >= 1; height-- {
-					if g.Tiles[height].Widening != nil {
-						clear(mem.Slice[byte](c.args.Widened, 4*g.Width*depth))
+					clear(mem.Slice[byte](c.args.Widened, 4*g.Width*depth))
+					if g.Tiles[height].Widening == nil && g.Tiles[height].Widened != nil {
+						g.Tiles[g.Rows].Widening(&c.args)
 					}
 					for i, r := range routinesOf(g.Tiles[height]) {
 						require.True(t, c.isRight(r.Routine, height, r.Panels*g.Width), "routine %d, %d rows, depth %d", i, height, depth)

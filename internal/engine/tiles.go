@@ -44,15 +44,20 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 	}
 	if o.takesHalves(rows) {
 		for half, routine := range g.Tiles[rows].Halves {
-			tiles = append(tiles, tile{rows: rows, pitch: 1, one: routine, share: shareOf(half, 2), leavesHalf: half == 0})
+			t := tile{rows: rows, pitch: 1, one: routine, share: shareOf(half, 2), leavesHalf: half == 0}
+			tiles = append(tiles, t)
 		}
 		return tiles
 	}
 	count, widens, sparse := CeilDiv(rows, g.Rows), o.widens(rows), o.isSparse(rows)
+	decodes := o.decodes(rows)
 	// On a thin layer each row of x leads on to one of the next tile's, which the hardware prefetches.
 	staggers := o.isThin() && g.RowUnit == 1
 	for i, row := 0, 0; i < count; i++ {
 		height := min(roundUp(CeilDiv(rows-row, count-i), g.RowUnit), rows-row)
+		if decodes && i == 0 && !staggers { // the lowest tile has the most time to spare
+			height = rows / count
+		}
 		t := tile{row: row, rows: height, pitch: 1, share: shareOf(i, count)}
 		if staggers {
 			t.row, t.pitch = i, count
@@ -60,6 +65,10 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 		t.unit = CeilDiv(t.row, g.RowUnit)
 		full, edge := &g.Tiles[height], &o.edge.Tiles[height]
 		switch {
+		case decodes && i == 0:
+			t.one, t.edge = full.Decoding, edge.Decoding
+		case decodes:
+			t.one, t.edge = full.Decoded, edge.Decoded
 		case widens && i == 0:
 			t.one, t.edge = full.Widening, edge.Widening
 		case widens:
@@ -70,6 +79,9 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 			t.share.stream = stream * o.StreamStride
 		default:
 			t.one, t.edge = full.One, edge.One
+			if o.endsWide(rows) {
+				t.spanning = full.Wide
+			}
 		}
 		switch {
 		case !o.Unpacked.Empty():

@@ -36,6 +36,8 @@ const (
 	wideningSplitRows = 96
 	// sumsBytes bounds a span's sums, and with them scratch memory.
 	sumsBytes = 512 << 10
+	// gateBytes bounds each half of a gated product that a task holds at a time.
+	gateBytes = 256 << 10
 
 	// Work is counted in multiply-adds. Reading the weights costs as much as weightRows more rows.
 	weightRows = 4

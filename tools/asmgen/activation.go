@@ -22,6 +22,10 @@ const (
 type vectorUnit interface {
 	op(op vectorOp, d, a, b int)
 	constant(d int, bits uint32)
+	// opConstant is op with a constant for b. It may overwrite regConstant.
+	opConstant(op vectorOp, d, a int, bits uint32)
+	// horner computes sum·at + a constant, for a sum in regSeries or regSeriesNext, and returns which has the result.
+	horner(sum, at int, bits uint32) int
 	shiftLeft(d, a, bits int)
 }
 
@@ -58,18 +62,15 @@ func load(v vectorUnit, d int, value float64) { v.constant(d, math.Float32bits(f
 
 // with computes d = a op value.
 func with(v vectorUnit, op vectorOp, d, a int, value float64) {
-	load(v, regConstant, value)
-	v.op(op, d, a, regConstant)
+	v.opConstant(op, d, a, math.Float32bits(float32(value)))
 }
 
 // polynomial evaluates the coefficients, highest power first, and returns the register of the result.
 func polynomial(v vectorUnit, at int, coefficients ...float64) int {
-	sum, next := regSeries, regSeriesNext
+	sum := regSeries
 	load(v, sum, coefficients[0])
 	for _, c := range coefficients[1:] {
-		load(v, next, c)
-		v.op(opMulAdd, next, sum, at)
-		sum, next = next, sum
+		sum = v.horner(sum, at, math.Float32bits(float32(c)))
 	}
 	return sum
 }
@@ -107,7 +108,7 @@ func gate(v vectorUnit) {
 func relu(v vectorUnit) {
 	with(v, opMax, regX, regX, 0)
 	// x86 keeps −0 and Arm does not. Adding +0 gives both the same bits.
-	v.op(opAdd, regX, regX, regConstant)
+	with(v, opAdd, regX, regX, 0)
 }
 
 func silu(v vectorUnit) {
@@ -126,8 +127,7 @@ func geluTanh(v vectorUnit) {
 // gelu computes max(x, 0) − |x|·Φ(−|x|), with Φ from Abramowitz and Stegun's
 // formula 7.1.26 for erf, whose error is under 1.5e-7.
 func gelu(v vectorUnit) {
-	v.constant(regConstant, math.MaxInt32)
-	v.op(opAnd, regMagnitude, regX, regConstant)
+	v.opConstant(opAnd, regMagnitude, regX, math.MaxInt32)
 	with(v, opMin, regMagnitude, regMagnitude, farOut)
 	v.op(opMul, regArgument, regMagnitude, regMagnitude)
 	with(v, opMul, regArgument, regArgument, 0.5)

@@ -15,6 +15,8 @@ type file struct {
 	labels                     int
 	text, declarations, tables bytes.Buffer
 	constants                  []uint32
+	constantBytes              int // the room for each: as many copies as an instruction reads
+	renaming                   *renaming
 }
 
 // ins writes one instruction.
@@ -47,15 +49,12 @@ func (f *file) entry(field, argument string, on target) {
 	f.table("%s: %s,", field, name)
 }
 
-// constantBytes is the room for each constant: four copies, one NEON register.
-const constantBytes = 16
-
 // constantOffset returns where bits lies in the file's symbol constants<>.
 func (f *file) constantOffset(bits uint32) int {
 	if !slices.Contains(f.constants, bits) {
 		f.constants = append(f.constants, bits)
 	}
-	return slices.Index(f.constants, bits) * constantBytes
+	return slices.Index(f.constants, bits) * f.constantBytes
 }
 
 // data defines a read-only symbol of the file.
@@ -71,7 +70,7 @@ func (f *file) assembly() []byte {
 	var words []uint64
 	for _, bits := range f.constants {
 		twice := uint64(bits)<<32 | uint64(bits)
-		words = append(words, twice, twice)
+		words = append(words, slices.Repeat([]uint64{twice}, f.constantBytes/8)...)
 	}
 	if len(words) > 0 {
 		f.data("constants", words)

@@ -40,7 +40,7 @@ type instructionSet interface {
 func generate() map[string][]byte {
 	files := map[string][]byte{}
 	add := func(pkg, name, arch string, write func(*file)) {
-		f := &file{pkg: pkg}
+		f := &file{pkg: pkg, constantBytes: map[string]int{"amd64": 32, "arm64": 16}[arch]}
 		write(f)
 		source, err := format.Source(f.goSource())
 		if err != nil {

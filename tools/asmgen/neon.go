@@ -143,6 +143,18 @@ func (n neon) op(op vectorOp, d, a, b int) {
 
 func (n neon) constant(d int, bits uint32) { n.access(loadQ, d, constantsBase, n.constantOffset(bits)) }
 
+func (n neon) opConstant(op vectorOp, d, a int, bits uint32) {
+	n.constant(regConstant, bits)
+	n.op(op, d, a, regConstant)
+}
+
+func (n neon) horner(sum, at int, bits uint32) int {
+	next := regSeries + regSeriesNext - sum
+	n.constant(next, bits)
+	n.op(opMulAdd, next, sum, at)
+	return next
+}
+
 func (n neon) shiftLeft(d, a, bits int) {
 	n.word(0x4f205400|bits<<16|a<<5|d, "shl v%d.4s, v%d.4s, #%d", d, a, bits)
 }

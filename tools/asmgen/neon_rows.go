@@ -46,6 +46,9 @@ func (n neon) sweep(body func(part int)) {
 	n.ins("BGT %s", loop)
 }
 
+// sweepInterleaved leaves the overlapping to the hardware, until another order has been timed on NEON.
+func (n neon) sweepInterleaved(_ []int, body func(part int)) { n.sweep(body) }
+
 func (n neon) loadPart(d int, from pointer, part int) {
 	n.access(loadQ, d, firstCursor+int(from), 16*part)
 }

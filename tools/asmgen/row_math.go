@@ -36,11 +36,11 @@ func largest(u rowUnit) {
 // decay replaces v by 2^((v − top)·P1), for v ≤ top. It is exactly 1 at top, and exactly 0 from 2⁻¹²⁷ down.
 func decay(u rowUnit, v, top int) {
 	const whole = regSeries
-	u.op(opSub, v, v, top)
-	u.op(opMul, v, v, regParameter+1)
-	with(u, opMax, v, v, -127)
+	u.op(opSub, whole, v, top)
+	u.op(opMul, whole, whole, regParameter+1)
+	with(u, opMax, v, whole, -127)
 	with(u, opAdd, regScale, v, rounder)
-	u.op(opSub, whole, regScale, regConstant)
+	with(u, opSub, whole, regScale, rounder)
 	u.op(opSub, v, v, whole)
 	u.shiftLeft(regScale, regScale, 23)
 	// The best fit to 2ˣ from −½ to ½ that is 1 at 0. Its relative error is under 1e-7.
@@ -49,12 +49,19 @@ func decay(u rowUnit, v, top int) {
 }
 
 func exponentiate(u rowUnit) {
-	reduce(u, opAdd, 0, func(part int) int {
+	kept := []int{regParameter, regParameter + 1}
+	for part := range u.parts() {
+		load(u, regPartial+part, 0)
+		kept = append(kept, regPartial+part)
+	}
+	u.sweepInterleaved(kept, func(part int) {
+		partial := regPartial + part%u.parts()
 		u.loadPart(regX, toA, part)
 		decay(u, regX, regParameter)
 		u.storePart(toY, part, regX)
-		return regX
+		u.op(opAdd, partial, partial, regX)
 	})
+	fold(u, opAdd, regPartial)
 	u.storeFirst(toC, regPartial)
 }
 

@@ -27,6 +27,9 @@ type rowUnit interface {
 	eachRow(body func())
 	// sweep goes along a row, and calls body for each register of a block.
 	sweep(body func(part int))
+	// sweepInterleaved is sweep for a long chain of instructions. It may take several blocks at a time, whose parts
+	// it counts on. Each part then has registers of its own, but for those that are kept.
+	sweepInterleaved(kept []int, body func(part int))
 	loadPart(d int, from pointer, part int)
 	storePart(to pointer, part, v int)
 	// loadFirst fills a register with the row's first value, and storeFirst stores one there.

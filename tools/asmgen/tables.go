@@ -141,6 +141,13 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 		}
 		return fields
 	}
+	if _, lowest := k.lowest(2); k.decodes && t.rows >= lowest {
+		fields += ", Decoding: " + as(decoding, 1)
+		reader := t
+		reader.weights = weightsPaired
+		reader.compact = false
+		fields += ", Decoded: " + w.write(reader)
+	}
 	first, other := k.lowest(k.widenTiles)
 	if t.rows >= first {
 		fields += ", Widening: " + as(widening, 1)

@@ -45,6 +45,8 @@ var (
 	weightsWidened = weights{"Widened", "Float32", 2, 1}
 	// weightsDecoded is the same for compact weights that are multiplied as bfloat16.
 	weightsDecoded = weights{"Decoded", "BFloat16", 4, 2}
+	// weightsPaired is a decoding tile's copy of compact weights: plain bfloat16, which its readers still widen.
+	weightsPaired = weights{"Paired", "BFloat16", 2, 1}
 
 	plainTypes = []weights{weightsF32, weightsBF16, weightsF16}
 )
@@ -65,6 +67,8 @@ type kernel struct {
 	streamingPanels map[int]int
 	// Widening 16-bit weights once pays for storing them from widenTiles tiles on. 0 is never.
 	widenTiles int
+	// The first of several tiles may also leave compact weights as bfloat16.
+	decodes bool
 	// Above rows, and up to tallRows, there is a tile for each half of a panel.
 	tallRows int
 	// Up to quarterRows, there is one for each quarter.
@@ -79,6 +83,7 @@ const (
 	streaming role = "_streaming"
 	sparse    role = "_sparse"
 	widening  role = "_widening"
+	decoding  role = "_decoding"
 	half      role = "_half"
 	quarter   role = "_quarter"
 )
@@ -133,10 +138,18 @@ func (t tile) chunkBytes() int {
 
 func (t tile) plainChunkBytes() int { return 4 * t.panelWidth() }
 
-// widenedOffset returns where a column's float32 weights for step k of a turn lie in the widened copy.
-func (t tile) widenedOffset(column, k int) int { return 4 * (k*t.panelWidth() + column*t.lanes) }
+// widenedOffset returns where a column's weights for step k of a turn lie in the copy that tiles share.
+func (t tile) widenedOffset(column, k int) int {
+	if t.sharesPairs() {
+		k /= 2
+	}
+	return 4 * (k*t.panelWidth() + column*t.lanes)
+}
 
 // usesWidened reports whether t writes or reads that copy.
 func (t tile) usesWidened() bool {
-	return t.role == widening || t.weights == weightsWidened || t.weights == weightsDecoded
+	return t.role == widening || t.weights == weightsWidened || t.weights == weightsDecoded || t.sharesPairs()
 }
+
+// sharesPairs reports whether the copy holds two steps in each word.
+func (t tile) sharesPairs() bool { return t.role == decoding || t.weights == weightsPaired }

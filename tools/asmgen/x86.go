@@ -33,7 +33,10 @@ func avx2(f *file) x86 {
 			{weights: weightsF32, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone},
 			{weights: weightsBF16, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
 			{weights: weightsF16, order: "Halves", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
-			{weights: weightsBF16, order: "Words", compact: true, vectors: 2, rows: x86Rows, streamingPanels: lone, widenTiles: 2},
+			{
+				weights: weightsBF16, order: "Words", compact: true, vectors: 2, rows: x86Rows,
+				streamingPanels: lone, widenTiles: 2, decodes: true,
+			},
 		},
 	}, 16}
 }
@@ -88,6 +91,7 @@ func (x x86) vectorBytes() int { return 4 * x.lanes }
 
 // v names vector register n.
 func (x x86) v(n int) string {
+	n = x.renaming.of(n)
 	if x.is512() {
 		return fmt.Sprint("Z", n)
 	}
@@ -117,11 +121,40 @@ func (x x86) op(op vectorOp, d, a, b int) {
 	if op == opMin || op == opMax {
 		a, b = b, a // these return their second source when one is NaN
 	}
-	name := [...]string{
+	x.ins("%s %s, %s, %s", x.opName(op), x.v(b), x.v(a), x.v(d))
+}
+
+func (x x86) opName(op vectorOp) string {
+	return [...]string{
 		opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS",
 		opMin: "VMINPS", opMax: "VMAXPS", opMulAdd: "VFMADD231PS", opAnd: x.and(), opOr: x.bitwise("VPOR"),
 	}[op]
-	x.ins("%s %s, %s, %s", name, x.v(b), x.v(a), x.v(d))
+}
+
+func (x x86) opConstant(op vectorOp, d, a int, bits uint32) {
+	if op != opMin && op != opMax {
+		x.fromConstant(x.opName(op), d, a, bits)
+		return
+	}
+	bound := d // which must be in a register, for a NaN to pass
+	if d == a {
+		bound = regConstant
+	}
+	x.constant(bound, bits)
+	x.op(op, d, a, bound)
+}
+
+func (x x86) horner(sum, at int, bits uint32) int {
+	x.fromConstant("VFMADD213PS", sum, at, bits)
+	return sum
+}
+
+// fromConstant writes an instruction whose last source is a constant in memory.
+func (x x86) fromConstant(name string, d, a int, bits uint32) {
+	if x.is512() {
+		name += ".BCST"
+	}
+	x.ins("%s constants<>+%d(SB), %s, %s", name, x.constantOffset(bits), x.v(a), x.v(d))
 }
 
 func (x x86) constant(d int, bits uint32) {

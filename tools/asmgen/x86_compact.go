@@ -177,21 +177,47 @@ func (t x86Compact) multiplyUnit(panel, unit, chunk int) {
 	case t.weights == weightsDot:
 		t.multiplyColumns(panel, unit, chunk, compactLow, compactHigh)
 	case t.has(compactEven):
+		if t.role == decoding {
+			t.storePairs(chunk)
+		}
 		t.multiplyEven(panel, unit, chunk, compactBytes, compactEven)
 		t.multiplyOdd(panel, unit, chunk)
+	case t.role == widening:
+		t.widenThroughMemory(panel, unit, chunk)
 	default:
 		t.multiplyThroughMemory(panel, unit, chunk)
 	}
 }
 
-// multiplyThroughMemory serves sums that leave no room for both k of a word. The odd k's
-// weights wait at AX, which is where a widening tile must store them in any case.
-func (t x86Compact) multiplyThroughMemory(panel, unit, chunk int) {
-	x, odd := t.x, 2*chunk+1
-	waitsAt := func(column int) int { return column * x.vectorBytes() }
-	if t.role == widening {
-		waitsAt = func(column int) int { return t.widenedOffset(column, odd) }
+// pairsAt addresses a column's plain words: in the shared copy, or else in the routine's own room.
+func (t x86Compact) pairsAt(column, chunk int) string {
+	if t.role != decoding {
+		chunk = 0
 	}
+	return fmt.Sprintf("%d(AX)", chunk*t.plainChunkBytes()+column*t.x.vectorBytes())
+}
+
+func (t x86Compact) storePairs(chunk int) {
+	for column, words := range []int{compactLow, compactHigh} {
+		t.x.ins("VMOVUPS %s, %s", t.reg(words), t.pairsAt(column, chunk))
+	}
+}
+
+// multiplyThroughMemory serves sums that leave no room for both k of a word. The words wait in memory for the odd k.
+func (t x86Compact) multiplyThroughMemory(panel, unit, chunk int) {
+	t.storePairs(chunk)
+	t.multiplyEven(panel, unit, chunk, compactLow, compactHigh)
+	t.x.ins("VMOVUPS %s, %s", t.mask(halfMask), t.reg(compactHigh))
+	for column, words := range []int{compactLow, compactHigh} {
+		t.x.ins("%s %s, %s, %s", t.x.and(), t.pairsAt(column, chunk), t.reg(compactHigh), t.reg(words))
+	}
+	t.multiplyColumns(panel, unit, 2*chunk+1, compactLow, compactHigh)
+}
+
+// widenThroughMemory does so for a widening tile. The odd k's weights wait where it must store them in any case.
+func (t x86Compact) widenThroughMemory(panel, unit, chunk int) {
+	x, odd := t.x, 2*chunk+1
+	waitsAt := func(column int) int { return t.widenedOffset(column, odd) }
 	x.ins("VMOVUPS %s, %s", t.mask(halfMask), t.reg(compactValue))
 	for column, words := range []int{compactLow, compactHigh} {
 		x.ins("%s %s, %s, %s", x.and(), t.reg(compactValue), t.reg(words), t.reg(compactBytes))
@@ -262,6 +288,9 @@ func (t x86Compact) slowTurn() {
 			case t.weights == weightsDot:
 				t.multiplyUnit(panel, unit, 0)
 			case step == 0:
+				if t.role == decoding {
+					t.storePairs(0)
+				}
 				t.multiplyEven(panel, unit, 0, compactLow, compactHigh)
 			default:
 				t.multiplyOdd(panel, unit, 0)

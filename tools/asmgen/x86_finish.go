@@ -42,8 +42,9 @@ func (x x86) finish(activation func(vectorUnit)) {
 
 	x.label("row")
 	x.ins("XORL AX, AX")
-	x.ins("TESTQ R11, R11")
-	x.ins("JEQ edge")
+	x.finishInterleaved(activation, mask)
+	x.ins("CMPQ AX, R11")
+	x.ins("JGE edge")
 	x.label("whole")
 	vector("VMOVUPS %s, %s", "VMOVUPS %s, %s", "activate")
 	x.ins("ADDQ $%d, AX", x.vectorBytes())
@@ -59,4 +60,33 @@ func (x x86) finish(activation func(vectorUnit)) {
 	x.ins("DECQ R10")
 	x.ins("JNE row")
 	x.leave()
+}
+
+// finishInterleaved takes several vectors of a row at a time, for as long as there are so many.
+func (x x86) finishInterleaved(activation func(vectorUnit), mask int) {
+	loop := func(name string, accumulates bool) {
+		vector := func(nth int) {
+			offset := nth * x.vectorBytes()
+			x.ins("VMOVUPS %d(SI)(AX*1), %s", offset, x.v(regX))
+			if accumulates {
+				x.ins("VADDPS %d(DX)(AX*1), %s, %[2]s", offset, x.v(regX))
+			}
+			activation(x)
+			x.ins("VMOVUPS %s, %d(DX)(AX*1)", x.v(regX), offset)
+		}
+		kept := []int{mask}
+		copies := x.copiesThatFit(kept, vector)
+		x.label(name)
+		x.ins("LEAQ %d(AX), BX", copies*x.vectorBytes())
+		x.ins("CMPQ BX, R11")
+		x.ins("JGT singly")
+		x.interleave(copies, kept, vector)
+		x.ins("MOVQ BX, AX")
+		x.ins("JMP %s", name)
+	}
+	x.ins("CMPB finishing_Accumulate(DI), $0")
+	x.ins("JEQ overwrite")
+	loop("accumulate", true)
+	loop("overwrite", false)
+	x.label("singly")
 }

@@ -24,8 +24,31 @@ func (x x86) eachRow(body func()) {
 }
 
 func (x x86) sweep(body func(part int)) {
-	loop := x.newLabel()
 	x.ins("XORL AX, AX")
+	x.sweepRest(body)
+}
+
+func (x x86) sweepInterleaved(kept []int, body func(part int)) {
+	loop, rest, done := x.newLabel(), x.newLabel(), x.newLabel()
+	copies := x.copiesThatFit(kept, body)
+	x.ins("XORL AX, AX")
+	x.label(loop)
+	x.ins("LEAQ %d(AX), DX", copies*x.vectorBytes())
+	x.ins("CMPQ DX, CX")
+	x.ins("JGT %s", rest)
+	x.interleave(copies, kept, body)
+	x.ins("MOVQ DX, AX")
+	x.ins("JMP %s", loop)
+	x.label(rest)
+	x.ins("CMPQ AX, CX")
+	x.ins("JGE %s", done)
+	x.sweepRest(body)
+	x.label(done)
+}
+
+// sweepRest goes on from the block at AX.
+func (x x86) sweepRest(body func(part int)) {
+	loop := x.newLabel()
 	x.label(loop)
 	for part := range x.parts() {
 		body(part)

@@ -49,18 +49,31 @@ func (t x86Tile) eachPanel(panelStride string, throughK func()) {
 // stridedPrefetchRows is the tallest strided tile that prefetches. Taller ones leave the hardware time enough.
 const stridedPrefetchRows = 4
 
-// strided writes a tile on a row-major [K, N] matrix. DX is the distance to prefetch at.
+// strided writes a tile on a row-major [K, N] matrix.
+//
+//	DX  the prefetch cursor    R14, R15  one and three times the distance between its runs
 func (x x86) strided(shape tile) {
 	const unroll = 4
 	t := x86Tile{x, shape}
+	prefetches := t.rows <= stridedPrefetchRows
 	t.eachPanel(fmt.Sprint("$", t.stepBytes()), func() {
-		x.ins("MOVQ Strided_Ahead(DI), DX")
+		if prefetches {
+			x.ins("MOVQ Strided_cursor(DI), DX")
+			x.ins("MOVQ Strided_runStride(DI), R14")
+			x.ins("LEAQ (R14)(R14*2), R15")
+		}
 		x.ins("SUBQ $%d, CX", unroll)
 		x.ins("JLT tail")
 		x.ins("PCALIGN $32")
 		x.label("loop")
 		for k := range unroll {
+			if prefetches {
+				t.prefetchRun(k)
+			}
 			t.stridedStep(k)
+		}
+		if prefetches {
+			x.ins("ADDQ Strided_turnStep(DI), DX")
 		}
 		t.advanceX(unroll)
 		x.ins("SUBQ $%d, CX", unroll)
@@ -74,14 +87,23 @@ func (x x86) strided(shape tile) {
 		x.ins("DECQ CX")
 		x.ins("JNE step")
 		x.label("store")
+		if prefetches {
+			x.ins("MOVQ Strided_panelStep(DI), DX")
+			x.ins("ADDQ DX, Strided_cursor(DI)")
+		}
 	})
+}
+
+// prefetchRun fetches as much as a step reads, in one of the four runs.
+func (t x86Tile) prefetchRun(run int) {
+	index := [...]string{"", "(R14*1)", "(R14*2)", "(R15*1)"}[run]
+	for offset := 0; offset < t.stepBytes(); offset += cacheLine {
+		t.x.ins("PREFETCHT1 %d(DX)%s", offset, index) // on Zen 4, a third faster from memory than PREFETCHT0
+	}
 }
 
 func (t x86Tile) stridedStep(k int) {
 	x := t.x
-	for offset := 0; offset < t.stepBytes() && t.rows <= stridedPrefetchRows; offset += cacheLine {
-		x.ins("PREFETCHT1 %d(BX)(DX*1)", offset) // on Zen 4, a third faster from memory than PREFETCHT0
-	}
 	t.multiplyStep(k, t.rows < t.across(), func(d, column int) {
 		address := fmt.Sprintf("%d(BX)", column*t.lanes*t.weights.size)
 		switch t.weights {

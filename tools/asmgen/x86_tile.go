@@ -122,7 +122,7 @@ func (t x86Tile) prepare() {
 	if t.usesWidened() {
 		x.ins("MOVQ Tile_Widened(DI), AX")
 	}
-	if t.weights == weightsBF16 && !t.compact {
+	if t.weights == weightsBF16 && !t.compact || t.weights == weightsPaired {
 		x.constant(t.highHalves(), 0xffff0000)
 	}
 }
@@ -313,9 +313,12 @@ func (t x86Tile) loadWeights(d, column, k int) {
 		x.ins("VMOVUPS %d(AX), %s", t.widenedOffset(column, k), x.v(d))
 	case weightsF16:
 		x.ins("VCVTPH2PS %s, %s", t.weightsAt(column, k, k%2*t.stepBytes(), x.vectorBytes()/2), x.v(d))
-	case weightsBF16:
+	case weightsBF16, weightsPaired:
 		// Each 32-bit lane holds an even k in its low half and the next k in its high half.
 		pairs := t.weightsAt(column, k, 0, x.vectorBytes())
+		if t.weights == weightsPaired {
+			pairs = fmt.Sprintf("%d(AX)", t.widenedOffset(column, k))
+		}
 		if t.spareForMask() && k%2 == 1 {
 			x.ins("%s %s, %s, %s", x.and(), pairs, x.v(t.highHalves()), x.v(d))
 			return

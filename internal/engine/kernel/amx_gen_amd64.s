@@ -4311,10 +4311,10 @@ TEXT ·compress_amx(SB), NOSPLIT, $0-8
 	MOVQ Coding_Escaped(DI), BX
 	MOVQ Coding_Turns(DI), CX
 	VBROADCASTSS constants<>+0(SB), Z8
-	VBROADCASTSS constants<>+16(SB), Z9
-	VBROADCASTSS constants<>+32(SB), Z10
-	VBROADCASTSS constants<>+48(SB), Z11
-	VBROADCASTSS constants<>+64(SB), Z12
+	VBROADCASTSS constants<>+32(SB), Z9
+	VBROADCASTSS constants<>+64(SB), Z10
+	VBROADCASTSS constants<>+96(SB), Z11
+	VBROADCASTSS constants<>+128(SB), Z12
 	VBROADCASTI32X4 Coding_Floor(DI), Z13
 	VBROADCASTI32X4 Coding_CodeOf(DI), Z14
 	VBROADCASTI32X4 Coding_Table(DI), Z15
@@ -4416,8 +4416,8 @@ TEXT gemmDotCompact_0x64_amx<>(SB), NOSPLIT, $0-8
 	ADDQ $63, R14
 	SHRQ $6, R14
 	MOVQ Tile_Decoded(DI), AX
-	VBROADCASTSS constants<>+32(SB), Z31
-	VBROADCASTSS constants<>+80(SB), Z30
+	VBROADCASTSS constants<>+64(SB), Z31
+	VBROADCASTSS constants<>+160(SB), Z30
 	MOVQ Tile_Table(DI), R15
 	VBROADCASTI32X4 (R15), Z5
 	MOVQ Tile_Directory(DI), R15
@@ -5156,8 +5156,8 @@ TEXT gemmDotCompact_0x64_amx_streaming<>(SB), NOSPLIT, $0-8
 	ADDQ $63, R14
 	SHRQ $6, R14
 	MOVQ Tile_Decoded(DI), AX
-	VBROADCASTSS constants<>+32(SB), Z31
-	VBROADCASTSS constants<>+80(SB), Z30
+	VBROADCASTSS constants<>+64(SB), Z31
+	VBROADCASTSS constants<>+160(SB), Z30
 	MOVQ Tile_Table(DI), R15
 	VBROADCASTI32X4 (R15), Z5
 	MOVQ Tile_Directory(DI), R15
@@ -6104,8 +6104,8 @@ TEXT gemmDotCompact_0x64_amx_widening<>(SB), NOSPLIT, $0-8
 	ADDQ $63, R14
 	SHRQ $6, R14
 	MOVQ Tile_Widened(DI), AX
-	VBROADCASTSS constants<>+32(SB), Z31
-	VBROADCASTSS constants<>+80(SB), Z30
+	VBROADCASTSS constants<>+64(SB), Z31
+	VBROADCASTSS constants<>+160(SB), Z30
 	MOVQ Tile_Table(DI), R15
 	VBROADCASTI32X4 (R15), Z5
 	MOVQ Tile_Directory(DI), R15
@@ -7035,14 +7035,26 @@ TEXT ·gemmDotCompact_16x64_amx_widening(SB), NOSPLIT, $0-8
 
 DATA constants<>+0(SB)/8, $0x00ff00ff00ff00ff
 DATA constants<>+8(SB)/8, $0x00ff00ff00ff00ff
-DATA constants<>+16(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constants<>+24(SB)/8, $0x7f7f7f7f7f7f7f7f
-DATA constants<>+32(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constants<>+40(SB)/8, $0x0f0f0f0f0f0f0f0f
-DATA constants<>+48(SB)/8, $0x0808080808080808
-DATA constants<>+56(SB)/8, $0x0808080808080808
-DATA constants<>+64(SB)/8, $0x0101010101010101
-DATA constants<>+72(SB)/8, $0x0101010101010101
-DATA constants<>+80(SB)/8, $0xffff0000ffff0000
-DATA constants<>+88(SB)/8, $0xffff0000ffff0000
-GLOBL constants<>(SB), RODATA|NOPTR, $96
+DATA constants<>+16(SB)/8, $0x00ff00ff00ff00ff
+DATA constants<>+24(SB)/8, $0x00ff00ff00ff00ff
+DATA constants<>+32(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constants<>+40(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constants<>+48(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constants<>+56(SB)/8, $0x7f7f7f7f7f7f7f7f
+DATA constants<>+64(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+72(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+80(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+88(SB)/8, $0x0f0f0f0f0f0f0f0f
+DATA constants<>+96(SB)/8, $0x0808080808080808
+DATA constants<>+104(SB)/8, $0x0808080808080808
+DATA constants<>+112(SB)/8, $0x0808080808080808
+DATA constants<>+120(SB)/8, $0x0808080808080808
+DATA constants<>+128(SB)/8, $0x0101010101010101
+DATA constants<>+136(SB)/8, $0x0101010101010101
+DATA constants<>+144(SB)/8, $0x0101010101010101
+DATA constants<>+152(SB)/8, $0x0101010101010101
+DATA constants<>+160(SB)/8, $0xffff0000ffff0000
+DATA constants<>+168(SB)/8, $0xffff0000ffff0000
+DATA constants<>+176(SB)/8, $0xffff0000ffff0000
+DATA constants<>+184(SB)/8, $0xffff0000ffff0000
+GLOBL constants<>(SB), RODATA|NOPTR, $192

@@ -48,10 +48,10 @@ var avx2Gemms = []Gemm{
 		Tiles: []Routines{
 			1: {One: gemmBF16Compact_1x16_avx2, Streaming: Spanning{gemmBF16Compact_1x16x2_avx2_streaming, 2}},
 			2: {One: gemmBF16Compact_2x16_avx2, Streaming: Spanning{gemmBF16Compact_2x16x2_avx2_streaming, 2}},
-			3: {One: gemmBF16Compact_3x16_avx2, Widened: gemmWidened_3x16_avx2},
-			4: {One: gemmBF16Compact_4x16_avx2, Widening: gemmBF16Compact_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
-			5: {One: gemmBF16Compact_5x16_avx2, Widening: gemmBF16Compact_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
-			6: {One: gemmBF16Compact_6x16_avx2, Widening: gemmBF16Compact_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
+			3: {One: gemmBF16Compact_3x16_avx2, Decoding: gemmBF16Compact_3x16_avx2_decoding, Decoded: gemmPaired_3x16_avx2, Widened: gemmWidened_3x16_avx2},
+			4: {One: gemmBF16Compact_4x16_avx2, Decoding: gemmBF16Compact_4x16_avx2_decoding, Decoded: gemmPaired_4x16_avx2, Widening: gemmBF16Compact_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
+			5: {One: gemmBF16Compact_5x16_avx2, Decoding: gemmBF16Compact_5x16_avx2_decoding, Decoded: gemmPaired_5x16_avx2, Widening: gemmBF16Compact_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
+			6: {One: gemmBF16Compact_6x16_avx2, Decoding: gemmBF16Compact_6x16_avx2_decoding, Decoded: gemmPaired_6x16_avx2, Widening: gemmBF16Compact_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
 		},
 	},
 }
@@ -235,10 +235,22 @@ func gemmBF16Compact_2x16x2_avx2_streaming(a *Tile)
 func gemmBF16Compact_3x16_avx2(a *Tile)
 
 //go:noescape
+func gemmBF16Compact_3x16_avx2_decoding(a *Tile)
+
+//go:noescape
+func gemmPaired_3x16_avx2(a *Tile)
+
+//go:noescape
 func gemmWidened_3x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x16_avx2(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x16_avx2_decoding(a *Tile)
+
+//go:noescape
+func gemmPaired_4x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x16_avx2_widening(a *Tile)
@@ -247,10 +259,22 @@ func gemmBF16Compact_4x16_avx2_widening(a *Tile)
 func gemmBF16Compact_5x16_avx2(a *Tile)
 
 //go:noescape
+func gemmBF16Compact_5x16_avx2_decoding(a *Tile)
+
+//go:noescape
+func gemmPaired_5x16_avx2(a *Tile)
+
+//go:noescape
 func gemmBF16Compact_5x16_avx2_widening(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_6x16_avx2(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_6x16_avx2_decoding(a *Tile)
+
+//go:noescape
+func gemmPaired_6x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_6x16_avx2_widening(a *Tile)

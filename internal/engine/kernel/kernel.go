@@ -50,6 +50,9 @@ type Routines struct {
 	// Widening 16-bit weights takes turns with the FMAs, so the first of several tiles can
 	// do it for all. Widening is One and fills Tile.Widened, and Widened reads that in place of W.
 	Widening, Widened func(*Tile)
+	// Decoding and Decoded are such a pair for compact weights that they share as bfloat16.
+	// That is half the stores, for CPUs that can widen beside their FMAs.
+	Decoding, Decoded func(*Tile)
 
 	// Halves each take half of a panel's outputs, which leaves registers for twice the rows.
 	// So each weight is decoded or widened once, and never stored.

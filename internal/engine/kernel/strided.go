@@ -10,6 +10,8 @@ import (
 const (
 	// StridedRows is the tallest tile on a row-major [K, N] matrix.
 	StridedRows = 6
+	// prefetchingRows is the tallest of those that prefetches.
+	prefetchingRows = 4
 	// TransposingRows is the tallest on an [N, K] one.
 	TransposingRows = 4
 	// StridedUnit divides the width of both, and the depth of the second.
@@ -31,9 +33,41 @@ type Strided struct {
 	Steps     int
 	Ahead     int // how many bytes beyond the weights to prefetch
 	Continues bool
+	// Next, unless it is the zero value, is prefetched instead, as fast as the weights are read.
+	Next Region
 
 	w, out mem.Ptr
 	panels int
+	// Four steps prefetch in four runs. The cursor then moves on by turnStep, and from panel to panel by panelStep.
+	cursor                         uintptr
+	runStride, turnStep, panelStep int
+}
+
+// A Region is memory that is prefetched in four runs at once, which is a sixth faster than in one.
+type Region struct {
+	cursor    uintptr
+	runStride int
+}
+
+const regionRuns = 4
+
+// RegionAt returns the region of so many bytes.
+func RegionAt(start mem.Ptr, bytes int) Region { return Region{start.Addr(), bytes / regionRuns} }
+
+// aim sets the prefetches for some panels, each of whose steps reads so many bytes.
+func (a *Strided) aim(stepBytes int) {
+	if a.Next == (Region{}) {
+		a.cursor = a.w.Addr() + uintptr(a.Ahead)
+		a.runStride = a.WStride
+		a.turnStep = regionRuns * a.WStride
+		a.panelStep = stepBytes
+		return
+	}
+	a.cursor = a.Next.cursor
+	a.runStride = a.Next.runStride
+	a.turnStep = stepBytes
+	a.panelStep = stepBytes * (a.Steps / regionRuns)
+	a.Next.cursor += uintptr(a.panels * a.panelStep)
 }
 
 type stridedTile struct {
@@ -54,6 +88,9 @@ func (s *Set) Multiply(a *Strided, weights view.DType, rows, cols int) {
 	for _, tile := range s.strided[weights][rows] {
 		if left := cols - done; left >= tile.width {
 			a.w, a.out, a.panels = a.W.Add(done*weights.Size()), a.Out.Add(4*done), left>>bits.TrailingZeros(uint(tile.width))
+			if rows <= prefetchingRows {
+				a.aim(tile.width * weights.Size())
+			}
 			tile.routine(a)
 			done += a.panels * tile.width
 		}

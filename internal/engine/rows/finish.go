@@ -62,3 +62,33 @@ func (r Routines) Finish(w *Workspace, y, sums *view.Matrix, act Activation, acc
 		}
 	}
 }
+
+// Gate computes y = act(a)·b, element by element, rounding once. a and b have dense float32 rows, and a is spoilt.
+func (r Routines) Gate(w *Workspace, y, a, b view.Matrix, act Activation) {
+	r.Finish(w, &a, &a, act, false)
+	out := a
+	if y.HasDenseRows(view.Float32) {
+		out = y
+	}
+	whole := y.Cols() &^ (Block - 1)
+	width := min(whole, longestRun)
+	height := longestRun / max(width, 1)
+	for i := 0; i < y.Rows(); i += height {
+		for j := 0; j < whole; j += width {
+			w.Args = Args{
+				Y: out.Ptr(i, j), A: a.Ptr(i, j), B: b.Ptr(i, j),
+				YStride: out.RowBytes(), AStride: a.RowBytes(), BStride: b.RowBytes(),
+				Rows: min(height, y.Rows()-i), Count: min(width, whole-j),
+			}
+			Call(r.Multiply, &w.Args)
+		}
+	}
+	for j := whole; j < y.Cols(); j++ {
+		for i := range y.Rows() {
+			out.Set(i, j, a.At(i, j)*b.At(i, j))
+		}
+	}
+	if !y.HasDenseRows(view.Float32) {
+		r.Copy(w, y, out)
+	}
+}

@@ -85,12 +85,13 @@ row:
 	MOVD R4, R8
 loop2:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -109,12 +110,13 @@ loop2:
 	WORD $0x3d8000a0 // str q0, [x5, #0]
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
 	WORD $0x3dc004c0 // ldr q0, [x6, #16]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -133,12 +135,13 @@ loop2:
 	WORD $0x3d8004a0 // str q0, [x5, #16]
 	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
 	WORD $0x3dc008c0 // ldr q0, [x6, #32]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -157,12 +160,13 @@ loop2:
 	WORD $0x3d8008a0 // str q0, [x5, #32]
 	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
 	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -264,12 +268,13 @@ loop3:
 	MOVD R4, R8
 loop4:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -288,12 +293,13 @@ loop4:
 	WORD $0x3d8000a0 // str q0, [x5, #0]
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
 	WORD $0x3dc004c0 // ldr q0, [x6, #16]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -312,12 +318,13 @@ loop4:
 	WORD $0x3d8004a0 // str q0, [x5, #16]
 	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
 	WORD $0x3dc008c0 // ldr q0, [x6, #32]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -336,12 +343,13 @@ loop4:
 	WORD $0x3d8008a0 // str q0, [x5, #32]
 	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
 	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
-	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -409,12 +417,13 @@ loop5:
 	WORD $0x3dc00102 // ldr q2, [x8, #0]
 	WORD $0x4e22f406 // fmax v6.4s, v0.4s, v2.4s
 	WORD $0x3d8000c6 // str q6, [x6, #0]
-	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4ea6d404 // fsub v4.4s, v0.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -430,12 +439,13 @@ loop5:
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
 	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
-	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	WORD $0x4ea6d444 // fsub v4.4s, v2.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f482 // fmax v2.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d443 // fadd v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -462,12 +472,13 @@ loop5:
 	WORD $0x3dc00502 // ldr q2, [x8, #16]
 	WORD $0x4e22f406 // fmax v6.4s, v0.4s, v2.4s
 	WORD $0x3d8004c6 // str q6, [x6, #16]
-	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4ea6d404 // fsub v4.4s, v0.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -483,12 +494,13 @@ loop5:
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
 	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
-	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	WORD $0x4ea6d444 // fsub v4.4s, v2.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f482 // fmax v2.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d443 // fadd v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -515,12 +527,13 @@ loop5:
 	WORD $0x3dc00902 // ldr q2, [x8, #32]
 	WORD $0x4e22f406 // fmax v6.4s, v0.4s, v2.4s
 	WORD $0x3d8008c6 // str q6, [x6, #32]
-	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4ea6d404 // fsub v4.4s, v0.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -536,12 +549,13 @@ loop5:
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
 	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
-	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	WORD $0x4ea6d444 // fsub v4.4s, v2.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f482 // fmax v2.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d443 // fadd v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -568,12 +582,13 @@ loop5:
 	WORD $0x3dc00d02 // ldr q2, [x8, #48]
 	WORD $0x4e22f406 // fmax v6.4s, v0.4s, v2.4s
 	WORD $0x3d800cc6 // str q6, [x6, #48]
-	WORD $0x4ea6d400 // fsub v0.4s, v0.4s, v6.4s
-	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
+	WORD $0x4ea6d404 // fsub v4.4s, v0.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -589,12 +604,13 @@ loop5:
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
 	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x4ea6d442 // fsub v2.4s, v2.4s, v6.4s
-	WORD $0x6e2ddc42 // fmul v2.4s, v2.4s, v13.4s
+	WORD $0x4ea6d444 // fsub v4.4s, v2.4s, v6.4s
+	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
 	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e21f482 // fmax v2.4s, v4.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4e21d443 // fadd v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4ea4d442 // fsub v2.4s, v2.4s, v4.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
@@ -1531,6 +1547,7 @@ whole:
 wholeActivate:
 	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x3d800100 // str q0, [x8, #0]
 	WORD $0x910040e7 // add x7, x7, #16
@@ -1547,6 +1564,7 @@ edge:
 edgeActivate:
 	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0xbd000100 // str s0, [x8, #0]
 	WORD $0x910010e7 // add x7, x7, #4
@@ -1636,6 +1654,7 @@ wholeActivate:
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
 	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4ea7d400 // fsub v0.4s, v0.4s, v7.4s
 	WORD $0x3d800100 // str q0, [x8, #0]
@@ -1705,6 +1724,7 @@ edgeActivate:
 	WORD $0x6e26dce7 // fmul v7.4s, v7.4s, v6.4s
 	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
 	WORD $0x4ea7d400 // fsub v0.4s, v0.4s, v7.4s
 	WORD $0xbd000100 // str s0, [x8, #0]

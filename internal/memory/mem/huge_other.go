@@ -4,3 +4,6 @@ package mem
 
 // MoveToHugePages does nothing here.
 func MoveToHugePages([]byte) {}
+
+// KeepSmallPages does nothing here.
+func KeepSmallPages([]byte) {}

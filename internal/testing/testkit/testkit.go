@@ -15,8 +15,18 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/pool"
 )
+
+// NeedBF16Math skips a test unless the kernels follow that option.
+func NeedBF16Math(t testing.TB) {
+	level, err := isa.Selected()
+	require.NoError(t, err)
+	if level == level.Exact() {
+		t.Skip("this CPU does not multiply bfloat16; under qemu-aarch64 -cpu max it does")
+	}
+}
 
 // Root returns the path of the checkout, from the folder of the test that is running.
 func Root(t testing.TB) string {

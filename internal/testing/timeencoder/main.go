@@ -1,5 +1,7 @@
 // Timeencoder times a model for peers/encoders.py. For each line of JSON that it reads, it prints
 // the median seconds of the work and the first value of the result. Its first line is for its start.
+//
+// usage: timeencoder MODEL QUERY [bf16]
 package main
 
 import (
@@ -8,6 +10,7 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/packmul/packmul/internal/testing/measure"
@@ -22,7 +25,7 @@ type work struct {
 
 func main() {
 	ctx, start := context.Background(), time.Now()
-	model, err := encoder.Open(os.Args[1], nil)
+	model, err := encoder.Open(os.Args[1], &encoder.Options{BF16Math: slices.Contains(os.Args[3:], "bf16")})
 	if err != nil {
 		log.Fatal(err)
 	}

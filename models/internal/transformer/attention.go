@@ -58,14 +58,18 @@ func (a attention) mix(p *Pass, block int, x tensor.Matrix, onlyWanted bool) bra
 	if onlyWanted && (ignoresPlaces || p.wantsOnlyEnds()) {
 		q, op.Lengths = p.keepWanted(q), p.wanted
 	}
+	y := q
+	if p.roundsInputs() {
+		y = p.layerInput(&p.normed, q.Rows(), queries)
+	}
 	if p.sequences[0].State == nil {
 		op.KeyLengths = p.lengths
-		p.check(op.Forward(q, q, k, v))
+		p.check(op.Forward(y, q, k, v))
 	} else {
 		a.remember(p, block, k, v)
-		p.check(op.ForwardCached(q, q, p.caches...))
+		p.check(op.ForwardCached(y, q, p.caches...))
 	}
-	return branch{q, a.output}
+	return branch{y, a.output}
 }
 
 // place normalizes and turns the queries and keys, which lie side by side.

@@ -1,7 +1,6 @@
 package transformer
 
 import (
-	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -50,42 +49,62 @@ func (b block) load(l *loader, at string) block {
 	return b
 }
 
-// runBlock returns the residual stream after a block. After the last, that has only the wanted rows.
-func (p *Pass) runBlock(i int, x tensor.Matrix) tensor.Matrix {
+// A stream is the residual stream, and what the next branch reads of it.
+type stream struct{ sum, input tensor.Matrix }
+
+// runBlock returns the stream after a block. After the last, that has only the wanted rows.
+func (p *Pass) runBlock(i int, s stream) stream {
 	b := &p.stack[i]
-	onlyWanted := i == len(p.stack)-1 && p.hasUnwanted()
-	mixed := b.mixer.mix(p, i, p.branchInput(x, b.mixerNorm), onlyWanted)
+	isLast := i == len(p.stack)-1
+	onlyWanted := isLast && p.hasUnwanted()
+	mixed := b.mixer.mix(p, i, s.input, onlyWanted)
 	if onlyWanted {
-		if mixed.values.Rows() == x.Rows() {
+		if mixed.values.Rows() == s.sum.Rows() {
 			mixed.values = p.keepWanted(mixed.values)
 		}
-		x = p.keepWanted(x)
+		s.sum = p.keepWanted(s.sum)
 	}
-	p.addBranch(x, mixed, b.mixerOutputNorm, b.mixerNorm)
-	fed := b.feedForward.forward(p, p.branchInput(x, b.feedForwardNorm))
-	p.addBranch(x, fed, b.feedForwardOutputNorm, b.feedForwardNorm)
-	return x
+	between, after := b.feedForwardNorm, norm{}
+	switch {
+	case p.normsFollow:
+		between, after = b.mixerNorm, b.feedForwardNorm
+	case !isLast:
+		after = p.stack[i+1].mixerNorm
+	}
+	s = p.addBranch(s.sum, mixed, b.mixerOutputNorm, between)
+	return p.addBranch(s.sum, b.feedForward.forward(p, s.input), b.feedForwardOutputNorm, after)
 }
 
-func (p *Pass) branchInput(x tensor.Matrix, n norm) tensor.Matrix {
-	if p.normsFollow || !n.exists() {
-		return x
-	}
-	y := p.normed.Matrix(x.Rows(), x.Cols())
-	p.normalize(y, x, n)
-	return y
-}
-
-func (p *Pass) addBranch(x tensor.Matrix, b branch, outputNorm, sumNorm norm) {
-	if outputNorm.exists() {
-		y := p.normed.Matrix(x.Rows(), x.Cols())
-		p.project(b.last, y, b.values)
-		p.normalize(y, y, outputNorm)
-		p.check(nn.Add(x, x, y, p.pool))
-	} else {
+// addBranch adds within the branch's last layer if it can, and otherwise within the norm that follows.
+func (p *Pass) addBranch(x tensor.Matrix, b branch, outputNorm, next norm) stream {
+	if !outputNorm.exists() {
 		p.accumulate(b.last, x, b.values)
+		s := p.streamOf(x, next)
+		p.normalize(s.input, x, next)
+		return s
 	}
+	term := p.added.Matrix(x.Rows(), x.Cols())
+	p.project(b.last, term, b.values)
+	p.normalize(term, term, outputNorm)
+	s := p.streamOf(x, next)
+	p.addAndNormalize(s.input, x, term, next)
+	return s
+}
+
+// streamOf says where the result of the next norm goes.
+func (p *Pass) streamOf(x tensor.Matrix, next norm) stream {
+	if p.normsFollow || !next.exists() {
+		return stream{x, x}
+	}
+	return stream{x, p.layerInput(&p.normed, x.Rows(), x.Cols())}
+}
+
+// firstStream starts from the embedding.
+func (p *Pass) firstStream(x tensor.Matrix) stream {
 	if p.normsFollow {
-		p.normalize(x, x, sumNorm)
+		return stream{x, x}
 	}
+	s := p.streamOf(x, p.stack[0].mixerNorm)
+	p.normalize(s.input, x, p.stack[0].mixerNorm)
+	return s
 }

@@ -4,7 +4,10 @@ import (
 	"errors"
 
 	"github.com/packmul/packmul/internal/coarse"
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/pool"
+	"github.com/packmul/packmul/tensor"
 )
 
 // A Copy is a model's layers at about 4 bits a weight. A pass on it gives only guesses.
@@ -17,6 +20,7 @@ type Copy struct {
 	layers    []*coarse.Layer // in the order of Model.projections
 	filled    int
 	workspace coarse.Workspace
+	halves    Buffer
 }
 
 // NewCopy returns a copy that takes no memory yet, or nil if this CPU has no kernel for one.
@@ -30,7 +34,11 @@ func (m *Model) NewCopy(sample []int) *Copy {
 		c.sample = sample[:min(len(sample), m.Context)]
 	}
 	for _, p := range m.projections {
-		layer := coarse.New(p.layer, p.bias, p.activation)
+		activation := p.activation
+		if p.gated {
+			activation = linear.None
+		}
+		layer := coarse.New(p.layer, p.bias, activation)
 		c.layers = append(c.layers, layer)
 		c.Bytes += int64(layer.Bytes())
 	}
@@ -62,6 +70,18 @@ func (c *Copy) observe(threads *pool.Pool, isWanted func() bool) error {
 	}
 	c.sample = nil
 	return err
+}
+
+func (c *Copy) forward(w *projection, y, x tensor.Matrix, call linear.Call) error {
+	layer := c.layers[w.index]
+	if !w.gated {
+		return layer.Forward(&c.workspace, y, x, call)
+	}
+	halves := c.halves.Matrix(y.Rows(), 2*y.Cols())
+	if err := layer.Forward(&c.workspace, halves, x, linear.Call{Pool: call.Pool}); err != nil {
+		return err
+	}
+	return nn.Gate(y, columns(halves, 0, y.Cols()), columns(halves, y.Cols(), y.Cols()), w.activation, call.Pool)
 }
 
 // Close frees the copy.

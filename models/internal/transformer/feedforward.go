@@ -2,7 +2,6 @@ package transformer
 
 import (
 	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -20,7 +19,7 @@ func (f plainFeedForward) load(l *loader, at string) feedForward {
 }
 
 func (f plainFeedForward) forward(p *Pass, x tensor.Matrix) branch {
-	hidden := p.wide.Matrix(x.Rows(), f.hidden)
+	hidden := p.layerInput(&p.wide, x.Rows(), f.hidden)
 	p.project(f.up, hidden, x)
 	return branch{hidden, f.down}
 }
@@ -29,15 +28,11 @@ func (f plainFeedForward) forward(p *Pass, x tensor.Matrix) branch {
 type gatedFeedForward plainFeedForward
 
 func (f gatedFeedForward) load(l *loader, at string) feedForward {
-	f.up = l.projection(at, f.up, l.Width, f.hidden, f.hidden)
+	f.up = l.projection(at, f.up.gatedBy(f.activation), l.Width, f.hidden, f.hidden)
 	f.down = l.projection(at, f.down, f.hidden, l.Width)
 	return f
 }
 
 func (f gatedFeedForward) forward(p *Pass, x tensor.Matrix) branch {
-	halves := p.wide.Matrix(x.Rows(), 2*f.hidden)
-	p.project(f.up, halves, x)
-	gate := columns(halves, 0, f.hidden)
-	p.check(nn.Gate(gate, gate, columns(halves, f.hidden, f.hidden), f.activation, p.pool))
-	return branch{gate, f.down}
+	return plainFeedForward(f).forward(p, x)
 }

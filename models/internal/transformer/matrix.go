@@ -26,3 +26,26 @@ func Row(m tensor.Matrix, i int) []float32 { return tensor.Data[float32](Rows(m,
 func columns(m tensor.Matrix, first, count int) tensor.Matrix {
 	return m.Slice(0, m.Rows(), first, first+count)
 }
+
+// An inputBuffer is a Buffer that can also hold bfloat16.
+type inputBuffer struct {
+	Buffer
+	halves []tensor.BF16
+}
+
+// layerInput returns a matrix that only layers will read, in the form in which they read it with no copy.
+func (p *Pass) layerInput(b *inputBuffer, rows, cols int) tensor.Matrix {
+	const collidingValues, spareValues = 1024, 32 // rows that lie so far apart share their cache sets
+	stride := cols
+	if cols%collidingValues == 0 && !p.UsesOneDNN() {
+		stride += spareValues
+	}
+	if !p.roundsInputs() {
+		return columns(b.Matrix(rows, stride), 0, cols)
+	}
+	b.halves = slices.Grow(b.halves[:0], rows*stride)[:rows*stride]
+	return tensor.Strided(rows, cols, stride, 1, b.halves)
+}
+
+// roundsInputs reports whether every layer would round its input to bfloat16 in any case.
+func (p *Pass) roundsInputs() bool { return p.allRound && p.Copy == nil && p.observer == nil }

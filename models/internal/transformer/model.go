@@ -27,6 +27,8 @@ type Model struct {
 	projections []*projection
 	addedLayers []*linear.Layer
 	firstLayer  *linear.Layer
+	allRound    bool // whether all the projections multiply bfloat16
+	usesOneDNN  bool
 }
 
 // Close frees the weights. No pass may be running.
@@ -60,9 +62,7 @@ func (m *Model) checkFiles() error {
 func (m *Model) Kernel() string { return m.firstLayer.Info().Kernel }
 
 // UsesOneDNN reports whether any layer does. oneDNN brings its own threads, and makes a primitive for each batch size.
-func (m *Model) UsesOneDNN() bool {
-	return slices.ContainsFunc(m.allLayers(), func(l *linear.Layer) bool { return l.Info().Backend == linear.OneDNN })
-}
+func (m *Model) UsesOneDNN() bool { return m.usesOneDNN }
 
 // IsBatchInvariant reports whether a token's result is promised to have the same bits in any batch.
 func (m *Model) IsBatchInvariant() bool { return !m.UsesOneDNN() }

@@ -14,6 +14,8 @@ const (
 	rmsNormFromOne // the gain is stored less one
 )
 
+func (k normKind) isRMS() bool { return k == rmsNorm || k == rmsNormFromOne }
+
 // A norm with no name is one that the model lacks.
 type norm struct {
 	name       string
@@ -48,9 +50,19 @@ func (l *loader) norm(at string, n norm, size int) norm {
 func (p *Pass) normalize(y, x tensor.Matrix, n norm) {
 	switch {
 	case !n.exists():
-	case p.normKind == rmsNorm || p.normKind == rmsNormFromOne:
+	case p.normKind.isRMS():
 		p.check(nn.RMSNorm(y, x, n.gain, p.epsilon, p.pool))
 	default:
 		p.check(nn.LayerNorm(y, x, n.gain, n.bias, p.epsilon, p.pool))
 	}
+}
+
+// addAndNormalize adds a term to x, and normalizes the sum into y.
+func (p *Pass) addAndNormalize(y, x, term tensor.Matrix, n norm) {
+	if n.exists() && p.normKind.isRMS() {
+		p.check(nn.AddRMSNorm(y, x, term, n.gain, p.epsilon, p.pool))
+		return
+	}
+	p.check(nn.Add(x, x, term, p.pool))
+	p.normalize(y, x, n)
 }

@@ -53,7 +53,8 @@ type Pass struct {
 	errs                    []error
 	caches                  []*nn.Cache
 
-	stream, normed, wide, logits Buffer
+	stream, added, logits Buffer
+	normed, wide          inputBuffer
 }
 
 // check keeps a run's first error. The operators check their own arguments, so later ones do no harm.
@@ -63,13 +64,14 @@ func (p *Pass) check(err error) { p.err = cmp.Or(p.err, err) }
 // hidden states. They are valid until the next run. After an error, each state is as it was before.
 func (p *Pass) Run(sequences []Sequence, threads *pool.Pool) (tensor.Matrix, error) {
 	p.start(sequences, threads)
-	x := p.embed()
+	s := p.firstStream(p.embed())
 	for i := 0; i < len(p.stack) && p.err == nil; i++ {
-		x = p.runBlock(i, x)
+		s = p.runBlock(i, s)
 		if p.IsAbandoned != nil && p.IsAbandoned() {
 			p.check(ErrAbandoned)
 		}
 	}
+	x := s.sum
 	p.normalize(x, x, p.finalNorm)
 	if p.head != nil && p.err == nil {
 		logits := p.logits.Matrix(x.Rows(), p.Vocabulary)

@@ -14,6 +14,7 @@ type projection struct {
 	stems      []string // the tensors' names, without .weight or .bias
 	biased     bool
 	activation linear.Activation
+	gated      bool // whether its result is its first half, activated, times its second
 
 	layer       *linear.Layer
 	bias        []float32
@@ -28,6 +29,11 @@ func layer(biased bool, stems ...string) *projection {
 func (p projection) then(activation linear.Activation) *projection {
 	p.activation = activation
 	return &p
+}
+
+func (p projection) gatedBy(activation linear.Activation) *projection {
+	p.gated = true
+	return p.then(activation)
 }
 
 // projection loads a layer whose parts have some sizes. One tensor may hold them all.
@@ -76,9 +82,12 @@ func (l *loader) pack(name string, p projection, weights []weight, bias []float3
 		p.layer, l.err = linear.NewFrom(sources, bias, &opts)
 	}
 	if l.err == nil {
+		info := p.layer.Info()
+		l.allRound = (l.allRound || len(l.layers) == 0) && info.Input == tensor.BFloat16
+		l.usesOneDNN = l.usesOneDNN || info.Backend == linear.OneDNN
 		l.layers[name] = p.layer
 		l.firstLayer = cmp.Or(l.firstLayer, p.layer)
-		p.packedBytes = p.layer.Info().PackedBytes
+		p.packedBytes = info.PackedBytes
 		p.bias = bias
 		p.index = len(l.projections)
 		l.projections = append(l.projections, &p)
@@ -88,7 +97,7 @@ func (l *loader) pack(name string, p projection, weights []weight, bias []float3
 
 // project computes y = x·Wᵀ + b.
 func (p *Pass) project(w *projection, y, x tensor.Matrix) {
-	p.apply(w, y, x, linear.Call{Pool: p.pool})
+	p.apply(w, y, x, linear.Call{Pool: p.pool, Gated: w.gated})
 }
 
 // accumulate adds x·Wᵀ + b to y.
@@ -104,7 +113,7 @@ func (p *Pass) apply(w *projection, y, x tensor.Matrix, call linear.Call) {
 		p.observer.layers[w.index].Observe(Rows(x, 1, x.Rows()-1))
 	}
 	if p.Copy != nil {
-		p.check(p.Copy.layers[w.index].Forward(&p.Copy.workspace, y, x, call))
+		p.check(p.Copy.forward(w, y, x, call))
 		return
 	}
 	p.check(w.layer.ForwardWith(y, x, call))

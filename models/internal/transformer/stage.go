@@ -21,12 +21,13 @@ type Stage struct {
 // AddDense makes a stage of a layer, which the model then owns.
 func (m *Model) AddDense(layer *linear.Layer, tanh bool) Stage {
 	m.addedLayers = append(m.addedLayers, layer)
+	m.usesOneDNN = m.usesOneDNN || layer.Info().Backend == linear.OneDNN
 	return Stage{dense: &projection{layer: layer}, tanh: tanh}
 }
 
 // Finish takes a row for each text through some stages. It follows a run, whose result it may overwrite.
 func (p *Pass) Finish(x tensor.Matrix, stages []Stage) (tensor.Matrix, error) {
-	into, other := &p.normed, &p.wide
+	into, other := &p.normed.Buffer, &p.wide.Buffer
 	for _, stage := range stages {
 		if stage.dense == nil { // a length of 1 is a root mean square of 1/√width
 			gain := slices.Repeat([]float32{float32(1 / math.Sqrt(float64(x.Cols())))}, x.Cols())
