@@ -32,6 +32,8 @@ func (t *rowTask) gate(b batch) {
 
 func (t *rowTask) add(b batch) { t.mapValues(t.routines.Add, b) }
 
+func (t *rowTask) sigmoidGate(b batch) { t.mapValues(t.routines.SigmoidGate, b) }
+
 func (t *rowTask) tanh(b batch) { t.mapValues(t.routines.Tanh, b) }
 
 func (t *rowTask) scale(b batch) {

@@ -1,5 +1,6 @@
 // Package nn holds what lies between the linear layers of a transformer: norms,
-// softmax, gates, rotary positions, and attention with its cache. docs/nn.md builds a block from them.
+// softmax, gates, rotary positions, attention with its cache, a recurrence, and routing to experts.
+// docs/nn.md builds a block from them.
 //
 // Matrices have a row for each token, and any type and strides. The functions work
 // row by row, y may be their first input itself, and a nil pool is the default one.
@@ -129,6 +130,18 @@ func Activate(y, x tensor.Matrix, act linear.Activation, p *pool.Pool) error {
 // element by element, as in SwiGLU and GeGLU.
 func Gate(y, gate, up tensor.Matrix, act linear.Activation, p *pool.Pool) error {
 	return rowCall{y: view.Matrix(y), x: view.Matrix(gate), second: view.Matrix(up), secondName: "up", activation: act, apply: (*rowTask).gate}.run(p)
+}
+
+// SigmoidGate computes
+//
+//	y = sigmoid(gate) · x
+//
+// element by element. y may be gate or x itself.
+func SigmoidGate(y, gate, x tensor.Matrix, p *pool.Pool) error {
+	c := rowCall{y: view.Matrix(y), x: view.Matrix(gate), apply: (*rowTask).sigmoidGate}
+	c.second, c.secondName = view.Matrix(x), "x"
+	c.mayBeSecond = true
+	return c.run(p)
 }
 
 // begin admits a call on a pool. Unless there is an error, the caller must End it.

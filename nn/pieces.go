@@ -85,6 +85,9 @@ func (t *rowTask) pieces(b batch) iter.Seq[piece] {
 	}
 }
 
+// inRow returns the same columns of another row.
+func (p piece) inRow(row int) piece { return piece{batch{row, 1}, p.col, p.values} }
+
 // isDirect reports whether the routines can take the piece of m where it lies.
 func (p piece) isDirect(m *view.Matrix) bool {
 	return p.values%rows.Block == 0 && m.HasDenseRows(view.Float32)

@@ -1,6 +1,7 @@
 package nn
 
 import (
+	"cmp"
 	"math"
 
 	"github.com/packmul/packmul/internal/engine/rows"
@@ -17,7 +18,9 @@ type RoPE struct {
 	Frequencies []float64
 	// Adjacent pairs value 2i with 2i+1, as in GGUF. Otherwise i is paired with i+len(Frequencies), as in Hugging Face's models.
 	Adjacent bool
-	Pool     *pool.Pool // nil: pool.Default()
+	// Gain multiplies the values that are turned, as YaRN and LongRoPE ask. 0 is 1.
+	Gain float32
+	Pool *pool.Pool // nil: pool.Default()
 }
 
 // Apply turns x into y, which may be x itself. A row has any number of heads side by side,
@@ -31,7 +34,7 @@ func (r RoPE) Apply(y, x tensor.Matrix, positions []int) error {
 	case len(positions) != x.Rows():
 		return shapeError("there are %d positions for x's %d rows", len(positions), x.Rows())
 	}
-	turn := rotation{r.HeadSize, r.Frequencies, r.Adjacent, positions}
+	turn := rotation{r.HeadSize, r.Frequencies, r.Adjacent, cmp.Or(r.Gain, 1), positions}
 	return rowCall{y: view.Matrix(y), x: view.Matrix(x), rope: turn, apply: (*rowTask).rotate}.run(r.Pool)
 }
 
@@ -39,6 +42,7 @@ type rotation struct {
 	headSize    int
 	frequencies []float64
 	adjacent    bool
+	gain        float32
 	positions   []int
 }
 
@@ -80,6 +84,8 @@ func (t *rowTask) tabulate(frequencies []float64, position int) {
 	cosines, sines := t.room[forFactor], t.room[forTerm]
 	for i, frequency := range frequencies {
 		sin, cos := sincos(float64(float64(position) * frequency))
+		sin *= t.rope.gain
+		cos *= t.rope.gain
 		if t.rope.adjacent {
 			cosines[2*i], cosines[2*i+1], sines[2*i], sines[2*i+1] = cos, cos, -sin, sin
 		} else {

@@ -31,6 +31,8 @@ type rowCall struct {
 	activation      linear.Activation
 	rope            rotation
 	top             ranking
+	window          convolution
+	routes          *Routes
 }
 
 func (c *rowCall) check() error {

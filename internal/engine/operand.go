@@ -65,8 +65,10 @@ func (o *Operand) Input() view.DType { return o.gemm.Input() }
 // Level returns the instruction set that multiplies o.
 func (o *Operand) Level() isa.Level { return o.level }
 
-// isCached reports whether the weights are likely to be in the L2 caches.
-func (o *Operand) isCached() bool { return o.Bytes() <= CachedBytes && !o.Cold || !o.Unpacked.Empty() }
+// isCached reports whether the weights are likely to be in the L2 caches. Those that are would not be compact.
+func (o *Operand) isCached() bool {
+	return o.Bytes() <= CachedBytes && !o.Cold && !o.IsCompact() || !o.Unpacked.Empty()
+}
 
 // spillsFromCache reports whether a lone tile of so many rows waits on the L3 cache, though part of its weights would fit the L2.
 func (o *Operand) spillsFromCache(rows int) bool {

@@ -29,9 +29,9 @@ func main() {
 
 // An instructionSet writes every routine that each one has.
 type instructionSet interface {
-	shape() target
 	tiler
 	rowUnit
+	loopUnit
 	finish(activation func(vectorUnit))
 	multiplyOnly()
 }

@@ -114,6 +114,28 @@ func scale(u rowUnit) { each(u, func(int) { u.op(opMul, regX, regX, regParameter
 
 func multiply(u rowUnit) { each(u, func(part int) { times(u, regX, toB, part) }) }
 
+func multiplyAdd(u rowUnit) {
+	u.sweep(func(part int) {
+		u.loadPart(regX, toY, part)
+		u.loadPart(regArgument, toA, part)
+		u.loadPart(regConstant, toB, part)
+		u.op(opMulAdd, regX, regArgument, regConstant)
+		u.storePart(toY, part, regX)
+	})
+}
+
+func sigmoidGate(u rowUnit) {
+	u.sweepInterleaved(nil, func(part int) {
+		u.loadPart(regArgument, toA, part)
+		with(u, opMul, regArgument, regArgument, -1)
+		exp(u)
+		with(u, opAdd, regArgument, regArgument, 1)
+		u.loadPart(regX, toB, part)
+		u.op(opDiv, regX, regX, regArgument)
+		u.storePart(toY, part, regX)
+	})
+}
+
 func add(u rowUnit) {
 	each(u, func(part int) {
 		u.loadPart(regConstant, toB, part)

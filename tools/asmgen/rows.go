@@ -66,6 +66,8 @@ var rowRoutines = []struct {
 	{"Scale", 1, scale},
 	{"ScaleRows", 0, func(u rowUnit) { u.loadFirst(regParameter, toB); scale(u) }},
 	{"Multiply", 0, multiply},
+	{"MultiplyAdd", 0, multiplyAdd},
+	{"SigmoidGate", 0, sigmoidGate},
 	{"Add", 0, add},
 	{"Tanh", 0, func(u rowUnit) { each(u, func(int) { tanh(u) }) }},
 	{"Sum", 0, sum},
@@ -114,6 +116,9 @@ func writeRowRoutines(f *file, isa instructionSet) {
 			r.row(isa)
 		})
 	}
+	f.entry("Delta", "Delta", on)
+	deltaRule{isa}.write()
+	f.table("DeltaColumns: %d,", deltaVectors(on)*on.lanes)
 	f.table("finish: finishers{")
 	for _, a := range activations {
 		name := fmt.Sprintf("finish%s_%s", a.name, on.name)

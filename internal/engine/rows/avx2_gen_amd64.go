@@ -14,6 +14,8 @@ var avx2Arithmetic = Arithmetic{
 	Scale:        scale_avx2,
 	ScaleRows:    scaleRows_avx2,
 	Multiply:     multiply_avx2,
+	MultiplyAdd:  multiplyAdd_avx2,
+	SigmoidGate:  sigmoidGate_avx2,
 	Add:          add_avx2,
 	Tanh:         tanh_avx2,
 	Sum:          sum_avx2,
@@ -21,6 +23,8 @@ var avx2Arithmetic = Arithmetic{
 	Normalize:    normalize_avx2,
 	RotatePairs:  rotatePairs_avx2,
 	RotateHalves: rotateHalves_avx2,
+	Delta:        delta_avx2,
+	DeltaColumns: 16,
 	finish: finishers{
 		None:     finishNone_avx2,
 		ReLU:     finishReLU_avx2,
@@ -70,6 +74,12 @@ func scaleRows_avx2(a *Args)
 func multiply_avx2(a *Args)
 
 //go:noescape
+func multiplyAdd_avx2(a *Args)
+
+//go:noescape
+func sigmoidGate_avx2(a *Args)
+
+//go:noescape
 func add_avx2(a *Args)
 
 //go:noescape
@@ -89,6 +99,9 @@ func rotatePairs_avx2(a *Args)
 
 //go:noescape
 func rotateHalves_avx2(a *Args)
+
+//go:noescape
+func delta_avx2(a *Delta)
 
 //go:noescape
 func finishNone_avx2(a *finishing)

@@ -647,6 +647,172 @@ loop16:
 	VZEROUPPER
 	RET
 
+// func multiplyAdd_avx2(a *Args)
+TEXT ·multiplyAdd_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop17:
+	VMOVUPS 0(R8)(AX*1), Y0
+	VMOVUPS 0(R9)(AX*1), Y2
+	VMOVUPS 0(R10)(AX*1), Y1
+	VFMADD231PS Y1, Y2, Y0
+	VMOVUPS Y0, 0(R8)(AX*1)
+	VMOVUPS 32(R8)(AX*1), Y0
+	VMOVUPS 32(R9)(AX*1), Y2
+	VMOVUPS 32(R10)(AX*1), Y1
+	VFMADD231PS Y1, Y2, Y0
+	VMOVUPS Y0, 32(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop17
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func sigmoidGate_avx2(a *Args)
+TEXT ·sigmoidGate_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop18:
+	LEAQ 64(AX), DX
+	CMPQ DX, CX
+	JGT loop19
+	VMOVUPS 0(R9)(AX*1), Y0
+	VMOVUPS 32(R9)(AX*1), Y5
+	VMULPS constants<>+320(SB), Y0, Y0
+	VMULPS constants<>+320(SB), Y5, Y5
+	VBROADCASTSS constants<>+352(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y6
+	VMINPS Y0, Y1, Y0
+	VMINPS Y5, Y6, Y5
+	VBROADCASTSS constants<>+384(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y6
+	VMAXPS Y0, Y1, Y0
+	VMAXPS Y5, Y6, Y5
+	VBROADCASTSS constants<>+96(SB), Y2
+	VBROADCASTSS constants<>+96(SB), Y7
+	VFMADD231PS constants<>+416(SB), Y0, Y2
+	VFMADD231PS constants<>+416(SB), Y5, Y7
+	VSUBPS constants<>+96(SB), Y2, Y3
+	VSUBPS constants<>+96(SB), Y7, Y8
+	VPSLLD $23, Y2, Y2
+	VPSLLD $23, Y7, Y7
+	VFMADD231PS constants<>+448(SB), Y3, Y0
+	VFMADD231PS constants<>+448(SB), Y8, Y5
+	VFMADD231PS constants<>+480(SB), Y3, Y0
+	VFMADD231PS constants<>+480(SB), Y8, Y5
+	VBROADCASTSS constants<>+512(SB), Y3
+	VBROADCASTSS constants<>+512(SB), Y8
+	VFMADD213PS constants<>+544(SB), Y0, Y3
+	VFMADD213PS constants<>+544(SB), Y5, Y8
+	VFMADD213PS constants<>+576(SB), Y0, Y3
+	VFMADD213PS constants<>+576(SB), Y5, Y8
+	VFMADD213PS constants<>+608(SB), Y0, Y3
+	VFMADD213PS constants<>+608(SB), Y5, Y8
+	VFMADD213PS constants<>+640(SB), Y0, Y3
+	VFMADD213PS constants<>+640(SB), Y5, Y8
+	VFMADD213PS constants<>+288(SB), Y0, Y3
+	VFMADD213PS constants<>+288(SB), Y5, Y8
+	VFMADD213PS constants<>+288(SB), Y0, Y3
+	VFMADD213PS constants<>+288(SB), Y5, Y8
+	VMULPS Y2, Y3, Y0
+	VMULPS Y7, Y8, Y5
+	VADDPS constants<>+288(SB), Y0, Y0
+	VADDPS constants<>+288(SB), Y5, Y5
+	VMOVUPS 0(R10)(AX*1), Y4
+	VMOVUPS 32(R10)(AX*1), Y9
+	VDIVPS Y0, Y4, Y4
+	VDIVPS Y5, Y9, Y9
+	VMOVUPS Y4, 0(R8)(AX*1)
+	VMOVUPS Y9, 32(R8)(AX*1)
+	MOVQ DX, AX
+	JMP loop18
+loop19:
+	CMPQ AX, CX
+	JGE loop20
+loop21:
+	VMOVUPS 0(R9)(AX*1), Y2
+	VMULPS constants<>+320(SB), Y2, Y2
+	VBROADCASTSS constants<>+352(SB), Y1
+	VMINPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+384(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+512(SB), Y4
+	VFMADD213PS constants<>+544(SB), Y2, Y4
+	VFMADD213PS constants<>+576(SB), Y2, Y4
+	VFMADD213PS constants<>+608(SB), Y2, Y4
+	VFMADD213PS constants<>+640(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VMULPS Y3, Y4, Y2
+	VADDPS constants<>+288(SB), Y2, Y2
+	VMOVUPS 0(R10)(AX*1), Y0
+	VDIVPS Y2, Y0, Y0
+	VMOVUPS Y0, 0(R8)(AX*1)
+	VMOVUPS 32(R9)(AX*1), Y2
+	VMULPS constants<>+320(SB), Y2, Y2
+	VBROADCASTSS constants<>+352(SB), Y1
+	VMINPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+384(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+512(SB), Y4
+	VFMADD213PS constants<>+544(SB), Y2, Y4
+	VFMADD213PS constants<>+576(SB), Y2, Y4
+	VFMADD213PS constants<>+608(SB), Y2, Y4
+	VFMADD213PS constants<>+640(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VMULPS Y3, Y4, Y2
+	VADDPS constants<>+288(SB), Y2, Y2
+	VMOVUPS 32(R10)(AX*1), Y0
+	VDIVPS Y2, Y0, Y0
+	VMOVUPS Y0, 32(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop21
+loop20:
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
 // func add_avx2(a *Args)
 TEXT ·add_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -659,7 +825,7 @@ TEXT ·add_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop17:
+loop22:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMOVUPS 0(R10)(AX*1), Y1
 	VADDPS Y1, Y0, Y0
@@ -670,7 +836,7 @@ loop17:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop17
+	JLT loop22
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -692,20 +858,20 @@ TEXT ·tanh_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop18:
+loop23:
 	VMOVUPS 0(R9)(AX*1), Y0
-	VBROADCASTSS constants<>+320(SB), Y2
+	VBROADCASTSS constants<>+672(SB), Y2
 	VMINPS Y0, Y2, Y2
-	VBROADCASTSS constants<>+352(SB), Y1
+	VBROADCASTSS constants<>+704(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VADDPS Y2, Y2, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
-	VBROADCASTSS constants<>+480(SB), Y4
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+736(SB), Y4
 	VFMADD213PS constants<>+512(SB), Y2, Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -715,22 +881,22 @@ loop18:
 	VMULPS Y2, Y4, Y2
 	VSUBPS constants<>+288(SB), Y3, Y0
 	VFMADD231PS Y3, Y2, Y0
-	VADDPS constants<>+672(SB), Y0, Y2
+	VADDPS constants<>+768(SB), Y0, Y2
 	VDIVPS Y2, Y0, Y0
 	VMOVUPS Y0, 0(R8)(AX*1)
 	VMOVUPS 32(R9)(AX*1), Y0
-	VBROADCASTSS constants<>+320(SB), Y2
+	VBROADCASTSS constants<>+672(SB), Y2
 	VMINPS Y0, Y2, Y2
-	VBROADCASTSS constants<>+352(SB), Y1
+	VBROADCASTSS constants<>+704(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VADDPS Y2, Y2, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
-	VBROADCASTSS constants<>+480(SB), Y4
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+736(SB), Y4
 	VFMADD213PS constants<>+512(SB), Y2, Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -740,12 +906,12 @@ loop18:
 	VMULPS Y2, Y4, Y2
 	VSUBPS constants<>+288(SB), Y3, Y0
 	VFMADD231PS Y3, Y2, Y0
-	VADDPS constants<>+672(SB), Y0, Y2
+	VADDPS constants<>+768(SB), Y0, Y2
 	VDIVPS Y2, Y0, Y0
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop18
+	JLT loop23
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -770,7 +936,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop19:
+loop24:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
 	VADDPS Y0, Y8, Y8
@@ -779,7 +945,7 @@ loop19:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop19
+	JLT loop24
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -814,7 +980,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop20:
+loop25:
 	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
@@ -826,7 +992,7 @@ loop20:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop20
+	JLT loop25
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -867,7 +1033,7 @@ row:
 	VBROADCASTSS Args_P+4(DI), Y13
 	VBROADCASTSS Args_P+8(DI), Y14
 	XORL AX, AX
-loop21:
+loop26:
 	VMOVUPS 0(R9)(AX*1), Y0
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
@@ -889,7 +1055,7 @@ loop21:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop21
+	JLT loop26
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -911,7 +1077,7 @@ TEXT ·rotatePairs_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop22:
+loop27:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VPERMILPS $0xb1, Y0, Y2
 	VMOVUPS 0(R10)(AX*1), Y1
@@ -928,7 +1094,7 @@ loop22:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop22
+	JLT loop27
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -950,7 +1116,7 @@ TEXT ·rotateHalves_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop23:
+loop28:
 	VMOVUPS 0(R8)(AX*1), Y0
 	VMOVUPS 0(R9)(AX*1), Y2
 	VMOVUPS 0(R10)(AX*1), Y3
@@ -958,7 +1124,7 @@ loop23:
 	VMULPS Y3, Y2, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS Y7, 0(R9)(AX*1)
-	VMULPS constants<>+704(SB), Y2, Y2
+	VMULPS constants<>+320(SB), Y2, Y2
 	VMULPS Y3, Y0, Y0
 	VFMADD231PS Y4, Y2, Y0
 	VMOVUPS Y0, 0(R8)(AX*1)
@@ -969,19 +1135,102 @@ loop23:
 	VMULPS Y3, Y2, Y7
 	VFMADD231PS Y4, Y0, Y7
 	VMOVUPS Y7, 32(R9)(AX*1)
-	VMULPS constants<>+704(SB), Y2, Y2
+	VMULPS constants<>+320(SB), Y2, Y2
 	VMULPS Y3, Y0, Y0
 	VFMADD231PS Y4, Y2, Y0
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop23
+	JLT loop28
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
 	ADDQ Args_CStride(DI), R11
 	DECQ BX
 	JGT row
+	VZEROUPPER
+	RET
+
+// func delta_avx2(a *Delta)
+TEXT ·delta_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Delta_Before(DI), AX
+	MOVQ Delta_Keys(DI), BX
+	MOVQ Delta_Queries(DI), CX
+	MOVQ Delta_Values(DI), DX
+	MOVQ Delta_Gates(DI), SI
+	MOVQ Delta_Tokens(DI), R8
+	MOVQ AX, R9
+	MOVQ BX, R11
+	MOVQ Delta_Depth(DI), R14
+	VBROADCASTSS constants<>+32(SB), Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+recall:
+	VBROADCASTSS (R11), Y1
+	VMOVUPS 0(R9), Y4
+	VFMADD231PS Y1, Y4, Y8
+	VMOVUPS 32(R9), Y5
+	VFMADD231PS Y1, Y5, Y9
+	ADDQ $128, R9
+	ADDQ $4, R11
+	DECQ R14
+	JNE recall
+token:
+	VBROADCASTSS (SI), Y0
+	ADDQ $4, SI
+	VBROADCASTSS (SI), Y1
+	ADDQ $4, SI
+	VMOVUPS 0(DX), Y6
+	VMULPS Y0, Y8, Y8
+	VSUBPS Y8, Y6, Y6
+	VMULPS Y1, Y6, Y6
+	VBROADCASTSS constants<>+32(SB), Y8
+	VBROADCASTSS constants<>+32(SB), Y10
+	VMOVUPS 32(DX), Y7
+	VMULPS Y0, Y9, Y9
+	VSUBPS Y9, Y7, Y7
+	VMULPS Y1, Y7, Y7
+	VBROADCASTSS constants<>+32(SB), Y9
+	VBROADCASTSS constants<>+32(SB), Y11
+	MOVQ AX, R9
+	MOVQ Delta_After(DI), R10
+	MOVQ BX, R11
+	MOVQ CX, R12
+	MOVQ Delta_KeyStride(DI), R14
+	LEAQ (BX)(R14*1), BX
+	LEAQ (CX)(R14*1), CX
+	MOVQ BX, R13
+	MOVQ Delta_Depth(DI), R14
+update:
+	VBROADCASTSS (R11), Y1
+	VBROADCASTSS (R12), Y2
+	VBROADCASTSS (R13), Y3
+	VMOVUPS 0(R9), Y4
+	VMULPS Y0, Y4, Y4
+	VFMADD231PS Y1, Y6, Y4
+	VMOVUPS Y4, 0(R10)
+	VFMADD231PS Y2, Y4, Y10
+	VFMADD231PS Y3, Y4, Y8
+	VMOVUPS 32(R9), Y5
+	VMULPS Y0, Y5, Y5
+	VFMADD231PS Y1, Y7, Y5
+	VMOVUPS Y5, 32(R10)
+	VFMADD231PS Y2, Y5, Y11
+	VFMADD231PS Y3, Y5, Y9
+	ADDQ $128, R9
+	ADDQ $128, R10
+	ADDQ $4, R11
+	ADDQ $4, R12
+	ADDQ $4, R13
+	DECQ R14
+	JNE update
+	VMOVUPS Y10, 0(DX)
+	VMOVUPS Y11, 32(DX)
+	MOVQ Delta_After(DI), AX
+	MOVQ Delta_ValueStride(DI), R14
+	LEAQ (DX)(R14*1), DX
+	DECQ R8
+	JNE token
 	VZEROUPPER
 	RET
 
@@ -1220,36 +1469,36 @@ accumulate:
 	VMOVUPS 32(SI)(AX*1), Y7
 	VADDPS 0(DX)(AX*1), Y0, Y0
 	VADDPS 32(DX)(AX*1), Y7, Y7
-	VPAND constants<>+736(SB), Y0, Y1
-	VPAND constants<>+736(SB), Y7, Y8
-	VBROADCASTSS constants<>+768(SB), Y2
-	VBROADCASTSS constants<>+768(SB), Y10
+	VPAND constants<>+800(SB), Y0, Y1
+	VPAND constants<>+800(SB), Y7, Y8
+	VBROADCASTSS constants<>+832(SB), Y2
+	VBROADCASTSS constants<>+832(SB), Y10
 	VMINPS Y1, Y2, Y1
 	VMINPS Y8, Y10, Y8
 	VMULPS Y1, Y1, Y3
 	VMULPS Y8, Y8, Y11
 	VMULPS constants<>+640(SB), Y3, Y3
 	VMULPS constants<>+640(SB), Y11, Y11
-	VBROADCASTSS constants<>+800(SB), Y2
-	VBROADCASTSS constants<>+800(SB), Y10
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+352(SB), Y10
 	VMINPS Y3, Y2, Y3
 	VMINPS Y11, Y10, Y11
-	VBROADCASTSS constants<>+832(SB), Y2
-	VBROADCASTSS constants<>+832(SB), Y10
+	VBROADCASTSS constants<>+384(SB), Y2
+	VBROADCASTSS constants<>+384(SB), Y10
 	VMAXPS Y3, Y2, Y3
 	VMAXPS Y11, Y10, Y11
 	VBROADCASTSS constants<>+96(SB), Y4
 	VBROADCASTSS constants<>+96(SB), Y12
-	VFMADD231PS constants<>+384(SB), Y3, Y4
-	VFMADD231PS constants<>+384(SB), Y11, Y12
+	VFMADD231PS constants<>+416(SB), Y3, Y4
+	VFMADD231PS constants<>+416(SB), Y11, Y12
 	VSUBPS constants<>+96(SB), Y4, Y5
 	VSUBPS constants<>+96(SB), Y12, Y13
 	VPSLLD $23, Y4, Y4
 	VPSLLD $23, Y12, Y12
-	VFMADD231PS constants<>+416(SB), Y5, Y3
-	VFMADD231PS constants<>+416(SB), Y13, Y11
 	VFMADD231PS constants<>+448(SB), Y5, Y3
 	VFMADD231PS constants<>+448(SB), Y13, Y11
+	VFMADD231PS constants<>+480(SB), Y5, Y3
+	VFMADD231PS constants<>+480(SB), Y13, Y11
 	VBROADCASTSS constants<>+512(SB), Y5
 	VBROADCASTSS constants<>+512(SB), Y13
 	VFMADD213PS constants<>+544(SB), Y3, Y5
@@ -1308,36 +1557,36 @@ overwrite:
 	JGT singly
 	VMOVUPS 0(SI)(AX*1), Y0
 	VMOVUPS 32(SI)(AX*1), Y7
-	VPAND constants<>+736(SB), Y0, Y1
-	VPAND constants<>+736(SB), Y7, Y8
-	VBROADCASTSS constants<>+768(SB), Y2
-	VBROADCASTSS constants<>+768(SB), Y10
+	VPAND constants<>+800(SB), Y0, Y1
+	VPAND constants<>+800(SB), Y7, Y8
+	VBROADCASTSS constants<>+832(SB), Y2
+	VBROADCASTSS constants<>+832(SB), Y10
 	VMINPS Y1, Y2, Y1
 	VMINPS Y8, Y10, Y8
 	VMULPS Y1, Y1, Y3
 	VMULPS Y8, Y8, Y11
 	VMULPS constants<>+640(SB), Y3, Y3
 	VMULPS constants<>+640(SB), Y11, Y11
-	VBROADCASTSS constants<>+800(SB), Y2
-	VBROADCASTSS constants<>+800(SB), Y10
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+352(SB), Y10
 	VMINPS Y3, Y2, Y3
 	VMINPS Y11, Y10, Y11
-	VBROADCASTSS constants<>+832(SB), Y2
-	VBROADCASTSS constants<>+832(SB), Y10
+	VBROADCASTSS constants<>+384(SB), Y2
+	VBROADCASTSS constants<>+384(SB), Y10
 	VMAXPS Y3, Y2, Y3
 	VMAXPS Y11, Y10, Y11
 	VBROADCASTSS constants<>+96(SB), Y4
 	VBROADCASTSS constants<>+96(SB), Y12
-	VFMADD231PS constants<>+384(SB), Y3, Y4
-	VFMADD231PS constants<>+384(SB), Y11, Y12
+	VFMADD231PS constants<>+416(SB), Y3, Y4
+	VFMADD231PS constants<>+416(SB), Y11, Y12
 	VSUBPS constants<>+96(SB), Y4, Y5
 	VSUBPS constants<>+96(SB), Y12, Y13
 	VPSLLD $23, Y4, Y4
 	VPSLLD $23, Y12, Y12
-	VFMADD231PS constants<>+416(SB), Y5, Y3
-	VFMADD231PS constants<>+416(SB), Y13, Y11
 	VFMADD231PS constants<>+448(SB), Y5, Y3
 	VFMADD231PS constants<>+448(SB), Y13, Y11
+	VFMADD231PS constants<>+480(SB), Y5, Y3
+	VFMADD231PS constants<>+480(SB), Y13, Y11
 	VBROADCASTSS constants<>+512(SB), Y5
 	VBROADCASTSS constants<>+512(SB), Y13
 	VFMADD213PS constants<>+544(SB), Y3, Y5
@@ -1400,21 +1649,21 @@ whole:
 	VMOVUPS (DX)(AX*1), Y8
 	VADDPS Y8, Y0, Y0
 activate:
-	VPAND constants<>+736(SB), Y0, Y6
-	VBROADCASTSS constants<>+768(SB), Y1
+	VPAND constants<>+800(SB), Y0, Y6
+	VBROADCASTSS constants<>+832(SB), Y1
 	VMINPS Y6, Y1, Y6
 	VMULPS Y6, Y6, Y2
 	VMULPS constants<>+640(SB), Y2, Y2
-	VBROADCASTSS constants<>+800(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
 	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -1452,21 +1701,21 @@ edge:
 	VMASKMOVPS (DX)(AX*1), Y9, Y8
 	VADDPS Y8, Y0, Y0
 activateEdge:
-	VPAND constants<>+736(SB), Y0, Y6
-	VBROADCASTSS constants<>+768(SB), Y1
+	VPAND constants<>+800(SB), Y0, Y6
+	VBROADCASTSS constants<>+832(SB), Y1
 	VMINPS Y6, Y1, Y6
 	VMULPS Y6, Y6, Y2
 	VMULPS constants<>+640(SB), Y2, Y2
-	VBROADCASTSS constants<>+800(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
 	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -1539,26 +1788,26 @@ accumulate:
 	VFMADD213PS constants<>+1088(SB), Y6, Y7
 	VMULPS Y0, Y2, Y1
 	VMULPS Y5, Y7, Y6
-	VBROADCASTSS constants<>+800(SB), Y3
-	VBROADCASTSS constants<>+800(SB), Y8
+	VBROADCASTSS constants<>+352(SB), Y3
+	VBROADCASTSS constants<>+352(SB), Y8
 	VMINPS Y1, Y3, Y1
 	VMINPS Y6, Y8, Y6
-	VBROADCASTSS constants<>+832(SB), Y3
-	VBROADCASTSS constants<>+832(SB), Y8
+	VBROADCASTSS constants<>+384(SB), Y3
+	VBROADCASTSS constants<>+384(SB), Y8
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y6, Y8, Y6
 	VBROADCASTSS constants<>+96(SB), Y4
 	VBROADCASTSS constants<>+96(SB), Y10
-	VFMADD231PS constants<>+384(SB), Y1, Y4
-	VFMADD231PS constants<>+384(SB), Y6, Y10
+	VFMADD231PS constants<>+416(SB), Y1, Y4
+	VFMADD231PS constants<>+416(SB), Y6, Y10
 	VSUBPS constants<>+96(SB), Y4, Y2
 	VSUBPS constants<>+96(SB), Y10, Y7
 	VPSLLD $23, Y4, Y4
 	VPSLLD $23, Y10, Y10
-	VFMADD231PS constants<>+416(SB), Y2, Y1
-	VFMADD231PS constants<>+416(SB), Y7, Y6
 	VFMADD231PS constants<>+448(SB), Y2, Y1
 	VFMADD231PS constants<>+448(SB), Y7, Y6
+	VFMADD231PS constants<>+480(SB), Y2, Y1
+	VFMADD231PS constants<>+480(SB), Y7, Y6
 	VBROADCASTSS constants<>+512(SB), Y2
 	VBROADCASTSS constants<>+512(SB), Y7
 	VFMADD213PS constants<>+544(SB), Y1, Y2
@@ -1601,26 +1850,26 @@ overwrite:
 	VFMADD213PS constants<>+1088(SB), Y6, Y7
 	VMULPS Y0, Y2, Y1
 	VMULPS Y5, Y7, Y6
-	VBROADCASTSS constants<>+800(SB), Y3
-	VBROADCASTSS constants<>+800(SB), Y8
+	VBROADCASTSS constants<>+352(SB), Y3
+	VBROADCASTSS constants<>+352(SB), Y8
 	VMINPS Y1, Y3, Y1
 	VMINPS Y6, Y8, Y6
-	VBROADCASTSS constants<>+832(SB), Y3
-	VBROADCASTSS constants<>+832(SB), Y8
+	VBROADCASTSS constants<>+384(SB), Y3
+	VBROADCASTSS constants<>+384(SB), Y8
 	VMAXPS Y1, Y3, Y1
 	VMAXPS Y6, Y8, Y6
 	VBROADCASTSS constants<>+96(SB), Y4
 	VBROADCASTSS constants<>+96(SB), Y10
-	VFMADD231PS constants<>+384(SB), Y1, Y4
-	VFMADD231PS constants<>+384(SB), Y6, Y10
+	VFMADD231PS constants<>+416(SB), Y1, Y4
+	VFMADD231PS constants<>+416(SB), Y6, Y10
 	VSUBPS constants<>+96(SB), Y4, Y2
 	VSUBPS constants<>+96(SB), Y10, Y7
 	VPSLLD $23, Y4, Y4
 	VPSLLD $23, Y10, Y10
-	VFMADD231PS constants<>+416(SB), Y2, Y1
-	VFMADD231PS constants<>+416(SB), Y7, Y6
 	VFMADD231PS constants<>+448(SB), Y2, Y1
 	VFMADD231PS constants<>+448(SB), Y7, Y6
+	VFMADD231PS constants<>+480(SB), Y2, Y1
+	VFMADD231PS constants<>+480(SB), Y7, Y6
 	VBROADCASTSS constants<>+512(SB), Y2
 	VBROADCASTSS constants<>+512(SB), Y7
 	VFMADD213PS constants<>+544(SB), Y1, Y2
@@ -1663,16 +1912,16 @@ activate:
 	VBROADCASTSS constants<>+1056(SB), Y4
 	VFMADD213PS constants<>+1088(SB), Y2, Y4
 	VMULPS Y0, Y4, Y2
-	VBROADCASTSS constants<>+800(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
 	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -1702,16 +1951,16 @@ activateEdge:
 	VBROADCASTSS constants<>+1056(SB), Y4
 	VFMADD213PS constants<>+1088(SB), Y2, Y4
 	VMULPS Y0, Y4, Y2
-	VBROADCASTSS constants<>+800(SB), Y1
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
 	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -1764,28 +2013,28 @@ accumulate:
 	VMOVUPS 32(SI)(AX*1), Y5
 	VADDPS 0(DX)(AX*1), Y0, Y0
 	VADDPS 32(DX)(AX*1), Y5, Y5
-	VMULPS constants<>+704(SB), Y0, Y1
-	VMULPS constants<>+704(SB), Y5, Y6
-	VBROADCASTSS constants<>+800(SB), Y2
-	VBROADCASTSS constants<>+800(SB), Y7
+	VMULPS constants<>+320(SB), Y0, Y1
+	VMULPS constants<>+320(SB), Y5, Y6
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+352(SB), Y7
 	VMINPS Y1, Y2, Y1
 	VMINPS Y6, Y7, Y6
-	VBROADCASTSS constants<>+832(SB), Y2
-	VBROADCASTSS constants<>+832(SB), Y7
+	VBROADCASTSS constants<>+384(SB), Y2
+	VBROADCASTSS constants<>+384(SB), Y7
 	VMAXPS Y1, Y2, Y1
 	VMAXPS Y6, Y7, Y6
 	VBROADCASTSS constants<>+96(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y8
-	VFMADD231PS constants<>+384(SB), Y1, Y3
-	VFMADD231PS constants<>+384(SB), Y6, Y8
+	VFMADD231PS constants<>+416(SB), Y1, Y3
+	VFMADD231PS constants<>+416(SB), Y6, Y8
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VSUBPS constants<>+96(SB), Y8, Y10
 	VPSLLD $23, Y3, Y3
 	VPSLLD $23, Y8, Y8
-	VFMADD231PS constants<>+416(SB), Y4, Y1
-	VFMADD231PS constants<>+416(SB), Y10, Y6
 	VFMADD231PS constants<>+448(SB), Y4, Y1
 	VFMADD231PS constants<>+448(SB), Y10, Y6
+	VFMADD231PS constants<>+480(SB), Y4, Y1
+	VFMADD231PS constants<>+480(SB), Y10, Y6
 	VBROADCASTSS constants<>+512(SB), Y4
 	VBROADCASTSS constants<>+512(SB), Y10
 	VFMADD213PS constants<>+544(SB), Y1, Y4
@@ -1820,28 +2069,28 @@ overwrite:
 	JGT singly
 	VMOVUPS 0(SI)(AX*1), Y0
 	VMOVUPS 32(SI)(AX*1), Y5
-	VMULPS constants<>+704(SB), Y0, Y1
-	VMULPS constants<>+704(SB), Y5, Y6
-	VBROADCASTSS constants<>+800(SB), Y2
-	VBROADCASTSS constants<>+800(SB), Y7
+	VMULPS constants<>+320(SB), Y0, Y1
+	VMULPS constants<>+320(SB), Y5, Y6
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+352(SB), Y7
 	VMINPS Y1, Y2, Y1
 	VMINPS Y6, Y7, Y6
-	VBROADCASTSS constants<>+832(SB), Y2
-	VBROADCASTSS constants<>+832(SB), Y7
+	VBROADCASTSS constants<>+384(SB), Y2
+	VBROADCASTSS constants<>+384(SB), Y7
 	VMAXPS Y1, Y2, Y1
 	VMAXPS Y6, Y7, Y6
 	VBROADCASTSS constants<>+96(SB), Y3
 	VBROADCASTSS constants<>+96(SB), Y8
-	VFMADD231PS constants<>+384(SB), Y1, Y3
-	VFMADD231PS constants<>+384(SB), Y6, Y8
+	VFMADD231PS constants<>+416(SB), Y1, Y3
+	VFMADD231PS constants<>+416(SB), Y6, Y8
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VSUBPS constants<>+96(SB), Y8, Y10
 	VPSLLD $23, Y3, Y3
 	VPSLLD $23, Y8, Y8
-	VFMADD231PS constants<>+416(SB), Y4, Y1
-	VFMADD231PS constants<>+416(SB), Y10, Y6
 	VFMADD231PS constants<>+448(SB), Y4, Y1
 	VFMADD231PS constants<>+448(SB), Y10, Y6
+	VFMADD231PS constants<>+480(SB), Y4, Y1
+	VFMADD231PS constants<>+480(SB), Y10, Y6
 	VBROADCASTSS constants<>+512(SB), Y4
 	VBROADCASTSS constants<>+512(SB), Y10
 	VFMADD213PS constants<>+544(SB), Y1, Y4
@@ -1880,17 +2129,17 @@ whole:
 	VMOVUPS (DX)(AX*1), Y8
 	VADDPS Y8, Y0, Y0
 activate:
-	VMULPS constants<>+704(SB), Y0, Y2
-	VBROADCASTSS constants<>+800(SB), Y1
+	VMULPS constants<>+320(SB), Y0, Y2
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
 	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -1916,17 +2165,17 @@ edge:
 	VMASKMOVPS (DX)(AX*1), Y9, Y8
 	VADDPS Y8, Y0, Y0
 activateEdge:
-	VMULPS constants<>+704(SB), Y0, Y2
-	VBROADCASTSS constants<>+800(SB), Y1
+	VMULPS constants<>+320(SB), Y0, Y2
+	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
-	VBROADCASTSS constants<>+832(SB), Y1
+	VBROADCASTSS constants<>+384(SB), Y1
 	VMAXPS Y2, Y1, Y2
 	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+384(SB), Y2, Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
 	VSUBPS constants<>+96(SB), Y3, Y4
 	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+416(SB), Y4, Y2
 	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
 	VBROADCASTSS constants<>+512(SB), Y4
 	VFMADD213PS constants<>+544(SB), Y2, Y4
 	VFMADD213PS constants<>+576(SB), Y2, Y4
@@ -2371,30 +2620,30 @@ DATA constants<>+288(SB)/8, $0x3f8000003f800000
 DATA constants<>+296(SB)/8, $0x3f8000003f800000
 DATA constants<>+304(SB)/8, $0x3f8000003f800000
 DATA constants<>+312(SB)/8, $0x3f8000003f800000
-DATA constants<>+320(SB)/8, $0x4120000041200000
-DATA constants<>+328(SB)/8, $0x4120000041200000
-DATA constants<>+336(SB)/8, $0x4120000041200000
-DATA constants<>+344(SB)/8, $0x4120000041200000
-DATA constants<>+352(SB)/8, $0xc1200000c1200000
-DATA constants<>+360(SB)/8, $0xc1200000c1200000
-DATA constants<>+368(SB)/8, $0xc1200000c1200000
-DATA constants<>+376(SB)/8, $0xc1200000c1200000
-DATA constants<>+384(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+392(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+400(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+408(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+416(SB)/8, $0xbf318000bf318000
-DATA constants<>+424(SB)/8, $0xbf318000bf318000
-DATA constants<>+432(SB)/8, $0xbf318000bf318000
-DATA constants<>+440(SB)/8, $0xbf318000bf318000
-DATA constants<>+448(SB)/8, $0x395e8083395e8083
-DATA constants<>+456(SB)/8, $0x395e8083395e8083
-DATA constants<>+464(SB)/8, $0x395e8083395e8083
-DATA constants<>+472(SB)/8, $0x395e8083395e8083
-DATA constants<>+480(SB)/8, $0x39500d0139500d01
-DATA constants<>+488(SB)/8, $0x39500d0139500d01
-DATA constants<>+496(SB)/8, $0x39500d0139500d01
-DATA constants<>+504(SB)/8, $0x39500d0139500d01
+DATA constants<>+320(SB)/8, $0xbf800000bf800000
+DATA constants<>+328(SB)/8, $0xbf800000bf800000
+DATA constants<>+336(SB)/8, $0xbf800000bf800000
+DATA constants<>+344(SB)/8, $0xbf800000bf800000
+DATA constants<>+352(SB)/8, $0x42b2000042b20000
+DATA constants<>+360(SB)/8, $0x42b2000042b20000
+DATA constants<>+368(SB)/8, $0x42b2000042b20000
+DATA constants<>+376(SB)/8, $0x42b2000042b20000
+DATA constants<>+384(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+392(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+400(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+408(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+416(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+424(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+432(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+440(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+448(SB)/8, $0xbf318000bf318000
+DATA constants<>+456(SB)/8, $0xbf318000bf318000
+DATA constants<>+464(SB)/8, $0xbf318000bf318000
+DATA constants<>+472(SB)/8, $0xbf318000bf318000
+DATA constants<>+480(SB)/8, $0x395e8083395e8083
+DATA constants<>+488(SB)/8, $0x395e8083395e8083
+DATA constants<>+496(SB)/8, $0x395e8083395e8083
+DATA constants<>+504(SB)/8, $0x395e8083395e8083
 DATA constants<>+512(SB)/8, $0x3ab60b613ab60b61
 DATA constants<>+520(SB)/8, $0x3ab60b613ab60b61
 DATA constants<>+528(SB)/8, $0x3ab60b613ab60b61
@@ -2415,30 +2664,30 @@ DATA constants<>+640(SB)/8, $0x3f0000003f000000
 DATA constants<>+648(SB)/8, $0x3f0000003f000000
 DATA constants<>+656(SB)/8, $0x3f0000003f000000
 DATA constants<>+664(SB)/8, $0x3f0000003f000000
-DATA constants<>+672(SB)/8, $0x4000000040000000
-DATA constants<>+680(SB)/8, $0x4000000040000000
-DATA constants<>+688(SB)/8, $0x4000000040000000
-DATA constants<>+696(SB)/8, $0x4000000040000000
-DATA constants<>+704(SB)/8, $0xbf800000bf800000
-DATA constants<>+712(SB)/8, $0xbf800000bf800000
-DATA constants<>+720(SB)/8, $0xbf800000bf800000
-DATA constants<>+728(SB)/8, $0xbf800000bf800000
-DATA constants<>+736(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+744(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+752(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+760(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+768(SB)/8, $0x461c4000461c4000
-DATA constants<>+776(SB)/8, $0x461c4000461c4000
-DATA constants<>+784(SB)/8, $0x461c4000461c4000
-DATA constants<>+792(SB)/8, $0x461c4000461c4000
-DATA constants<>+800(SB)/8, $0x42b2000042b20000
-DATA constants<>+808(SB)/8, $0x42b2000042b20000
-DATA constants<>+816(SB)/8, $0x42b2000042b20000
-DATA constants<>+824(SB)/8, $0x42b2000042b20000
-DATA constants<>+832(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+840(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+848(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+856(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+672(SB)/8, $0x4120000041200000
+DATA constants<>+680(SB)/8, $0x4120000041200000
+DATA constants<>+688(SB)/8, $0x4120000041200000
+DATA constants<>+696(SB)/8, $0x4120000041200000
+DATA constants<>+704(SB)/8, $0xc1200000c1200000
+DATA constants<>+712(SB)/8, $0xc1200000c1200000
+DATA constants<>+720(SB)/8, $0xc1200000c1200000
+DATA constants<>+728(SB)/8, $0xc1200000c1200000
+DATA constants<>+736(SB)/8, $0x39500d0139500d01
+DATA constants<>+744(SB)/8, $0x39500d0139500d01
+DATA constants<>+752(SB)/8, $0x39500d0139500d01
+DATA constants<>+760(SB)/8, $0x39500d0139500d01
+DATA constants<>+768(SB)/8, $0x4000000040000000
+DATA constants<>+776(SB)/8, $0x4000000040000000
+DATA constants<>+784(SB)/8, $0x4000000040000000
+DATA constants<>+792(SB)/8, $0x4000000040000000
+DATA constants<>+800(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+808(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+816(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+824(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+832(SB)/8, $0x461c4000461c4000
+DATA constants<>+840(SB)/8, $0x461c4000461c4000
+DATA constants<>+848(SB)/8, $0x461c4000461c4000
+DATA constants<>+856(SB)/8, $0x461c4000461c4000
 DATA constants<>+864(SB)/8, $0x3e6d33883e6d3388
 DATA constants<>+872(SB)/8, $0x3e6d33883e6d3388
 DATA constants<>+880(SB)/8, $0x3e6d33883e6d3388

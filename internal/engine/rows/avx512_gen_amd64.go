@@ -14,6 +14,8 @@ var avx512Arithmetic = Arithmetic{
 	Scale:        scale_avx512,
 	ScaleRows:    scaleRows_avx512,
 	Multiply:     multiply_avx512,
+	MultiplyAdd:  multiplyAdd_avx512,
+	SigmoidGate:  sigmoidGate_avx512,
 	Add:          add_avx512,
 	Tanh:         tanh_avx512,
 	Sum:          sum_avx512,
@@ -21,6 +23,8 @@ var avx512Arithmetic = Arithmetic{
 	Normalize:    normalize_avx512,
 	RotatePairs:  rotatePairs_avx512,
 	RotateHalves: rotateHalves_avx512,
+	Delta:        delta_avx512,
+	DeltaColumns: 32,
 	finish: finishers{
 		None:     finishNone_avx512,
 		ReLU:     finishReLU_avx512,
@@ -58,6 +62,12 @@ func scaleRows_avx512(a *Args)
 func multiply_avx512(a *Args)
 
 //go:noescape
+func multiplyAdd_avx512(a *Args)
+
+//go:noescape
+func sigmoidGate_avx512(a *Args)
+
+//go:noescape
 func add_avx512(a *Args)
 
 //go:noescape
@@ -77,6 +87,9 @@ func rotatePairs_avx512(a *Args)
 
 //go:noescape
 func rotateHalves_avx512(a *Args)
+
+//go:noescape
+func delta_avx512(a *Delta)
 
 //go:noescape
 func finishNone_avx512(a *finishing)

@@ -549,6 +549,191 @@ loop16:
 	VZEROUPPER
 	RET
 
+// func multiplyAdd_avx512(a *Args)
+TEXT ·multiplyAdd_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop17:
+	VMOVUPS 0(R8)(AX*1), Z0
+	VMOVUPS 0(R9)(AX*1), Z2
+	VMOVUPS 0(R10)(AX*1), Z1
+	VFMADD231PS Z1, Z2, Z0
+	VMOVUPS Z0, 0(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop17
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func sigmoidGate_avx512(a *Args)
+TEXT ·sigmoidGate_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	XORL AX, AX
+loop18:
+	LEAQ 256(AX), DX
+	CMPQ DX, CX
+	JGT loop19
+	VMOVUPS 0(R9)(AX*1), Z0
+	VMOVUPS 64(R9)(AX*1), Z5
+	VMOVUPS 128(R9)(AX*1), Z10
+	VMOVUPS 192(R9)(AX*1), Z15
+	VMULPS.BCST constants<>+320(SB), Z0, Z0
+	VMULPS.BCST constants<>+320(SB), Z5, Z5
+	VMULPS.BCST constants<>+320(SB), Z10, Z10
+	VMULPS.BCST constants<>+320(SB), Z15, Z15
+	VBROADCASTSS constants<>+352(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z6
+	VBROADCASTSS constants<>+352(SB), Z11
+	VBROADCASTSS constants<>+352(SB), Z16
+	VMINPS Z0, Z1, Z0
+	VMINPS Z5, Z6, Z5
+	VMINPS Z10, Z11, Z10
+	VMINPS Z15, Z16, Z15
+	VBROADCASTSS constants<>+384(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z6
+	VBROADCASTSS constants<>+384(SB), Z11
+	VBROADCASTSS constants<>+384(SB), Z16
+	VMAXPS Z0, Z1, Z0
+	VMAXPS Z5, Z6, Z5
+	VMAXPS Z10, Z11, Z10
+	VMAXPS Z15, Z16, Z15
+	VBROADCASTSS constants<>+96(SB), Z2
+	VBROADCASTSS constants<>+96(SB), Z7
+	VBROADCASTSS constants<>+96(SB), Z12
+	VBROADCASTSS constants<>+96(SB), Z17
+	VFMADD231PS.BCST constants<>+416(SB), Z0, Z2
+	VFMADD231PS.BCST constants<>+416(SB), Z5, Z7
+	VFMADD231PS.BCST constants<>+416(SB), Z10, Z12
+	VFMADD231PS.BCST constants<>+416(SB), Z15, Z17
+	VSUBPS.BCST constants<>+96(SB), Z2, Z3
+	VSUBPS.BCST constants<>+96(SB), Z7, Z8
+	VSUBPS.BCST constants<>+96(SB), Z12, Z13
+	VSUBPS.BCST constants<>+96(SB), Z17, Z18
+	VPSLLD $23, Z2, Z2
+	VPSLLD $23, Z7, Z7
+	VPSLLD $23, Z12, Z12
+	VPSLLD $23, Z17, Z17
+	VFMADD231PS.BCST constants<>+448(SB), Z3, Z0
+	VFMADD231PS.BCST constants<>+448(SB), Z8, Z5
+	VFMADD231PS.BCST constants<>+448(SB), Z13, Z10
+	VFMADD231PS.BCST constants<>+448(SB), Z18, Z15
+	VFMADD231PS.BCST constants<>+480(SB), Z3, Z0
+	VFMADD231PS.BCST constants<>+480(SB), Z8, Z5
+	VFMADD231PS.BCST constants<>+480(SB), Z13, Z10
+	VFMADD231PS.BCST constants<>+480(SB), Z18, Z15
+	VBROADCASTSS constants<>+512(SB), Z3
+	VBROADCASTSS constants<>+512(SB), Z8
+	VBROADCASTSS constants<>+512(SB), Z13
+	VBROADCASTSS constants<>+512(SB), Z18
+	VFMADD213PS.BCST constants<>+544(SB), Z0, Z3
+	VFMADD213PS.BCST constants<>+544(SB), Z5, Z8
+	VFMADD213PS.BCST constants<>+544(SB), Z10, Z13
+	VFMADD213PS.BCST constants<>+544(SB), Z15, Z18
+	VFMADD213PS.BCST constants<>+576(SB), Z0, Z3
+	VFMADD213PS.BCST constants<>+576(SB), Z5, Z8
+	VFMADD213PS.BCST constants<>+576(SB), Z10, Z13
+	VFMADD213PS.BCST constants<>+576(SB), Z15, Z18
+	VFMADD213PS.BCST constants<>+608(SB), Z0, Z3
+	VFMADD213PS.BCST constants<>+608(SB), Z5, Z8
+	VFMADD213PS.BCST constants<>+608(SB), Z10, Z13
+	VFMADD213PS.BCST constants<>+608(SB), Z15, Z18
+	VFMADD213PS.BCST constants<>+640(SB), Z0, Z3
+	VFMADD213PS.BCST constants<>+640(SB), Z5, Z8
+	VFMADD213PS.BCST constants<>+640(SB), Z10, Z13
+	VFMADD213PS.BCST constants<>+640(SB), Z15, Z18
+	VFMADD213PS.BCST constants<>+288(SB), Z0, Z3
+	VFMADD213PS.BCST constants<>+288(SB), Z5, Z8
+	VFMADD213PS.BCST constants<>+288(SB), Z10, Z13
+	VFMADD213PS.BCST constants<>+288(SB), Z15, Z18
+	VFMADD213PS.BCST constants<>+288(SB), Z0, Z3
+	VFMADD213PS.BCST constants<>+288(SB), Z5, Z8
+	VFMADD213PS.BCST constants<>+288(SB), Z10, Z13
+	VFMADD213PS.BCST constants<>+288(SB), Z15, Z18
+	VMULPS Z2, Z3, Z0
+	VMULPS Z7, Z8, Z5
+	VMULPS Z12, Z13, Z10
+	VMULPS Z17, Z18, Z15
+	VADDPS.BCST constants<>+288(SB), Z0, Z0
+	VADDPS.BCST constants<>+288(SB), Z5, Z5
+	VADDPS.BCST constants<>+288(SB), Z10, Z10
+	VADDPS.BCST constants<>+288(SB), Z15, Z15
+	VMOVUPS 0(R10)(AX*1), Z4
+	VMOVUPS 64(R10)(AX*1), Z9
+	VMOVUPS 128(R10)(AX*1), Z14
+	VMOVUPS 192(R10)(AX*1), Z19
+	VDIVPS Z0, Z4, Z4
+	VDIVPS Z5, Z9, Z9
+	VDIVPS Z10, Z14, Z14
+	VDIVPS Z15, Z19, Z19
+	VMOVUPS Z4, 0(R8)(AX*1)
+	VMOVUPS Z9, 64(R8)(AX*1)
+	VMOVUPS Z14, 128(R8)(AX*1)
+	VMOVUPS Z19, 192(R8)(AX*1)
+	MOVQ DX, AX
+	JMP loop18
+loop19:
+	CMPQ AX, CX
+	JGE loop20
+loop21:
+	VMOVUPS 0(R9)(AX*1), Z2
+	VMULPS.BCST constants<>+320(SB), Z2, Z2
+	VBROADCASTSS constants<>+352(SB), Z1
+	VMINPS Z2, Z1, Z2
+	VBROADCASTSS constants<>+384(SB), Z1
+	VMAXPS Z2, Z1, Z2
+	VBROADCASTSS constants<>+96(SB), Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
+	VSUBPS.BCST constants<>+96(SB), Z3, Z4
+	VPSLLD $23, Z3, Z3
+	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
+	VBROADCASTSS constants<>+512(SB), Z4
+	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
+	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
+	VFMADD213PS.BCST constants<>+608(SB), Z2, Z4
+	VFMADD213PS.BCST constants<>+640(SB), Z2, Z4
+	VFMADD213PS.BCST constants<>+288(SB), Z2, Z4
+	VFMADD213PS.BCST constants<>+288(SB), Z2, Z4
+	VMULPS Z3, Z4, Z2
+	VADDPS.BCST constants<>+288(SB), Z2, Z2
+	VMOVUPS 0(R10)(AX*1), Z0
+	VDIVPS Z2, Z0, Z0
+	VMOVUPS Z0, 0(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop21
+loop20:
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
 // func add_avx512(a *Args)
 TEXT ·add_avx512(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -561,14 +746,14 @@ TEXT ·add_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop17:
+loop22:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMOVUPS 0(R10)(AX*1), Z1
 	VADDPS Z1, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop17
+	JLT loop22
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -590,20 +775,20 @@ TEXT ·tanh_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop18:
+loop23:
 	VMOVUPS 0(R9)(AX*1), Z0
-	VBROADCASTSS constants<>+320(SB), Z2
+	VBROADCASTSS constants<>+672(SB), Z2
 	VMINPS Z0, Z2, Z2
-	VBROADCASTSS constants<>+352(SB), Z1
+	VBROADCASTSS constants<>+704(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VADDPS Z2, Z2, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z2
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
-	VBROADCASTSS constants<>+480(SB), Z4
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
+	VBROADCASTSS constants<>+736(SB), Z4
 	VFMADD213PS.BCST constants<>+512(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
@@ -613,12 +798,12 @@ loop18:
 	VMULPS Z2, Z4, Z2
 	VSUBPS.BCST constants<>+288(SB), Z3, Z0
 	VFMADD231PS Z3, Z2, Z0
-	VADDPS.BCST constants<>+672(SB), Z0, Z2
+	VADDPS.BCST constants<>+768(SB), Z0, Z2
 	VDIVPS Z2, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop18
+	JLT loop23
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -642,13 +827,13 @@ row:
 	VBROADCASTSS (R10), Z12
 	VBROADCASTSS constants<>+32(SB), Z8
 	XORL AX, AX
-loop19:
+loop24:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
 	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop19
+	JLT loop24
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -682,7 +867,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Z2
 	VBROADCASTSS constants<>+32(SB), Z8
 	XORL AX, AX
-loop20:
+loop25:
 	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
@@ -690,7 +875,7 @@ loop20:
 	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop20
+	JLT loop25
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -733,7 +918,7 @@ row:
 	VBROADCASTSS Args_P+4(DI), Z13
 	VBROADCASTSS Args_P+8(DI), Z14
 	XORL AX, AX
-loop21:
+loop26:
 	VMOVUPS 0(R9)(AX*1), Z0
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
@@ -747,7 +932,7 @@ loop21:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop21
+	JLT loop26
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -769,7 +954,7 @@ TEXT ·rotatePairs_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop22:
+loop27:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VPERMILPS $0xb1, Z0, Z2
 	VMOVUPS 0(R10)(AX*1), Z1
@@ -779,7 +964,7 @@ loop22:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop22
+	JLT loop27
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -801,7 +986,7 @@ TEXT ·rotateHalves_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop23:
+loop28:
 	VMOVUPS 0(R8)(AX*1), Z0
 	VMOVUPS 0(R9)(AX*1), Z2
 	VMOVUPS 0(R10)(AX*1), Z3
@@ -809,19 +994,102 @@ loop23:
 	VMULPS Z3, Z2, Z7
 	VFMADD231PS Z4, Z0, Z7
 	VMOVUPS Z7, 0(R9)(AX*1)
-	VMULPS.BCST constants<>+704(SB), Z2, Z2
+	VMULPS.BCST constants<>+320(SB), Z2, Z2
 	VMULPS Z3, Z0, Z0
 	VFMADD231PS Z4, Z2, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop23
+	JLT loop28
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
 	ADDQ Args_CStride(DI), R11
 	DECQ BX
 	JGT row
+	VZEROUPPER
+	RET
+
+// func delta_avx512(a *Delta)
+TEXT ·delta_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Delta_Before(DI), AX
+	MOVQ Delta_Keys(DI), BX
+	MOVQ Delta_Queries(DI), CX
+	MOVQ Delta_Values(DI), DX
+	MOVQ Delta_Gates(DI), SI
+	MOVQ Delta_Tokens(DI), R8
+	MOVQ AX, R9
+	MOVQ BX, R11
+	MOVQ Delta_Depth(DI), R14
+	VBROADCASTSS constants<>+32(SB), Z8
+	VBROADCASTSS constants<>+32(SB), Z9
+recall:
+	VBROADCASTSS (R11), Z1
+	VMOVUPS 0(R9), Z4
+	VFMADD231PS Z1, Z4, Z8
+	VMOVUPS 64(R9), Z5
+	VFMADD231PS Z1, Z5, Z9
+	ADDQ $128, R9
+	ADDQ $4, R11
+	DECQ R14
+	JNE recall
+token:
+	VBROADCASTSS (SI), Z0
+	ADDQ $4, SI
+	VBROADCASTSS (SI), Z1
+	ADDQ $4, SI
+	VMOVUPS 0(DX), Z6
+	VMULPS Z0, Z8, Z8
+	VSUBPS Z8, Z6, Z6
+	VMULPS Z1, Z6, Z6
+	VBROADCASTSS constants<>+32(SB), Z8
+	VBROADCASTSS constants<>+32(SB), Z10
+	VMOVUPS 64(DX), Z7
+	VMULPS Z0, Z9, Z9
+	VSUBPS Z9, Z7, Z7
+	VMULPS Z1, Z7, Z7
+	VBROADCASTSS constants<>+32(SB), Z9
+	VBROADCASTSS constants<>+32(SB), Z11
+	MOVQ AX, R9
+	MOVQ Delta_After(DI), R10
+	MOVQ BX, R11
+	MOVQ CX, R12
+	MOVQ Delta_KeyStride(DI), R14
+	LEAQ (BX)(R14*1), BX
+	LEAQ (CX)(R14*1), CX
+	MOVQ BX, R13
+	MOVQ Delta_Depth(DI), R14
+update:
+	VBROADCASTSS (R11), Z1
+	VBROADCASTSS (R12), Z2
+	VBROADCASTSS (R13), Z3
+	VMOVUPS 0(R9), Z4
+	VMULPS Z0, Z4, Z4
+	VFMADD231PS Z1, Z6, Z4
+	VMOVUPS Z4, 0(R10)
+	VFMADD231PS Z2, Z4, Z10
+	VFMADD231PS Z3, Z4, Z8
+	VMOVUPS 64(R9), Z5
+	VMULPS Z0, Z5, Z5
+	VFMADD231PS Z1, Z7, Z5
+	VMOVUPS Z5, 64(R10)
+	VFMADD231PS Z2, Z5, Z11
+	VFMADD231PS Z3, Z5, Z9
+	ADDQ $128, R9
+	ADDQ $128, R10
+	ADDQ $4, R11
+	ADDQ $4, R12
+	ADDQ $4, R13
+	DECQ R14
+	JNE update
+	VMOVUPS Z10, 0(DX)
+	VMOVUPS Z11, 64(DX)
+	MOVQ Delta_After(DI), AX
+	MOVQ Delta_ValueStride(DI), R14
+	LEAQ (DX)(R14*1), DX
+	DECQ R8
+	JNE token
 	VZEROUPPER
 	RET
 
@@ -1058,14 +1326,14 @@ accumulate:
 	VADDPS 64(DX)(AX*1), Z7, Z7
 	VADDPS 128(DX)(AX*1), Z15, Z15
 	VADDPS 192(DX)(AX*1), Z22, Z22
-	VPANDD.BCST constants<>+736(SB), Z0, Z1
-	VPANDD.BCST constants<>+736(SB), Z7, Z8
-	VPANDD.BCST constants<>+736(SB), Z15, Z16
-	VPANDD.BCST constants<>+736(SB), Z22, Z23
-	VBROADCASTSS constants<>+768(SB), Z2
-	VBROADCASTSS constants<>+768(SB), Z10
-	VBROADCASTSS constants<>+768(SB), Z17
-	VBROADCASTSS constants<>+768(SB), Z24
+	VPANDD.BCST constants<>+800(SB), Z0, Z1
+	VPANDD.BCST constants<>+800(SB), Z7, Z8
+	VPANDD.BCST constants<>+800(SB), Z15, Z16
+	VPANDD.BCST constants<>+800(SB), Z22, Z23
+	VBROADCASTSS constants<>+832(SB), Z2
+	VBROADCASTSS constants<>+832(SB), Z10
+	VBROADCASTSS constants<>+832(SB), Z17
+	VBROADCASTSS constants<>+832(SB), Z24
 	VMINPS Z1, Z2, Z1
 	VMINPS Z8, Z10, Z8
 	VMINPS Z16, Z17, Z16
@@ -1078,18 +1346,18 @@ accumulate:
 	VMULPS.BCST constants<>+640(SB), Z11, Z11
 	VMULPS.BCST constants<>+640(SB), Z18, Z18
 	VMULPS.BCST constants<>+640(SB), Z25, Z25
-	VBROADCASTSS constants<>+800(SB), Z2
-	VBROADCASTSS constants<>+800(SB), Z10
-	VBROADCASTSS constants<>+800(SB), Z17
-	VBROADCASTSS constants<>+800(SB), Z24
+	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z10
+	VBROADCASTSS constants<>+352(SB), Z17
+	VBROADCASTSS constants<>+352(SB), Z24
 	VMINPS Z3, Z2, Z3
 	VMINPS Z11, Z10, Z11
 	VMINPS Z18, Z17, Z18
 	VMINPS Z25, Z24, Z25
-	VBROADCASTSS constants<>+832(SB), Z2
-	VBROADCASTSS constants<>+832(SB), Z10
-	VBROADCASTSS constants<>+832(SB), Z17
-	VBROADCASTSS constants<>+832(SB), Z24
+	VBROADCASTSS constants<>+384(SB), Z2
+	VBROADCASTSS constants<>+384(SB), Z10
+	VBROADCASTSS constants<>+384(SB), Z17
+	VBROADCASTSS constants<>+384(SB), Z24
 	VMAXPS Z3, Z2, Z3
 	VMAXPS Z11, Z10, Z11
 	VMAXPS Z18, Z17, Z18
@@ -1098,10 +1366,10 @@ accumulate:
 	VBROADCASTSS constants<>+96(SB), Z12
 	VBROADCASTSS constants<>+96(SB), Z19
 	VBROADCASTSS constants<>+96(SB), Z26
-	VFMADD231PS.BCST constants<>+384(SB), Z3, Z4
-	VFMADD231PS.BCST constants<>+384(SB), Z11, Z12
-	VFMADD231PS.BCST constants<>+384(SB), Z18, Z19
-	VFMADD231PS.BCST constants<>+384(SB), Z25, Z26
+	VFMADD231PS.BCST constants<>+416(SB), Z3, Z4
+	VFMADD231PS.BCST constants<>+416(SB), Z11, Z12
+	VFMADD231PS.BCST constants<>+416(SB), Z18, Z19
+	VFMADD231PS.BCST constants<>+416(SB), Z25, Z26
 	VSUBPS.BCST constants<>+96(SB), Z4, Z5
 	VSUBPS.BCST constants<>+96(SB), Z12, Z13
 	VSUBPS.BCST constants<>+96(SB), Z19, Z20
@@ -1110,14 +1378,14 @@ accumulate:
 	VPSLLD $23, Z12, Z12
 	VPSLLD $23, Z19, Z19
 	VPSLLD $23, Z26, Z26
-	VFMADD231PS.BCST constants<>+416(SB), Z5, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z13, Z11
-	VFMADD231PS.BCST constants<>+416(SB), Z20, Z18
-	VFMADD231PS.BCST constants<>+416(SB), Z27, Z25
 	VFMADD231PS.BCST constants<>+448(SB), Z5, Z3
 	VFMADD231PS.BCST constants<>+448(SB), Z13, Z11
 	VFMADD231PS.BCST constants<>+448(SB), Z20, Z18
 	VFMADD231PS.BCST constants<>+448(SB), Z27, Z25
+	VFMADD231PS.BCST constants<>+480(SB), Z5, Z3
+	VFMADD231PS.BCST constants<>+480(SB), Z13, Z11
+	VFMADD231PS.BCST constants<>+480(SB), Z20, Z18
+	VFMADD231PS.BCST constants<>+480(SB), Z27, Z25
 	VBROADCASTSS constants<>+512(SB), Z5
 	VBROADCASTSS constants<>+512(SB), Z13
 	VBROADCASTSS constants<>+512(SB), Z20
@@ -1228,14 +1496,14 @@ overwrite:
 	VMOVUPS 64(SI)(AX*1), Z7
 	VMOVUPS 128(SI)(AX*1), Z15
 	VMOVUPS 192(SI)(AX*1), Z22
-	VPANDD.BCST constants<>+736(SB), Z0, Z1
-	VPANDD.BCST constants<>+736(SB), Z7, Z8
-	VPANDD.BCST constants<>+736(SB), Z15, Z16
-	VPANDD.BCST constants<>+736(SB), Z22, Z23
-	VBROADCASTSS constants<>+768(SB), Z2
-	VBROADCASTSS constants<>+768(SB), Z10
-	VBROADCASTSS constants<>+768(SB), Z17
-	VBROADCASTSS constants<>+768(SB), Z24
+	VPANDD.BCST constants<>+800(SB), Z0, Z1
+	VPANDD.BCST constants<>+800(SB), Z7, Z8
+	VPANDD.BCST constants<>+800(SB), Z15, Z16
+	VPANDD.BCST constants<>+800(SB), Z22, Z23
+	VBROADCASTSS constants<>+832(SB), Z2
+	VBROADCASTSS constants<>+832(SB), Z10
+	VBROADCASTSS constants<>+832(SB), Z17
+	VBROADCASTSS constants<>+832(SB), Z24
 	VMINPS Z1, Z2, Z1
 	VMINPS Z8, Z10, Z8
 	VMINPS Z16, Z17, Z16
@@ -1248,18 +1516,18 @@ overwrite:
 	VMULPS.BCST constants<>+640(SB), Z11, Z11
 	VMULPS.BCST constants<>+640(SB), Z18, Z18
 	VMULPS.BCST constants<>+640(SB), Z25, Z25
-	VBROADCASTSS constants<>+800(SB), Z2
-	VBROADCASTSS constants<>+800(SB), Z10
-	VBROADCASTSS constants<>+800(SB), Z17
-	VBROADCASTSS constants<>+800(SB), Z24
+	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z10
+	VBROADCASTSS constants<>+352(SB), Z17
+	VBROADCASTSS constants<>+352(SB), Z24
 	VMINPS Z3, Z2, Z3
 	VMINPS Z11, Z10, Z11
 	VMINPS Z18, Z17, Z18
 	VMINPS Z25, Z24, Z25
-	VBROADCASTSS constants<>+832(SB), Z2
-	VBROADCASTSS constants<>+832(SB), Z10
-	VBROADCASTSS constants<>+832(SB), Z17
-	VBROADCASTSS constants<>+832(SB), Z24
+	VBROADCASTSS constants<>+384(SB), Z2
+	VBROADCASTSS constants<>+384(SB), Z10
+	VBROADCASTSS constants<>+384(SB), Z17
+	VBROADCASTSS constants<>+384(SB), Z24
 	VMAXPS Z3, Z2, Z3
 	VMAXPS Z11, Z10, Z11
 	VMAXPS Z18, Z17, Z18
@@ -1268,10 +1536,10 @@ overwrite:
 	VBROADCASTSS constants<>+96(SB), Z12
 	VBROADCASTSS constants<>+96(SB), Z19
 	VBROADCASTSS constants<>+96(SB), Z26
-	VFMADD231PS.BCST constants<>+384(SB), Z3, Z4
-	VFMADD231PS.BCST constants<>+384(SB), Z11, Z12
-	VFMADD231PS.BCST constants<>+384(SB), Z18, Z19
-	VFMADD231PS.BCST constants<>+384(SB), Z25, Z26
+	VFMADD231PS.BCST constants<>+416(SB), Z3, Z4
+	VFMADD231PS.BCST constants<>+416(SB), Z11, Z12
+	VFMADD231PS.BCST constants<>+416(SB), Z18, Z19
+	VFMADD231PS.BCST constants<>+416(SB), Z25, Z26
 	VSUBPS.BCST constants<>+96(SB), Z4, Z5
 	VSUBPS.BCST constants<>+96(SB), Z12, Z13
 	VSUBPS.BCST constants<>+96(SB), Z19, Z20
@@ -1280,14 +1548,14 @@ overwrite:
 	VPSLLD $23, Z12, Z12
 	VPSLLD $23, Z19, Z19
 	VPSLLD $23, Z26, Z26
-	VFMADD231PS.BCST constants<>+416(SB), Z5, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z13, Z11
-	VFMADD231PS.BCST constants<>+416(SB), Z20, Z18
-	VFMADD231PS.BCST constants<>+416(SB), Z27, Z25
 	VFMADD231PS.BCST constants<>+448(SB), Z5, Z3
 	VFMADD231PS.BCST constants<>+448(SB), Z13, Z11
 	VFMADD231PS.BCST constants<>+448(SB), Z20, Z18
 	VFMADD231PS.BCST constants<>+448(SB), Z27, Z25
+	VFMADD231PS.BCST constants<>+480(SB), Z5, Z3
+	VFMADD231PS.BCST constants<>+480(SB), Z13, Z11
+	VFMADD231PS.BCST constants<>+480(SB), Z20, Z18
+	VFMADD231PS.BCST constants<>+480(SB), Z27, Z25
 	VBROADCASTSS constants<>+512(SB), Z5
 	VBROADCASTSS constants<>+512(SB), Z13
 	VBROADCASTSS constants<>+512(SB), Z20
@@ -1400,21 +1668,21 @@ whole:
 	VMOVUPS (DX)(AX*1), Z8
 	VADDPS Z8, Z0, Z0
 activate:
-	VPANDD.BCST constants<>+736(SB), Z0, Z6
-	VBROADCASTSS constants<>+768(SB), Z1
+	VPANDD.BCST constants<>+800(SB), Z0, Z6
+	VBROADCASTSS constants<>+832(SB), Z1
 	VMINPS Z6, Z1, Z6
 	VMULPS Z6, Z6, Z2
 	VMULPS.BCST constants<>+640(SB), Z2, Z2
-	VBROADCASTSS constants<>+800(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z2
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
 	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
@@ -1452,21 +1720,21 @@ edge:
 	VMOVUPS.Z (DX)(AX*1), K1, Z8
 	VADDPS Z8, Z0, Z0
 activateEdge:
-	VPANDD.BCST constants<>+736(SB), Z0, Z6
-	VBROADCASTSS constants<>+768(SB), Z1
+	VPANDD.BCST constants<>+800(SB), Z0, Z6
+	VBROADCASTSS constants<>+832(SB), Z1
 	VMINPS Z6, Z1, Z6
 	VMULPS Z6, Z6, Z2
 	VMULPS.BCST constants<>+640(SB), Z2, Z2
-	VBROADCASTSS constants<>+800(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z2
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
 	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
@@ -1549,18 +1817,18 @@ accumulate:
 	VMULPS Z5, Z7, Z6
 	VMULPS Z11, Z13, Z12
 	VMULPS Z16, Z18, Z17
-	VBROADCASTSS constants<>+800(SB), Z3
-	VBROADCASTSS constants<>+800(SB), Z8
-	VBROADCASTSS constants<>+800(SB), Z14
-	VBROADCASTSS constants<>+800(SB), Z19
+	VBROADCASTSS constants<>+352(SB), Z3
+	VBROADCASTSS constants<>+352(SB), Z8
+	VBROADCASTSS constants<>+352(SB), Z14
+	VBROADCASTSS constants<>+352(SB), Z19
 	VMINPS Z1, Z3, Z1
 	VMINPS Z6, Z8, Z6
 	VMINPS Z12, Z14, Z12
 	VMINPS Z17, Z19, Z17
-	VBROADCASTSS constants<>+832(SB), Z3
-	VBROADCASTSS constants<>+832(SB), Z8
-	VBROADCASTSS constants<>+832(SB), Z14
-	VBROADCASTSS constants<>+832(SB), Z19
+	VBROADCASTSS constants<>+384(SB), Z3
+	VBROADCASTSS constants<>+384(SB), Z8
+	VBROADCASTSS constants<>+384(SB), Z14
+	VBROADCASTSS constants<>+384(SB), Z19
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z12, Z14, Z12
@@ -1569,10 +1837,10 @@ accumulate:
 	VBROADCASTSS constants<>+96(SB), Z10
 	VBROADCASTSS constants<>+96(SB), Z15
 	VBROADCASTSS constants<>+96(SB), Z20
-	VFMADD231PS.BCST constants<>+384(SB), Z1, Z4
-	VFMADD231PS.BCST constants<>+384(SB), Z6, Z10
-	VFMADD231PS.BCST constants<>+384(SB), Z12, Z15
-	VFMADD231PS.BCST constants<>+384(SB), Z17, Z20
+	VFMADD231PS.BCST constants<>+416(SB), Z1, Z4
+	VFMADD231PS.BCST constants<>+416(SB), Z6, Z10
+	VFMADD231PS.BCST constants<>+416(SB), Z12, Z15
+	VFMADD231PS.BCST constants<>+416(SB), Z17, Z20
 	VSUBPS.BCST constants<>+96(SB), Z4, Z2
 	VSUBPS.BCST constants<>+96(SB), Z10, Z7
 	VSUBPS.BCST constants<>+96(SB), Z15, Z13
@@ -1581,14 +1849,14 @@ accumulate:
 	VPSLLD $23, Z10, Z10
 	VPSLLD $23, Z15, Z15
 	VPSLLD $23, Z20, Z20
-	VFMADD231PS.BCST constants<>+416(SB), Z2, Z1
-	VFMADD231PS.BCST constants<>+416(SB), Z7, Z6
-	VFMADD231PS.BCST constants<>+416(SB), Z13, Z12
-	VFMADD231PS.BCST constants<>+416(SB), Z18, Z17
 	VFMADD231PS.BCST constants<>+448(SB), Z2, Z1
 	VFMADD231PS.BCST constants<>+448(SB), Z7, Z6
 	VFMADD231PS.BCST constants<>+448(SB), Z13, Z12
 	VFMADD231PS.BCST constants<>+448(SB), Z18, Z17
+	VFMADD231PS.BCST constants<>+480(SB), Z2, Z1
+	VFMADD231PS.BCST constants<>+480(SB), Z7, Z6
+	VFMADD231PS.BCST constants<>+480(SB), Z13, Z12
+	VFMADD231PS.BCST constants<>+480(SB), Z18, Z17
 	VBROADCASTSS constants<>+512(SB), Z2
 	VBROADCASTSS constants<>+512(SB), Z7
 	VBROADCASTSS constants<>+512(SB), Z13
@@ -1667,18 +1935,18 @@ overwrite:
 	VMULPS Z5, Z7, Z6
 	VMULPS Z11, Z13, Z12
 	VMULPS Z16, Z18, Z17
-	VBROADCASTSS constants<>+800(SB), Z3
-	VBROADCASTSS constants<>+800(SB), Z8
-	VBROADCASTSS constants<>+800(SB), Z14
-	VBROADCASTSS constants<>+800(SB), Z19
+	VBROADCASTSS constants<>+352(SB), Z3
+	VBROADCASTSS constants<>+352(SB), Z8
+	VBROADCASTSS constants<>+352(SB), Z14
+	VBROADCASTSS constants<>+352(SB), Z19
 	VMINPS Z1, Z3, Z1
 	VMINPS Z6, Z8, Z6
 	VMINPS Z12, Z14, Z12
 	VMINPS Z17, Z19, Z17
-	VBROADCASTSS constants<>+832(SB), Z3
-	VBROADCASTSS constants<>+832(SB), Z8
-	VBROADCASTSS constants<>+832(SB), Z14
-	VBROADCASTSS constants<>+832(SB), Z19
+	VBROADCASTSS constants<>+384(SB), Z3
+	VBROADCASTSS constants<>+384(SB), Z8
+	VBROADCASTSS constants<>+384(SB), Z14
+	VBROADCASTSS constants<>+384(SB), Z19
 	VMAXPS Z1, Z3, Z1
 	VMAXPS Z6, Z8, Z6
 	VMAXPS Z12, Z14, Z12
@@ -1687,10 +1955,10 @@ overwrite:
 	VBROADCASTSS constants<>+96(SB), Z10
 	VBROADCASTSS constants<>+96(SB), Z15
 	VBROADCASTSS constants<>+96(SB), Z20
-	VFMADD231PS.BCST constants<>+384(SB), Z1, Z4
-	VFMADD231PS.BCST constants<>+384(SB), Z6, Z10
-	VFMADD231PS.BCST constants<>+384(SB), Z12, Z15
-	VFMADD231PS.BCST constants<>+384(SB), Z17, Z20
+	VFMADD231PS.BCST constants<>+416(SB), Z1, Z4
+	VFMADD231PS.BCST constants<>+416(SB), Z6, Z10
+	VFMADD231PS.BCST constants<>+416(SB), Z12, Z15
+	VFMADD231PS.BCST constants<>+416(SB), Z17, Z20
 	VSUBPS.BCST constants<>+96(SB), Z4, Z2
 	VSUBPS.BCST constants<>+96(SB), Z10, Z7
 	VSUBPS.BCST constants<>+96(SB), Z15, Z13
@@ -1699,14 +1967,14 @@ overwrite:
 	VPSLLD $23, Z10, Z10
 	VPSLLD $23, Z15, Z15
 	VPSLLD $23, Z20, Z20
-	VFMADD231PS.BCST constants<>+416(SB), Z2, Z1
-	VFMADD231PS.BCST constants<>+416(SB), Z7, Z6
-	VFMADD231PS.BCST constants<>+416(SB), Z13, Z12
-	VFMADD231PS.BCST constants<>+416(SB), Z18, Z17
 	VFMADD231PS.BCST constants<>+448(SB), Z2, Z1
 	VFMADD231PS.BCST constants<>+448(SB), Z7, Z6
 	VFMADD231PS.BCST constants<>+448(SB), Z13, Z12
 	VFMADD231PS.BCST constants<>+448(SB), Z18, Z17
+	VFMADD231PS.BCST constants<>+480(SB), Z2, Z1
+	VFMADD231PS.BCST constants<>+480(SB), Z7, Z6
+	VFMADD231PS.BCST constants<>+480(SB), Z13, Z12
+	VFMADD231PS.BCST constants<>+480(SB), Z18, Z17
 	VBROADCASTSS constants<>+512(SB), Z2
 	VBROADCASTSS constants<>+512(SB), Z7
 	VBROADCASTSS constants<>+512(SB), Z13
@@ -1775,16 +2043,16 @@ activate:
 	VBROADCASTSS constants<>+1056(SB), Z4
 	VFMADD213PS.BCST constants<>+1088(SB), Z2, Z4
 	VMULPS Z0, Z4, Z2
-	VBROADCASTSS constants<>+800(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z2
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
 	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
@@ -1814,16 +2082,16 @@ activateEdge:
 	VBROADCASTSS constants<>+1056(SB), Z4
 	VFMADD213PS.BCST constants<>+1088(SB), Z2, Z4
 	VMULPS Z0, Z4, Z2
-	VBROADCASTSS constants<>+800(SB), Z1
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z2
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
 	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
@@ -1878,22 +2146,22 @@ accumulate:
 	VADDPS 64(DX)(AX*1), Z5, Z5
 	VADDPS 128(DX)(AX*1), Z11, Z11
 	VADDPS 192(DX)(AX*1), Z16, Z16
-	VMULPS.BCST constants<>+704(SB), Z0, Z1
-	VMULPS.BCST constants<>+704(SB), Z5, Z6
-	VMULPS.BCST constants<>+704(SB), Z11, Z12
-	VMULPS.BCST constants<>+704(SB), Z16, Z17
-	VBROADCASTSS constants<>+800(SB), Z2
-	VBROADCASTSS constants<>+800(SB), Z7
-	VBROADCASTSS constants<>+800(SB), Z13
-	VBROADCASTSS constants<>+800(SB), Z18
+	VMULPS.BCST constants<>+320(SB), Z0, Z1
+	VMULPS.BCST constants<>+320(SB), Z5, Z6
+	VMULPS.BCST constants<>+320(SB), Z11, Z12
+	VMULPS.BCST constants<>+320(SB), Z16, Z17
+	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z7
+	VBROADCASTSS constants<>+352(SB), Z13
+	VBROADCASTSS constants<>+352(SB), Z18
 	VMINPS Z1, Z2, Z1
 	VMINPS Z6, Z7, Z6
 	VMINPS Z12, Z13, Z12
 	VMINPS Z17, Z18, Z17
-	VBROADCASTSS constants<>+832(SB), Z2
-	VBROADCASTSS constants<>+832(SB), Z7
-	VBROADCASTSS constants<>+832(SB), Z13
-	VBROADCASTSS constants<>+832(SB), Z18
+	VBROADCASTSS constants<>+384(SB), Z2
+	VBROADCASTSS constants<>+384(SB), Z7
+	VBROADCASTSS constants<>+384(SB), Z13
+	VBROADCASTSS constants<>+384(SB), Z18
 	VMAXPS Z1, Z2, Z1
 	VMAXPS Z6, Z7, Z6
 	VMAXPS Z12, Z13, Z12
@@ -1902,10 +2170,10 @@ accumulate:
 	VBROADCASTSS constants<>+96(SB), Z8
 	VBROADCASTSS constants<>+96(SB), Z14
 	VBROADCASTSS constants<>+96(SB), Z19
-	VFMADD231PS.BCST constants<>+384(SB), Z1, Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z6, Z8
-	VFMADD231PS.BCST constants<>+384(SB), Z12, Z14
-	VFMADD231PS.BCST constants<>+384(SB), Z17, Z19
+	VFMADD231PS.BCST constants<>+416(SB), Z1, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z6, Z8
+	VFMADD231PS.BCST constants<>+416(SB), Z12, Z14
+	VFMADD231PS.BCST constants<>+416(SB), Z17, Z19
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VSUBPS.BCST constants<>+96(SB), Z8, Z10
 	VSUBPS.BCST constants<>+96(SB), Z14, Z15
@@ -1914,14 +2182,14 @@ accumulate:
 	VPSLLD $23, Z8, Z8
 	VPSLLD $23, Z14, Z14
 	VPSLLD $23, Z19, Z19
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z1
-	VFMADD231PS.BCST constants<>+416(SB), Z10, Z6
-	VFMADD231PS.BCST constants<>+416(SB), Z15, Z12
-	VFMADD231PS.BCST constants<>+416(SB), Z20, Z17
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z1
 	VFMADD231PS.BCST constants<>+448(SB), Z10, Z6
 	VFMADD231PS.BCST constants<>+448(SB), Z15, Z12
 	VFMADD231PS.BCST constants<>+448(SB), Z20, Z17
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z1
+	VFMADD231PS.BCST constants<>+480(SB), Z10, Z6
+	VFMADD231PS.BCST constants<>+480(SB), Z15, Z12
+	VFMADD231PS.BCST constants<>+480(SB), Z20, Z17
 	VBROADCASTSS constants<>+512(SB), Z4
 	VBROADCASTSS constants<>+512(SB), Z10
 	VBROADCASTSS constants<>+512(SB), Z15
@@ -1984,22 +2252,22 @@ overwrite:
 	VMOVUPS 64(SI)(AX*1), Z5
 	VMOVUPS 128(SI)(AX*1), Z11
 	VMOVUPS 192(SI)(AX*1), Z16
-	VMULPS.BCST constants<>+704(SB), Z0, Z1
-	VMULPS.BCST constants<>+704(SB), Z5, Z6
-	VMULPS.BCST constants<>+704(SB), Z11, Z12
-	VMULPS.BCST constants<>+704(SB), Z16, Z17
-	VBROADCASTSS constants<>+800(SB), Z2
-	VBROADCASTSS constants<>+800(SB), Z7
-	VBROADCASTSS constants<>+800(SB), Z13
-	VBROADCASTSS constants<>+800(SB), Z18
+	VMULPS.BCST constants<>+320(SB), Z0, Z1
+	VMULPS.BCST constants<>+320(SB), Z5, Z6
+	VMULPS.BCST constants<>+320(SB), Z11, Z12
+	VMULPS.BCST constants<>+320(SB), Z16, Z17
+	VBROADCASTSS constants<>+352(SB), Z2
+	VBROADCASTSS constants<>+352(SB), Z7
+	VBROADCASTSS constants<>+352(SB), Z13
+	VBROADCASTSS constants<>+352(SB), Z18
 	VMINPS Z1, Z2, Z1
 	VMINPS Z6, Z7, Z6
 	VMINPS Z12, Z13, Z12
 	VMINPS Z17, Z18, Z17
-	VBROADCASTSS constants<>+832(SB), Z2
-	VBROADCASTSS constants<>+832(SB), Z7
-	VBROADCASTSS constants<>+832(SB), Z13
-	VBROADCASTSS constants<>+832(SB), Z18
+	VBROADCASTSS constants<>+384(SB), Z2
+	VBROADCASTSS constants<>+384(SB), Z7
+	VBROADCASTSS constants<>+384(SB), Z13
+	VBROADCASTSS constants<>+384(SB), Z18
 	VMAXPS Z1, Z2, Z1
 	VMAXPS Z6, Z7, Z6
 	VMAXPS Z12, Z13, Z12
@@ -2008,10 +2276,10 @@ overwrite:
 	VBROADCASTSS constants<>+96(SB), Z8
 	VBROADCASTSS constants<>+96(SB), Z14
 	VBROADCASTSS constants<>+96(SB), Z19
-	VFMADD231PS.BCST constants<>+384(SB), Z1, Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z6, Z8
-	VFMADD231PS.BCST constants<>+384(SB), Z12, Z14
-	VFMADD231PS.BCST constants<>+384(SB), Z17, Z19
+	VFMADD231PS.BCST constants<>+416(SB), Z1, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z6, Z8
+	VFMADD231PS.BCST constants<>+416(SB), Z12, Z14
+	VFMADD231PS.BCST constants<>+416(SB), Z17, Z19
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VSUBPS.BCST constants<>+96(SB), Z8, Z10
 	VSUBPS.BCST constants<>+96(SB), Z14, Z15
@@ -2020,14 +2288,14 @@ overwrite:
 	VPSLLD $23, Z8, Z8
 	VPSLLD $23, Z14, Z14
 	VPSLLD $23, Z19, Z19
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z1
-	VFMADD231PS.BCST constants<>+416(SB), Z10, Z6
-	VFMADD231PS.BCST constants<>+416(SB), Z15, Z12
-	VFMADD231PS.BCST constants<>+416(SB), Z20, Z17
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z1
 	VFMADD231PS.BCST constants<>+448(SB), Z10, Z6
 	VFMADD231PS.BCST constants<>+448(SB), Z15, Z12
 	VFMADD231PS.BCST constants<>+448(SB), Z20, Z17
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z1
+	VFMADD231PS.BCST constants<>+480(SB), Z10, Z6
+	VFMADD231PS.BCST constants<>+480(SB), Z15, Z12
+	VFMADD231PS.BCST constants<>+480(SB), Z20, Z17
 	VBROADCASTSS constants<>+512(SB), Z4
 	VBROADCASTSS constants<>+512(SB), Z10
 	VBROADCASTSS constants<>+512(SB), Z15
@@ -2092,17 +2360,17 @@ whole:
 	VMOVUPS (DX)(AX*1), Z8
 	VADDPS Z8, Z0, Z0
 activate:
-	VMULPS.BCST constants<>+704(SB), Z0, Z2
-	VBROADCASTSS constants<>+800(SB), Z1
+	VMULPS.BCST constants<>+320(SB), Z0, Z2
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z2
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
 	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
@@ -2128,17 +2396,17 @@ edge:
 	VMOVUPS.Z (DX)(AX*1), K1, Z8
 	VADDPS Z8, Z0, Z0
 activateEdge:
-	VMULPS.BCST constants<>+704(SB), Z0, Z2
-	VBROADCASTSS constants<>+800(SB), Z1
+	VMULPS.BCST constants<>+320(SB), Z0, Z2
+	VBROADCASTSS constants<>+352(SB), Z1
 	VMINPS Z2, Z1, Z2
-	VBROADCASTSS constants<>+832(SB), Z1
+	VBROADCASTSS constants<>+384(SB), Z1
 	VMAXPS Z2, Z1, Z2
 	VBROADCASTSS constants<>+96(SB), Z3
-	VFMADD231PS.BCST constants<>+384(SB), Z2, Z3
+	VFMADD231PS.BCST constants<>+416(SB), Z2, Z3
 	VSUBPS.BCST constants<>+96(SB), Z3, Z4
 	VPSLLD $23, Z3, Z3
-	VFMADD231PS.BCST constants<>+416(SB), Z4, Z2
 	VFMADD231PS.BCST constants<>+448(SB), Z4, Z2
+	VFMADD231PS.BCST constants<>+480(SB), Z4, Z2
 	VBROADCASTSS constants<>+512(SB), Z4
 	VFMADD213PS.BCST constants<>+544(SB), Z2, Z4
 	VFMADD213PS.BCST constants<>+576(SB), Z2, Z4
@@ -2200,30 +2468,30 @@ DATA constants<>+288(SB)/8, $0x3f8000003f800000
 DATA constants<>+296(SB)/8, $0x3f8000003f800000
 DATA constants<>+304(SB)/8, $0x3f8000003f800000
 DATA constants<>+312(SB)/8, $0x3f8000003f800000
-DATA constants<>+320(SB)/8, $0x4120000041200000
-DATA constants<>+328(SB)/8, $0x4120000041200000
-DATA constants<>+336(SB)/8, $0x4120000041200000
-DATA constants<>+344(SB)/8, $0x4120000041200000
-DATA constants<>+352(SB)/8, $0xc1200000c1200000
-DATA constants<>+360(SB)/8, $0xc1200000c1200000
-DATA constants<>+368(SB)/8, $0xc1200000c1200000
-DATA constants<>+376(SB)/8, $0xc1200000c1200000
-DATA constants<>+384(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+392(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+400(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+408(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+416(SB)/8, $0xbf318000bf318000
-DATA constants<>+424(SB)/8, $0xbf318000bf318000
-DATA constants<>+432(SB)/8, $0xbf318000bf318000
-DATA constants<>+440(SB)/8, $0xbf318000bf318000
-DATA constants<>+448(SB)/8, $0x395e8083395e8083
-DATA constants<>+456(SB)/8, $0x395e8083395e8083
-DATA constants<>+464(SB)/8, $0x395e8083395e8083
-DATA constants<>+472(SB)/8, $0x395e8083395e8083
-DATA constants<>+480(SB)/8, $0x39500d0139500d01
-DATA constants<>+488(SB)/8, $0x39500d0139500d01
-DATA constants<>+496(SB)/8, $0x39500d0139500d01
-DATA constants<>+504(SB)/8, $0x39500d0139500d01
+DATA constants<>+320(SB)/8, $0xbf800000bf800000
+DATA constants<>+328(SB)/8, $0xbf800000bf800000
+DATA constants<>+336(SB)/8, $0xbf800000bf800000
+DATA constants<>+344(SB)/8, $0xbf800000bf800000
+DATA constants<>+352(SB)/8, $0x42b2000042b20000
+DATA constants<>+360(SB)/8, $0x42b2000042b20000
+DATA constants<>+368(SB)/8, $0x42b2000042b20000
+DATA constants<>+376(SB)/8, $0x42b2000042b20000
+DATA constants<>+384(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+392(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+400(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+408(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+416(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+424(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+432(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+440(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+448(SB)/8, $0xbf318000bf318000
+DATA constants<>+456(SB)/8, $0xbf318000bf318000
+DATA constants<>+464(SB)/8, $0xbf318000bf318000
+DATA constants<>+472(SB)/8, $0xbf318000bf318000
+DATA constants<>+480(SB)/8, $0x395e8083395e8083
+DATA constants<>+488(SB)/8, $0x395e8083395e8083
+DATA constants<>+496(SB)/8, $0x395e8083395e8083
+DATA constants<>+504(SB)/8, $0x395e8083395e8083
 DATA constants<>+512(SB)/8, $0x3ab60b613ab60b61
 DATA constants<>+520(SB)/8, $0x3ab60b613ab60b61
 DATA constants<>+528(SB)/8, $0x3ab60b613ab60b61
@@ -2244,30 +2512,30 @@ DATA constants<>+640(SB)/8, $0x3f0000003f000000
 DATA constants<>+648(SB)/8, $0x3f0000003f000000
 DATA constants<>+656(SB)/8, $0x3f0000003f000000
 DATA constants<>+664(SB)/8, $0x3f0000003f000000
-DATA constants<>+672(SB)/8, $0x4000000040000000
-DATA constants<>+680(SB)/8, $0x4000000040000000
-DATA constants<>+688(SB)/8, $0x4000000040000000
-DATA constants<>+696(SB)/8, $0x4000000040000000
-DATA constants<>+704(SB)/8, $0xbf800000bf800000
-DATA constants<>+712(SB)/8, $0xbf800000bf800000
-DATA constants<>+720(SB)/8, $0xbf800000bf800000
-DATA constants<>+728(SB)/8, $0xbf800000bf800000
-DATA constants<>+736(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+744(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+752(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+760(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+768(SB)/8, $0x461c4000461c4000
-DATA constants<>+776(SB)/8, $0x461c4000461c4000
-DATA constants<>+784(SB)/8, $0x461c4000461c4000
-DATA constants<>+792(SB)/8, $0x461c4000461c4000
-DATA constants<>+800(SB)/8, $0x42b2000042b20000
-DATA constants<>+808(SB)/8, $0x42b2000042b20000
-DATA constants<>+816(SB)/8, $0x42b2000042b20000
-DATA constants<>+824(SB)/8, $0x42b2000042b20000
-DATA constants<>+832(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+840(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+848(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+856(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+672(SB)/8, $0x4120000041200000
+DATA constants<>+680(SB)/8, $0x4120000041200000
+DATA constants<>+688(SB)/8, $0x4120000041200000
+DATA constants<>+696(SB)/8, $0x4120000041200000
+DATA constants<>+704(SB)/8, $0xc1200000c1200000
+DATA constants<>+712(SB)/8, $0xc1200000c1200000
+DATA constants<>+720(SB)/8, $0xc1200000c1200000
+DATA constants<>+728(SB)/8, $0xc1200000c1200000
+DATA constants<>+736(SB)/8, $0x39500d0139500d01
+DATA constants<>+744(SB)/8, $0x39500d0139500d01
+DATA constants<>+752(SB)/8, $0x39500d0139500d01
+DATA constants<>+760(SB)/8, $0x39500d0139500d01
+DATA constants<>+768(SB)/8, $0x4000000040000000
+DATA constants<>+776(SB)/8, $0x4000000040000000
+DATA constants<>+784(SB)/8, $0x4000000040000000
+DATA constants<>+792(SB)/8, $0x4000000040000000
+DATA constants<>+800(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+808(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+816(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+824(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+832(SB)/8, $0x461c4000461c4000
+DATA constants<>+840(SB)/8, $0x461c4000461c4000
+DATA constants<>+848(SB)/8, $0x461c4000461c4000
+DATA constants<>+856(SB)/8, $0x461c4000461c4000
 DATA constants<>+864(SB)/8, $0x3e6d33883e6d3388
 DATA constants<>+872(SB)/8, $0x3e6d33883e6d3388
 DATA constants<>+880(SB)/8, $0x3e6d33883e6d3388

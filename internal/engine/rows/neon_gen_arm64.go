@@ -14,6 +14,8 @@ var neonArithmetic = Arithmetic{
 	Scale:        scale_neon,
 	ScaleRows:    scaleRows_neon,
 	Multiply:     multiply_neon,
+	MultiplyAdd:  multiplyAdd_neon,
+	SigmoidGate:  sigmoidGate_neon,
 	Add:          add_neon,
 	Tanh:         tanh_neon,
 	Sum:          sum_neon,
@@ -21,6 +23,8 @@ var neonArithmetic = Arithmetic{
 	Normalize:    normalize_neon,
 	RotatePairs:  rotatePairs_neon,
 	RotateHalves: rotateHalves_neon,
+	Delta:        delta_neon,
+	DeltaColumns: 16,
 	finish: finishers{
 		None:     finishNone_neon,
 		ReLU:     finishReLU_neon,
@@ -71,6 +75,12 @@ func scaleRows_neon(a *Args)
 func multiply_neon(a *Args)
 
 //go:noescape
+func multiplyAdd_neon(a *Args)
+
+//go:noescape
+func sigmoidGate_neon(a *Args)
+
+//go:noescape
 func add_neon(a *Args)
 
 //go:noescape
@@ -90,6 +100,9 @@ func rotatePairs_neon(a *Args)
 
 //go:noescape
 func rotateHalves_neon(a *Args)
+
+//go:noescape
+func delta_neon(a *Delta)
 
 //go:noescape
 func finishNone_neon(a *finishing)

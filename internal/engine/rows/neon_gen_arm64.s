@@ -894,6 +894,238 @@ loop10:
 	BGT row
 	RET
 
+// func multiplyAdd_neon(a *Args)
+TEXT ·multiplyAdd_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop11:
+	WORD $0x3dc000a0 // ldr q0, [x5, #0]
+	WORD $0x3dc000c2 // ldr q2, [x6, #0]
+	WORD $0x3dc000e1 // ldr q1, [x7, #0]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3dc004a0 // ldr q0, [x5, #16]
+	WORD $0x3dc004c2 // ldr q2, [x6, #16]
+	WORD $0x3dc004e1 // ldr q1, [x7, #16]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	WORD $0x3d8004a0 // str q0, [x5, #16]
+	WORD $0x3dc008a0 // ldr q0, [x5, #32]
+	WORD $0x3dc008c2 // ldr q2, [x6, #32]
+	WORD $0x3dc008e1 // ldr q1, [x7, #32]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	WORD $0x3d8008a0 // str q0, [x5, #32]
+	WORD $0x3dc00ca0 // ldr q0, [x5, #48]
+	WORD $0x3dc00cc2 // ldr q2, [x6, #48]
+	WORD $0x3dc00ce1 // ldr q1, [x7, #48]
+	WORD $0x4e21cc40 // fmla v0.4s, v2.4s, v1.4s
+	WORD $0x3d800ca0 // str q0, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop11
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
+// func sigmoidGate_neon(a *Args)
+TEXT ·sigmoidGate_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop12:
+	WORD $0x3dc000c2 // ldr q2, [x6, #0]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc025e5 // ldr q5, [x15, #144]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3dc004c2 // ldr q2, [x6, #16]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc025e5 // ldr q5, [x15, #144]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x3dc004e0 // ldr q0, [x7, #16]
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d8004a0 // str q0, [x5, #16]
+	WORD $0x3dc008c2 // ldr q2, [x6, #32]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc025e5 // ldr q5, [x15, #144]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x3dc008e0 // ldr q0, [x7, #32]
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d8008a0 // str q0, [x5, #32]
+	WORD $0x3dc00cc2 // ldr q2, [x6, #48]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc025e5 // ldr q5, [x15, #144]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
+	WORD $0x3dc00ce0 // ldr q0, [x7, #48]
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d800ca0 // str q0, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop12
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
 // func add_neon(a *Args)
 TEXT ·add_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -909,7 +1141,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop11:
+loop13:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -931,7 +1163,7 @@ loop11:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop11
+	BGT loop13
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -959,24 +1191,24 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop12:
+loop14:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
 	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc05de4 // ldr q4, [x15, #368]
 	WORD $0x3dc041e5 // ldr q5, [x15, #256]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x3dc045e4 // ldr q4, [x15, #272]
@@ -993,27 +1225,27 @@ loop12:
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x3dc061e1 // ldr q1, [x15, #384]
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d8000a0 // str q0, [x5, #0]
 	WORD $0x3dc004c0 // ldr q0, [x6, #16]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
 	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc05de4 // ldr q4, [x15, #368]
 	WORD $0x3dc041e5 // ldr q5, [x15, #256]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x3dc045e4 // ldr q4, [x15, #272]
@@ -1030,27 +1262,27 @@ loop12:
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x3dc061e1 // ldr q1, [x15, #384]
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d8004a0 // str q0, [x5, #16]
 	WORD $0x3dc008c0 // ldr q0, [x6, #32]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
 	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc05de4 // ldr q4, [x15, #368]
 	WORD $0x3dc041e5 // ldr q5, [x15, #256]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x3dc045e4 // ldr q4, [x15, #272]
@@ -1067,27 +1299,27 @@ loop12:
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x3dc061e1 // ldr q1, [x15, #384]
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d8008a0 // str q0, [x5, #32]
 	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
-	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
 	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de4 // ldr q4, [x15, #240]
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc05de4 // ldr q4, [x15, #368]
 	WORD $0x3dc041e5 // ldr q5, [x15, #256]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x3dc045e4 // ldr q4, [x15, #272]
@@ -1104,7 +1336,7 @@ loop12:
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
 	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
+	WORD $0x3dc061e1 // ldr q1, [x15, #384]
 	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d800ca0 // str q0, [x5, #48]
@@ -1113,7 +1345,7 @@ loop12:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop12
+	BGT loop14
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1146,7 +1378,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop13:
+loop15:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
@@ -1164,7 +1396,7 @@ loop13:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop13
+	BGT loop15
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1209,7 +1441,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop14:
+loop16:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20cc02 // fmla v2.4s, v0.4s, v0.4s
@@ -1231,7 +1463,7 @@ loop14:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop14
+	BGT loop16
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1281,7 +1513,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop15:
+loop17:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd402 // fsub v2.4s, v0.4s, v12.4s
 	WORD $0x4eadd442 // fsub v2.4s, v2.4s, v13.4s
@@ -1319,7 +1551,7 @@ loop15:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop15
+	BGT loop17
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1347,7 +1579,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop16:
+loop18:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4ea00802 // rev64 v2.4s, v0.4s
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
@@ -1381,7 +1613,7 @@ loop16:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop16
+	BGT loop18
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1409,7 +1641,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop17:
+loop19:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
 	WORD $0x3dc000e3 // ldr q3, [x7, #0]
@@ -1417,7 +1649,7 @@ loop17:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d8000c7 // str q7, [x6, #0]
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1429,7 +1661,7 @@ loop17:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d8004c7 // str q7, [x6, #16]
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1441,7 +1673,7 @@ loop17:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d8008c7 // str q7, [x6, #32]
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1453,7 +1685,7 @@ loop17:
 	WORD $0x6e23dc47 // fmul v7.4s, v2.4s, v3.4s
 	WORD $0x4e24cc07 // fmla v7.4s, v0.4s, v4.4s
 	WORD $0x3d800cc7 // str q7, [x6, #48]
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
 	WORD $0x6e23dc00 // fmul v0.4s, v0.4s, v3.4s
 	WORD $0x4e24cc40 // fmla v0.4s, v2.4s, v4.4s
@@ -1463,7 +1695,7 @@ loop17:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop17
+	BGT loop19
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1474,6 +1706,121 @@ loop17:
 	WORD $0x8b0b0084 // add x4, x4, x11
 	WORD $0xf100054a // subs x10, x10, #1
 	BGT row
+	RET
+
+// func delta_neon(a *Delta)
+TEXT ·delta_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Delta_Before(R0), R1
+	MOVD Delta_Keys(R0), R2
+	MOVD Delta_Queries(R0), R3
+	MOVD Delta_Values(R0), R4
+	MOVD Delta_Gates(R0), R5
+	MOVD Delta_Tokens(R0), R6
+	MOVD R1, R7
+	MOVD R2, R9
+	MOVD Delta_Depth(R0), R12
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x3dc005ed // ldr q13, [x15, #16]
+	WORD $0x3dc005ee // ldr q14, [x15, #16]
+	WORD $0x3dc005ef // ldr q15, [x15, #16]
+recall:
+	WORD $0x4d40c921 // ld1r {v1.4s}, [x9]
+	WORD $0x3dc000e4 // ldr q4, [x7, #0]
+	WORD $0x4e21cc8c // fmla v12.4s, v4.4s, v1.4s
+	WORD $0x3dc004e5 // ldr q5, [x7, #16]
+	WORD $0x4e21ccad // fmla v13.4s, v5.4s, v1.4s
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x4e21ccce // fmla v14.4s, v6.4s, v1.4s
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x4e21ccef // fmla v15.4s, v7.4s, v1.4s
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x91001129 // add x9, x9, #4
+	WORD $0xf100058c // subs x12, x12, #1
+	BNE recall
+token:
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910010a5 // add x5, x5, #4
+	WORD $0x4d40c8a1 // ld1r {v1.4s}, [x5]
+	WORD $0x910010a5 // add x5, x5, #4
+	WORD $0x3dc00088 // ldr q8, [x4, #0]
+	WORD $0x6e20dd8c // fmul v12.4s, v12.4s, v0.4s
+	WORD $0x4eacd508 // fsub v8.4s, v8.4s, v12.4s
+	WORD $0x6e21dd08 // fmul v8.4s, v8.4s, v1.4s
+	WORD $0x3dc005ec // ldr q12, [x15, #16]
+	WORD $0x3dc005f0 // ldr q16, [x15, #16]
+	WORD $0x3dc00489 // ldr q9, [x4, #16]
+	WORD $0x6e20ddad // fmul v13.4s, v13.4s, v0.4s
+	WORD $0x4eadd529 // fsub v9.4s, v9.4s, v13.4s
+	WORD $0x6e21dd29 // fmul v9.4s, v9.4s, v1.4s
+	WORD $0x3dc005ed // ldr q13, [x15, #16]
+	WORD $0x3dc005f1 // ldr q17, [x15, #16]
+	WORD $0x3dc0088a // ldr q10, [x4, #32]
+	WORD $0x6e20ddce // fmul v14.4s, v14.4s, v0.4s
+	WORD $0x4eaed54a // fsub v10.4s, v10.4s, v14.4s
+	WORD $0x6e21dd4a // fmul v10.4s, v10.4s, v1.4s
+	WORD $0x3dc005ee // ldr q14, [x15, #16]
+	WORD $0x3dc005f2 // ldr q18, [x15, #16]
+	WORD $0x3dc00c8b // ldr q11, [x4, #48]
+	WORD $0x6e20ddef // fmul v15.4s, v15.4s, v0.4s
+	WORD $0x4eafd56b // fsub v11.4s, v11.4s, v15.4s
+	WORD $0x6e21dd6b // fmul v11.4s, v11.4s, v1.4s
+	WORD $0x3dc005ef // ldr q15, [x15, #16]
+	WORD $0x3dc005f3 // ldr q19, [x15, #16]
+	MOVD R1, R7
+	MOVD Delta_After(R0), R8
+	MOVD R2, R9
+	MOVD R3, R10
+	MOVD Delta_KeyStride(R0), R12
+	WORD $0x8b0c0042 // add x2, x2, x12
+	WORD $0x8b0c0063 // add x3, x3, x12
+	MOVD R2, R11
+	MOVD Delta_Depth(R0), R12
+update:
+	WORD $0x4d40c921 // ld1r {v1.4s}, [x9]
+	WORD $0x4d40c942 // ld1r {v2.4s}, [x10]
+	WORD $0x4d40c963 // ld1r {v3.4s}, [x11]
+	WORD $0x3dc000e4 // ldr q4, [x7, #0]
+	WORD $0x6e20dc84 // fmul v4.4s, v4.4s, v0.4s
+	WORD $0x4e21cd04 // fmla v4.4s, v8.4s, v1.4s
+	WORD $0x3d800104 // str q4, [x8, #0]
+	WORD $0x4e22cc90 // fmla v16.4s, v4.4s, v2.4s
+	WORD $0x4e23cc8c // fmla v12.4s, v4.4s, v3.4s
+	WORD $0x3dc004e5 // ldr q5, [x7, #16]
+	WORD $0x6e20dca5 // fmul v5.4s, v5.4s, v0.4s
+	WORD $0x4e21cd25 // fmla v5.4s, v9.4s, v1.4s
+	WORD $0x3d800505 // str q5, [x8, #16]
+	WORD $0x4e22ccb1 // fmla v17.4s, v5.4s, v2.4s
+	WORD $0x4e23ccad // fmla v13.4s, v5.4s, v3.4s
+	WORD $0x3dc008e6 // ldr q6, [x7, #32]
+	WORD $0x6e20dcc6 // fmul v6.4s, v6.4s, v0.4s
+	WORD $0x4e21cd46 // fmla v6.4s, v10.4s, v1.4s
+	WORD $0x3d800906 // str q6, [x8, #32]
+	WORD $0x4e22ccd2 // fmla v18.4s, v6.4s, v2.4s
+	WORD $0x4e23ccce // fmla v14.4s, v6.4s, v3.4s
+	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
+	WORD $0x6e20dce7 // fmul v7.4s, v7.4s, v0.4s
+	WORD $0x4e21cd67 // fmla v7.4s, v11.4s, v1.4s
+	WORD $0x3d800d07 // str q7, [x8, #48]
+	WORD $0x4e22ccf3 // fmla v19.4s, v7.4s, v2.4s
+	WORD $0x4e23ccef // fmla v15.4s, v7.4s, v3.4s
+	WORD $0x910200e7 // add x7, x7, #128
+	WORD $0x91020108 // add x8, x8, #128
+	WORD $0x91001129 // add x9, x9, #4
+	WORD $0x9100114a // add x10, x10, #4
+	WORD $0x9100116b // add x11, x11, #4
+	WORD $0xf100058c // subs x12, x12, #1
+	BNE update
+	WORD $0x3d800090 // str q16, [x4, #0]
+	WORD $0x3d800491 // str q17, [x4, #16]
+	WORD $0x3d800892 // str q18, [x4, #32]
+	WORD $0x3d800c93 // str q19, [x4, #48]
+	MOVD Delta_After(R0), R1
+	MOVD Delta_ValueStride(R0), R12
+	WORD $0x8b0c0084 // add x4, x4, x12
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE token
 	RET
 
 // func finishNone_neon(a *finishing)
@@ -1600,26 +1947,26 @@ whole:
 	WORD $0x3dc00108 // ldr q8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 wholeActivate:
-	WORD $0x3dc05de1 // ldr q1, [x15, #368]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
 	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
 	WORD $0x3dc051e1 // ldr q1, [x15, #320]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc041e4 // ldr q4, [x15, #256]
 	WORD $0x3dc045e5 // ldr q5, [x15, #272]
@@ -1670,26 +2017,26 @@ edge:
 	WORD $0xbd400108 // ldr s8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 edgeActivate:
-	WORD $0x3dc05de1 // ldr q1, [x15, #368]
+	WORD $0x3dc065e1 // ldr q1, [x15, #400]
 	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
+	WORD $0x3dc069e1 // ldr q1, [x15, #416]
 	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
 	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
 	WORD $0x3dc051e1 // ldr q1, [x15, #320]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc041e4 // ldr q4, [x15, #256]
 	WORD $0x3dc045e5 // ldr q5, [x15, #272]
@@ -1766,19 +2113,19 @@ wholeActivate:
 	WORD $0x3dc089e5 // ldr q5, [x15, #544]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc041e4 // ldr q4, [x15, #256]
 	WORD $0x3dc045e5 // ldr q5, [x15, #272]
@@ -1817,19 +2164,19 @@ edgeActivate:
 	WORD $0x3dc089e5 // ldr q5, [x15, #544]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc041e4 // ldr q4, [x15, #256]
 	WORD $0x3dc045e5 // ldr q5, [x15, #272]
@@ -1884,21 +2231,21 @@ whole:
 	WORD $0x3dc00108 // ldr q8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 wholeActivate:
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
 	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc041e4 // ldr q4, [x15, #256]
 	WORD $0x3dc045e5 // ldr q5, [x15, #272]
@@ -1932,21 +2279,21 @@ edge:
 	WORD $0xbd400108 // ldr s8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 edgeActivate:
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
 	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
 	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
 	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
 	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
 	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
 	WORD $0x3dc00de1 // ldr q1, [x15, #48]
 	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
 	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
 	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
 	WORD $0x3dc041e4 // ldr q4, [x15, #256]
 	WORD $0x3dc045e5 // ldr q5, [x15, #272]
@@ -2361,18 +2708,18 @@ DATA constants<>+128(SB)/8, $0x3f3172153f317215
 DATA constants<>+136(SB)/8, $0x3f3172153f317215
 DATA constants<>+144(SB)/8, $0x3f8000003f800000
 DATA constants<>+152(SB)/8, $0x3f8000003f800000
-DATA constants<>+160(SB)/8, $0x4120000041200000
-DATA constants<>+168(SB)/8, $0x4120000041200000
-DATA constants<>+176(SB)/8, $0xc1200000c1200000
-DATA constants<>+184(SB)/8, $0xc1200000c1200000
-DATA constants<>+192(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+200(SB)/8, $0x3fb8aa3b3fb8aa3b
-DATA constants<>+208(SB)/8, $0xbf318000bf318000
-DATA constants<>+216(SB)/8, $0xbf318000bf318000
-DATA constants<>+224(SB)/8, $0x395e8083395e8083
-DATA constants<>+232(SB)/8, $0x395e8083395e8083
-DATA constants<>+240(SB)/8, $0x39500d0139500d01
-DATA constants<>+248(SB)/8, $0x39500d0139500d01
+DATA constants<>+160(SB)/8, $0xbf800000bf800000
+DATA constants<>+168(SB)/8, $0xbf800000bf800000
+DATA constants<>+176(SB)/8, $0x42b2000042b20000
+DATA constants<>+184(SB)/8, $0x42b2000042b20000
+DATA constants<>+192(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+200(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+208(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+216(SB)/8, $0x3fb8aa3b3fb8aa3b
+DATA constants<>+224(SB)/8, $0xbf318000bf318000
+DATA constants<>+232(SB)/8, $0xbf318000bf318000
+DATA constants<>+240(SB)/8, $0x395e8083395e8083
+DATA constants<>+248(SB)/8, $0x395e8083395e8083
 DATA constants<>+256(SB)/8, $0x3ab60b613ab60b61
 DATA constants<>+264(SB)/8, $0x3ab60b613ab60b61
 DATA constants<>+272(SB)/8, $0x3c0888893c088889
@@ -2383,18 +2730,18 @@ DATA constants<>+304(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+312(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+320(SB)/8, $0x3f0000003f000000
 DATA constants<>+328(SB)/8, $0x3f0000003f000000
-DATA constants<>+336(SB)/8, $0x4000000040000000
-DATA constants<>+344(SB)/8, $0x4000000040000000
-DATA constants<>+352(SB)/8, $0xbf800000bf800000
-DATA constants<>+360(SB)/8, $0xbf800000bf800000
-DATA constants<>+368(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+376(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+384(SB)/8, $0x461c4000461c4000
-DATA constants<>+392(SB)/8, $0x461c4000461c4000
-DATA constants<>+400(SB)/8, $0x42b2000042b20000
-DATA constants<>+408(SB)/8, $0x42b2000042b20000
-DATA constants<>+416(SB)/8, $0xc2ae0000c2ae0000
-DATA constants<>+424(SB)/8, $0xc2ae0000c2ae0000
+DATA constants<>+336(SB)/8, $0x4120000041200000
+DATA constants<>+344(SB)/8, $0x4120000041200000
+DATA constants<>+352(SB)/8, $0xc1200000c1200000
+DATA constants<>+360(SB)/8, $0xc1200000c1200000
+DATA constants<>+368(SB)/8, $0x39500d0139500d01
+DATA constants<>+376(SB)/8, $0x39500d0139500d01
+DATA constants<>+384(SB)/8, $0x4000000040000000
+DATA constants<>+392(SB)/8, $0x4000000040000000
+DATA constants<>+400(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+408(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+416(SB)/8, $0x461c4000461c4000
+DATA constants<>+424(SB)/8, $0x461c4000461c4000
 DATA constants<>+432(SB)/8, $0x3e6d33883e6d3388
 DATA constants<>+440(SB)/8, $0x3e6d33883e6d3388
 DATA constants<>+448(SB)/8, $0x3f07dc223f07dc22

@@ -38,6 +38,16 @@ var portable = Routines{
 			}
 		}),
 		RotateHalves: eachValue(func(_ *Args, y, a, b, c *float32) { *y, *a = *y**b-*a**c, *a**b+*y**c }),
+		MultiplyAdd: eachRow(func(r row) {
+			for i, a := range r.a() {
+				r.y()[i] += a * r.b(r.Count)[i]
+			}
+		}),
+		SigmoidGate: mapping(func(r row, i int, a float32) float32 {
+			return float32(sigmoid(float64(a))) * r.b(r.Count)[i]
+		}),
+		Delta:        portableDelta,
+		DeltaColumns: Block,
 		finish: finishers{
 			None:     portableFinish(func(x float64) float64 { return x }),
 			ReLU:     portableFinish(func(x float64) float64 { return max(x, 0) }),

@@ -50,6 +50,12 @@ type Arithmetic struct {
 	Moments   func(*Args) // c, b = Σ(A − b), Σ(A − b)²; it prefetches Y
 	Normalize func(*Args) // Y = (A − P0 − P1)·P2·B + C; it prefetches Ahead
 
+	MultiplyAdd func(*Args) // Y += A·B
+	SigmoidGate func(*Args) // Y = sigmoid(A)·B
+
+	Delta        func(*Delta)
+	DeltaColumns int // that it takes at a time
+
 	RotatePairs  func(*Args) // Y = A·B + A'·C, where A' has each pair of A swapped
 	RotateHalves func(*Args) // Y, A = Y·B − A·C, A·B + Y·C
 
@@ -98,6 +104,7 @@ type Workspace struct {
 	Args   Args
 	Strip  Strip
 	Spread Spread
+	Delta  Delta
 	finish finishing
 	run    run
 	move   Args
@@ -113,6 +120,7 @@ func (w *Workspace) Release() {
 	var none mem.Ptr
 	w.Args.Y, w.Args.A, w.Args.B, w.Args.C = none, none, none, none
 	w.Strip.Src, w.Strip.Dst, w.strip.Src, w.strip.Dst, w.Spread.Src, w.Spread.Dst = none, none, none, none, none, none
+	w.Delta.Before, w.Delta.After = none, none
 	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst, w.move.Y, w.move.A = none, none, none, none, none, none
 }
 
@@ -120,4 +128,6 @@ func (w *Workspace) Release() {
 // to it: this function's prologue is where the scheduler gets in.
 //
 //go:noinline
-func Call[A Args | Strip | Spread | finishing | run](routine func(*A), args *A) { routine(args) }
+func Call[A Args | Strip | Spread | Delta | finishing | run](routine func(*A), args *A) {
+	routine(args)
+}

@@ -125,6 +125,11 @@ func TestOperatorsTouchNoByteOutsideTheViews(t *testing.T) {
 				op.check(t, made(2, cols), made(2, cols))
 			}
 			checkAttention(t, nn.Attention{Heads: 1, Causal: true}, made(2, cols), made(2, cols), made(9, cols), made(9, cols))
+			checkConvolution(t, made(2, cols), made(2, cols), made(1, cols), made(2, cols), linear.SiLU)
+			logits := matrix(tensor.Float32, 2, 5, r.integer)
+			checkMixture(t, nn.Router{TopK: 2}, new(nn.Routes), made(2, cols), made(2, cols), logits, made(4, cols))
+			p := newDeltaProblem(r, nn.DeltaRule{Heads: 1, KeySize: 131 - cols, ValueSize: cols}, 2, made)
+			p.check(t, made(2, cols), tensor.Data[float32](made(1, p.StateValues())))
 		}
 	})
 }

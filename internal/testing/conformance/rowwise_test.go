@@ -90,7 +90,7 @@ func rotate(row []float64, r nn.RoPE, position int) {
 			if r.Adjacent {
 				a, b = 2*i, 2*i+1
 			}
-			z := complex(head[a], head[b]) * cmplx.Rect(1, float64(position)*frequency)
+			z := complex(head[a], head[b]) * cmplx.Rect(float64(cmp.Or(r.Gain, 1)), float64(position)*frequency)
 			head[a], head[b] = real(z), imag(z)
 		}
 	}
@@ -175,7 +175,21 @@ func logSoftmax(row []float64) {
 }
 
 func allOperators(r source, rows, cols int, p *pool.Pool) []rowOperator {
-	return append(rowOperators(r, rows, cols, p, r.uniformMatrix), laterOperators(r, rows, cols, p)...)
+	other := r.uniformMatrix(rows, cols)
+	gate := rowOperator{name: "sigmoid gate"}
+	gate.call = func(y, x tensor.Matrix) error { return nn.SigmoidGate(y, x, other, p) }
+	gate.define = func(i int, row []float64) {
+		for j, v := range row {
+			row[j] = float64(other.At(i, j)) / (1 + math.Exp(-v))
+		}
+	}
+	rope := nn.RoPE{HeadSize: cols, Frequencies: slices.Repeat([]float64{0.1}, cols/3), Gain: 1.25, Pool: p}
+	positions := slices.Repeat([]int{77}, rows)
+	gained := rowOperator{name: "RoPE with a gain"}
+	gained.call = func(y, x tensor.Matrix) error { return rope.Apply(y, x, positions) }
+	gained.define = func(i int, row []float64) { rotate(row, rope, positions[i]) }
+	recorded := append(rowOperators(r, rows, cols, p, r.uniformMatrix), laterOperators(r, rows, cols, p)...)
+	return append(recorded, gate, gained)
 }
 
 func (op rowOperator) check(t *testing.T, y, x tensor.Matrix) {
