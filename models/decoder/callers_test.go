@@ -6,6 +6,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -79,12 +80,19 @@ func inParallel(callers, count int, call func(i int)) {
 func TestAnAnswerIsTheSameBitsAmongOthersWithPrefixesAndWithGuesses(t *testing.T) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	const context = 300
-	count := 350
-	if testing.Short() {
-		count = 40
+	drafts := map[string]string{
+		"mistral": "", "gemma3": "gpt2", "llama": "llama", "smollm3": "", "phi4-mini": "phi4-mini", "qwen3-moe": "",
+		"qwen3.5": "qwen3.5-moe", "qwen3.5-moe": "", "gemma4": "gemma4-moe", "gemma4-moe": "",
 	}
-	for name, draft := range map[string]string{"mistral": "", "gemma3": "gpt2", "llama": "llama"} {
+	for name, draft := range drafts {
 		t.Run(name, func(t *testing.T) {
+			count := 350
+			if slices.Contains(cases.Recent, name) {
+				count = 120
+			}
+			if testing.Short() {
+				count = 40
+			}
 			requests, opts := mixedRequests(count, context), &Options{Context: context, Parallel: 33}
 			want := answersAlone(t, cases.Dir(t, name), context, requests)
 			if draft != "" {
@@ -109,13 +117,18 @@ func TestAnAnswerIsTheSameBitsAmongOthersWithPrefixesAndWithGuesses(t *testing.T
 }
 
 func TestMixedRequestsKeepToASmallBudgetAndLeaveNothing(t *testing.T) {
+	for name, count := range map[string]int{"gemma3": 2000, "qwen3.5": 400, "gemma4": 400, "phi4-mini": 400} {
+		if testing.Short() {
+			count /= 10
+		}
+		t.Run(name, func(t *testing.T) { keepToASmallBudget(t, name, count) })
+	}
+}
+
+func keepToASmallBudget(t *testing.T, name string, count int) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	const context, kinds = 600, 41
-	count := 2000
-	if testing.Short() {
-		count = 200
-	}
-	dir, requests := cases.Dir(t, "gemma3"), mixedRequests(kinds, context)
+	dir, requests := cases.Dir(t, name), mixedRequests(kinds, context)
 	want := answersAlone(t, dir, context, requests)
 	threads, limit := testkit.Pool(t, pool.Options{Threads: 2}), bytesFor(t, dir, 5*256)
 	goroutines := runtime.NumGoroutine()

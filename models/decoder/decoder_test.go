@@ -47,6 +47,7 @@ func logitsAfter(t *testing.T, m *Model, chunks ...[]int) []float32 {
 	state, err := m.weights.NewState(tensor.Float32)
 	require.NoError(t, err)
 	defer state.Close()
+	state.IsLong = m.weights.IsLong(len(slices.Concat(chunks...)))
 	pass := transformer.Pass{Model: m.weights}
 	var logits tensor.Matrix
 	for _, tokens := range chunks {
@@ -62,6 +63,7 @@ func TestFixturesGiveTransformersLogits(t *testing.T) {
 		"llama", "mistral", "qwen2-window", "qwen3-heads", "gemma3", "phi3",
 		"phi3-longrope", "gpt2", "qwen2-gguf", "qwen3-gguf",
 	}
+	names = append(names, cases.Recent...)
 	cases.Each(t, names, func(t *testing.T, dir string, expected []cases.Line) {
 		packed := filepath.Join(t.TempDir(), "packed")
 		for _, opts := range []*Options{{Packed: packed}, {Packed: packed}} {
@@ -142,10 +144,11 @@ func TestTheFoldersDefaultsAreFollowed(t *testing.T) {
 func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 	for _, c := range [][4]string{
 		{"llama", "{", `{"sliding_window": 4,`, "sliding_window"}, {"llama", "{", `{"is_causal": false,`, "is_causal"},
-		{"llama", `"rope_theta": 100.0`, `"rope_theta": 0`, "rope_theta"}, {"llama", `"llama3"`, `"yarn"`, "yarn"},
+		{"llama", `"rope_theta": 100.0`, `"rope_theta": 0`, "rope_theta"},
+		{"llama", `"llama3"`, `"dynamic"`, "dynamic"},
 		{"llama", "{", `{"quantization_config": {"bits": 4},`, "in F32, F16 or BF16"},
 		{"llama", `"hidden_size": 16`, `"hidden_size": "16"`, "hidden_size"},
-		{"gemma3", `"final_logit_softcapping": null`, `"final_logit_softcapping": 30`, "final_logit_softcapping"},
+		{"gemma3", `"attn_logit_softcapping": null`, `"attn_logit_softcapping": 30`, "attn_logit_softcapping"},
 		{
 			"gpt2", `"scale_attn_by_inverse_layer_idx": false`,
 			`"scale_attn_by_inverse_layer_idx": true`, "inverse_layer_idx",

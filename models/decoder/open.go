@@ -88,12 +88,12 @@ func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Op
 }
 
 // ErrNotADecoder is the error of Open for a model that cannot generate.
-var ErrNotADecoder = errors.New("the model sees whole texts at once (by its model_type or " +
-	"use_bidirectional_attention), so it cannot generate; use package encoder")
+var ErrNotADecoder = errors.New("the model sees whole texts at once or classifies (by its model_type, " +
+	"use_bidirectional_attention or architectures), so it cannot generate; use package encoder")
 
 // loadWeights runs check meanwhile, since a tokenizer takes as long to read as a small model.
 func loadWeights(c *transformer.Checkpoint, opts transformer.Options, check func() error) (*transformer.Model, error) {
-	if !c.Causal {
+	if !c.Causal || len(c.Labels)+len(c.TokenLabels) > 0 {
 		return nil, errors.Join(ErrNotADecoder, c.Close())
 	}
 	return c.LoadDuring(check, opts)

@@ -87,6 +87,9 @@ func (m *Model) check(text item) error {
 }
 
 func (m *Model) single(ctx context.Context, r roleSettings, text string) (item, error) {
+	if m.judge != nil {
+		return m.judged(ctx, text)
+	}
 	opts := &tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers}
 	encoded, err := m.words.EncodeOne(ctx, r.prompt+text, opts)
 	one := item{tokens: encoded.IDs, isCut: encoded.IsCut}
@@ -102,10 +105,18 @@ func (m *Model) single(ctx context.Context, r roleSettings, text string) (item, 
 }
 
 func (m *Model) pair(ctx context.Context, first, second string) (item, error) {
+	if m.judge != nil {
+		return m.judged(ctx, first, second)
+	}
 	r := m.roles[plain]
 	encoded, err := m.words.EncodeTwo(ctx, r.prompt+first, second,
 		&tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers})
 	return item{tokens: encoded.IDs, types: m.typesOf(encoded.Types), isCut: encoded.IsCut}, err
+}
+
+func (m *Model) judged(ctx context.Context, texts ...string) (item, error) {
+	tokens, isCut, err := m.judge.Tokens(ctx, m.roles[plain].limit, texts...)
+	return item{tokens: tokens, isCut: isCut}, err
 }
 
 // typesOf returns a pair's types as the model takes them.

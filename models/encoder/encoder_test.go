@@ -52,7 +52,7 @@ func assertClose(t *testing.T, want, got []float32, text string) {
 func TestFixturesGiveSentenceTransformersEmbeddings(t *testing.T) {
 	names := []string{
 		"bert-poolings", "roberta", "xlm-roberta", "distilbert", "mpnet",
-		"modernbert", "nomic-bert", "qwen3-embedding", "embedding-gemma",
+		"modernbert", "nomic-bert", "qwen3-embedding", "embedding-gemma", "gte", "deberta",
 	}
 	cases.Each(t, names, func(t *testing.T, dir string, expected []cases.Line) {
 		packed := filepath.Join(t.TempDir(), "packed")
@@ -76,6 +76,7 @@ func TestFixturesGiveSentenceTransformersEmbeddings(t *testing.T) {
 func TestFixturesGiveTransformersLogits(t *testing.T) {
 	names := []string{
 		"bert-reranker", "roberta-reranker", "mpnet-classifier", "distilbert-classifier", "modernbert-classifier",
+		"gte-reranker", "deberta-reranker", "qwen3-reranker", "qwen3.5-classifier", "gpt2-classifier",
 	}
 	cases.Each(t, names, func(t *testing.T, dir string, expected []cases.Line) {
 		m := mustOpen(t, dir, nil)

@@ -33,27 +33,33 @@ func readModules(root *folder.Folder) (*modules, error) {
 	}
 	for i, module := range listed {
 		isInPlace := i == 0 || i == 1 && module.Kind() == "Pooling" ||
+			i == 1 && len(listed) == 2 && module.Kind() == "LogitScore" ||
 			i > 1 && (module.Kind() == "Dense" || module.Kind() == "Normalize")
 		if !isInPlace || !module.IsBuiltIn() {
 			return nil, fmt.Errorf("the model's module %.80q cannot be run there; "+
-				"only those of sentence_transformers can: a Transformer, Pooling, and then any Dense and Normalize",
+				"only those of sentence_transformers can: a Transformer, and then either LogitScore, "+
+				"or Pooling and any Dense and Normalize",
 				module.Type)
 		}
 	}
 	return &modules{root: root, transformer: root.Sub(listed[0].Path), isListed: true, rest: listed[1:]}, nil
 }
 
+func (m *modules) scoresByTokens() bool { return len(m.rest) > 0 && m.rest[0].Kind() == "LogitScore" }
+
 var errClassifierModules = errors.New("the model is a reranker or a classifier (ForSequenceClassification), " +
 	"so it takes neither further modules nor Dimensions")
 
 // readStages reads all that follows the transformer.
 func (p *pipeline) readStages(model *transformer.Model, m *modules, layers linear.Options, dimensions int) (err error) {
+	p.padding = transformer.NoToken
 	switch {
 	case len(model.Labels) > 0 && (len(m.rest) > 0 || dimensions > 0):
 		return errClassifierModules
 	case len(model.Labels) > 0:
 		p.poolings = []transformer.Pooling{model.ClassPooling}
 		p.stages = model.Classifier
+		p.padding = model.Padding
 		p.dimensions = len(model.Labels)
 		return nil
 	case !m.isListed && strings.HasSuffix(model.Class, "ForCausalLM"):

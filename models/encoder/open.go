@@ -70,14 +70,24 @@ func (m *Model) open(root *folder.Folder, checkpointIn opener, opts Options) err
 func (m *Model) load(c *transformer.Checkpoint, modules *modules, opts Options) (err error) {
 	readTokenizer := func() (err error) {
 		m.words, err = c.Tokenizer()
-		return err
+		if err != nil {
+			return err
+		}
+		return m.readJudge(c, m.words)
 	}
 	layers := linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool}
 	m.weights, err = c.LoadDuring(readTokenizer, transformer.Options{Layers: layers, Packed: opts.Packed})
 	if err != nil {
 		return err
 	}
-	if err := m.readStages(m.weights, modules, layers, opts.Dimensions); err != nil {
+	if m.byTokens {
+		err = scoreByTokens(m.weights, modules, m.words, layers)
+		modules.rest = nil
+	}
+	if err == nil {
+		err = m.readStages(m.weights, modules, layers, opts.Dimensions)
+	}
+	if err != nil {
 		return errors.Join(err, m.weights.Close())
 	}
 	m.batcher = newBatcher(m, opts.Pool)

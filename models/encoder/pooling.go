@@ -19,6 +19,9 @@ func (p *pipeline) pooledTokens(text item) (from, to int) {
 	case p.poolings[0] == transformer.FirstToken:
 		return from, from + 1
 	case p.poolings[0] == transformer.LastToken:
+		for to > from+1 && text.tokens[to-1] == p.padding {
+			to--
+		}
 		return max(from, to-1), to
 	}
 	return from, to

@@ -18,8 +18,11 @@ type pipeline struct {
 	lowers     bool
 	takesTypes bool // whether the second text of a pair is marked
 
+	judging
+
 	poolings    []transformer.Pooling // side by side
 	skipsPrompt bool
+	padding     int // a token that pooling by the last one passes over, or transformer.NoToken
 	stages      []transformer.Stage
 	dimensions  int
 }
@@ -41,7 +44,7 @@ type roleSettings struct {
 
 var (
 	errChatModel = errors.New("the folder is a chat model's: it has a chat_template, and no modules.json to say how " +
-		"texts are embedded; use package decoder, or an embedding model")
+		"texts are embedded or reranked; use package decoder, or a model of sentence-transformers")
 	errModulesUnknown = errors.New("the cache holds this model without its modules.json, " +
 		"and does not say that it has none; fetch it once with the network")
 )
@@ -50,7 +53,7 @@ func (p *pipeline) readSettings(c *transformer.Checkpoint, m *modules, opts Opti
 	switch {
 	case c.GGUF != nil:
 		return errors.New("a GGUF file cannot be run as an encoder; use the model's Hugging Face folder")
-	case !m.isListed && chat.IsIn(c.Folder):
+	case !m.isListed && chat.IsIn(c.Folder) && len(c.Labels)+len(c.TokenLabels) == 0 && !chat.NamesPairs(c.Folder):
 		return errChatModel
 	case isLanguageModel(c) && m.root.IsUnaccounted(folder.ModuleList): // hub.Fetch lets those pass, for decoders
 		return errModulesUnknown
@@ -62,7 +65,8 @@ func (p *pipeline) readSettings(c *transformer.Checkpoint, m *modules, opts Opti
 	p.takesTypes = takesTypes(words)
 	p.lowers = folder.Get(module, "do_lower_case", false)
 	p.readLimits(c, words, module, opts.MaxTokens)
-	checkTask(c, module)
+	p.readJudging(c, m, module)
+	p.checkTask(c, module)
 	module.RefuseTheRest()
 	return cmp.Or(words.Err(), module.Err(), p.readPrompts(m.root, opts))
 }
@@ -127,13 +131,20 @@ func (p *pipeline) readLimits(c *transformer.Checkpoint, words, module *folder.S
 }
 
 // checkTask refuses a module that takes anything but text, or gives anything but what the model does.
-func checkTask(c *transformer.Checkpoint, module *folder.Settings) {
-	task := folder.Require(module, "transformer_task", "feature-extraction", "sequence-classification")
+func (p *pipeline) checkTask(c *transformer.Checkpoint, module *folder.Settings) {
+	task := folder.Require(module, "transformer_task",
+		"feature-extraction", "sequence-classification", "text-generation")
+	if task == "text-generation" && !p.byTokens {
+		module.Refuse("transformer_task", "its modules.json has no LogitScore")
+	}
 	if task == "sequence-classification" && len(c.Labels) == 0 {
 		module.Refuse("transformer_task", "its architectures name no classifier")
 	}
 	modalities := module.Nested("modality_config")
 	folder.Require(modalities.Nested("text"), "method_output_name", "last_hidden_state", "logits")
+	if p.hasMessages {
+		modalities.Allow("message")
+	}
 	modalities.RefuseTheRest()
 	module.Allow("module_output_name", "unpad_inputs")
 }

@@ -3,6 +3,7 @@ package server
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"math"
 	"slices"
 	"strings"
@@ -121,7 +122,9 @@ func readMessage(f *fields) (m decoder.Message) {
 	if f.startsWith("content", "[") {
 		var texts []string
 		for _, part := range f.objects("content") {
-			part.oneOf("type", "text")
+			if kind := get(part, "type", "text"); kind != "text" {
+				part.refuse("type", fmt.Sprintf("is %.40q, and only text can be read: no image, sound or file", kind))
+			}
 			texts = append(texts, required[string](part, "text"))
 			_ = part.finish("cache_control")
 		}

@@ -58,7 +58,11 @@ def decoder(name: str, kind: str, tokenizer: transformers.PreTrainedTokenizerFas
     tokenizer = tokenizer or small_tokenizer("decoder")
     tokenizer.chat_template = TEMPLATE
     folder = save(name, transformers.AutoModelForCausalLM, kind, tokenizer, **settings)
-    model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    write_continuations(folder, transformers.AutoModelForCausalLM)
+
+
+def write_continuations(folder: Path, auto: type) -> None:
+    model = auto.from_pretrained(folder, dtype=torch.float32)  # type: ignore[attr-defined]
     lines: list[dict[str, object]] = []
     for text in [TEXTS[0], LONG]:
         prompt = transformers.AutoTokenizer.from_pretrained(folder)(text)["input_ids"]
@@ -111,16 +115,18 @@ def embedder(name: str, kind: str, after: list[torch.nn.Module] | None, own: dic
     write_lines(folder / "expected.jsonl", [{"text": text} | {key: short(way(text, convert_to_tensor=True)) for key, way in ways.items()} for text in INPUTS])
 
 
-def classifier(name: str, kind: str, labels: int, **settings: object) -> None:
+def classifier(name: str, kind: str, labels: int, tokenizer: transformers.PreTrainedTokenizerFast | None = None,
+               **settings: object) -> None:
     """A model with one label gets pairs, of which the first text is the query."""
-    tokenizer = small_tokenizer("typed" if kind == "bert" else "encoder")
+    tokenizer = tokenizer or small_tokenizer("typed" if kind == "bert" else "encoder")
     tokenizer.model_max_length = 60
     folder = save(name, transformers.AutoModelForSequenceClassification, kind, tokenizer, num_labels=labels, **settings)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(folder, dtype=torch.float32)
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    texts = [([TEXTS[0]], [text]) if labels == 1 else ([text],) for text in INPUTS]
+    inputs = [text for text in INPUTS if tokenizer(text)["input_ids"]]
+    texts = [([TEXTS[0]], [text]) if labels == 1 else ([text],) for text in inputs]
     logits = [model(**tokenizer(*text, truncation=True, return_tensors="pt")).logits[0] for text in texts]
-    write_lines(folder / "expected.jsonl", [{"prompt": TEXTS[0], "text": text, "logits": short(row)} for text, row in zip(INPUTS, logits)])
+    write_lines(folder / "expected.jsonl", [{"prompt": TEXTS[0], "text": text, "logits": short(row)} for text, row in zip(inputs, logits)])
 
 
 def main() -> None:

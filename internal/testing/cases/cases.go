@@ -41,6 +41,11 @@ func Each(t *testing.T, names []string, test func(t *testing.T, dir string, expe
 	}
 }
 
+// Recent are the decoders that make_recent.py writes.
+var Recent = []string{
+	"smollm3", "phi4-mini", "qwen3-moe", "qwen3.5", "qwen3.5-moe", "gemma3-media", "gemma4", "gemma4-moe",
+}
+
 // optional are the models in the data folder beside the checkout.
 var optional = []string{"bert", "llama2", "llama3", "qwen3"}
 

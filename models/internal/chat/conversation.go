@@ -73,6 +73,10 @@ func (c *Conversation) check() error {
 
 func (t Tool) hasNameOf(other Tool) bool { return t.Name == other.Name }
 
+func (t Tool) refuse(err error) error {
+	return fmt.Errorf("the schema of the tool %q is refused: %w", t.Name, err)
+}
+
 func (t Tool) schema() json.RawMessage {
 	if len(t.Parameters) == 0 {
 		return json.RawMessage(`{"type": "object", "properties": {}, "additionalProperties": false}`)

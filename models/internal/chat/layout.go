@@ -1,7 +1,6 @@
 package chat
 
 import (
-	"fmt"
 	"slices"
 	"strings"
 	"sync"
@@ -9,16 +8,20 @@ import (
 	"github.com/packmul/packmul/models/internal/grammar"
 )
 
-// reasoningTags open and close a model's reasoning.
-var reasoningTags = [][2]string{{"<think>", "</think>"}, {"[THINK]", "[/THINK]"}}
+// reasoningTags open and close a model's reasoning. A name may follow the first.
+var reasoningTags = []struct{ open, name, close string }{
+	{"<think>", "", "</think>"}, {"[THINK]", "", "[/THINK]"}, {"<|channel>", "thought", "<channel|>"},
+}
 
 // A Layout is the parts that an answer may have: reasoning, then text, then calls.
 // Its markers are spelt as the tokenizer spells them. The zero value is plain text.
 type Layout struct {
 	openReasoning, closeReasoning string // the first is "" if the prompt has opened it, and both if there is none
+	reasoningTag                  string // the start of openReasoning
 	form                          callForm
 	tools                         []Tool
 	spell                         func(marker string) string
+	arguments                     map[string]grammar.Arguments // by tool, where they are not JSON; Rule makes them
 
 	// Body is the rule for the text, or nil. With one, calls can come only in place of the text.
 	Body              grammar.Rule
@@ -34,11 +37,12 @@ func (l *Layout) findReasoning(vocabulary, prompt string) {
 	prompt = strings.TrimSpace(prompt)
 	for _, tags := range reasoningTags {
 		switch {
-		case strings.HasSuffix(prompt, tags[0]):
-			l.closeReasoning = l.spell(tags[1])
-		case strings.Contains(vocabulary, tags[1]) && !strings.HasSuffix(prompt, tags[1]):
-			l.openReasoning = l.spell(tags[0])
-			l.closeReasoning = l.spell(tags[1])
+		case strings.HasSuffix(prompt, tags.open+tags.name):
+			l.closeReasoning = l.spell(tags.close)
+		case strings.Contains(vocabulary, tags.close) && !strings.HasSuffix(prompt, tags.close):
+			l.openReasoning = l.spell(tags.open) + tags.name
+			l.reasoningTag = l.spell(tags.open)
+			l.closeReasoning = l.spell(tags.close)
 		}
 	}
 }
@@ -51,8 +55,10 @@ func (l *Layout) callStarts() (starts []string, mayFollowText bool) {
 	switch {
 	case l.form == noCalls:
 		return nil, false
-	case l.form == taggedCalls:
+	case l.form == taggedCalls || l.form == parameterCalls:
 		return []string{l.spell(openCall)}, l.Body == nil
+	case l.form == bareKeyCalls:
+		return []string{l.spell(openGemmaCall)}, l.Body == nil
 	case l.form != bareCall:
 		return []string{l.spell(callsTag)}, l.Body == nil
 	case l.Body != nil: // which may itself begin as a call does
@@ -109,6 +115,9 @@ func (l *Layout) afterReasoning(space grammar.Rule) (grammar.Rule, error) {
 
 // calls is what follows the first marker.
 func (l *Layout) calls() (grammar.Rule, error) {
+	if l.form == parameterCalls || l.form == bareKeyCalls {
+		return l.callsWithoutJSON()
+	}
 	call, err := l.oneCall()
 	literal := func(marker string) grammar.Rule { return grammar.Literal(l.spell(marker)) }
 	others := l.further(grammar.Sequence(grammar.Literal(","), someSpace, call))
@@ -148,7 +157,7 @@ func (l *Layout) oneCall() (grammar.Rule, error) {
 	for _, tool := range l.tools {
 		arguments, err := grammar.ObjectSchema(tool.schema())
 		if err != nil {
-			return nil, fmt.Errorf("the schema of the tool %q is refused: %w", tool.Name, err)
+			return nil, tool.refuse(err)
 		}
 		switch name := grammar.Quoted(tool.Name); l.form {
 		case namedCalls:
@@ -169,11 +178,15 @@ func (l *Layout) oneCall() (grammar.Rule, error) {
 	return grammar.Sequence(grammar.Literal(bareCallStart), grammar.Gap, call, grammar.Literal("}")), failure
 }
 
-// isMarker reports whether a special token's spelling means something in this layout.
-func (l *Layout) isMarker(spelling string) bool {
-	if spelling == l.openReasoning || spelling == l.closeReasoning {
-		return true
+// markers lists the spellings that mean something in this layout.
+func (l *Layout) markers() []string {
+	all, _ := l.callStarts()
+	all = append(all, l.reasoningTag, l.closeReasoning)
+	switch l.form {
+	case namedCalls:
+		return append(all, l.spell(argsTag))
+	case bareKeyCalls:
+		return append(all, l.spell(gemmaQuote))
 	}
-	starts, _ := l.callStarts()
-	return len(starts) > 0 && (spelling == starts[0] || l.form == namedCalls && spelling == l.spell(argsTag))
+	return all
 }

@@ -63,8 +63,7 @@ func withoutMarks(text string, l *Layout) string {
 	if !strings.Contains(text, tokenize.SpecialMark) {
 		return text
 	}
-	starts, _ := l.callStarts()
-	for _, marker := range append(starts, l.openReasoning, l.closeReasoning, tokenize.SpecialMark+argsTag) {
+	for _, marker := range l.markers() {
 		if strings.HasPrefix(marker, tokenize.SpecialMark) {
 			text = strings.ReplaceAll(text, marker, "")
 		}
@@ -148,6 +147,9 @@ func (s *splitter) takeUntil(marker string, isBreak bool) (text string, isFound 
 func (s *splitter) calls() (all []Call) {
 	if s.part != inCalls {
 		return nil
+	}
+	if s.form == parameterCalls || s.form == bareKeyCalls {
+		return s.readCallsWithoutJSON(s.held)
 	}
 	for rest := s.held; ; {
 		start := strings.IndexByte(rest, '{')

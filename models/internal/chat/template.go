@@ -158,12 +158,16 @@ func (t *Template) Prompt(ctx context.Context, conversation Conversation, limit 
 	if err != nil {
 		return p, err
 	}
+	p.IDs, p.Settled, err = t.encode(ctx, c, text, limit)
+	return p, err
+}
+
+func (t *Template) encode(ctx context.Context, c *compiled, text jinja.Text, limit int) ([]int, int, error) {
 	chat := tokenize.Chat{Text: text.String, Writes: func(token string) bool { return c.writes(&text, token) }}
 	for _, span := range text.Caller {
 		chat.Caller = append(chat.Caller, tokenize.Span(span))
 	}
-	p.IDs, p.Settled, err = t.words.EncodeChat(ctx, chat, limit)
-	return p, err
+	return t.words.EncodeChat(ctx, chat, limit)
 }
 
 func (t *Template) choose(conversation Conversation) (c *compiled, s toolSupport, err error) {

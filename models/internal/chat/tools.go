@@ -15,11 +15,13 @@ import (
 type callForm uint8
 
 const (
-	noCalls     callForm = iota
-	taggedCalls          // Qwen, Hermes and SmolLM: <tool_call>{"name": …, "arguments": …}</tool_call>
-	bareCall             // Llama 3: {"name": …, "parameters": …}
-	listedCalls          // Mistral: [TOOL_CALLS][{"name": …, "arguments": …}]
-	namedCalls           // later Mistral: [TOOL_CALLS]name[ARGS]{…}
+	noCalls        callForm = iota
+	taggedCalls             // Qwen, Hermes and SmolLM: <tool_call>{"name": …, "arguments": …}</tool_call>
+	bareCall                // Llama 3: {"name": …, "parameters": …}
+	listedCalls             // Mistral: [TOOL_CALLS][{"name": …, "arguments": …}]
+	namedCalls              // later Mistral: [TOOL_CALLS]name[ARGS]{…}
+	parameterCalls          // Qwen3.5 and Qwen3-Coder: <tool_call><function=name><parameter=key>…
+	bareKeyCalls            // Gemma 4: <|tool_call>call:name{key:<|"|>…<|"|>}<tool_call|>
 )
 
 const (
@@ -27,14 +29,21 @@ const (
 	pythonTag           = "<|python_tag|>"
 	bareCallStart       = `{"name":`
 	callsTag, argsTag   = "[TOOL_CALLS]", "[ARGS]"
+
+	openFunction, closeFunctionName, closeFunction = "<function=", ">\n", "</function>"
+
+	openGemmaCall, closeGemmaCall = "<|tool_call>", "<tool_call|>"
+	gemmaCallStart, gemmaQuote    = "call:", `<|"|>`
 )
 
 // formPatterns find the form in what a template writes for a call.
 var formPatterns = [...]*regexp.Regexp{
-	taggedCalls: regexp.MustCompile(`<tool_call>\s*\{"name": "probe_tool", "arguments": \{"probe_key"`),
-	bareCall:    regexp.MustCompile(`\{"name": "probe_tool", "parameters": \{"probe_key"`),
-	listedCalls: regexp.MustCompile(`\[TOOL_CALLS\]\s*\[\{"name": "probe_tool"`),
-	namedCalls:  regexp.MustCompile(`\[TOOL_CALLS\]probe_tool\[ARGS\]`),
+	taggedCalls:    regexp.MustCompile(`<tool_call>\s*\{"name": "probe_tool", "arguments": \{"probe_key"`),
+	bareCall:       regexp.MustCompile(`\{"name": "probe_tool", "parameters": \{"probe_key"`),
+	listedCalls:    regexp.MustCompile(`\[TOOL_CALLS\]\s*\[\{"name": "probe_tool"`),
+	namedCalls:     regexp.MustCompile(`\[TOOL_CALLS\]probe_tool\[ARGS\]`),
+	parameterCalls: regexp.MustCompile(`<tool_call>\s*<function=probe_tool>\n<parameter=probe_key>\n1\n</parameter>\n`),
+	bareKeyCalls:   regexp.MustCompile(`<\|tool_call>call:probe_tool\{probe_key:1\}<tool_call\|>`),
 }
 
 // toolSupport is what a template does with tools. What it leaves out, packmul writes into the messages.
@@ -47,7 +56,7 @@ type toolSupport struct {
 var wholeSupport = toolSupport{writesTools: true, writesCalls: true}
 
 var errUnknownForm = errors.New("the model's chat template writes calls of tools in a form that cannot be read; " +
-	"those of Qwen, Hermes, SmolLM, Llama 3 and Mistral can")
+	"those of Qwen, Hermes, SmolLM, Llama 3, Mistral and Gemma 4 can")
 
 // probe learns a template's support from what it writes for a sample.
 func (c *compiled) probe() toolSupport {

@@ -72,7 +72,7 @@ func (w *Writer) split(token int) (p Piece) {
 		return p
 	}
 	spelling := tokenize.SpecialMark + w.words.Token(token)
-	if w.parts.isMarker(spelling) {
+	if slices.Contains(w.parts.markers(), spelling) {
 		p = w.parts.add(w.stream.Flush()+spelling, false)
 	} else {
 		p = w.parts.add("", true)

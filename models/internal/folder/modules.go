@@ -52,7 +52,8 @@ func Class(config *Settings) string {
 // IsLanguageModel reports whether a config.json is that of a model which continues texts.
 func IsLanguageModel(config *Settings) bool {
 	class := Class(config)
-	return strings.HasSuffix(class, "ForCausalLM") || class == "GPT2LMHeadModel"
+	takesMedia := config.IsSet("text_config") && strings.HasSuffix(class, "ForConditionalGeneration")
+	return takesMedia || strings.HasSuffix(class, "ForCausalLM") || class == "GPT2LMHeadModel"
 }
 
 // snapshot returns the repository's folder and the commit, if this is a snapshot in Hugging Face's cache.

@@ -72,7 +72,10 @@ func (d *Defaults) readFolder(f *folder.Folder, vocabulary int) error {
 	if !own.Exists {
 		own = config
 	}
-	tokens := func(key string) []int { return folder.Get(own, key, folder.Get[folder.List[int]](config, key, nil)) }
+	tokens := func(key string) []int {
+		ofText := folder.Get[folder.List[int]](config.Nested("text_config"), key, nil)
+		return folder.Get(own, key, folder.Get(config, key, ofText))
+	}
 	d.Ends = append(d.Ends, tokens("eos_token_id")...)
 	if begin := tokens("bos_token_id"); len(begin) > 0 && begin[0] < vocabulary {
 		d.Begin = begin[0]

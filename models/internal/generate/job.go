@@ -31,10 +31,11 @@ type Request struct {
 // A job is a request on its way. Only its answer is shared with its caller.
 type job struct {
 	Request
-	ctx    context.Context
-	answer *Answer
-	text   prefix.Text
-	limit  int // of the tokens in its state
+	ctx       context.Context
+	answer    *Answer
+	text      prefix.Text
+	limit     int // of the tokens in its state
+	longAfter int // as in the model
 	// written counts the tokens whose text has all gone into the answer. A next turn begins with those.
 	written  int
 	hasEnded bool
@@ -81,7 +82,14 @@ func (j *job) forGuessing() *speculate.Sequence {
 	return g
 }
 
-func (j *job) room() int { return max(0, j.Reservation.MaxTokens-len(j.text.Tokens)) }
+// room returns how many guesses the state can take.
+func (j *job) room() int {
+	most := j.Reservation.MaxTokens
+	if j.longAfter > 0 && !j.text.IsLong {
+		most = min(most, j.longAfter)
+	}
+	return max(0, most-len(j.text.Tokens))
+}
 
 // guessGiven lets one pass score several tokens.
 func (j *job) guessGiven() {
@@ -94,6 +102,10 @@ func (j *job) sequence(own int) transformer.Sequence {
 	cached := j.text.State.Len()
 	tokens := slices.Concat(j.text.Tokens[cached:cached+own], j.guess.Guesses)
 	s := transformer.Sequence{Tokens: tokens, State: j.text.State, From: len(tokens), To: len(tokens)}
+	s.Tentative = len(j.guess.Guesses)
+	if cached < len(j.Prompt.IDs) {
+		s.Marks = j.text.Marks(min(j.Prompt.Settled, len(j.Prompt.IDs)-1)) // the same prompt would run its last token
+	}
 	if cached+own == len(j.text.Tokens) {
 		s.From = own - 1
 	}

@@ -127,6 +127,7 @@ func (r *Runner) Start(ctx context.Context, request Request) (*Answer, error) {
 		return nil, fmt.Errorf("the prompt cannot be read: %w", err)
 	}
 	j := newJob(ctx, request, limit)
+	j.longAfter = r.Model.LongAfter
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.isClosed {
@@ -232,6 +233,11 @@ func (r *Runner) reserve() {
 
 // prepare gives a job that has not run the longest start that others have read, which may grow while it waits.
 func (r *Runner) prepare(j *job) (err error) {
+	if r.Model.IsLong(len(j.text.Tokens)) && !j.text.IsLong { // all its tokens now turn by other angles
+		r.keepState(j)
+		j.text.IsLong = true
+		j.hasRun = false
+	}
 	if !j.hasRun {
 		var texts []*prefix.Text
 		for _, other := range r.admitted() {
@@ -244,6 +250,9 @@ func (r *Runner) prepare(j *job) (err error) {
 	}
 	if err == nil && j.text.State == nil {
 		j.text.State, err = r.Model.NewState(r.CacheType)
+	}
+	if err == nil {
+		j.text.State.IsLong = j.text.IsLong
 	}
 	if err == nil && r.Budget.Drops(j.Reservation.MaxTokens) {
 		err = j.text.State.DropPassed()
@@ -284,14 +293,18 @@ func (r *Runner) publish() {
 
 // release takes back a job's memory, and keeps its state as a prefix.
 func (r *Runner) release(j *job) {
+	r.keepState(j)
+	j.guess.Close()
+	j.admission = admission{}
+}
+
+func (r *Runner) keepState(j *job) {
 	if cached := j.text.State.Len(); cached > len(j.Prompt.IDs) {
 		j.text.Ends = append(j.text.Ends, cached, min(cached, j.written))
 	}
 	if j.text.State != nil {
 		r.kept.Keep(&j.text)
 	}
-	j.guess.Close()
-	j.admission = admission{}
 }
 
 func (r *Runner) end(j *job, err error) {

@@ -90,12 +90,12 @@ func answersOf(t *testing.T, r *Runner, words *tokenize.Tokenizer, seeds []int) 
 
 func TestFixturesGiveTheSameBitsWithASelfDraft(t *testing.T) {
 	names := []string{"llama", "llama-biased", "mistral", "gemma3", "gpt2", "phi3", "qwen2-window", "qwen3-heads"}
-	requests := 126 // for each, which makes over 1,000
-	if testing.Short() {
-		requests = 21
-	}
-	for _, name := range names {
+	for _, name := range append(names, cases.Recent...) {
 		t.Run(name, func(t *testing.T) {
+			requests := 126 // for each, which makes over 1,000
+			if testing.Short() || slices.Contains(cases.Recent, name) {
+				requests = 28
+			}
 			packed := filepath.Join(t.TempDir(), "packed")
 			model, words := loadFixture(t, name, packed)
 			mapped, _ := loadFixture(t, name, packed)

@@ -106,12 +106,8 @@ type TextUntil struct {
 }
 
 func (t TextUntil) step(m *machine, b byte, rest *stack) {
-	seen := t.Marker[:t.matched] + string([]byte{b})
-	for !strings.HasPrefix(t.Marker, seen) {
-		seen = seen[1:]
-	}
-	t.matched = len(seen)
-	if seen == t.Marker {
+	t.matched = matchedAfter(t.Marker, t.matched, b)
+	if t.matched == len(t.Marker) {
 		m.keep(rest, t.Then)
 	} else {
 		m.keep(rest, t)

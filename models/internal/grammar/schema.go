@@ -12,16 +12,22 @@ import (
 )
 
 // Schema is the JSON texts that a JSON Schema accepts, with each object's members in the schema's order.
-func Schema(text []byte) (Rule, error) { return compile(text, allTypes) }
+func Schema(text []byte) (Rule, error) {
+	v, _, err := compile(text, allTypes, notation{})
+	return v, err
+}
 
 // ObjectSchema is those of Schema's texts that are objects.
-func ObjectSchema(text []byte) (Rule, error) { return compile(text, objectType) }
+func ObjectSchema(text []byte) (Rule, error) {
+	v, _, err := compile(text, objectType, notation{})
+	return v, err
+}
 
-func compile(text []byte, allowed types) (Rule, error) {
-	c := &compiler{work: wholeBudget, values: map[string]*value{}, numbers: map[string]Rule{}}
+func compile(text []byte, allowed types, in notation) (*value, *compiler, error) {
+	c := &compiler{notation: in, work: wholeBudget, values: map[string]*value{}, numbers: map[string]Rule{}}
 	root, err := readSchema(text, &c.work)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	kind := (&reader{count: -1}).newSchema(allowed)
 	v := c.valueOf(kind, root)
@@ -33,16 +39,17 @@ func compile(text []byte, allowed types) (Rule, error) {
 	if c.err == nil && !v.exists {
 		c.err = errors.New("nothing satisfies it")
 	}
-	return v, c.err
+	return v, c, c.err
 }
 
 // A compiler makes one value for each set of schemas that must hold at once.
 type compiler struct {
-	work    budget
-	err     error
-	values  map[string]*value
-	pending []pendingValue
-	numbers map[string]Rule
+	notation notation
+	work     budget
+	err      error
+	values   map[string]*value
+	pending  []pendingValue
+	numbers  map[string]Rule
 }
 
 type pendingValue struct {
@@ -197,9 +204,9 @@ func (c *compiler) string(all []*schema) (rule Rule, err error) {
 	case err != nil:
 		return nil, err
 	case len(texts) == 0:
-		return set.rule(), nil
+		return newText(set, nil, c.notation), nil
 	case len(slices.Compact(texts)) == 1 && c.spend(len(texts[0])) && set.has(texts[0]):
-		return Quoted(texts[0]), nil
+		return newText(set, &texts[0], c.notation), nil
 	}
 	return nil, nil
 }
@@ -245,12 +252,14 @@ func (c *compiler) object(all []*schema) *object {
 		required = append(required, s.required...)
 		additional = append(additional, s.additional)
 	}
-	o := &object{others: c.valueOf(additional...)}
+	o := &object{hasBareKeys: c.notation.closeKey != "", others: c.valueOf(additional...)}
 	isRequired, isPlaced := map[string]bool{}, map[string]bool{}
 	for _, name := range required {
 		isRequired[name] = true
 	}
-	for _, name := range append(listed, required...) {
+	listed = append(listed, required...)
+	c.notation.sort(listed)
+	for _, name := range listed {
 		if !c.spend(len(name)+5) || isPlaced[name] {
 			continue
 		}
@@ -260,25 +269,38 @@ func (c *compiler) object(all []*schema) *object {
 		for _, s := range all {
 			own = append(own, cmp.Or(s.properties[name], s.additional))
 		}
-		o.members = append(o.members, member{Quoted(name)[1:] + ":", c.valueOf(own...), isRequired[name]})
+		key, err := c.notation.key(name)
+		c.err = cmp.Or(c.err, err)
+		o.members = append(o.members, member{name, key, c.valueOf(own...), isRequired[name]})
 		if isRequired[name] {
 			o.required = len(o.members)
 		}
 	}
 	if !slices.ContainsFunc(additional, func(s *schema) bool { return s != nil && s.types == 0 }) {
-		o.otherKey = c.otherKey(names)
+		o.otherKey = c.otherKey(names, c.notation.closeKey)
 	}
 	return o
 }
 
-func (c *compiler) otherKey(names []string) Rule {
+// otherKey is a key that is none of some names, with what ends it. That is JSON's quote and colon, if end is empty.
+func (c *compiler) otherKey(names []string, end string) Rule {
 	a, err := noneOf(names, &c.work)
+	if err == nil && end != "" {
+		var bare *automaton
+		bare, err = patternAutomaton(bareKey, &c.work)
+		if err == nil {
+			a, err = both(a, bare, &c.work)
+		}
+	}
 	var set *stringSet
 	if err == nil {
 		set, err = newStringSet(a, 0, never, &c.work)
 	}
 	c.err = cmp.Or(c.err, err)
-	return stringRest{set: set}
+	if end == "" {
+		return Sequence(stringRest{set: set}, Literal(":"))
+	}
+	return stringRest{set: set, end: end}
 }
 
 // dropImpossible leaves only the shapes that some finite value has.

@@ -58,10 +58,35 @@ func (s *stringSet) oneEarlier(later []int32) []int32 {
 	return earlier
 }
 
-// rule returns nil if the set is empty.
-func (s *stringSet) rule() Rule {
-	if start := (stringRest{set: s}); start.canEnd() {
+// A text is the strings of a set, or only one of them, as some notation writes them.
+type text struct {
+	Rule
+	set  *stringSet
+	only *string
+}
+
+// newText returns nil if there are none.
+func newText(set *stringSet, only *string, in notation) Rule {
+	t := &text{set: set, only: only}
+	t.Rule = t.in(in)
+	if t.Rule == nil {
+		return nil
+	}
+	return t
+}
+
+func (t *text) in(s notation) Rule {
+	start := stringRest{set: t.set, end: s.closeText}
+	switch {
+	case t.only != nil:
+		if quoted, fits := s.quote(*t.only); fits {
+			return quoted
+		}
+	case !start.canEnd():
+	case s.closeText == "":
 		return Sequence(Literal(`"`), start)
+	default:
+		return Sequence(Literal(s.openText), start)
 	}
 	return nil
 }
@@ -81,6 +106,10 @@ type stringRest struct {
 	set    *stringSet
 	state  int32
 	length int // which stops growing once it no longer matters
+
+	// Unless end is empty, it stands for the quote, and there are no escapes. The string so far ends with some of it.
+	end     string
+	matched int
 }
 
 func (s stringRest) isWhole() bool { return s.set.accepts[s.state] && s.length >= s.set.least }
@@ -98,11 +127,17 @@ func (s stringRest) after(r rune) (stringRest, bool) {
 	if s.length < s.set.least || s.set.most < never {
 		s.length++
 	}
-	return s, s.state != dead && s.canEnd()
+	if s.end != "" {
+		s.matched = matchedAfter(s.end, s.matched, byte(min(r, utf8.RuneSelf)))
+	}
+	return s, s.state != dead && s.canEnd() && (s.end == "" || s.matched < len(s.end))
 }
 
 // plainRoom returns how many characters may follow, whatever they are.
 func (s stringRest) plainRoom() int {
+	if s.end != "" && (s.matched > 0 || isPlain(s.end)) { // a plain token might complete it
+		return 0
+	}
 	if s.set.automaton == everyText || s.set.most == never && s.set.isOpen[s.state] {
 		return s.set.most - s.length
 	}
@@ -129,7 +164,12 @@ func (s stringRest) take(m *machine, r rune, rest *stack) {
 }
 
 func (s stringRest) step(m *machine, b byte, rest *stack) {
+	if s.end != "" && s.isWhole() {
+		Literal(s.end).step(m, b, rest)
+	}
 	switch size := bits.LeadingZeros8(^b); {
+	case s.end != "" && b < utf8.RuneSelf:
+		s.take(m, rune(b), rest)
 	case b == '"' && s.isWhole():
 		m.keep(rest)
 	case b == '\\' && (s.allowsAny(0, ' '-1) || s.allowsAny('"', '"') || s.allowsAny('\\', '\\') || s.spellsAll()):

@@ -82,13 +82,15 @@ func (a arrayRest) step(m *machine, b byte, rest *stack) {
 func (arrayRest) mayBeEmpty() bool { return false }
 
 type object struct {
-	members  []member
-	required int // one past the last member that is
-	otherKey Rule
-	others   *value
+	members     []member
+	required    int // one past the last member that is
+	otherKey    Rule
+	others      *value
+	hasBareKeys bool
 }
 
 type member struct {
+	name       string
 	key        Literal // after its first quote, and with its colon
 	value      *value
 	isRequired bool
@@ -114,8 +116,10 @@ func (o objectRest) step(m *machine, b byte, rest *stack) {
 	case b == ',' && !wantsKey && o.hasMore():
 		o.afterComma = true
 		m.keep(rest, Gap, o)
+	case o.hasBareKeys && wantsKey:
+		o.eachKey(func(rules ...Rule) { m.feed(b, m.push(rest, rules...)) })
 	case b == '"' && wantsKey:
-		o.startKey(m, rest)
+		o.eachKey(func(rules ...Rule) { m.keep(rest, rules...) })
 	}
 }
 
@@ -123,18 +127,19 @@ func (o objectRest) hasMore() bool {
 	return o.others.exists || slices.ContainsFunc(o.members[o.next:], func(m member) bool { return m.value.exists })
 }
 
-func (o objectRest) startKey(m *machine, rest *stack) {
+// eachKey visits each way to go on with a member.
+func (o objectRest) eachKey(visit func(...Rule)) {
 	for i := o.next; i < len(o.members); i++ {
 		member := o.members[i]
 		if member.value.exists {
-			m.keep(rest, member.key, Gap, member.value, objectRest{object: o.object, next: i + 1})
+			visit(member.key, Gap, member.value, objectRest{object: o.object, next: i + 1})
 		}
 		if member.isRequired {
 			return
 		}
 	}
 	if o.others.exists {
-		m.keep(rest, o.otherKey, Literal(":"), Gap, o.others, objectRest{object: o.object, next: len(o.members)})
+		visit(o.otherKey, Gap, o.others, objectRest{object: o.object, next: len(o.members)})
 	}
 }
 

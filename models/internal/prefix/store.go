@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/models/internal/transformer"
-	"github.com/packmul/packmul/nn"
 )
 
 const (
@@ -22,7 +21,20 @@ type Text struct {
 	State  *transformer.State // or nil
 	// Ends are the lengths at which a whole prompt or a whole answer ends. These may be shared too.
 	Ends []int
+	// IsLong is that of the state, once there is one.
+	IsLong bool
+	// Branch is the longest start that the text could share with another, had that one's state a way back to there.
+	Branch int
 }
+
+// Marks returns where later texts are likely to part from one whose prompt has so many tokens of its caller's:
+// at their end, a little before that, half way, and where this one has parted from another.
+func (t *Text) Marks(prompt int) []int {
+	last := prompt / BlockTokens * BlockTokens
+	return []int{prompt, last, last - BlockTokens, prompt / 2 / BlockTokens * BlockTokens, t.Branch}
+}
+
+func (t *Text) isLike(other *Text) bool { return t.Scope == other.Scope && t.IsLong == other.IsLong }
 
 // common returns how many of some tokens are in this text's state.
 func (t *Text) common(tokens []int) int {
@@ -36,7 +48,7 @@ func (t *Text) common(tokens []int) int {
 
 // shareWith returns how many of another text's tokens may come from this one. Its last must run, to give logits.
 func (t *Text) shareWith(other *Text) int {
-	if t.Scope != other.Scope {
+	if !t.isLike(other) {
 		return 0
 	}
 	common := t.common(other.Tokens)
@@ -46,13 +58,13 @@ func (t *Text) shareWith(other *Text) int {
 			shared = max(shared, end)
 		}
 	}
-	return t.State.Restorable(min(shared, len(other.Tokens)-1))
+	return min(shared, len(other.Tokens)-1)
 }
 
 // covers reports whether this text can give all that a kept one could.
 func (t *Text) covers(other *Text) bool {
 	length := len(other.Tokens)
-	if t.Scope != other.Scope || t.common(other.Tokens) < length {
+	if !t.isLike(other) || t.common(other.Tokens) < length {
 		return false
 	}
 	return t.State.Restorable(length) == length
@@ -80,7 +92,7 @@ func (s *Store) Bytes() int64 { return s.bytes }
 
 // Keep takes a text's state away, and keeps it unless another has all its tokens.
 func (s *Store) Keep(t *Text) {
-	own := &Text{Scope: t.Scope, Tokens: slices.Clone(t.Tokens[:t.State.Len()]), State: t.State}
+	own := &Text{Scope: t.Scope, IsLong: t.IsLong, Tokens: slices.Clone(t.Tokens[:t.State.Len()]), State: t.State}
 	t.State = nil
 	own.addEnds(slices.DeleteFunc(slices.Clone(t.Ends), func(end int) bool { return end > len(own.Tokens) }))
 	if i := slices.IndexFunc(s.kept, func(k kept) bool { return k.covers(own) }); i >= 0 {
@@ -88,7 +100,7 @@ func (s *Store) Keep(t *Text) {
 		own.State.Close()
 		return
 	}
-	if len(own.Tokens) < BlockTokens && len(own.Ends) == 0 || trimIfShort(own.State) != nil {
+	if len(own.Tokens) < BlockTokens && len(own.Ends) == 0 || own.State.Trim() != nil {
 		own.State.Close()
 		return
 	}
@@ -100,15 +112,6 @@ func (s *Store) Keep(t *Text) {
 	}
 	s.kept = append(s.kept, kept{own, own.State.Bytes()})
 	s.bytes += own.State.Bytes()
-}
-
-// trimIfShort copies a state's last block only if much of the state is unused.
-func trimIfShort(state *transformer.State) error {
-	unused := (nn.CacheBlock - state.Len()%nn.CacheBlock) % nn.CacheBlock
-	if unused <= state.Len()/2 {
-		return nil
-	}
-	return state.Trim()
 }
 
 // Shrink frees the least recently used texts, until the others fit in so many bytes.
@@ -132,8 +135,10 @@ func (s *Store) Reuse(t *Text, running []*Text) error {
 	var best *Text
 	longest := t.State.Len()
 	consider := func(other *Text) {
-		if shared := other.shareWith(t); shared > longest {
-			best, longest = other, shared
+		shared := other.shareWith(t)
+		t.Branch = max(t.Branch, shared)
+		if restorable := other.State.Restorable(shared); restorable > longest {
+			best, longest = other, restorable
 		}
 	}
 	for _, other := range running {

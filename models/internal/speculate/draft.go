@@ -177,7 +177,7 @@ func (d *Draft) sequenceOf(s *Sequence, most int) (next transformer.Sequence, is
 		next.State = s.draftState
 	}
 	length := len(s.Tokens) + len(s.Guesses)
-	if next.State == nil || d.newState != nil && length > d.pass.Context {
+	if next.State == nil || d.newState != nil && (length > d.pass.Context || d.pass.IsLong(length)) {
 		return next, false
 	}
 	unread := s.Guesses[max(0, next.State.Len()-len(s.Tokens)):]
@@ -189,6 +189,7 @@ func (d *Draft) sequenceOf(s *Sequence, most int) (next transformer.Sequence, is
 	}
 	next.Tokens = unread[:min(len(unread), most)]
 	next.From, next.To = len(next.Tokens), len(next.Tokens)
+	next.Tentative = max(0, next.State.Len()+len(next.Tokens)-(len(s.Tokens)-1))
 	if len(next.Tokens) == len(unread) {
 		next.From--
 	}

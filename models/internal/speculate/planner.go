@@ -14,7 +14,7 @@ import (
 
 const (
 	// MaxGuesses bounds those of one sequence in one pass.
-	MaxGuesses = 23
+	MaxGuesses = transformer.MaxTentative - 1
 	// leastGain is what guesses must promise. It covers the errors of the estimates.
 	leastGain = 1.05
 )

@@ -8,6 +8,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/packmul/packmul/models/internal/folder"
 )
 
 // A class is one of transformers' tokenizers. Most take only the vocabulary from tokenizer.json, and build the rest
@@ -43,7 +45,10 @@ var classes = map[string]class{
 		asGPT2},
 	"Qwen2Tokenizer": {map[string]string{"eos_token": endOfText, "unk_token": endOfText, "pad_token": endOfText},
 		asQwen2},
-	"LlamaTokenizer": {map[string]string{"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}, asLlama},
+	"Qwen3_5Tokenizer": {map[string]string{"eos_token": endOfText, "unk_token": endOfText, "pad_token": endOfText},
+		asQwen35},
+	"DebertaV2Tokenizer": {with(with(bertTokens, "bos_token", "[CLS]"), "eos_token", "[SEP]"), asDeBERTa},
+	"LlamaTokenizer":     {map[string]string{"bos_token": "<s>", "eos_token": "</s>", "unk_token": "<unk>"}, asLlama},
 	"GemmaTokenizer": {map[string]string{"bos_token": "<bos>",
 		"eos_token": "<eos>", "unk_token": "<unk>", "pad_token": "<pad>", "mask_token": "<mask>"}, asGemma},
 }
@@ -61,15 +66,20 @@ var usualClasses = map[string]string{
 	"roberta": "RobertaTokenizer", "bart": "RobertaTokenizer",
 	"xlm-roberta": "XLMRobertaTokenizer", "gpt2": "GPT2Tokenizer",
 	"qwen2": "Qwen2Tokenizer", "qwen3": "Qwen2Tokenizer",
+	"qwen3_moe": "Qwen2Tokenizer", "gte": "XLMRobertaTokenizer", "deberta-v2": "DebertaV2Tokenizer",
+	"qwen3_5": "Qwen3_5Tokenizer", "qwen3_5_text": "Qwen3_5Tokenizer",
+	"qwen3_5_moe": "Qwen3_5Tokenizer", "qwen3_5_moe_text": "Qwen3_5Tokenizer",
 	"gemma": "GemmaTokenizer", "gemma2": "GemmaTokenizer", "gemma3": "GemmaTokenizer", "gemma3_text": "GemmaTokenizer",
 	"mistral": genericClass, "modernbert": genericClass, "phi3": genericClass,
 }
+
+var distrusted = []string{"qwen2", "qwen3_5", "qwen3_5_moe", "qwen3_5_moe_text"}
 
 // chooseClass follows AutoTokenizer, which distrusts the class that some kinds of model name.
 func chooseClass(named, modelType string, d *description) (class, error) {
 	name, usual := strings.TrimSuffix(named, "Fast"), usualClasses[modelType]
 	switch {
-	case name == "" || usual == genericClass || modelType == "qwen2":
+	case name == "" || usual == genericClass || slices.Contains(distrusted, modelType):
 		name = cmp.Or(usual, genericClass)
 	case name == "LlamaTokenizer" && d.PreTokenizer.find("ByteLevel") != nil:
 		name = genericClass
@@ -134,6 +144,36 @@ func asQwen2(d *description, c *config) {
 	asGPT2(d, c)
 	d.PreTokenizer.UsePattern = new(false)
 	d.Normalizer, d.PreTokenizer = &stage{Type: "NFC"}, sequence(*splitStage(qwen2Pattern), *d.PreTokenizer)
+}
+
+func asQwen35(d *description, c *config) {
+	asQwen2(d, c)
+	d.PreTokenizer.Processors[0] = *splitStage(qwen35Pattern)
+}
+
+func asDeBERTa(d *description, c *config) {
+	folder.Require(c.Settings, "split_by_punct", false)
+	var steps []stage
+	if or(c.Lowers, false) {
+		steps = append(steps, stage{Type: "Lowercase"})
+	}
+	strip, spaces := stage{Type: "Strip", StripRight: true}, stage{Type: "Replace", Content: " "}
+	if table := d.Normalizer.find("Precompiled"); table != nil {
+		spaces.Pattern.Regex = ` {2,}`
+		steps = append(steps, *table, strip, spaces)
+	} else {
+		spaces.Pattern.Regex = `\s{2,}|[\n\r\t]`
+		steps = append(steps, spaces, stage{Type: "NFC"}, strip)
+	}
+	marks := &stage{Type: "Metaspace", Mark: spaceMark, Scheme: "always"}
+	if !or(c.AddSpace, true) {
+		marks.Scheme = "first"
+	}
+	d.model = modelSettings{Type: "Unigram", UnknownID: new(max(c.id("unk_token"), 0))}
+	d.Normalizer = sequence(steps...)
+	d.PreTokenizer = marks
+	d.Decoder = marks
+	d.PostProcessor = c.ends("BertProcessing", "cls_token", "sep_token")
 }
 
 func asXLMR(d *description, c *config) {

@@ -26,7 +26,7 @@ func replacing(p pattern, replacement string) normalizer {
 	return func(text string) string {
 		var changed strings.Builder
 		for s, from := p.in(text), 0; from < len(text); {
-			s.budget = math.MaxInt // the pattern is one term, which cannot backtrack
+			s.budget = math.MaxInt // each alternative is one term, which cannot backtrack
 			first, end, _ := s.next(from)
 			if from == 0 && first == len(text) {
 				return text

@@ -51,6 +51,8 @@ const (
 		` ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+` + trailingSpaces
 	qwen2Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}|` +
 		` ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+` + trailingSpaces
+	qwen35Pattern = `(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?[\p{L}\p{M}]+|\p{N}|` +
+		` ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*|\s*[\r\n]+` + trailingSpaces
 )
 
 // patternSyntax is the parts of a pattern that mean the same in Go as in the reference's engine, once \s is spelt out.

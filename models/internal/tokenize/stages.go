@@ -142,7 +142,7 @@ func (s *stage) normalizer() (normalizer, error) {
 		return func(text string) string { return strings.ReplaceAll(text, s.Pattern.String, s.Content) }, nil
 	case s.Type == "Replace":
 		p, err := s.pattern()
-		if err != nil || len(p) == 1 && len(p[0]) == 1 {
+		if err != nil || !slices.ContainsFunc(p, func(terms []term) bool { return len(terms) != 1 }) {
 			return replacing(p, s.Content), err
 		}
 	}

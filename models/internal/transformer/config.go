@@ -14,6 +14,9 @@ import (
 type config struct {
 	*folder.Settings
 	tensors []string
+
+	// What RoPE's scaling says of the whole model, or 0.
+	stretched, longAfter int
 }
 
 // get returns a setting, or the default if it is missing or null.
@@ -56,6 +59,15 @@ func (c *config) window(key string, byDefault int) int {
 		return 0
 	}
 	return c.size(key, byDefault)
+}
+
+// switchedWindow returns one that counts only under use_sliding_window.
+func (c *config) switchedWindow(byDefault int) int {
+	c.Allow("sliding_window") // folders name one even when it is off
+	if !get(c, "use_sliding_window", false) {
+		return 0
+	}
+	return c.window("sliding_window", byDefault)
 }
 
 // sliding reports for each block whether it has a window: by layer_types, or else by the family's rule.

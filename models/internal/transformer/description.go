@@ -12,6 +12,8 @@ type Description struct {
 	Context         int  // the tokens that it was trained on
 	HasFixedContext bool // whether it cannot go past Context at all
 	Causal          bool
+	// LongAfter, unless it is 0, is the length past which a whole text has other frequencies in RoPE.
+	LongAfter int
 
 	// Class is what the folder was saved from, such as BertForTokenClassification, or "".
 	Class string
@@ -19,17 +21,21 @@ type Description struct {
 	Labels       []string
 	ClassPooling Pooling
 	IsMultiLabel bool
+	Padding      int // the token that pooling by LastToken passes over there, or NoToken
 	// TokenLabels are those of a head for entities, and Answers says that there is a head for answers.
 	TokenLabels []string
 	Answers     bool
 
-	prefix     string // comes before all tensors' names but the head's and the classifier's
-	embedding  embedding
-	blockName  string // comes before the names within a block, and has the block's number
-	blocks     []block
-	finalNorm  norm
-	headName   string
-	classifier []Stage
+	prefix        string // comes before all tensors' names but the head's and the classifier's
+	embedding     embedding
+	blockName     string // comes before the names within a block, and has the block's number
+	blocks        []block
+	sharingBlocks int // the last ones, which only read what earlier blocks remember
+	perLayer      perLayerInputs
+	finalNorm     norm
+	headName      string
+	logitCap      float32 // 0: none
+	classifier    []Stage
 	// tokenHead and answerHead are nil for a family that has none. Once the task is known, only the first is used.
 	tokenHead, answerHead []Stage
 
@@ -44,7 +50,12 @@ type Description struct {
 	biasName   string
 	spare      []string // parts of the names of tensors that leave results alone
 	ownCode    []string // files of an auto_map that are known to compute what this family does
+
+	mediaTokens []int // which stand for images or sound
 }
+
+// IsLong reports whether a text of so many tokens is past LongAfter.
+func (d *Description) IsLong(tokens int) bool { return d.LongAfter > 0 && tokens > d.LongAfter }
 
 // Pooling is a way to make one vector of a text's rows. It is spelt as sentence-transformers spells it.
 type Pooling string

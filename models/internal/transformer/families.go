@@ -26,6 +26,22 @@ var families = map[string]func(*config) *Description{
 	"gemma3_text": gemma3,
 	"phi3":        phi3,
 	"gpt2":        gpt2,
+	"deberta-v2":  deBERTa,
+	"gte":         gte,
+	"new":         firstGTE,
+	"smollm3":     smolLM3,
+	"qwen3_moe":   qwen3MoE,
+
+	"qwen3_5_text":        qwen35,
+	"qwen3_5_moe_text":    qwen35MoE,
+	"gemma4_text":         gemma4,
+	"gemma4_unified_text": gemma4Unified,
+
+	"qwen3_5":        textOf("qwen3_5_text", qwen35),
+	"qwen3_5_moe":    textOf("qwen3_5_moe_text", qwen35MoE),
+	"gemma3":         textOf("gemma3_text", gemma3WithNoCap),
+	"gemma4":         textOf("gemma4_text", gemma4),
+	"gemma4_unified": textOf("gemma4_unified_text", gemma4Unified),
 }
 
 var errNoArchitecture = errors.New(
@@ -41,9 +57,7 @@ func describeFolder(f *folder.Folder, tensors []string) (*Description, error) {
 	if describe == nil {
 		c.Refuse("model_type", "only these can be run: "+strings.Join(slices.Sorted(maps.Keys(families)), ", "))
 	}
-	if c.IsSet("quantization_config") {
-		c.Fail(errors.New("the model is quantized (quantization_config); " + getUnquantized))
-	}
+	c.refuseQuantized()
 	if c.Err() != nil {
 		return nil, c.Err()
 	}
@@ -51,13 +65,28 @@ func describeFolder(f *folder.Folder, tensors []string) (*Description, error) {
 	d.Name = f.Name()
 	c.refuseOwnCode(d)
 	c.readTask(d)
-	require(c, "is_causal", d.Causal)
-	c.RefuseUnread(neutral, "this family cannot be run with that")
+	c.finish(d)
 	if d.Context < 1 || !(d.epsilon >= 0) {
 		c.Fail(fmt.Errorf("the model's context is %d and the epsilon of its norms %g, which cannot be right",
 			d.Context, d.epsilon))
 	}
 	return d, c.Err()
+}
+
+func (c *config) refuseQuantized() {
+	if c.IsSet("quantization_config") {
+		c.Fail(errors.New("the model is quantized (quantization_config); " + getUnquantized))
+	}
+}
+
+// finish follows a family's reading of the settings.
+func (c *config) finish(d *Description) {
+	if !d.HasFixedContext {
+		d.Context = max(d.Context, c.stretched)
+	}
+	d.LongAfter = max(d.LongAfter, c.longAfter)
+	require(c, "is_causal", d.Causal)
+	c.RefuseUnread(neutral, "this family cannot be run with that")
 }
 
 // refuseOwnCode refuses a model that brings its own code, which may compute anything under a stock family's name.

@@ -2,7 +2,6 @@ package transformer
 
 import (
 	"github.com/packmul/packmul/linear"
-	"github.com/packmul/packmul/tensor"
 )
 
 // A plainFeedForward is down(activation(up(x))).
@@ -18,21 +17,21 @@ func (f plainFeedForward) load(l *loader, at string) feedForward {
 	return f
 }
 
-func (f plainFeedForward) forward(p *Pass, x tensor.Matrix) branch {
-	hidden := p.layerInput(&p.wide, x.Rows(), f.hidden)
-	p.project(f.up, hidden, x)
+func (f plainFeedForward) forward(p *Pass, s stream) branch {
+	hidden := p.layerInput(&p.wide, s.input.Rows(), f.hidden)
+	p.project(f.up, hidden, s.input)
 	return branch{hidden, f.down}
 }
 
 // A gatedFeedForward is down(activation(gate(x)) × other(x)). Its up has the gate, and then the other half.
 type gatedFeedForward plainFeedForward
 
-func (f gatedFeedForward) load(l *loader, at string) feedForward {
+func (f gatedFeedForward) load(l *loader, at string) feedForward { return f.loaded(l, at) }
+
+func (f gatedFeedForward) loaded(l *loader, at string) gatedFeedForward {
 	f.up = l.projection(at, f.up.gatedBy(f.activation), l.Width, f.hidden, f.hidden)
 	f.down = l.projection(at, f.down, f.hidden, l.Width)
 	return f
 }
 
-func (f gatedFeedForward) forward(p *Pass, x tensor.Matrix) branch {
-	return plainFeedForward(f).forward(p, x)
-}
+func (f gatedFeedForward) forward(p *Pass, s stream) branch { return plainFeedForward(f).forward(p, s) }

@@ -19,10 +19,20 @@ func gemma3(c *config) *Description {
 	return s.describeSliding(c.sliding(s.count, func(block int) bool { return (block+1)%every != 0 }), local, global)
 }
 
+// gemma3WithNoCap is for a folder that also takes images, in which transformers would leave the cap out.
+func gemma3WithNoCap(c *config) *Description {
+	require(c, "final_logit_softcapping", 0.0)
+	return gemma3(c)
+}
+
 // likeGemma has a norm on each side of each branch.
 func likeGemma(c *config) *stack {
 	s := likeLlama(c, 131072)
 	s.tied = get(c, "tie_word_embeddings", true)
+	s.logitCap = get[float32](c, "final_logit_softcapping", 0)
+	if c.IsSet("final_logit_softcapping") && s.logitCap <= 0 {
+		c.Refuse("final_logit_softcapping", "that cannot be right")
+	}
 	s.embedding.scale = float32(math.Sqrt(float64(s.Width)))
 	s.attention.heads = c.size("num_attention_heads", 8)
 	s.attention.kvHeads = c.size("num_key_value_heads", 4)

@@ -32,6 +32,7 @@ func gpt2(c *config) *Description {
 			down:       layer(true, "mlp.c_proj"),
 		},
 	}
+	c.allowClassifier(&s.Description)
 	if !get(c, "scale_attn_weights", true) {
 		s.attention.scale = 1
 	}

@@ -1,5 +1,7 @@
 package transformer
 
+import "cmp"
+
 // llama describes Llama 2 and 3, and SmolLM2.
 func llama(c *config) *Description {
 	s := likeLlama(c, 2048)
@@ -11,16 +13,16 @@ func llama(c *config) *Description {
 // likeLlama describes what Llama's descendants share: all but biases, windows and RoPE.
 func likeLlama(c *config, context int) *stack {
 	width, heads := c.size("hidden_size", 4096), c.size("num_attention_heads", 32)
-	return &stack{
+	s := &stack{
 		Description: Description{
 			Width:     width,
 			Context:   c.size("max_position_embeddings", context),
 			Causal:    true,
-			prefix:    c.prefix("model."),
+			prefix:    c.decoderPrefix(),
 			embedding: embedding{wordsName: "embed_tokens"},
 			blockName: "layers.%d.",
 			finalNorm: normNamed("norm"),
-			headName:  "lm_head",
+			headName:  cmp.Or(c.prefix("language_model.lm_head"), "lm_head"),
 			normKind:  rmsNorm,
 			epsilon:   get[float32](c, "rms_norm_eps", 1e-6),
 			tied:      get(c, "tie_word_embeddings", false),
@@ -40,6 +42,23 @@ func likeLlama(c *config, context int) *stack {
 		},
 		feedForward: llamaFeedForward(c, "hidden_act", "silu", false),
 	}
+	c.allowClassifier(&s.Description)
+	s.tokenHead = []Stage{{dense: layer(get(c, "token_classification_bias", true), "score")}}
+	return s
+}
+
+// decoderPrefix allows for a text model that was saved within one that takes other media too.
+func (c *config) decoderPrefix() string {
+	return cmp.Or(
+		c.prefix("model.language_model."), c.prefix("language_model.model."), c.prefix("language_model."),
+		c.prefix("model."))
+}
+
+// allowClassifier describes the head that a decoder has in place of its own, if it has been tuned to classify.
+func (c *config) allowClassifier(d *Description) {
+	d.classifier = []Stage{{dense: layer(false, "score")}}
+	d.ClassPooling = LastToken
+	d.Padding = get(c, "pad_token_id", NoToken)
 }
 
 func llamaFeedForward(c *config, activationKey, activation string, biased bool) gatedFeedForward {

@@ -78,6 +78,7 @@ func (l *loader) loadFrom(packed *linear.File) (*Model, error) {
 
 func (l *loader) build() {
 	l.embedding = l.embedding.load(l)
+	l.perLayer = l.perLayer.load(l)
 	l.finalNorm = l.norm(l.prefix, l.finalNorm, l.Width)
 	if l.spreadBias != nil {
 		first, _ := l.blocks[0].mixer.(attention)
@@ -113,12 +114,17 @@ func (l *loader) buildStages(stages []Stage, logits int) (loaded []Stage) {
 }
 
 func (l *loader) buildHead() {
-	head := weight{name: l.headName + ".weight", module: l.headName + ".weight"}
-	if l.sharesTable(l.tensors) {
-		head.name = l.prefix + l.embedding.wordsName + ".weight"
-	}
+	head := l.headWeight(l.tensors)
 	l.checkShape(head.name, l.Vocabulary, l.Width)
 	l.head = l.pack(l.headName, projection{}, []weight{head}, nil)
+}
+
+func (d *Description) headWeight(t *tensors) weight {
+	head := weight{name: d.headName + ".weight", module: d.headName + ".weight"}
+	if d.sharesTable(t) {
+		head.name = d.prefix + d.embedding.wordsName + ".weight"
+	}
+	return head
 }
 
 // sharesTable reports whether the table of words is the head. As in transformers, a checkpoint's own head comes first.

@@ -70,6 +70,16 @@ func (l *loader) vector(name string, size int) (v []float32) {
 	return v
 }
 
+// flattened reads a tensor whole, with a row for each index of its first dimension.
+func (l *loader) flattened(name string, shape ...int) (m tensor.Matrix) {
+	l.checkShape(name, shape...)
+	if l.reads() {
+		stored := l.tensors.find(name)
+		m, l.err = stored.file.Flattened(stored.name)
+	}
+	return m
+}
+
 func (l *loader) readWhole(source tensor.Source, dtype tensor.DType) tensor.Matrix {
 	m := tensor.New(dtype, source.Rows(), source.Cols())
 	l.err = source.ReadRows(m, 0)

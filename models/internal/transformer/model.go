@@ -92,6 +92,9 @@ func (m *Model) CheckTokens(tokens, types []int) error {
 			return fmt.Errorf("it has the token %d, and the model has embeddings only for 0 to %d",
 				token, m.Vocabulary-1)
 		}
+		if slices.Contains(m.mediaTokens, token) {
+			return fmt.Errorf("its token %d stands for an image, a video or a sound, and only text can be read", token)
+		}
 	}
 	known := m.embedding.types.Rows()
 	if len(types) > 0 && known > 0 && slices.Max(types) >= known {

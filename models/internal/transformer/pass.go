@@ -13,12 +13,20 @@ import (
 // MaxPassTokens bounds the tokens that one pass adds to a state, and with them the pass's memory.
 const MaxPassTokens = 512
 
+// MaxTentative is the most tokens of a state that may be tentative at once, within its Cost.
+const MaxTentative = 24
+
 // A Sequence is one text's share of a pass.
 type Sequence struct {
 	Tokens   []int  // which CheckTokens has passed
 	Types    []int  // nil: all are 0
 	State    *State // with the tokens that came before. All sequences of a pass have one, or none.
 	From, To int    // the tokens whose results are wanted
+
+	// A recurrence can go back only where it has been told beforehand. Tentative counts the state's last tokens,
+	// once it has these, that may be taken back. Marks are the lengths from which later texts are likely to go on.
+	Tentative int
+	Marks     []int
 }
 
 // A SequenceError is a failure of one sequence, as when its state cannot grow. The others may run again.
@@ -49,12 +57,18 @@ type Pass struct {
 	sequences []Sequence
 	// For each sequence: its first row, its number of rows, and how many of those are wanted.
 	starts, lengths, wanted []int
+	narrowsAt               int   // the block after whose mixer only the wanted rows go on, or −1
+	counts                  []int // lengths, and from then on wanted
 	positions               []int // of each row
+	perLayerRows            tensor.Matrix
 	errs                    []error
 	caches                  []*nn.Cache
 
-	stream, added, logits Buffer
-	normed, wide          inputBuffer
+	stream, added, logits, perLayerBuffer Buffer
+	normed, wide                          inputBuffer
+	scratch                               []Buffer // for each sequence, or for each thread
+	lent                                  []Buffer // by block
+	experts                               expertScratch
 }
 
 // check keeps a run's first error. The operators check their own arguments, so later ones do no harm.
@@ -64,7 +78,7 @@ func (p *Pass) check(err error) { p.err = cmp.Or(p.err, err) }
 // hidden states. They are valid until the next run. After an error, each state is as it was before.
 func (p *Pass) Run(sequences []Sequence, threads *pool.Pool) (tensor.Matrix, error) {
 	p.start(sequences, threads)
-	s := p.firstStream(p.embed())
+	s := p.firstStream()
 	for i := 0; i < len(p.stack) && p.err == nil; i++ {
 		s = p.runBlock(i, s)
 		if p.IsAbandoned != nil && p.IsAbandoned() {
@@ -76,6 +90,7 @@ func (p *Pass) Run(sequences []Sequence, threads *pool.Pool) (tensor.Matrix, err
 	if p.head != nil && p.err == nil {
 		logits := p.logits.Matrix(x.Rows(), p.Vocabulary)
 		p.project(p.head, logits, x)
+		p.capLogits(logits)
 		x = logits
 	}
 	p.err = cmp.Or(p.checkFiles(), p.err)
@@ -83,18 +98,53 @@ func (p *Pass) Run(sequences []Sequence, threads *pool.Pool) (tensor.Matrix, err
 	return x, p.err
 }
 
+func (p *Pass) capLogits(logits tensor.Matrix) {
+	if p.logitCap != 0 {
+		p.check(nn.Scale(logits, logits, 1/p.logitCap, p.pool))
+		p.check(nn.Tanh(logits, logits, p.pool))
+		p.check(nn.Scale(logits, logits, p.logitCap, p.pool))
+	}
+}
+
+var errNotLong = errors.New("the text has outgrown its state's frequencies, and must be read again as a long one")
+
 func (p *Pass) start(sequences []Sequence, threads *pool.Pool) {
 	p.sequences = sequences
 	p.pool = threads
 	p.err = nil
 	p.starts, p.lengths, p.wanted = p.starts[:0], p.lengths[:0], p.wanted[:0]
 	p.positions = p.positions[:0]
-	for _, s := range sequences {
+	for i, s := range sequences {
+		if p.IsLong(s.State.Len()+len(s.Tokens)) && !p.isLong(s) {
+			p.check(SequenceError{errNotLong, i})
+		}
 		p.starts = append(p.starts, len(p.positions))
 		p.lengths = append(p.lengths, len(s.Tokens))
 		p.wanted = append(p.wanted, s.To-s.From)
 		p.positions = p.embedding.appendPositions(p.positions, s)
 	}
+	p.counts = p.lengths
+	switch {
+	case slices.Equal(p.wanted, p.lengths):
+		p.narrowsAt = -1
+	case p.wantsOnlyEnds(): // no later token reads anything of the blocks that share
+		p.narrowsAt = len(p.stack) - 1 - p.sharingBlocks
+	default:
+		p.narrowsAt = len(p.stack) - 1
+	}
+}
+
+func (p *Pass) isLong(s Sequence) bool {
+	if s.State == nil {
+		return p.IsLong(len(s.Tokens))
+	}
+	return s.State.IsLong
+}
+
+// tokens returns how many the pass has.
+func (p *Pass) tokens() int {
+	last := len(p.starts) - 1
+	return p.starts[last] + p.lengths[last]
 }
 
 // settleStates counts a run's tokens in the states, or after an error takes them out again.
@@ -114,20 +164,30 @@ func (p *Pass) settleStates() {
 
 // forEachSequence shares the sequences among the threads.
 func (p *Pass) forEachSequence(work func(i int) error) {
-	p.errs = slices.Grow(p.errs[:0], len(p.sequences))[:len(p.sequences)]
-	p.check(p.pool.For(len(p.sequences), func(i, _ int) { p.errs[i] = work(i) }))
-	for i, err := range p.errs {
-		if err != nil {
-			p.check(SequenceError{err, i})
+	p.check(p.firstError(len(p.sequences), func(i, _ int) error {
+		if err := work(i); err != nil {
+			return SequenceError{err, i}
 		}
+		return nil
+	}))
+}
+
+// firstError shares so many items of work among the threads.
+func (p *Pass) firstError(count int, work func(i, worker int) error) error {
+	p.errs = slices.Grow(p.errs[:0], count)[:count]
+	if err := p.pool.For(count, func(i, worker int) { p.errs[i] = work(i, worker) }); err != nil {
+		return err
 	}
+	return cmp.Or(p.errs...)
+}
+
+func (p *Pass) needScratch(count int) {
+	p.scratch = append(p.scratch, make([]Buffer, max(0, count-len(p.scratch)))...)
 }
 
 func (p *Pass) rowsOf(sequence int, m tensor.Matrix) tensor.Matrix {
 	return Rows(m, p.starts[sequence], p.lengths[sequence])
 }
-
-func (p *Pass) hasUnwanted() bool { return !slices.Equal(p.wanted, p.lengths) }
 
 // wantsOnlyEnds reports whether each sequence's wanted tokens are its last.
 func (p *Pass) wantsOnlyEnds() bool {
@@ -139,11 +199,25 @@ func (p *Pass) keepWanted(m tensor.Matrix) tensor.Matrix {
 	kept := 0
 	for i, s := range p.sequences {
 		for row := p.starts[i] + s.From; row < p.starts[i]+s.To; row++ {
-			if kept < row {
+			if kept < row && m.Cols() > 0 {
 				p.check(m.ReadRows(Rows(m, kept, 1), row))
 			}
 			kept++
 		}
 	}
 	return Rows(m, 0, kept)
+}
+
+// narrow leaves only the wanted rows of the stream, which it returns, and of all that later blocks read by row.
+func (p *Pass) narrow(x tensor.Matrix) tensor.Matrix {
+	kept := p.positions[:0]
+	for i, s := range p.sequences {
+		kept = append(kept, p.positions[p.starts[i]+s.From:p.starts[i]+s.To]...)
+	}
+	p.positions = kept
+	p.counts = p.wanted
+	if p.perLayer.size > 0 {
+		p.perLayerRows = p.keepWanted(p.perLayerRows)
+	}
+	return p.keepWanted(x)
 }

@@ -12,10 +12,7 @@ func qwen2(c *config) *Description {
 func describeAsQwen(c *config, s *stack) *Description {
 	global := c.rotary(c.rope(10000), s.attention.headSize)
 	local := global
-	c.Allow("sliding_window") // folders name one even when it is off
-	if get(c, "use_sliding_window", false) {
-		local.window = c.window("sliding_window", 4096)
-	}
+	local.window = c.switchedWindow(4096)
 	first := get(c, "max_window_layers", 28)
 	slides := c.sliding(s.count, func(block int) bool { return local.window > 0 && block >= first })
 	if local.window == 0 && slices.Contains(slides, true) {

@@ -20,6 +20,9 @@ type memory interface {
 
 // A State is what a model remembers of one sequence's tokens. A nil *State is an empty one that cannot grow.
 type State struct {
+	// IsLong says that its text is past the model's LongAfter, or will be. Set it only while there are no tokens.
+	IsLong bool
+
 	memories []memory // by block; nil for a mixer that keeps nothing of its own
 	length   int
 }
@@ -65,7 +68,7 @@ func (s *State) Len() int {
 }
 
 // Restorable returns the most tokens, up to a length, to which the state can go back.
-// It can always go back to any token of its last pass.
+// It can always go back to a tentative token.
 func (s *State) Restorable(length int) int {
 	length = min(length, s.Len())
 	for before := -1; length != before; {
@@ -90,7 +93,7 @@ func (s *State) rewindMemories(length int) error {
 
 // Fork returns a state with the first so many tokens, which must be restorable. The two share memory where they can.
 func (s *State) Fork(length int) (*State, error) {
-	fork := &State{memories: make([]memory, len(s.memories)), length: s.length}
+	fork := &State{IsLong: s.IsLong, memories: make([]memory, len(s.memories)), length: s.length}
 	var err error
 	for i := 0; i < len(s.memories) && err == nil; i++ {
 		if s.memories[i] != nil {

@@ -68,12 +68,13 @@ func (t *tensors) vector(name string) ([]float32, error) {
 // A weight is a matrix of one module. Its name is another module's if the two share a tensor.
 type weight struct {
 	name, module string
-	isTransposed bool // whether it is a layer's, and is stored [in, out]
+	isTransposed bool  // whether it is a layer's, and is stored [in, out]
+	index        []int // of its matrix, if the tensor is a stack of them
 }
 
 func (t *tensors) source(w weight) (tensor.Source, error) {
 	stored := t.find(w.name)
-	base, err := stored.file.Source(stored.name)
+	base, err := stored.file.Source(stored.name, w.index...)
 	if err != nil || t.adapter == nil {
 		return base, err
 	}
