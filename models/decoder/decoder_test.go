@@ -154,6 +154,13 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 			`"scale_attn_by_inverse_layer_idx": true`, "inverse_layer_idx",
 		},
 		{"roberta", "{", "{", "package encoder"},
+		{"qwen3.5", `"text_config": {`, `"text_config": {"clip_qkv": 4,`, "clip_qkv"},
+		{"qwen3.5", `"text_config": {`, `"text_config": {"quantization_config": {"bits": 4},`, "in F32, F16 or BF16"},
+		{"qwen3.5", `"linear_attention"`, `"chunked_attention"`, "layer_types"},
+		{"gemma4", `"gemma4_text"`, `"gemma3n_text"`, "model_type"},
+		{"qwen3-moe", `"num_experts_per_tok": `, `"num_experts_per_tok": 10`, "num_experts_per_tok"},
+		{"phi4-mini", `"long_factor": [`, `"long_factor": [1,`, "long_factor"},
+		{"smollm3", `"no_rope_layers": [`, `"no_rope_layers": [], "unused": [`, "no_rope_layers"},
 	} {
 		_, err := Open(cases.Changed(t, c[0], "config.json", c[1], c[2]), nil)
 		assert.ErrorContains(t, err, c[3])

@@ -26,7 +26,7 @@ import (
 const smolLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 func TestPublishedDecodersMatchTransformers(t *testing.T) {
-	names := []string{smolLM, "openai-community/gpt2"}
+	names := []string{smolLM, "openai-community/gpt2", "HuggingFaceTB/SmolLM3-3B"}
 	if testing.Short() {
 		names = names[:1]
 	}
@@ -39,7 +39,7 @@ func TestPublishedDecodersMatchTransformers(t *testing.T) {
 			m := mustOpen(t, dir, nil)
 			for i, want := range published.Ask[[]cases.Line](t, "generate", dir, prompts) {
 				request := Request{Prompt: prompts[i], MaxTokens: 100, Sampling: greedy}
-				if name == smolLM {
+				if name != "openai-community/gpt2" {
 					request.Prompt, request.Messages = "", []Message{{Role: "user", Content: prompts[i]}}
 				}
 				got := mustGenerate(t, m, request)

@@ -208,3 +208,14 @@ func TestAModelRunsOnAPoolThatHasReservedEveryCore(t *testing.T) {
 	}
 	assert.InDeltaSlice(t, slices.Concat(want...), slices.Concat(got...), 1e-4)
 }
+
+func TestClassifiersGiveTheSameBitsAloneAndInABatch(t *testing.T) {
+	t.Setenv("PACKMUL_BACKEND", "fallback")
+	texts := slices.DeleteFunc(mixedTexts(20), func(text string) bool { return text == "" })
+	for _, name := range []string{"gte-reranker", "deberta-reranker", "qwen3-reranker", "qwen3.5-classifier"} {
+		m := mustOpen(t, cases.Dir(t, name), nil)
+		for i, together := range logitsOf(t, m, "once", texts) {
+			assert.Equal(t, together, logitsOf(t, m, "once", texts[i:i+1])[0], name)
+		}
+	}
+}

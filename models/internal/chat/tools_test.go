@@ -22,7 +22,10 @@ import (
 func markedWords(t testing.TB) *tokenize.Tokenizer {
 	vocabulary := map[string]int{}
 	var added []string
-	for id, marker := range []string{"<s>", "</s>", "<think>", "</think>", callsTag, argsTag, pythonTag} {
+	markers := []string{
+		"<s>", "</s>", "<think>", "</think>", callsTag, argsTag, pythonTag, openGemmaCall, closeGemmaCall, gemmaQuote,
+	}
+	for id, marker := range markers {
 		vocabulary[marker] = id
 		added = append(added, fmt.Sprintf(`{"id": %d, "content": %q, "special": %t}`, id, marker, id/2 != 1))
 	}
@@ -112,6 +115,16 @@ var answers = []struct {
 		namedCalls, "So[TOOL_CALLS]weather[ARGS]" + oslo + "[TOOL_CALLS]now[ARGS]{}",
 		parts{Piece: Piece{Text: "So"}, calls: []string{"weather" + oslo, "now{}"}},
 	},
+	{
+		parameterCalls, "So\n\n<tool_call>\n<function=weather>\n<parameter=city>\n</tool_call> {\n</parameter>\n" +
+			"</function>\n</tool_call>\n<tool_call>\n<function=now>\n</function>\n</tool_call>",
+		parts{Piece: Piece{Text: "So"}, calls: []string{"weather" + oslo, "now{}"}},
+	},
+	{
+		bareKeyCalls, `So<|tool_call>call:weather{city:<|"|>a:"b"}<|"|>}<tool_call|><|tool_call>call:now{}<tool_call|>`,
+		parts{Piece: Piece{Text: "So"}, calls: []string{`weather{"city":"a:\"b\"}"}`, "now{}"}},
+	},
+	{bareKeyCalls, `No <|"|>call:now{}`, parts{Piece: Piece{Text: "No call:now{}"}}},
 }
 
 func mustEncode(t testing.TB, words *tokenize.Tokenizer, text string) []int {
@@ -137,6 +150,8 @@ func TestACallIsHeldToItsToolAndASchemaBindsOnlyTheText(t *testing.T) {
 	assert.False(t, isValid(taggedCalls, nil, `<tool_call>{"name": "weather", "arguments": {}}</tool_call>`))
 	assert.False(t, isValid(taggedCalls, nil, `<tool_call>{"name": "other", "arguments": {}}</tool_call>`))
 	assert.False(t, isValid(bareCall, nil, ` {"name": "weather", "parameters": {"city": 1}}`))
+	assert.False(t, isValid(parameterCalls, nil, "<tool_call><function=weather>\n</function></tool_call>"))
+	assert.False(t, isValid(bareKeyCalls, nil, "<|tool_call>call:weather{city:1}<tool_call|>"))
 	yes := grammar.Literal("yes <tool_call>")
 	assert.False(t, isValid(taggedCalls, yes, "<think>a</think>no"))
 	assert.True(t, isValid(taggedCalls, yes, "<think>a</think>\n<tool_call>"+callOfNow+"</tool_call>"))
@@ -160,7 +175,7 @@ func FuzzCalls(f *testing.F) {
 		for _, token := range answer {
 			tokens = append(tokens, int(token)%words.Size())
 		}
-		got := follow(t, words, layoutOf(words, callForm(form)%(namedCalls+1), nil), tokens)
+		got := follow(t, words, layoutOf(words, callForm(form)%(bareKeyCalls+1), nil), tokens)
 		require.NotContains(t, got.Reasoning+got.Text, tokenize.SpecialMark)
 		for _, call := range got.calls {
 			if got.isValid {
@@ -233,7 +248,8 @@ func TestPublishedTemplatesShowTheirFormOfCalls(t *testing.T) {
 	for name, want := range map[string]callForm{
 		"qwen2_5": taggedCalls, "qwen3": taggedCalls, "smollm2": taggedCalls, "smollm3": taggedCalls,
 		"llama3_1": bareCall, "llama3_2": bareCall, "mistral_nemo": listedCalls, "mistral_7b_v0_3": listedCalls,
-		"mistral_medium_3_5": namedCalls, "qwen3_coder": noCalls, "gemma4": noCalls,
+		"mistral_medium_3_5": namedCalls, "qwen3_coder": parameterCalls, "Qwen3.5-4B": parameterCalls,
+		"qwen3_5_nothink": parameterCalls, "gemma4": bareKeyCalls, "gemma4_v10": bareKeyCalls, "phi4_mini": taggedCalls,
 	} {
 		source, err := os.ReadFile(filepath.Join(os.Getenv("PACKMUL_TEST_TEMPLATES"), name+".jinja"))
 		require.NoError(t, err)
@@ -254,7 +270,9 @@ func TestPublishedPromptsWithToolsHaveTransformersIDs(t *testing.T) {
 			{Role: "tool", Content: `{"rain": true}`, CallID: "a1b2c3d4e"},
 		},
 	}
-	for name, turns := range map[string]int{"qwen3": 3, "qwen2_5": 3, "llama3_1": 3, "mistral_nemo": 3, "smollm3": 1} {
+	for name, turns := range map[string]int{
+		"qwen3": 3, "qwen2_5": 3, "llama3_1": 3, "mistral_nemo": 3, "smollm3": 1, "Qwen3.5-4B": 3, "gemma4_v10": 3,
+	} {
 		dir := t.TempDir()
 		require.NoError(t, os.CopyFS(dir, os.DirFS(testkit.Shared(t, "models/llama3"))))
 		source, err := os.ReadFile(filepath.Join(os.Getenv("PACKMUL_TEST_TEMPLATES"), name+".jinja"))

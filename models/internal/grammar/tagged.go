@@ -85,7 +85,7 @@ func (c *compiler) untagged(v *value) (content Rule, plain *value) {
 			continue
 		}
 		plain.scalars = append(plain.scalars, scalar)
-		if word, isWord := scalar.(Literal); isWord {
+		if word, _ := scalar.(Literal); pythonWords[word] != "" {
 			options = append(options, pythonWords[word]+closeParameter)
 		}
 	}
