@@ -1,8 +1,8 @@
 """Times decoders beside llama.cpp, in turn. Use it through make bench-decoders.
 
-usage: decoders.py FOLDER LLAMA_CPP [smollm2|tinyllama]
+usage: decoders.py FOLDER LLAMA_CPP [smollm2|smollm2-1.7b|tinyllama|qwen3.5|qwen3-moe]...
 
-FOLDER keeps the models' GGUF files, 7 GB in all. SmolLM2-135M-Instruct is the trained model, and TinyLlama's values are generated.
+FOLDER keeps the models' files, 35 GB in all. The SmolLM2 models are trained, and the others' values are generated.
 """
 
 import json
@@ -18,11 +18,15 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+import families
 import gguf
 from llama_cpp import HUGE_PAGES, convert_smollm2, fetch_smollm2, serve
 
 THREADS, ROUNDS = os.environ["THREADS"], int(os.environ.get("ROUNDS", "3"))
 SLOTS, TOKENS = 16, 64
+PROMPTS = {"pp512": "-p 512 -n 0", "pp2048": "-p 2048 -n 0"}
+ANSWERS = {"tg128": "-p 0 -n 128", "tg32 at depth 2048": "-p 0 -n 32 -d 2048"}
+SMOLLM2 = {"smollm2": "135M", "smollm2-1.7b": "1.7B"}
 
 
 def output(*command: str | Path) -> str:
@@ -77,9 +81,12 @@ def many_requests(files: list[Path], llama_cpp: Path) -> None:
         report(f"{SLOTS} requests at once{way}, t/s", [(one[i], one[2]) for one in rounds], more_is_faster=True)
 
 
-def compare(files: list[Path], llama_cpp: Path) -> None:
-    model = files[0]
-    ours = partial(output, "out/llama", "-model", model, "-threads", THREADS, "-no-speculation")
+def packmul(model: Path, *flags: str | Path) -> str:
+    return output("out/llama", "-model", model, "-threads", THREADS, "-no-speculation", *flags)
+
+
+def one_request(model: Path, files: list[Path], llama_cpp: Path, is_brief: bool) -> None:
+    ours = partial(packmul, model)
 
     def our_rate(*flags: str) -> float:
         return float(re.findall(r"([\d.]+) ±", ours("-bench", "-r", "1", *flags))[0])
@@ -90,11 +97,11 @@ def compare(files: list[Path], llama_cpp: Path) -> None:
         runs = output(llama_cpp / "llama-bench", "-m", file, "-t", THREADS, "-r", "1", "-fa", flash, "--no-warmup", "-o", "json", *HUGE_PAGES, *short)
         return float(json.loads(runs)[-1]["avg_ts"])
 
-    print(f"\n| {model.stem} | packmul | llama.cpp | ratio |\n| --- | ---: | ---: | ---: |")
-    for kind in [{"pp512": "-p 512 -n 0", "pp2048": "-p 2048 -n 0"}, {"tg128": "-p 0 -n 128", "tg32 at depth 2048": "-p 0 -n 32 -d 2048"}]:
+    print(f"\n| {files[0].stem} | packmul | llama.cpp | ratio |\n| --- | ---: | ---: | ---: |")
+    for kind in [PROMPTS, ANSWERS]:
         # llama.cpp gets the better of F16 and BF16 by the first test of a kind, and of flash attention on and off by each test's first round.
         candidates = files
-        for name, line in kind.items():
+        for name, line in list(kind.items())[: 1 if is_brief else None]:
             flags, rounds = line.split(), []
             settings = [(file, flash) for file in candidates for flash in "01"]
             # In BF16 it rounds its inputs too, where the CPU can multiply that, so prompts are also timed that way here.
@@ -108,24 +115,38 @@ def compare(files: list[Path], llama_cpp: Path) -> None:
             for i, way in enumerate(ways):
                 report(" ".join([name, *way]) + ", t/s", [(rates[i], theirs) for rates, theirs in rounds], more_is_faster=True)
 
-    start = partial(ours, "-packed", model.with_suffix(".packed"), "-prompt", "a", "-n", "1")
+
+def first_token(model: Path, llama_cpp: Path) -> None:
+    start = partial(packmul, model, "-packed", model.with_suffix(".packed"), "-prompt", "a", "-n", "1")
     their_start = partial(output, llama_cpp / "llama-completion", "-m", model, "-t", THREADS, "-p", "a", "-n", "1", "-c", "512", "--no-warmup")
     start()  # writes the packed file
     report("start to first token, s", [(timed(start), timed(their_start)) for _ in range(2 * ROUNDS + 1)], more_is_faster=False)
-    many_requests(files, llama_cpp)
+
+
+def sixteen_bit_files(name: str, folder: Path) -> list[Path]:
+    files = [folder / f"{name}.gguf", folder / f"{name}.f16.gguf"]
+    for file, kind in zip(files, [gguf.GGMLQuantizationType.BF16, gguf.GGMLQuantizationType.F16]):
+        if name in SMOLLM2 and not file.exists():
+            convert_smollm2(fetch_smollm2(SMOLLM2[name]), file, kind)
+        elif not file.exists():
+            output("out/genllama", *(["-bf16"] if kind.name == "BF16" else []), file)
+    return files
 
 
 def main() -> None:
-    folder = Path(sys.argv[1])
+    folder, llama_cpp = Path(sys.argv[1]), Path(sys.argv[2])
     folder.mkdir(parents=True, exist_ok=True)
-    for name in sys.argv[3:] or ["smollm2", "tinyllama"]:
-        files = [folder / f"{name}.gguf", folder / f"{name}.f16.gguf"]
-        for file, kind in zip(files, [gguf.GGMLQuantizationType.BF16, gguf.GGMLQuantizationType.F16]):
-            if name == "smollm2" and not file.exists():
-                convert_smollm2(fetch_smollm2("135M"), file, kind)
-            elif not file.exists():
-                output("out/genllama", *(["-bf16"] if kind.name == "BF16" else []), file)
-        compare(files, Path(sys.argv[2]))
+    for name in sys.argv[3:] or [*SMOLLM2, *families.FAMILIES]:
+        if name in families.FAMILIES:
+            file = folder / f"{name}.gguf"
+            if not file.exists():
+                families.generate(name, folder / name, file)
+            one_request(folder / name, [file], llama_cpp, is_brief=True)
+            continue
+        files = sixteen_bit_files(name, folder)
+        one_request(files[0], files, llama_cpp, is_brief=name == "smollm2-1.7b")
+        first_token(files[0], llama_cpp)
+        many_requests(files, llama_cpp)
 
 
 main()

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
 )
 
@@ -238,11 +239,11 @@ func (t *task) finish(tile *tile, panel0, panel1 int) {
 	if col0 >= t.w.Out {
 		return
 	}
-	y := t.product.Y.Slice(row0, row0+(tile.rows-1)*tile.pitch+1, col0-t.origin.col, min(col1, t.w.Out)-t.origin.col)
-	if tile.pitch > 1 {
-		y = y.EveryNthRow(tile.pitch)
-	}
-	t.product.finish(t.scratch, t.w.level, &y, rowsAt{t.sums.at(tile.row, 4*(col0-t.span0*width)), tile.pitch * t.sums.stride})
+	var patch rows.Patch
+	patch.Row, patch.Pitch, patch.Rows = row0, tile.pitch, tile.rows
+	patch.Col, patch.Cols = col0-t.origin.col, min(col1, t.w.Out)-col0
+	sums := rowsAt{t.sums.at(tile.row, 4*(col0-t.span0*width)), tile.pitch * t.sums.stride}
+	t.product.finishPatch(t.scratch, t.w.level, &patch, sums)
 }
 
 // preemptibly calls a kernel. Assembly cannot be preempted, and nor can a loop

@@ -24,6 +24,17 @@ func (p *Product) storesSums() bool {
 	return p.Activation == rows.None && !p.Accumulate && p.Scale == 0 && p.Y.HasDenseRows(view.Float32)
 }
 
+// finishPatch is finish for a patch of Y.
+func (p *Product) finishPatch(s *Scratch, level isa.Level, patch *rows.Patch, at rowsAt) {
+	r := rows.For(level)
+	if p.Scale == 0 && r.FinishPatch(&s.Rows, &p.Y, patch, at.first, at.stride, p.Activation, p.Accumulate) {
+		return
+	}
+	y := p.Y.Slice(patch.Row, patch.Row+(patch.Rows-1)*patch.Pitch+1, patch.Col, patch.Col+patch.Cols)
+	y = y.EveryNthRow(patch.Pitch)
+	p.finish(s, level, &y, at)
+}
+
 // finish is the last step for some sums, whose rows have room for whole blocks.
 func (p *Product) finish(s *Scratch, level isa.Level, y *view.Matrix, at rowsAt) {
 	r := rows.For(level)

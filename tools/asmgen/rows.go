@@ -119,14 +119,11 @@ func writeRowRoutines(f *file, isa instructionSet) {
 	f.entry("Delta", "Delta", on)
 	deltaRule{isa}.write()
 	f.table("DeltaColumns: %d,", deltaVectors(on)*on.lanes)
-	f.table("finish: finishers{")
-	for _, a := range activations {
-		name := fmt.Sprintf("finish%s_%s", a.name, on.name)
-		f.routine(name, "finishing")
-		isa.finish(a.apply)
-		f.table("%s: %s,", a.name, name)
+	writeFinishers(f, "finish", on, isa.finish)
+	if x, isX86 := isa.(x86); isX86 && x.is512() {
+		writeFinishers(f, "finishNarrow", on, x.finishNarrow)
 	}
-	f.table("},\n}")
+	f.table("}")
 	if movers := isa.movers(); movers != nil {
 		f.table("\nvar %sMovers = Movers{", on.name)
 		for _, m := range movers {
@@ -135,4 +132,15 @@ func writeRowRoutines(f *file, isa instructionSet) {
 		}
 		f.table("}")
 	}
+}
+
+func writeFinishers(f *file, field string, on target, write func(activation func(vectorUnit))) {
+	f.table("%s: finishers{", field)
+	for _, a := range activations {
+		name := fmt.Sprintf("%s%s_%s", field, a.name, on.name)
+		f.routine(name, "finishing")
+		write(a.apply)
+		f.table("%s: %s,", a.name, name)
+	}
+	f.table("},")
 }

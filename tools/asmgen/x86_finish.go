@@ -17,10 +17,7 @@ func (x x86) finish(activation func(vectorUnit)) {
 	maskedLoad := masked
 	if x.is512() {
 		masked, maskedLoad = "VMOVUPS %s, K1, %s", "VMOVUPS.Z %s, K1, %s"
-		x.ins("MOVL $1, AX")
-		x.ins("SHLL CX, AX")
-		x.ins("DECL AX")
-		x.ins("KMOVW AX, K1")
+		x.maskFirstLanes()
 	} else {
 		x.ins("MOVQ $0x0706050403020100, AX")
 		x.ins("VMOVQ AX, X0")
@@ -60,6 +57,14 @@ func (x x86) finish(activation func(vectorUnit)) {
 	x.ins("DECQ R10")
 	x.ins("JNE row")
 	x.leave()
+}
+
+// maskFirstLanes sets K1 for the first CX lanes.
+func (x x86) maskFirstLanes() {
+	x.ins("MOVL $1, AX")
+	x.ins("SHLL CX, AX")
+	x.ins("DECL AX")
+	x.ins("KMOVW AX, K1")
 }
 
 // finishInterleaved takes several vectors of a row at a time, for as long as there are so many.

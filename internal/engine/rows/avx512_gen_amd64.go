@@ -32,6 +32,13 @@ var avx512Arithmetic = Arithmetic{
 		GELUTanh: finishGELUTanh_avx512,
 		SiLU:     finishSiLU_avx512,
 	},
+	finishNarrow: finishers{
+		None:     finishNarrowNone_avx512,
+		ReLU:     finishNarrowReLU_avx512,
+		GELU:     finishNarrowGELU_avx512,
+		GELUTanh: finishNarrowGELUTanh_avx512,
+		SiLU:     finishNarrowSiLU_avx512,
+	},
 }
 
 //go:noescape
@@ -105,3 +112,18 @@ func finishGELUTanh_avx512(a *finishing)
 
 //go:noescape
 func finishSiLU_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowNone_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowReLU_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowGELU_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowGELUTanh_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowSiLU_avx512(a *finishing)

@@ -58,6 +58,10 @@ func (r Routines) copyRows(w *Workspace, dst, src *view.Matrix) {
 		}
 		return
 	}
+	if dst.DType() == view.BFloat16 && src.DType() == view.Float32 && r.finishNarrow[None] != nil {
+		r.Finish(w, dst, src, None, false)
+		return
+	}
 	for i := range src.Rows() {
 		for j := 0; j < src.Cols(); j += longestRun {
 			r.copyRun(w, dst, src, i, j, min(longestRun, src.Cols()-j))

@@ -17,7 +17,7 @@ const (
 	SiLU
 )
 
-// finishing is the argument of the last step, on float32 rows. Neither size may be 0. Strides are in bytes.
+// finishing is the argument of the last step, on dense rows. Neither size may be 0. Strides are in bytes.
 type finishing struct {
 	Sums       mem.Ptr
 	SumsStride int
@@ -29,14 +29,45 @@ type finishing struct {
 
 type finishers [SiLU + 1]func(*finishing)
 
+// finisher returns the routine that stores straight into y, or nil.
+func (r Routines) finisher(y *view.Matrix, act Activation, accumulate bool) func(*finishing) {
+	switch {
+	case y.HasDenseRows(view.Float32):
+		return r.finish[act]
+	case y.HasDenseRows(view.BFloat16) && !accumulate:
+		return r.finishNarrow[act]
+	}
+	return nil
+}
+
+// A Patch is some rows of a matrix, Pitch apart, and some of its columns.
+type Patch struct{ Row, Pitch, Rows, Col, Cols int }
+
+// FinishPatch is Finish for a patch of y, if one call can do it. It follows each tile, so it makes no views:
+// copying one would wait for the tile's stores.
+func (r Routines) FinishPatch(
+	w *Workspace, y *view.Matrix, p *Patch, sums mem.Ptr, stride int, act Activation, accumulate bool,
+) bool {
+	routine := r.finisher(y, act, accumulate)
+	if routine == nil || p.Rows*p.Cols > longestRun {
+		return false
+	}
+	f := &w.finish
+	f.Sums, f.SumsStride, f.Accumulate = sums, stride, accumulate
+	f.Y, f.YStride = y.Ptr(p.Row, p.Col), p.Pitch*y.RowBytes()
+	f.Rows, f.Cols = p.Rows, p.Cols
+	Call(routine, f)
+	return true
+}
+
 // Finish computes y = act(sums), or y = act(y + sums) with accumulate, rounding
 // once. sums has dense float32 rows and y's shape. y may be sums itself.
 func (r Routines) Finish(w *Workspace, y, sums *view.Matrix, act Activation, accumulate bool) {
 	rows, cols := y.Rows(), y.Cols()
-	// Any other y passes through float32, a piece at a time.
-	direct := y.HasDenseRows(view.Float32)
+	// If no routine stores into y, it passes through float32, a piece at a time.
+	routine := r.finisher(y, act, accumulate)
 	pieceSize := longestRun
-	if !direct {
+	if routine == nil {
 		pieceSize = len(w.staging)
 	}
 	width := min(cols, pieceSize)
@@ -46,9 +77,9 @@ func (r Routines) Finish(w *Workspace, y, sums *view.Matrix, act Activation, acc
 			f := &w.finish
 			f.Sums, f.SumsStride, f.Accumulate = sums.Ptr(i, j), sums.RowBytes(), accumulate
 			f.Rows, f.Cols = min(height, rows-i), min(width, cols-j)
-			if direct {
+			if routine != nil {
 				f.Y, f.YStride = y.Ptr(i, j), y.RowBytes()
-				Call(r.finish[act], f)
+				Call(routine, f)
 				continue
 			}
 			piece := y.Slice(i, i+f.Rows, j, j+f.Cols)

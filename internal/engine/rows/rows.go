@@ -61,6 +61,8 @@ type Arithmetic struct {
 
 	move   func(*Args) // Y = A
 	finish finishers
+	// finishNarrow stores bfloat16, and does not accumulate. Only AVX-512 has it.
+	finishNarrow finishers
 }
 
 // Movers is routines that move and convert data. The portable set has only the conversions.
