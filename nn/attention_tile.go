@@ -67,10 +67,13 @@ func (t *unitTask) weigh(row int, seen []span, out partial) {
 		fill(scores[own.end:], minusInf)
 	}
 	first := t.scores.Add(4 * keys.first)
-	t.call(t.routines.Weigh, rows.Args{
-		Y: first, A: first, B: out.top, C: out.total,
-		YStride: scoreStride, AStride: scoreStride, BStride: 4, CStride: 4, Rows: len(seen), Count: keys.size(),
-	})
+	w := &t.scratch.Rows.Args
+	w.Y, w.A, w.B, w.C = first, first, out.top, out.total
+	w.YStride, w.AStride, w.BStride, w.CStride = scoreStride, scoreStride, 4, 4
+	w.Rows, w.Count, w.P[1] = len(seen), keys.size(), t.exponentScale()
+	// In two passes the rows overlap. In one, each would wait for its own highest score.
+	rows.Call(t.routines.Largest, w)
+	rows.Call(t.routines.Exponentiate, w)
 }
 
 // addBias scales a row's scores for the keys from one on, and adds their bias.

@@ -101,11 +101,16 @@ func (t *unitTask) loadQueries() {
 
 func (t *unitTask) scale() float32 { return max(t.job.scale, -t.job.scale) }
 
-func (t *unitTask) call(routine func(*rows.Args), args rows.Args) {
-	args.P[1] = math.Log2E
+// exponentScale turns a score into a power of two. Under a bias, the scores have been scaled already.
+func (t *unitTask) exponentScale() float32 {
 	if t.job.bias.Empty() {
-		args.P[1] *= t.scale()
+		return math.Log2E * t.scale()
 	}
+	return math.Log2E
+}
+
+func (t *unitTask) call(routine func(*rows.Args), args rows.Args) {
+	args.P[1] = t.exponentScale()
 	t.scratch.Rows.Args = args
 	rows.Call(routine, &t.scratch.Rows.Args)
 }

@@ -43,6 +43,12 @@ var (
 		twoTilesBytes: groupBytes / 2, threeTilesBytes: groupBytes,
 		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
 	}
+	// zen5 widens beside its FMAs. With no float32 copy, 13 to 64 rows gain 3 to 15%.
+	zen5 = family{
+		plainAhead: streamAhead, compactAhead: streamAhead, pairAhead: streamAhead / 2, widensFreely: true,
+		twoTilesBytes: shortStretchBytes, threeTilesBytes: shortStretchBytes,
+		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
+	}
 )
 
 var hostFamily = familyOf(&cpuid.CPU)
@@ -58,6 +64,8 @@ func familyOf(cpu *cpuid.CPUInfo) *family {
 		return &earlyZen
 	case cpu.Family == zen3And4:
 		return &zen4
+	case cpu.Family > zen3And4:
+		return &zen5
 	}
 	return &usual
 }

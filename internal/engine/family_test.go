@@ -28,7 +28,7 @@ func TestEachCPUGetsItsFamily(t *testing.T) {
 		{"Zen 3", cpuid.AMD, 0x19, 512 << 10, false, &earlyZen},
 		{"Zen 4", cpuid.AMD, 0x19, 1 << 20, true, &zen4},
 		{"Zen 4 with AVX-512 hidden", cpuid.AMD, 0x19, 1 << 20, false, &zen4},
-		{"Zen 5", cpuid.AMD, 0x1a, 1 << 20, true, &usual},
+		{"Zen 5", cpuid.AMD, 0x1a, 1 << 20, true, &zen5},
 	}
 	for _, c := range cpus {
 		cpu := cpuid.CPUInfo{VendorID: c.vendor, Family: c.number}
@@ -66,8 +66,9 @@ func TestNoFamilyChangesAResult(t *testing.T) {
 					return valuesOf(p.Y)
 				}
 				want := run(&usual)
-				require.Equal(t, want, run(&earlyZen), "%+v, %d×%d", g.Packing, m, n)
-				require.Equal(t, want, run(&zen4), "%+v, %d×%d", g.Packing, m, n)
+				for _, other := range []*family{&earlyZen, &zen4, &zen5} {
+					require.Equal(t, want, run(other), "%+v, %d×%d", g.Packing, m, n)
+				}
 			}
 		}
 	})

@@ -91,7 +91,7 @@ func (o *Operand) decodes(rows int) bool {
 
 // widensFreely reports whether each tile widens the weights for itself, however many there are.
 func (o *Operand) widensFreely() bool {
-	return o.family.widensFreely && o.level == isa.AVX2
+	return o.family.widensFreely && (o.level == isa.AVX2 || o.level == isa.AVX512)
 }
 
 // takesHalves reports whether so many rows make one tall tile, for each half of a panel in turn.

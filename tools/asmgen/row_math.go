@@ -65,13 +65,6 @@ func exponentiate(u rowUnit) {
 	u.storeFirst(toC, regPartial)
 }
 
-func weigh(u rowUnit) {
-	largest(u)
-	u.storeFirst(toB, regPartial)
-	u.op(opAnd, regParameter, regPartial, regPartial)
-	exponentiate(u)
-}
-
 func rebase(u rowUnit) {
 	const oldFactor, newFactor, top = regX, regArgument, regMagnitude
 	u.sweep(func(part int) {

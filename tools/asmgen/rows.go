@@ -59,7 +59,6 @@ var rowRoutines = []struct {
 }{
 	{"Largest", 0, func(u rowUnit) { largest(u); u.storeFirst(toB, regPartial) }},
 	{"Exponentiate", 2, func(u rowUnit) { u.loadFirst(regParameter, toB); exponentiate(u) }},
-	{"Weigh", 2, weigh},
 	{"Rebase", 2, rebase},
 	{"Blend", 0, blend},
 	{"move", 0, func(u rowUnit) { each(u, func(int) {}) }},

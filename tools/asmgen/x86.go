@@ -59,7 +59,7 @@ func avx512(f *file) x86 {
 	}
 	compact := kernel{order: "Words", compact: true, vectors: 4, rows: x86Rows, tallRows: x86TallRows, quarterRows: x86QuarterRows, streamingPanels: everyHeight}
 	exact, dot := compact, compact
-	exact.weights, exact.widenTiles = weightsBF16, 2
+	exact.weights, exact.widenTiles, exact.decodes = weightsBF16, 2, true
 	dot.weights, dot.widenTiles = weightsDot, 3
 	kernels = append(kernels, exact, dot)
 	return x86{f, target{

@@ -58,7 +58,7 @@ func (t x86Compact) write() {
 	t.jumpIfEscapes("escaped")
 	for chunk := range turnChunks {
 		t.prefetch(chunk)
-		t.prefetchOwnHalf(chunk)
+		t.prefetchOwn(chunk)
 		t.eachUnit(func(panel, unit int) {
 			at := func(offset int) string { return inStream(chunk, offset, panelRegisters[panel]) }
 			t.decode(panel, unit, at)
@@ -87,12 +87,17 @@ func (t x86Compact) write() {
 	x.leave()
 }
 
-// prefetchOwnHalf brings the next turn from the L2 cache, which gains a half tile 15% on Zen 5.
-func (t x86Compact) prefetchOwnHalf(chunk int) {
-	if t.role != half {
-		return
+// prefetchOwn brings the next turn from the L2 cache. On Zen 5 that gains a half tile 15%, and a call
+// whose first tile decodes for the others 8%.
+func (t x86Compact) prefetchOwn(chunk int) {
+	var offsets []int
+	switch {
+	case t.role == half:
+		offsets = []int{t.units()[0] * cacheLine, 2 * cacheLine}
+	case t.role == decoding && t.x.is512(), t.role == widening && t.weights == weightsDot:
+		offsets = []int{0, cacheLine, 2 * cacheLine}
 	}
-	for _, offset := range []int{t.units()[0] * t.x.vectorBytes(), 2 * t.panelWidth()} {
+	for _, offset := range offsets {
 		t.x.ins("PREFETCHT0 %s", inStream(chunk, t.turnBytes()+offset, panelRegisters[0]))
 	}
 }
@@ -178,7 +183,7 @@ func (t x86Compact) multiplyUnit(panel, unit, chunk int) {
 		t.multiplyColumns(panel, unit, chunk, compactLow, compactHigh)
 	case t.has(compactEven):
 		if t.role == decoding {
-			t.storePairs(chunk)
+			t.storePairs(unit, chunk)
 		}
 		t.multiplyEven(panel, unit, chunk, compactBytes, compactEven)
 		t.multiplyOdd(panel, unit, chunk)
@@ -197,15 +202,15 @@ func (t x86Compact) pairsAt(column, chunk int) string {
 	return fmt.Sprintf("%d(AX)", chunk*t.plainChunkBytes()+column*t.x.vectorBytes())
 }
 
-func (t x86Compact) storePairs(chunk int) {
+func (t x86Compact) storePairs(unit, chunk int) {
 	for column, words := range []int{compactLow, compactHigh} {
-		t.x.ins("VMOVUPS %s, %s", t.reg(words), t.pairsAt(column, chunk))
+		t.x.ins("VMOVUPS %s, %s", t.reg(words), t.pairsAt(2*unit+column, chunk))
 	}
 }
 
 // multiplyThroughMemory serves sums that leave no room for both k of a word. The words wait in memory for the odd k.
 func (t x86Compact) multiplyThroughMemory(panel, unit, chunk int) {
-	t.storePairs(chunk)
+	t.storePairs(0, chunk)
 	t.multiplyEven(panel, unit, chunk, compactLow, compactHigh)
 	t.x.ins("VMOVUPS %s, %s", t.mask(halfMask), t.reg(compactHigh))
 	for column, words := range []int{compactLow, compactHigh} {
@@ -289,7 +294,7 @@ func (t x86Compact) slowTurn() {
 				t.multiplyUnit(panel, unit, 0)
 			case step == 0:
 				if t.role == decoding {
-					t.storePairs(0)
+					t.storePairs(unit, 0)
 				}
 				t.multiplyEven(panel, unit, 0, compactLow, compactHigh)
 			default:

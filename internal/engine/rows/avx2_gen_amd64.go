@@ -7,7 +7,6 @@ package rows
 var avx2Arithmetic = Arithmetic{
 	Largest:      largest_avx2,
 	Exponentiate: exponentiate_avx2,
-	Weigh:        weigh_avx2,
 	Rebase:       rebase_avx2,
 	Blend:        blend_avx2,
 	move:         move_avx2,
@@ -51,9 +50,6 @@ func largest_avx2(a *Args)
 
 //go:noescape
 func exponentiate_avx2(a *Args)
-
-//go:noescape
-func weigh_avx2(a *Args)
 
 //go:noescape
 func rebase_avx2(a *Args)

@@ -200,181 +200,6 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func weigh_avx2(a *Args)
-TEXT ·weigh_avx2(SB), NOSPLIT, $0-8
-	MOVQ a+0(FP), DI
-	MOVQ Args_Count(DI), CX
-	MOVQ Args_Rows(DI), BX
-	SHLQ $2, CX
-	MOVQ Args_Y(DI), R8
-	MOVQ Args_A(DI), R9
-	MOVQ Args_B(DI), R10
-	MOVQ Args_C(DI), R11
-row:
-	VBROADCASTSS Args_P+0(DI), Y12
-	VBROADCASTSS Args_P+4(DI), Y13
-	VBROADCASTSS constants<>+0(SB), Y8
-	VBROADCASTSS constants<>+0(SB), Y9
-	XORL AX, AX
-loop6:
-	VMOVUPS 0(R9)(AX*1), Y0
-	VMAXPS Y8, Y0, Y8
-	VMOVUPS 32(R9)(AX*1), Y0
-	VMAXPS Y9, Y0, Y9
-	ADDQ $64, AX
-	CMPQ AX, CX
-	JLT loop6
-	VMAXPS Y8, Y9, Y8
-	VPERM2F128 $1, Y8, Y8, Y0
-	VMAXPS Y8, Y0, Y8
-	VPERMILPS $0x4e, Y8, Y0
-	VMAXPS Y8, Y0, Y8
-	VPERMILPS $0xb1, Y8, Y0
-	VMAXPS Y8, Y0, Y8
-	VMOVSS X8, (R10)
-	VPAND Y8, Y8, Y12
-	VBROADCASTSS constants<>+32(SB), Y8
-	VBROADCASTSS constants<>+32(SB), Y9
-	XORL AX, AX
-loop7:
-	LEAQ 128(AX), DX
-	CMPQ DX, CX
-	JGT loop8
-	VMOVUPS 0(R9)(AX*1), Y0
-	VMOVUPS 32(R9)(AX*1), Y3
-	VMOVUPS 64(R9)(AX*1), Y6
-	VMOVUPS 96(R9)(AX*1), Y11
-	VSUBPS Y12, Y0, Y1
-	VSUBPS Y12, Y3, Y4
-	VSUBPS Y12, Y6, Y7
-	VSUBPS Y12, Y11, Y14
-	VMULPS Y13, Y1, Y1
-	VMULPS Y13, Y4, Y4
-	VMULPS Y13, Y7, Y7
-	VMULPS Y13, Y14, Y14
-	VBROADCASTSS constants<>+64(SB), Y0
-	VBROADCASTSS constants<>+64(SB), Y3
-	VBROADCASTSS constants<>+64(SB), Y6
-	VBROADCASTSS constants<>+64(SB), Y11
-	VMAXPS Y1, Y0, Y0
-	VMAXPS Y4, Y3, Y3
-	VMAXPS Y7, Y6, Y6
-	VMAXPS Y14, Y11, Y11
-	VADDPS constants<>+96(SB), Y0, Y2
-	VADDPS constants<>+96(SB), Y3, Y5
-	VADDPS constants<>+96(SB), Y6, Y10
-	VADDPS constants<>+96(SB), Y11, Y15
-	VSUBPS constants<>+96(SB), Y2, Y1
-	VSUBPS constants<>+96(SB), Y5, Y4
-	VSUBPS constants<>+96(SB), Y10, Y7
-	VSUBPS constants<>+96(SB), Y15, Y14
-	VSUBPS Y1, Y0, Y0
-	VSUBPS Y4, Y3, Y3
-	VSUBPS Y7, Y6, Y6
-	VSUBPS Y14, Y11, Y11
-	VPSLLD $23, Y2, Y2
-	VPSLLD $23, Y5, Y5
-	VPSLLD $23, Y10, Y10
-	VPSLLD $23, Y15, Y15
-	VBROADCASTSS constants<>+128(SB), Y1
-	VBROADCASTSS constants<>+128(SB), Y4
-	VBROADCASTSS constants<>+128(SB), Y7
-	VBROADCASTSS constants<>+128(SB), Y14
-	VFMADD213PS constants<>+160(SB), Y0, Y1
-	VFMADD213PS constants<>+160(SB), Y3, Y4
-	VFMADD213PS constants<>+160(SB), Y6, Y7
-	VFMADD213PS constants<>+160(SB), Y11, Y14
-	VFMADD213PS constants<>+192(SB), Y0, Y1
-	VFMADD213PS constants<>+192(SB), Y3, Y4
-	VFMADD213PS constants<>+192(SB), Y6, Y7
-	VFMADD213PS constants<>+192(SB), Y11, Y14
-	VFMADD213PS constants<>+224(SB), Y0, Y1
-	VFMADD213PS constants<>+224(SB), Y3, Y4
-	VFMADD213PS constants<>+224(SB), Y6, Y7
-	VFMADD213PS constants<>+224(SB), Y11, Y14
-	VFMADD213PS constants<>+256(SB), Y0, Y1
-	VFMADD213PS constants<>+256(SB), Y3, Y4
-	VFMADD213PS constants<>+256(SB), Y6, Y7
-	VFMADD213PS constants<>+256(SB), Y11, Y14
-	VFMADD213PS constants<>+288(SB), Y0, Y1
-	VFMADD213PS constants<>+288(SB), Y3, Y4
-	VFMADD213PS constants<>+288(SB), Y6, Y7
-	VFMADD213PS constants<>+288(SB), Y11, Y14
-	VMULPS Y2, Y1, Y0
-	VMULPS Y5, Y4, Y3
-	VMULPS Y10, Y7, Y6
-	VMULPS Y15, Y14, Y11
-	VMOVUPS Y0, 0(R8)(AX*1)
-	VMOVUPS Y3, 32(R8)(AX*1)
-	VMOVUPS Y6, 64(R8)(AX*1)
-	VMOVUPS Y11, 96(R8)(AX*1)
-	VADDPS Y0, Y8, Y8
-	VADDPS Y3, Y9, Y9
-	VADDPS Y6, Y8, Y8
-	VADDPS Y11, Y9, Y9
-	MOVQ DX, AX
-	JMP loop7
-loop8:
-	CMPQ AX, CX
-	JGE loop9
-loop10:
-	VMOVUPS 0(R9)(AX*1), Y0
-	VSUBPS Y12, Y0, Y4
-	VMULPS Y13, Y4, Y4
-	VBROADCASTSS constants<>+64(SB), Y0
-	VMAXPS Y4, Y0, Y0
-	VADDPS constants<>+96(SB), Y0, Y3
-	VSUBPS constants<>+96(SB), Y3, Y4
-	VSUBPS Y4, Y0, Y0
-	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+128(SB), Y4
-	VFMADD213PS constants<>+160(SB), Y0, Y4
-	VFMADD213PS constants<>+192(SB), Y0, Y4
-	VFMADD213PS constants<>+224(SB), Y0, Y4
-	VFMADD213PS constants<>+256(SB), Y0, Y4
-	VFMADD213PS constants<>+288(SB), Y0, Y4
-	VMULPS Y3, Y4, Y0
-	VMOVUPS Y0, 0(R8)(AX*1)
-	VADDPS Y0, Y8, Y8
-	VMOVUPS 32(R9)(AX*1), Y0
-	VSUBPS Y12, Y0, Y4
-	VMULPS Y13, Y4, Y4
-	VBROADCASTSS constants<>+64(SB), Y0
-	VMAXPS Y4, Y0, Y0
-	VADDPS constants<>+96(SB), Y0, Y3
-	VSUBPS constants<>+96(SB), Y3, Y4
-	VSUBPS Y4, Y0, Y0
-	VPSLLD $23, Y3, Y3
-	VBROADCASTSS constants<>+128(SB), Y4
-	VFMADD213PS constants<>+160(SB), Y0, Y4
-	VFMADD213PS constants<>+192(SB), Y0, Y4
-	VFMADD213PS constants<>+224(SB), Y0, Y4
-	VFMADD213PS constants<>+256(SB), Y0, Y4
-	VFMADD213PS constants<>+288(SB), Y0, Y4
-	VMULPS Y3, Y4, Y0
-	VMOVUPS Y0, 32(R8)(AX*1)
-	VADDPS Y0, Y9, Y9
-	ADDQ $64, AX
-	CMPQ AX, CX
-	JLT loop10
-loop9:
-	VADDPS Y9, Y8, Y8
-	VPERM2F128 $1, Y8, Y8, Y0
-	VADDPS Y0, Y8, Y8
-	VPERMILPS $0x4e, Y8, Y0
-	VADDPS Y0, Y8, Y8
-	VPERMILPS $0xb1, Y8, Y0
-	VADDPS Y0, Y8, Y8
-	VMOVSS X8, (R11)
-	ADDQ Args_YStride(DI), R8
-	ADDQ Args_AStride(DI), R9
-	ADDQ Args_BStride(DI), R10
-	ADDQ Args_CStride(DI), R11
-	DECQ BX
-	JGT row
-	VZEROUPPER
-	RET
-
 // func rebase_avx2(a *Args)
 TEXT ·rebase_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -389,7 +214,7 @@ row:
 	VBROADCASTSS Args_P+0(DI), Y12
 	VBROADCASTSS Args_P+4(DI), Y13
 	XORL AX, AX
-loop11:
+loop6:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMOVUPS 0(R11)(AX*1), Y2
 	VMAXPS Y0, Y2, Y6
@@ -474,7 +299,7 @@ loop11:
 	VMOVUPS Y2, 32(R11)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop11
+	JLT loop6
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -498,7 +323,7 @@ row:
 	VBROADCASTSS (R10), Y12
 	VBROADCASTSS (R11), Y13
 	XORL AX, AX
-loop12:
+loop7:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMULPS Y13, Y0, Y0
 	VMOVUPS 0(R8)(AX*1), Y2
@@ -511,7 +336,7 @@ loop12:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop12
+	JLT loop7
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -533,14 +358,14 @@ TEXT ·move_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop13:
+loop8:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMOVUPS Y0, 0(R8)(AX*1)
 	VMOVUPS 32(R9)(AX*1), Y0
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop13
+	JLT loop8
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -563,7 +388,7 @@ TEXT ·scale_avx2(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS Args_P+0(DI), Y12
 	XORL AX, AX
-loop14:
+loop9:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMULPS Y12, Y0, Y0
 	VMOVUPS Y0, 0(R8)(AX*1)
@@ -572,7 +397,7 @@ loop14:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop14
+	JLT loop9
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -595,7 +420,7 @@ TEXT ·scaleRows_avx2(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS (R10), Y12
 	XORL AX, AX
-loop15:
+loop10:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMULPS Y12, Y0, Y0
 	VMOVUPS Y0, 0(R8)(AX*1)
@@ -604,7 +429,7 @@ loop15:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop15
+	JLT loop10
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -626,7 +451,7 @@ TEXT ·multiply_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop16:
+loop11:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMOVUPS 0(R10)(AX*1), Y1
 	VMULPS Y1, Y0, Y0
@@ -637,7 +462,7 @@ loop16:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop16
+	JLT loop11
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -659,7 +484,7 @@ TEXT ·multiplyAdd_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop17:
+loop12:
 	VMOVUPS 0(R8)(AX*1), Y0
 	VMOVUPS 0(R9)(AX*1), Y2
 	VMOVUPS 0(R10)(AX*1), Y1
@@ -672,7 +497,7 @@ loop17:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop17
+	JLT loop12
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -694,10 +519,10 @@ TEXT ·sigmoidGate_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop18:
+loop13:
 	LEAQ 64(AX), DX
 	CMPQ DX, CX
-	JGT loop19
+	JGT loop14
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMOVUPS 32(R9)(AX*1), Y5
 	VMULPS constants<>+320(SB), Y0, Y0
@@ -747,11 +572,11 @@ loop18:
 	VMOVUPS Y4, 0(R8)(AX*1)
 	VMOVUPS Y9, 32(R8)(AX*1)
 	MOVQ DX, AX
-	JMP loop18
-loop19:
+	JMP loop13
+loop14:
 	CMPQ AX, CX
-	JGE loop20
-loop21:
+	JGE loop15
+loop16:
 	VMOVUPS 0(R9)(AX*1), Y2
 	VMULPS constants<>+320(SB), Y2, Y2
 	VBROADCASTSS constants<>+352(SB), Y1
@@ -802,8 +627,8 @@ loop21:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop21
-loop20:
+	JLT loop16
+loop15:
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -825,7 +650,7 @@ TEXT ·add_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop22:
+loop17:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMOVUPS 0(R10)(AX*1), Y1
 	VADDPS Y1, Y0, Y0
@@ -836,7 +661,7 @@ loop22:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop22
+	JLT loop17
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -858,7 +683,7 @@ TEXT ·tanh_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop23:
+loop18:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VBROADCASTSS constants<>+672(SB), Y2
 	VMINPS Y0, Y2, Y2
@@ -911,7 +736,7 @@ loop23:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop23
+	JLT loop18
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -936,7 +761,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop24:
+loop19:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
 	VADDPS Y0, Y8, Y8
@@ -945,7 +770,7 @@ loop24:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop24
+	JLT loop19
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -980,7 +805,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop25:
+loop20:
 	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
@@ -992,7 +817,7 @@ loop25:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop25
+	JLT loop20
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -1033,7 +858,7 @@ row:
 	VBROADCASTSS Args_P+4(DI), Y13
 	VBROADCASTSS Args_P+8(DI), Y14
 	XORL AX, AX
-loop26:
+loop21:
 	VMOVUPS 0(R9)(AX*1), Y0
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
@@ -1055,7 +880,7 @@ loop26:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop26
+	JLT loop21
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -1077,7 +902,7 @@ TEXT ·rotatePairs_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop27:
+loop22:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VPERMILPS $0xb1, Y0, Y2
 	VMOVUPS 0(R10)(AX*1), Y1
@@ -1094,7 +919,7 @@ loop27:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop27
+	JLT loop22
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -1116,7 +941,7 @@ TEXT ·rotateHalves_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop28:
+loop23:
 	VMOVUPS 0(R8)(AX*1), Y0
 	VMOVUPS 0(R9)(AX*1), Y2
 	VMOVUPS 0(R10)(AX*1), Y3
@@ -1141,7 +966,7 @@ loop28:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop28
+	JLT loop23
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10

@@ -7,7 +7,6 @@ package rows
 var avx512Arithmetic = Arithmetic{
 	Largest:      largest_avx512,
 	Exponentiate: exponentiate_avx512,
-	Weigh:        weigh_avx512,
 	Rebase:       rebase_avx512,
 	Blend:        blend_avx512,
 	move:         move_avx512,
@@ -46,9 +45,6 @@ func largest_avx512(a *Args)
 
 //go:noescape
 func exponentiate_avx512(a *Args)
-
-//go:noescape
-func weigh_avx512(a *Args)
 
 //go:noescape
 func rebase_avx512(a *Args)

@@ -180,161 +180,6 @@ loop4:
 	VZEROUPPER
 	RET
 
-// func weigh_avx512(a *Args)
-TEXT ·weigh_avx512(SB), NOSPLIT, $0-8
-	MOVQ a+0(FP), DI
-	MOVQ Args_Count(DI), CX
-	MOVQ Args_Rows(DI), BX
-	SHLQ $2, CX
-	MOVQ Args_Y(DI), R8
-	MOVQ Args_A(DI), R9
-	MOVQ Args_B(DI), R10
-	MOVQ Args_C(DI), R11
-row:
-	VBROADCASTSS Args_P+0(DI), Z12
-	VBROADCASTSS Args_P+4(DI), Z13
-	VBROADCASTSS constants<>+0(SB), Z8
-	XORL AX, AX
-loop6:
-	VMOVUPS 0(R9)(AX*1), Z0
-	VMAXPS Z8, Z0, Z8
-	ADDQ $64, AX
-	CMPQ AX, CX
-	JLT loop6
-	VSHUFF32X4 $0x4e, Z8, Z8, Z0
-	VMAXPS Z8, Z0, Z8
-	VSHUFF32X4 $0xb1, Z8, Z8, Z0
-	VMAXPS Z8, Z0, Z8
-	VPERMILPS $0x4e, Z8, Z0
-	VMAXPS Z8, Z0, Z8
-	VPERMILPS $0xb1, Z8, Z0
-	VMAXPS Z8, Z0, Z8
-	VMOVSS X8, (R10)
-	VPANDD Z8, Z8, Z12
-	VBROADCASTSS constants<>+32(SB), Z8
-	XORL AX, AX
-loop7:
-	LEAQ 256(AX), DX
-	CMPQ DX, CX
-	JGT loop8
-	VMOVUPS 0(R9)(AX*1), Z0
-	VMOVUPS 64(R9)(AX*1), Z3
-	VMOVUPS 128(R9)(AX*1), Z6
-	VMOVUPS 192(R9)(AX*1), Z10
-	VSUBPS Z12, Z0, Z1
-	VSUBPS Z12, Z3, Z4
-	VSUBPS Z12, Z6, Z7
-	VSUBPS Z12, Z10, Z11
-	VMULPS Z13, Z1, Z1
-	VMULPS Z13, Z4, Z4
-	VMULPS Z13, Z7, Z7
-	VMULPS Z13, Z11, Z11
-	VBROADCASTSS constants<>+64(SB), Z0
-	VBROADCASTSS constants<>+64(SB), Z3
-	VBROADCASTSS constants<>+64(SB), Z6
-	VBROADCASTSS constants<>+64(SB), Z10
-	VMAXPS Z1, Z0, Z0
-	VMAXPS Z4, Z3, Z3
-	VMAXPS Z7, Z6, Z6
-	VMAXPS Z11, Z10, Z10
-	VADDPS.BCST constants<>+96(SB), Z0, Z2
-	VADDPS.BCST constants<>+96(SB), Z3, Z5
-	VADDPS.BCST constants<>+96(SB), Z6, Z9
-	VADDPS.BCST constants<>+96(SB), Z10, Z14
-	VSUBPS.BCST constants<>+96(SB), Z2, Z1
-	VSUBPS.BCST constants<>+96(SB), Z5, Z4
-	VSUBPS.BCST constants<>+96(SB), Z9, Z7
-	VSUBPS.BCST constants<>+96(SB), Z14, Z11
-	VSUBPS Z1, Z0, Z0
-	VSUBPS Z4, Z3, Z3
-	VSUBPS Z7, Z6, Z6
-	VSUBPS Z11, Z10, Z10
-	VPSLLD $23, Z2, Z2
-	VPSLLD $23, Z5, Z5
-	VPSLLD $23, Z9, Z9
-	VPSLLD $23, Z14, Z14
-	VBROADCASTSS constants<>+128(SB), Z1
-	VBROADCASTSS constants<>+128(SB), Z4
-	VBROADCASTSS constants<>+128(SB), Z7
-	VBROADCASTSS constants<>+128(SB), Z11
-	VFMADD213PS.BCST constants<>+160(SB), Z0, Z1
-	VFMADD213PS.BCST constants<>+160(SB), Z3, Z4
-	VFMADD213PS.BCST constants<>+160(SB), Z6, Z7
-	VFMADD213PS.BCST constants<>+160(SB), Z10, Z11
-	VFMADD213PS.BCST constants<>+192(SB), Z0, Z1
-	VFMADD213PS.BCST constants<>+192(SB), Z3, Z4
-	VFMADD213PS.BCST constants<>+192(SB), Z6, Z7
-	VFMADD213PS.BCST constants<>+192(SB), Z10, Z11
-	VFMADD213PS.BCST constants<>+224(SB), Z0, Z1
-	VFMADD213PS.BCST constants<>+224(SB), Z3, Z4
-	VFMADD213PS.BCST constants<>+224(SB), Z6, Z7
-	VFMADD213PS.BCST constants<>+224(SB), Z10, Z11
-	VFMADD213PS.BCST constants<>+256(SB), Z0, Z1
-	VFMADD213PS.BCST constants<>+256(SB), Z3, Z4
-	VFMADD213PS.BCST constants<>+256(SB), Z6, Z7
-	VFMADD213PS.BCST constants<>+256(SB), Z10, Z11
-	VFMADD213PS.BCST constants<>+288(SB), Z0, Z1
-	VFMADD213PS.BCST constants<>+288(SB), Z3, Z4
-	VFMADD213PS.BCST constants<>+288(SB), Z6, Z7
-	VFMADD213PS.BCST constants<>+288(SB), Z10, Z11
-	VMULPS Z2, Z1, Z0
-	VMULPS Z5, Z4, Z3
-	VMULPS Z9, Z7, Z6
-	VMULPS Z14, Z11, Z10
-	VMOVUPS Z0, 0(R8)(AX*1)
-	VMOVUPS Z3, 64(R8)(AX*1)
-	VMOVUPS Z6, 128(R8)(AX*1)
-	VMOVUPS Z10, 192(R8)(AX*1)
-	VADDPS Z0, Z8, Z8
-	VADDPS Z3, Z8, Z8
-	VADDPS Z6, Z8, Z8
-	VADDPS Z10, Z8, Z8
-	MOVQ DX, AX
-	JMP loop7
-loop8:
-	CMPQ AX, CX
-	JGE loop9
-loop10:
-	VMOVUPS 0(R9)(AX*1), Z0
-	VSUBPS Z12, Z0, Z4
-	VMULPS Z13, Z4, Z4
-	VBROADCASTSS constants<>+64(SB), Z0
-	VMAXPS Z4, Z0, Z0
-	VADDPS.BCST constants<>+96(SB), Z0, Z3
-	VSUBPS.BCST constants<>+96(SB), Z3, Z4
-	VSUBPS Z4, Z0, Z0
-	VPSLLD $23, Z3, Z3
-	VBROADCASTSS constants<>+128(SB), Z4
-	VFMADD213PS.BCST constants<>+160(SB), Z0, Z4
-	VFMADD213PS.BCST constants<>+192(SB), Z0, Z4
-	VFMADD213PS.BCST constants<>+224(SB), Z0, Z4
-	VFMADD213PS.BCST constants<>+256(SB), Z0, Z4
-	VFMADD213PS.BCST constants<>+288(SB), Z0, Z4
-	VMULPS Z3, Z4, Z0
-	VMOVUPS Z0, 0(R8)(AX*1)
-	VADDPS Z0, Z8, Z8
-	ADDQ $64, AX
-	CMPQ AX, CX
-	JLT loop10
-loop9:
-	VSHUFF32X4 $0x4e, Z8, Z8, Z0
-	VADDPS Z0, Z8, Z8
-	VSHUFF32X4 $0xb1, Z8, Z8, Z0
-	VADDPS Z0, Z8, Z8
-	VPERMILPS $0x4e, Z8, Z0
-	VADDPS Z0, Z8, Z8
-	VPERMILPS $0xb1, Z8, Z0
-	VADDPS Z0, Z8, Z8
-	VMOVSS X8, (R11)
-	ADDQ Args_YStride(DI), R8
-	ADDQ Args_AStride(DI), R9
-	ADDQ Args_BStride(DI), R10
-	ADDQ Args_CStride(DI), R11
-	DECQ BX
-	JGT row
-	VZEROUPPER
-	RET
-
 // func rebase_avx512(a *Args)
 TEXT ·rebase_avx512(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -349,7 +194,7 @@ row:
 	VBROADCASTSS Args_P+0(DI), Z12
 	VBROADCASTSS Args_P+4(DI), Z13
 	XORL AX, AX
-loop11:
+loop6:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMOVUPS 0(R11)(AX*1), Z2
 	VMAXPS Z0, Z2, Z6
@@ -393,7 +238,7 @@ loop11:
 	VMOVUPS Z2, 0(R11)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop11
+	JLT loop6
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -417,7 +262,7 @@ row:
 	VBROADCASTSS (R10), Z12
 	VBROADCASTSS (R11), Z13
 	XORL AX, AX
-loop12:
+loop7:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMULPS Z13, Z0, Z0
 	VMOVUPS 0(R8)(AX*1), Z2
@@ -425,7 +270,7 @@ loop12:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop12
+	JLT loop7
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -447,12 +292,12 @@ TEXT ·move_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop13:
+loop8:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop13
+	JLT loop8
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -475,13 +320,13 @@ TEXT ·scale_avx512(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS Args_P+0(DI), Z12
 	XORL AX, AX
-loop14:
+loop9:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMULPS Z12, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop14
+	JLT loop9
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -504,13 +349,13 @@ TEXT ·scaleRows_avx512(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS (R10), Z12
 	XORL AX, AX
-loop15:
+loop10:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMULPS Z12, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop15
+	JLT loop10
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -532,14 +377,14 @@ TEXT ·multiply_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop16:
+loop11:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMOVUPS 0(R10)(AX*1), Z1
 	VMULPS Z1, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop16
+	JLT loop11
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -561,7 +406,7 @@ TEXT ·multiplyAdd_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop17:
+loop12:
 	VMOVUPS 0(R8)(AX*1), Z0
 	VMOVUPS 0(R9)(AX*1), Z2
 	VMOVUPS 0(R10)(AX*1), Z1
@@ -569,7 +414,7 @@ loop17:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop17
+	JLT loop12
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -591,10 +436,10 @@ TEXT ·sigmoidGate_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop18:
+loop13:
 	LEAQ 256(AX), DX
 	CMPQ DX, CX
-	JGT loop19
+	JGT loop14
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMOVUPS 64(R9)(AX*1), Z5
 	VMOVUPS 128(R9)(AX*1), Z10
@@ -692,11 +537,11 @@ loop18:
 	VMOVUPS Z14, 128(R8)(AX*1)
 	VMOVUPS Z19, 192(R8)(AX*1)
 	MOVQ DX, AX
-	JMP loop18
-loop19:
+	JMP loop13
+loop14:
 	CMPQ AX, CX
-	JGE loop20
-loop21:
+	JGE loop15
+loop16:
 	VMOVUPS 0(R9)(AX*1), Z2
 	VMULPS.BCST constants<>+320(SB), Z2, Z2
 	VBROADCASTSS constants<>+352(SB), Z1
@@ -723,8 +568,8 @@ loop21:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop21
-loop20:
+	JLT loop16
+loop15:
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -746,14 +591,14 @@ TEXT ·add_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop22:
+loop17:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VMOVUPS 0(R10)(AX*1), Z1
 	VADDPS Z1, Z0, Z0
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop22
+	JLT loop17
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -775,7 +620,7 @@ TEXT ·tanh_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop23:
+loop18:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VBROADCASTSS constants<>+672(SB), Z2
 	VMINPS Z0, Z2, Z2
@@ -803,7 +648,7 @@ loop23:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop23
+	JLT loop18
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -827,13 +672,13 @@ row:
 	VBROADCASTSS (R10), Z12
 	VBROADCASTSS constants<>+32(SB), Z8
 	XORL AX, AX
-loop24:
+loop19:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
 	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop24
+	JLT loop19
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -867,7 +712,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Z2
 	VBROADCASTSS constants<>+32(SB), Z8
 	XORL AX, AX
-loop25:
+loop20:
 	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
@@ -875,7 +720,7 @@ loop25:
 	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop25
+	JLT loop20
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -918,7 +763,7 @@ row:
 	VBROADCASTSS Args_P+4(DI), Z13
 	VBROADCASTSS Args_P+8(DI), Z14
 	XORL AX, AX
-loop26:
+loop21:
 	VMOVUPS 0(R9)(AX*1), Z0
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
@@ -932,7 +777,7 @@ loop26:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop26
+	JLT loop21
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -954,7 +799,7 @@ TEXT ·rotatePairs_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop27:
+loop22:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VPERMILPS $0xb1, Z0, Z2
 	VMOVUPS 0(R10)(AX*1), Z1
@@ -964,7 +809,7 @@ loop27:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop27
+	JLT loop22
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -986,7 +831,7 @@ TEXT ·rotateHalves_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop28:
+loop23:
 	VMOVUPS 0(R8)(AX*1), Z0
 	VMOVUPS 0(R9)(AX*1), Z2
 	VMOVUPS 0(R10)(AX*1), Z3
@@ -1000,7 +845,7 @@ loop28:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop28
+	JLT loop23
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10

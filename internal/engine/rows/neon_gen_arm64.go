@@ -7,7 +7,6 @@ package rows
 var neonArithmetic = Arithmetic{
 	Largest:      largest_neon,
 	Exponentiate: exponentiate_neon,
-	Weigh:        weigh_neon,
 	Rebase:       rebase_neon,
 	Blend:        blend_neon,
 	move:         move_neon,
@@ -52,9 +51,6 @@ func largest_neon(a *Args)
 
 //go:noescape
 func exponentiate_neon(a *Args)
-
-//go:noescape
-func weigh_neon(a *Args)
 
 //go:noescape
 func rebase_neon(a *Args)

@@ -210,189 +210,6 @@ loop2:
 	BGT row
 	RET
 
-// func weigh_neon(a *Args)
-TEXT ·weigh_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD Args_Rows(R0), R10
-	MOVD Args_Y(R0), R1
-	MOVD Args_A(R0), R2
-	MOVD Args_B(R0), R3
-	MOVD Args_C(R0), R4
-row:
-	ADD $Args_P+0, R0, R11
-	WORD $0x4d40c96c // ld1r {v12.4s}, [x11]
-	ADD $Args_P+4, R0, R11
-	WORD $0x4d40c96d // ld1r {v13.4s}, [x11]
-	WORD $0x3dc001e8 // ldr q8, [x15, #0]
-	WORD $0x3dc001e9 // ldr q9, [x15, #0]
-	WORD $0x3dc001ea // ldr q10, [x15, #0]
-	WORD $0x3dc001eb // ldr q11, [x15, #0]
-	MOVD Args_Count(R0), R9
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD R3, R7
-	MOVD R4, R8
-loop3:
-	WORD $0x3dc000c0 // ldr q0, [x6, #0]
-	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
-	WORD $0x3dc004c0 // ldr q0, [x6, #16]
-	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
-	WORD $0x3dc008c0 // ldr q0, [x6, #32]
-	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
-	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
-	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
-	WORD $0x910100a5 // add x5, x5, #64
-	WORD $0x910100c6 // add x6, x6, #64
-	WORD $0x910100e7 // add x7, x7, #64
-	WORD $0x91010108 // add x8, x8, #64
-	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop3
-	WORD $0x4e2af508 // fmax v8.4s, v8.4s, v10.4s
-	WORD $0x4e2bf529 // fmax v9.4s, v9.4s, v11.4s
-	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
-	WORD $0x6e084100 // ext v0.16b, v8.16b, v8.16b, #8
-	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
-	WORD $0x4ea00900 // rev64 v0.4s, v8.4s
-	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
-	WORD $0xbd000068 // str s8, [x3, #0]
-	WORD $0x4e281d0c // and v12.16b, v8.16b, v8.16b
-	WORD $0x3dc005e8 // ldr q8, [x15, #16]
-	WORD $0x3dc005e9 // ldr q9, [x15, #16]
-	WORD $0x3dc005ea // ldr q10, [x15, #16]
-	WORD $0x3dc005eb // ldr q11, [x15, #16]
-	MOVD Args_Count(R0), R9
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD R3, R7
-	MOVD R4, R8
-loop4:
-	WORD $0x3dc000c0 // ldr q0, [x6, #0]
-	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
-	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc011e4 // ldr q4, [x15, #64]
-	WORD $0x3dc015e5 // ldr q5, [x15, #80]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc019e4 // ldr q4, [x15, #96]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc01de5 // ldr q5, [x15, #112]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc021e4 // ldr q4, [x15, #128]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc025e5 // ldr q5, [x15, #144]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x3d8000a0 // str q0, [x5, #0]
-	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
-	WORD $0x3dc004c0 // ldr q0, [x6, #16]
-	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
-	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc011e4 // ldr q4, [x15, #64]
-	WORD $0x3dc015e5 // ldr q5, [x15, #80]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc019e4 // ldr q4, [x15, #96]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc01de5 // ldr q5, [x15, #112]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc021e4 // ldr q4, [x15, #128]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc025e5 // ldr q5, [x15, #144]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x3d8004a0 // str q0, [x5, #16]
-	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
-	WORD $0x3dc008c0 // ldr q0, [x6, #32]
-	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
-	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc011e4 // ldr q4, [x15, #64]
-	WORD $0x3dc015e5 // ldr q5, [x15, #80]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc019e4 // ldr q4, [x15, #96]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc01de5 // ldr q5, [x15, #112]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc021e4 // ldr q4, [x15, #128]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc025e5 // ldr q5, [x15, #144]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x3d8008a0 // str q0, [x5, #32]
-	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
-	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
-	WORD $0x4eacd404 // fsub v4.4s, v0.4s, v12.4s
-	WORD $0x6e2ddc84 // fmul v4.4s, v4.4s, v13.4s
-	WORD $0x3dc009e1 // ldr q1, [x15, #32]
-	WORD $0x4e21f480 // fmax v0.4s, v4.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4e21d403 // fadd v3.4s, v0.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4ea4d400 // fsub v0.4s, v0.4s, v4.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc011e4 // ldr q4, [x15, #64]
-	WORD $0x3dc015e5 // ldr q5, [x15, #80]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc019e4 // ldr q4, [x15, #96]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc01de5 // ldr q5, [x15, #112]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x3dc021e4 // ldr q4, [x15, #128]
-	WORD $0x4e20cca4 // fmla v4.4s, v5.4s, v0.4s
-	WORD $0x3dc025e5 // ldr q5, [x15, #144]
-	WORD $0x4e20cc85 // fmla v5.4s, v4.4s, v0.4s
-	WORD $0x6e23dca0 // fmul v0.4s, v5.4s, v3.4s
-	WORD $0x3d800ca0 // str q0, [x5, #48]
-	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
-	WORD $0x910100a5 // add x5, x5, #64
-	WORD $0x910100c6 // add x6, x6, #64
-	WORD $0x910100e7 // add x7, x7, #64
-	WORD $0x91010108 // add x8, x8, #64
-	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop4
-	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
-	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
-	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
-	WORD $0x6e084100 // ext v0.16b, v8.16b, v8.16b, #8
-	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
-	WORD $0x4ea00900 // rev64 v0.4s, v8.4s
-	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
-	WORD $0xbd000088 // str s8, [x4, #0]
-	MOVD Args_YStride(R0), R11
-	WORD $0x8b0b0021 // add x1, x1, x11
-	MOVD Args_AStride(R0), R11
-	WORD $0x8b0b0042 // add x2, x2, x11
-	MOVD Args_BStride(R0), R11
-	WORD $0x8b0b0063 // add x3, x3, x11
-	MOVD Args_CStride(R0), R11
-	WORD $0x8b0b0084 // add x4, x4, x11
-	WORD $0xf100054a // subs x10, x10, #1
-	BGT row
-	RET
-
 // func rebase_neon(a *Args)
 TEXT ·rebase_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -412,7 +229,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop5:
+loop3:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x3dc00102 // ldr q2, [x8, #0]
 	WORD $0x4e22f406 // fmax v6.4s, v0.4s, v2.4s
@@ -638,7 +455,7 @@ loop5:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop5
+	BGT loop3
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -668,7 +485,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop6:
+loop4:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x6e2ddc00 // fmul v0.4s, v0.4s, v13.4s
 	WORD $0x3dc000a2 // ldr q2, [x5, #0]
@@ -694,7 +511,7 @@ loop6:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop6
+	BGT loop4
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -722,7 +539,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop7:
+loop5:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x3d8000a0 // str q0, [x5, #0]
 	WORD $0x3dc004c0 // ldr q0, [x6, #16]
@@ -736,7 +553,7 @@ loop7:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop7
+	BGT loop5
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -766,7 +583,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop8:
+loop6:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
 	WORD $0x3d8000a0 // str q0, [x5, #0]
@@ -784,7 +601,7 @@ loop8:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop8
+	BGT loop6
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -813,7 +630,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop9:
+loop7:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
 	WORD $0x3d8000a0 // str q0, [x5, #0]
@@ -831,7 +648,7 @@ loop9:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop9
+	BGT loop7
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -859,7 +676,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop10:
+loop8:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
 	WORD $0x6e21dc00 // fmul v0.4s, v0.4s, v1.4s
@@ -881,7 +698,7 @@ loop10:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop10
+	BGT loop8
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -909,7 +726,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop11:
+loop9:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
@@ -935,7 +752,7 @@ loop11:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop11
+	BGT loop9
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -963,7 +780,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop12:
+loop10:
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
 	WORD $0x3dc029e1 // ldr q1, [x15, #160]
 	WORD $0x6e21dc42 // fmul v2.4s, v2.4s, v1.4s
@@ -1113,7 +930,7 @@ loop12:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop12
+	BGT loop10
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1141,7 +958,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop13:
+loop11:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
 	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
@@ -1163,7 +980,7 @@ loop13:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop13
+	BGT loop11
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1191,7 +1008,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop14:
+loop12:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x3dc055e1 // ldr q1, [x15, #336]
 	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
@@ -1345,7 +1162,7 @@ loop14:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop14
+	BGT loop12
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1378,7 +1195,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop15:
+loop13:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
@@ -1396,7 +1213,7 @@ loop15:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop15
+	BGT loop13
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1441,7 +1258,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop16:
+loop14:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20cc02 // fmla v2.4s, v0.4s, v0.4s
@@ -1463,7 +1280,7 @@ loop16:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop16
+	BGT loop14
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1513,7 +1330,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop17:
+loop15:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd402 // fsub v2.4s, v0.4s, v12.4s
 	WORD $0x4eadd442 // fsub v2.4s, v2.4s, v13.4s
@@ -1551,7 +1368,7 @@ loop17:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop17
+	BGT loop15
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1579,7 +1396,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop18:
+loop16:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4ea00802 // rev64 v2.4s, v0.4s
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
@@ -1613,7 +1430,7 @@ loop18:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop18
+	BGT loop16
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1641,7 +1458,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop19:
+loop17:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
 	WORD $0x3dc000e3 // ldr q3, [x7, #0]
@@ -1695,7 +1512,7 @@ loop19:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop19
+	BGT loop17
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11

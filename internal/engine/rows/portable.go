@@ -12,7 +12,6 @@ var portable = Routines{
 	&Arithmetic{
 		Largest:      eachRow(func(r row) { r.b(1)[0] = r.largest() }),
 		Exponentiate: eachRow(func(r row) { r.exponentiate(r.b(1)[0]) }),
-		Weigh:        eachRow(func(r row) { r.b(1)[0] = r.largest(); r.exponentiate(r.b(1)[0]) }),
 		Rebase: eachValue(func(r *Args, total, top, newTotal, newTop *float32) {
 			highest := max(*top, *newTop)
 			oldFactor, newFactor := decay(*top-highest, r), decay(*newTop-highest, r)

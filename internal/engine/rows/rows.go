@@ -34,7 +34,6 @@ type Args struct {
 type Arithmetic struct {
 	Largest      func(*Args) // b = max(A), at least the lowest finite number
 	Exponentiate func(*Args) // Y = decay(A − b); c = ΣY
-	Weigh        func(*Args) // b = max(A); Y = decay(A − b); c = ΣY
 
 	// Rebase merges partial softmaxes, one in each lane: maxima A and sums Y take in maxima C and sums B.
 	// Then B and C hold the factors of the old and the new terms.
