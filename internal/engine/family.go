@@ -43,9 +43,10 @@ var (
 		twoTilesBytes: groupBytes / 2, threeTilesBytes: groupBytes,
 		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
 	}
-	// zen5 widens beside its FMAs. With no float32 copy, 13 to 64 rows gain 3 to 15%.
+	// zen5 widens beside its FMAs. Against the usual numbers, 13 to 64 rows of 16-bit weights gain 3 to 15%, and
+	// a lone tile gains 3 to 10% from memory and up to 25% from the L3 cache.
 	zen5 = family{
-		plainAhead: streamAhead, compactAhead: streamAhead, pairAhead: streamAhead / 2, widensFreely: true,
+		plainAhead: 256, compactAhead: 256, pairAhead: 256, widensFreely: true,
 		twoTilesBytes: shortStretchBytes, threeTilesBytes: shortStretchBytes,
 		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
 	}

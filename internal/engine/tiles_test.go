@@ -64,9 +64,10 @@ func TestEveryRoutineIsReached(t *testing.T) {
 	forEachKernel(func(level isa.Level, g *kernel.Gemm) {
 		for _, shape := range [][2]int{{g.Width, 64}, {1024 + g.Width, 64}, {4096 + g.Width, 4096}} {
 			o, _ := NewOperand(level, g.Type, shape[0], shape[1], g.IsCompact())
-			for i := range 2 * BlockRows {
-				rows := 1 + i/2
-				o.family = []*family{&usual, &earlyZen}[i%2]
+			families := []*family{&usual, &earlyZen, &zen5}
+			for i := range len(families) * BlockRows {
+				rows := 1 + i/len(families)
+				o.family = families[i%len(families)]
 				for _, tile := range o.cutTiles(nil, rows) {
 					require.True(t, tile.one != nil && (tile.edge != nil || o.fullPanels == o.panels), "%+v has no routine for %d rows", g.Packing, rows)
 					for _, routine := range []func(*kernel.Tile){tile.one, tile.edge, tile.spanning.Routine} {
