@@ -14,6 +14,9 @@ type family struct {
 	inOrder bool
 	// widensFreely is whether widening has pipes of its own. Tiles then share no float32 copy, which gains up to 15%.
 	widensFreely bool
+	// trustsCache is whether a few tiles on a cached layer take long stretches, and prefetch no next group.
+	// On AVX-512 that gains about 10%, and loses up to 20% if the layer should have been called Cold.
+	trustsCache bool
 	// Up to a kernel's MemoryRows, a stretch has so many bytes of weights: for two tiles, and for three.
 	twoTilesBytes, threeTilesBytes int
 	// fewRowsGroupBytes replaces groupBytes for up to fewRows, whose next group is needed so soon that all of it waits in the L2 cache.
@@ -46,7 +49,7 @@ var (
 	// zen5 widens beside its FMAs. Against the usual numbers, 13 to 64 rows of 16-bit weights gain 3 to 15%, and
 	// a lone tile gains 3 to 10% from memory and up to 25% from the L3 cache.
 	zen5 = family{
-		plainAhead: 256, compactAhead: 256, pairAhead: 256, widensFreely: true,
+		plainAhead: 256, compactAhead: 256, pairAhead: 256, widensFreely: true, trustsCache: true,
 		twoTilesBytes: shortStretchBytes, threeTilesBytes: shortStretchBytes,
 		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
 	}

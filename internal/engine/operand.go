@@ -112,7 +112,13 @@ func (o *Operand) isSparse(rows int) bool {
 // waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
 // Several tiles on weights that need widening never do.
 func (o *Operand) waitsOnMemory(rows int) bool {
-	return o.Type == o.gemm.Input() && rows <= o.gemm.MemoryRows && o.Unpacked.Empty() && !o.endsWide(rows)
+	isFew := rows <= o.gemm.MemoryRows && !o.endsWide(rows) && !o.trustsCache(rows)
+	return isFew && o.Type == o.gemm.Input() && o.Unpacked.Empty()
+}
+
+// trustsCache reports whether each tile of so many rows prefetches only its own weights.
+func (o *Operand) trustsCache(rows int) bool {
+	return o.family.trustsCache && o.level != isa.AVX2 && rows <= o.gemm.MemoryRows && o.isCached()
 }
 
 // endsWide reports whether so many rows end in a tile that is too low to hide the FMA's latency on one panel.

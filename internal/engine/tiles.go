@@ -86,7 +86,7 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 		switch {
 		case !o.Unpacked.Empty():
 			t.share = share{} // what it reads has just been packed
-		case widens && o.readsInOrder(rows) && i == 0:
+		case o.trustsCache(rows), widens && o.readsInOrder(rows) && i == 0:
 			t.share = o.ownShare()
 		case widens && o.readsInOrder(rows):
 			t.share = share{}
