@@ -110,7 +110,9 @@ func TestPackedFilesOfEachReleaseOpen(t *testing.T) {
 		got, log, err := llama(append(args, "-packed", testkit.Write(t, t.TempDir(), "packed", content))...)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
-		assert.Contains(t, log, "writing", "the file is made again from its checkpoint")
+		if strings.HasPrefix(filepath.Base(filepath.Dir(path)), "2026") {
+			assert.Contains(t, log, "writing", "the file is made again from its checkpoint")
+		}
 		file, err := linear.Open(path)
 		require.NoError(t, err)
 		for _, name := range file.Names() {

@@ -62,6 +62,8 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 		{"bert-poolings", "config_sentence_transformers.json", `: "other"`, `: "none"`, "default_prompt_name"},
 		{"embedding-gemma", "3_Dense/config.json", "Tanh", "Mish", "Mish"},
 		{"gpt2", "config.json", "{", "{", "chat_template"},
+		{"gte", "config.json", "{", `{"logn_attention_scale": true,`, "logn_attention_scale"},
+		{"deberta", "config.json", "{", `{"conv_kernel_size": 3,`, "conv_kernel_size"},
 	} {
 		_, err := Open(cases.Changed(t, c[0], c[1], c[2], c[3]), nil)
 		assert.ErrorContains(t, err, c[4])
@@ -77,6 +79,19 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 	assert.ErrorContains(t, err, "cross-encoder")
 	_, err = m.Classify(t.Context(), []string{"b"})
 	assert.ErrorContains(t, err, "no classifier")
+}
+
+// The fixture's linear factor and base are those that NTK scaling by 4 makes of a base of 100.
+func TestGTEsFirstFoldersGiveTheSameVectors(t *testing.T) {
+	dir := cases.Changed(t, "gte", "config.json", "{", "{")
+	testkit.Write(t, dir, "config.json", []byte(`{"model_type": "new", "hidden_size": 16, "intermediate_size": 24,
+		"num_attention_heads": 2, "num_hidden_layers": 2, "vocab_size": 80, "max_position_embeddings": 256,
+		"auto_map": {"AutoConfig": "Alibaba-NLP/new-impl--configuration.NewConfig",
+			"AutoModel": "Alibaba-NLP/new-impl--modeling.NewModel"},
+		"position_embedding_type": "rope", "rope_theta": 100, "rope_scaling": {"type": "ntk", "factor": 4}}`))
+	const text = "once upon a time the weights were packed"
+	want := mustEmbed(t, mustOpen(t, cases.Dir(t, "gte"), nil), text)
+	assert.InDeltaSlice(t, want[0], mustEmbed(t, mustOpen(t, dir, nil), text)[0], 1e-6)
 }
 
 func FuzzSettings(f *testing.F) {

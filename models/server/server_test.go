@@ -115,6 +115,35 @@ func TestAnswersHaveTheLibrarysBits(t *testing.T) {
 	assert.Equal(t, want.LogProbs[:3], completed.Choices[0].LogProbs.OfTokens[:3])
 }
 
+func TestRecentFamiliesAreServed(t *testing.T) {
+	t.Setenv("PACKMUL_BACKEND", "fallback")
+	judge, err := encoder.Open(cases.Dir(t, "qwen3-reranker"), nil)
+	require.NoError(t, err)
+	defer judge.Close()
+	scores, err := judge.Rerank(t.Context(), "once", []string{"a time"})
+	require.NoError(t, err)
+	for _, name := range cases.Recent {
+		chat, err := decoder.Open(cases.Dir(t, name), nil)
+		require.NoError(t, err)
+		handler, err := New(Options{
+			Decoders: map[string]*decoder.Model{"chat": chat}, Encoders: map[string]*encoder.Model{"rank": judge},
+			Log: slog.New(slog.DiscardHandler),
+		})
+		require.NoError(t, err)
+		s, _ := handler.(*server)
+		want, err := chat.Generate(t.Context(), decoder.Request{
+			Messages: []decoder.Message{{Role: "user", Content: "Hello"}}, MaxTokens: 9, Seed: 7, IgnoreEnd: true,
+			Sampling: &decoder.Sampling{Temperature: 1},
+		})
+		require.NoError(t, err)
+		body := "{" + hello + `, "max_tokens": 9, "seed": 7, "temperature": 1, "ignore_eos": true}`
+		assert.Equal(t, want.Text, *mustCall[response](t, s, chatPath, body).Choices[0].Message.Content, name)
+		ranked := mustCall[ranking](t, s, "/v1/rerank", `{"model": "rank", "query": "once", "documents": ["a time"]}`)
+		assert.Equal(t, scores[0], ranked.Results[0].Score)
+		require.NoError(t, chat.Close())
+	}
+}
+
 func TestEmbeddingsAndRankingsHaveTheLibrarysBits(t *testing.T) {
 	s := newServer(t, Options{})
 	texts := []string{"once", "a time", "the weights"}

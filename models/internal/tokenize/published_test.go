@@ -34,7 +34,8 @@ func eachPublished[T interface {
 		"sentence-transformers/all-mpnet-base-v2", "google-bert/bert-base-multilingual-cased",
 		"distilbert/distilbert-base-uncased-finetuned-sst-2-english",
 		"FacebookAI/xlm-roberta-base", "FacebookAI/roberta-base",
-		"openai-community/gpt2", "answerdotai/ModernBERT-base", "llama2", "llama3", "qwen3",
+		"openai-community/gpt2", "answerdotai/ModernBERT-base", "HuggingFaceTB/SmolLM3-3B",
+		"llama2", "llama3", "qwen3",
 	}
 	if testing.Short() {
 		names = names[:3]
@@ -65,42 +66,60 @@ func difference(want, got reference) string {
 	return fmt.Sprintf("\nwant …%+.100q\n got …%+.100q", a[from:], b[from:])
 }
 
-func TestPublishedTokenizersMatchAutoTokenizer(t *testing.T) {
+func TestPublishedTokenizersMatchAutoTokenizer(t *testing.T) { eachPublished(t, matchAutoTokenizer) }
+
+// These classes build their own stages around a vocabulary, so another model's serves.
+func TestPublishedVocabulariesMatchAutoTokenizerUnderOtherClasses(t *testing.T) {
+	for class, name := range map[string]string{
+		"Qwen3_5Tokenizer":   "HuggingFaceTB/SmolLM2-135M-Instruct",
+		"DebertaV2Tokenizer": "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+	} {
+		t.Run(class, func(t *testing.T) {
+			source, dir := published.Fetch(t, name, &hub.Options{SkipWeights: true}), t.TempDir()
+			content, err := os.ReadFile(filepath.Join(source, "tokenizer.json"))
+			require.NoError(t, err)
+			asBERTs := strings.NewReplacer(`"<s>"`, `"[CLS]"`, `"</s>"`, `"[SEP]"`, `"<unk>"`, `"[UNK]"`)
+			testkit.Write(t, dir, "tokenizer.json", []byte(asBERTs.Replace(string(content))))
+			testkit.Write(t, dir, "tokenizer_config.json", fmt.Appendf(nil, `{"tokenizer_class": %q}`, class))
+			matchAutoTokenizer(t, dir)
+		})
+	}
+}
+
+func matchAutoTokenizer(t *testing.T, dir string) {
 	const limit, goroutines = 24, 8
 	texts := published.Texts(20_000)
 	if testing.Short() {
 		texts = texts[:2000]
 	}
 	start := func(i int) string { return fmt.Sprintf("%.80s", texts[i%len(texts)]) }
-	eachPublished(t, func(t *testing.T, dir string) {
-		words, wanted := mustOpen(t, dir), published.Ask[[]reference](t, "tokenize", dir, texts)
-		require.Len(t, wanted, len(texts))
-		var failures atomic.Int64
-		var wg sync.WaitGroup
-		for share := range slices.Chunk(rand.New(rand.NewPCG(1, 2)).Perm(len(texts)), len(texts)/goroutines) {
-			wg.Go(func() {
-				for _, i := range share {
-					got, want := reference{}, wanted[i]
-					var errs [5]error
-					got.IDs, errs[0] = words.Encode(texts[i], nil)
-					got.Cut, errs[1] = words.Encode(texts[i], &Options{MaxTokens: limit})
-					got.Bare, errs[2] = words.Encode(texts[i], &Options{Bare: true, SpecialAsText: true})
-					got.Pair, got.Types, errs[3] = words.EncodePair(start(i), start(i+1), &Options{MaxTokens: limit})
-					got.Text, errs[4] = words.Decode(want.IDs)
-					// The reference's Unigram makes special tokens out of text even when it is told not to.
-					if _, isUnigram := words.model.(*unigram); isUnigram && strings.Contains(texts[i], "<") {
-						want.Bare = got.Bare
-					}
-					assert.NoError(t, errors.Join(errs[:]...))
-					if fmt.Sprint(want) != fmt.Sprint(got) && failures.Add(1) <= 2 {
-						t.Errorf("%+.200q, with %+.80q: %s", texts[i], start(i+1), difference(want, got))
-					}
+	words, wanted := mustOpen(t, dir), published.Ask[[]reference](t, "tokenize", dir, texts)
+	require.Len(t, wanted, len(texts))
+	var failures atomic.Int64
+	var wg sync.WaitGroup
+	for share := range slices.Chunk(rand.New(rand.NewPCG(1, 2)).Perm(len(texts)), len(texts)/goroutines) {
+		wg.Go(func() {
+			for _, i := range share {
+				got, want := reference{}, wanted[i]
+				var errs [5]error
+				got.IDs, errs[0] = words.Encode(texts[i], nil)
+				got.Cut, errs[1] = words.Encode(texts[i], &Options{MaxTokens: limit})
+				got.Bare, errs[2] = words.Encode(texts[i], &Options{Bare: true, SpecialAsText: true})
+				got.Pair, got.Types, errs[3] = words.EncodePair(start(i), start(i+1), &Options{MaxTokens: limit})
+				got.Text, errs[4] = words.Decode(want.IDs)
+				// The reference's Unigram makes special tokens out of text even when it is told not to.
+				if _, isUnigram := words.model.(*unigram); isUnigram && strings.Contains(texts[i], "<") {
+					want.Bare = got.Bare
 				}
-			})
-		}
-		wg.Wait()
-		assert.Zero(t, failures.Load())
-	})
+				assert.NoError(t, errors.Join(errs[:]...))
+				if fmt.Sprint(want) != fmt.Sprint(got) && failures.Add(1) <= 2 {
+					t.Errorf("%+.200q, with %+.80q: %s", texts[i], start(i+1), difference(want, got))
+				}
+			}
+		})
+	}
+	wg.Wait()
+	assert.Zero(t, failures.Load())
 }
 
 // BenchmarkBesideTokenizers times opening a file, and encoding this project's docs and its Go source, on one thread.
