@@ -96,7 +96,7 @@ func (o *Operand) widensFreely() bool {
 
 // takesHalves reports whether so many rows make one tall tile, for each half of a panel in turn.
 func (o *Operand) takesHalves(rows int) bool {
-	return o.gemm.Rows < rows && rows < len(o.gemm.Tiles) && !o.isCached() && o.fullPanels == o.panels
+	return o.gemm.Rows < rows && rows < len(o.gemm.Tiles) && !o.widensFreely()
 }
 
 // readsInOrder reports whether so many rows take a panel through all of k before the next.

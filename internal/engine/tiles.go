@@ -102,6 +102,8 @@ func (o *Operand) setLoneTile(t *tile, rows int) {
 	t.rows, t.pitch, t.one, t.edge, t.spanning, t.share = rows, 1, full.One, o.edge.Tiles[rows].One, full.Wide, o.ownShare()
 	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && (o.Cold || o.Bytes() > o.family.secondLevelBytes)
 	switch {
+	case o.trustsCache(rows) && o.Type == o.gemm.Input(): // a wide tile would lose 8%
+		t.spanning = kernel.Spanning{}
 	case !o.isCached() && fewStreams:
 		t.spanning = kernel.Spanning{}
 	case !o.isCached() && full.Streaming.Routine != nil, pairs && (full.Wide.Routine == nil || fewStreams):

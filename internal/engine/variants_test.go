@@ -54,6 +54,9 @@ var variants = []variant{
 	{"halves", false, []int{7, 12}, func(g *kernel.Gemm) bool {
 		had := len(g.Tiles) > g.Rows+1
 		g.Tiles = g.Tiles[:g.Rows+1]
+		if had { // the lowest tiles cannot widen
+			g.WidenTiles = 0
+		}
 		return had
 	}},
 	{"sharing", false, []int{16, 64}, func(g *kernel.Gemm) bool {

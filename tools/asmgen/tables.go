@@ -114,9 +114,6 @@ func (w kernelWriter) write(t tile) string {
 // lowest returns the fewest rows of the first tile, and of any other, when there are so many tiles or more.
 // Rows are shared out evenly, so only those heights need the routines that serve beside others.
 func (k kernel) lowest(tiles int) (first, other int) {
-	if k.compact { // such weights are never cached, so the halves take all that they can
-		tiles = max(tiles, k.tallRows/k.rows+1)
-	}
 	rows := (tiles-1)*k.rows + 1
 	return (rows + tiles - 1) / tiles, rows / tiles
 }
@@ -151,7 +148,7 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 		reader.compact = false
 		fields += ", Decoded: " + w.write(reader)
 	}
-	first, other := k.lowest(k.widenTiles)
+	first, other := k.lowest(max(k.widenTiles, k.tallRows/k.rows+1)) // the halves take what they can
 	if t.rows >= first {
 		fields += ", Widening: " + as(widening, 1)
 	}

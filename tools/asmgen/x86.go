@@ -18,7 +18,7 @@ const x86Streams = 8
 
 const x86Rows = 6
 
-// x86TallRows of half a panel fill AVX-512's registers. On AVX2 each FMA of such
+// x86TallRows of half a compact panel fill AVX-512's registers. On AVX2 each FMA of such
 // a tile would need a load of its own, which costs as much as it saves.
 const x86TallRows = 12
 
@@ -44,8 +44,8 @@ func avx2(f *file) x86 {
 func avx512(f *file) x86 {
 	// With 16 lanes there is twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more tiles.
 	kinds := []kernel{
-		{weights: weightsF32, order: "Words"}, {weights: weightsBF16, order: "Words", widenTiles: 6, tallRows: x86TallRows},
-		{weights: weightsF16, order: "Halves", widenTiles: 3, tallRows: x86TallRows}, {weights: weightsDot, order: "Words"},
+		{weights: weightsF32, order: "Words"}, {weights: weightsBF16, order: "Words", widenTiles: 6},
+		{weights: weightsF16, order: "Halves", widenTiles: 3}, {weights: weightsDot, order: "Words"},
 	}
 	everyHeight := onePanelUpTo(x86Rows)
 	var kernels []kernel
@@ -54,7 +54,7 @@ func avx512(f *file) x86 {
 		// A layer has one narrower panel at most, so those need no variants.
 		for k.vectors = 4; k.vectors >= 2; k.vectors-- {
 			kernels = append(kernels, k)
-			k.widePanels, k.streamingPanels, k.tallRows, k.quarterRows = nil, nil, 0, 0
+			k.widePanels, k.streamingPanels, k.quarterRows = nil, nil, 0
 		}
 	}
 	compact := kernel{order: "Words", compact: true, vectors: 4, rows: x86Rows, tallRows: x86TallRows, quarterRows: x86QuarterRows, streamingPanels: everyHeight}

@@ -45,18 +45,12 @@ var avx512Gemms = []Gemm{
 		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
 		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
 		Tiles: []Routines{
-			1:  {One: gemmBF16_1x64_avx512, Wide: Spanning{gemmBF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmBF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_1x64_avx512_quarter0, gemmBF16_1x64_avx512_quarter1, gemmBF16_1x64_avx512_quarter2, gemmBF16_1x64_avx512_quarter3}},
-			2:  {One: gemmBF16_2x64_avx512, Streaming: Spanning{gemmBF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_2x64_avx512_quarter0, gemmBF16_2x64_avx512_quarter1, gemmBF16_2x64_avx512_quarter2, gemmBF16_2x64_avx512_quarter3}},
-			3:  {One: gemmBF16_3x64_avx512, Streaming: Spanning{gemmBF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_3x64_avx512_quarter0, gemmBF16_3x64_avx512_quarter1, gemmBF16_3x64_avx512_quarter2, gemmBF16_3x64_avx512_quarter3}},
-			4:  {One: gemmBF16_4x64_avx512, Streaming: Spanning{gemmBF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_4x64_avx512_quarter0, gemmBF16_4x64_avx512_quarter1, gemmBF16_4x64_avx512_quarter2, gemmBF16_4x64_avx512_quarter3}},
-			5:  {One: gemmBF16_5x64_avx512, Streaming: Spanning{gemmBF16_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
-			6:  {One: gemmBF16_6x64_avx512, Streaming: Spanning{gemmBF16_6x64_avx512_streaming, 1}, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
-			7:  {Halves: []func(*Tile){gemmBF16_7x64_avx512_half0, gemmBF16_7x64_avx512_half1}},
-			8:  {Halves: []func(*Tile){gemmBF16_8x64_avx512_half0, gemmBF16_8x64_avx512_half1}},
-			9:  {Halves: []func(*Tile){gemmBF16_9x64_avx512_half0, gemmBF16_9x64_avx512_half1}},
-			10: {Halves: []func(*Tile){gemmBF16_10x64_avx512_half0, gemmBF16_10x64_avx512_half1}},
-			11: {Halves: []func(*Tile){gemmBF16_11x64_avx512_half0, gemmBF16_11x64_avx512_half1}},
-			12: {Halves: []func(*Tile){gemmBF16_12x64_avx512_half0, gemmBF16_12x64_avx512_half1}},
+			1: {One: gemmBF16_1x64_avx512, Wide: Spanning{gemmBF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmBF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_1x64_avx512_quarter0, gemmBF16_1x64_avx512_quarter1, gemmBF16_1x64_avx512_quarter2, gemmBF16_1x64_avx512_quarter3}},
+			2: {One: gemmBF16_2x64_avx512, Streaming: Spanning{gemmBF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_2x64_avx512_quarter0, gemmBF16_2x64_avx512_quarter1, gemmBF16_2x64_avx512_quarter2, gemmBF16_2x64_avx512_quarter3}},
+			3: {One: gemmBF16_3x64_avx512, Streaming: Spanning{gemmBF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_3x64_avx512_quarter0, gemmBF16_3x64_avx512_quarter1, gemmBF16_3x64_avx512_quarter2, gemmBF16_3x64_avx512_quarter3}},
+			4: {One: gemmBF16_4x64_avx512, Streaming: Spanning{gemmBF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_4x64_avx512_quarter0, gemmBF16_4x64_avx512_quarter1, gemmBF16_4x64_avx512_quarter2, gemmBF16_4x64_avx512_quarter3}},
+			5: {One: gemmBF16_5x64_avx512, Streaming: Spanning{gemmBF16_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
+			6: {One: gemmBF16_6x64_avx512, Streaming: Spanning{gemmBF16_6x64_avx512_streaming, 1}, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
 		},
 	},
 	{
@@ -87,18 +81,12 @@ var avx512Gemms = []Gemm{
 		Packing: Packing{Type: float16Type, Order: Halves, Width: 64, Streams: 8, CodeLanes: 0},
 		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
 		Tiles: []Routines{
-			1:  {One: gemmF16_1x64_avx512, Wide: Spanning{gemmF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_1x64_avx512_quarter0, gemmF16_1x64_avx512_quarter1, gemmF16_1x64_avx512_quarter2, gemmF16_1x64_avx512_quarter3}},
-			2:  {One: gemmF16_2x64_avx512, Streaming: Spanning{gemmF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_2x64_avx512_quarter0, gemmF16_2x64_avx512_quarter1, gemmF16_2x64_avx512_quarter2, gemmF16_2x64_avx512_quarter3}},
-			3:  {One: gemmF16_3x64_avx512, Streaming: Spanning{gemmF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_3x64_avx512_quarter0, gemmF16_3x64_avx512_quarter1, gemmF16_3x64_avx512_quarter2, gemmF16_3x64_avx512_quarter3}},
-			4:  {One: gemmF16_4x64_avx512, Streaming: Spanning{gemmF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_4x64_avx512_quarter0, gemmF16_4x64_avx512_quarter1, gemmF16_4x64_avx512_quarter2, gemmF16_4x64_avx512_quarter3}, Widened: gemmWidened_4x64_avx512},
-			5:  {One: gemmF16_5x64_avx512, Streaming: Spanning{gemmF16_5x64_avx512_streaming, 1}, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
-			6:  {One: gemmF16_6x64_avx512, Streaming: Spanning{gemmF16_6x64_avx512_streaming, 1}, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
-			7:  {Halves: []func(*Tile){gemmF16_7x64_avx512_half0, gemmF16_7x64_avx512_half1}},
-			8:  {Halves: []func(*Tile){gemmF16_8x64_avx512_half0, gemmF16_8x64_avx512_half1}},
-			9:  {Halves: []func(*Tile){gemmF16_9x64_avx512_half0, gemmF16_9x64_avx512_half1}},
-			10: {Halves: []func(*Tile){gemmF16_10x64_avx512_half0, gemmF16_10x64_avx512_half1}},
-			11: {Halves: []func(*Tile){gemmF16_11x64_avx512_half0, gemmF16_11x64_avx512_half1}},
-			12: {Halves: []func(*Tile){gemmF16_12x64_avx512_half0, gemmF16_12x64_avx512_half1}},
+			1: {One: gemmF16_1x64_avx512, Wide: Spanning{gemmF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_1x64_avx512_quarter0, gemmF16_1x64_avx512_quarter1, gemmF16_1x64_avx512_quarter2, gemmF16_1x64_avx512_quarter3}},
+			2: {One: gemmF16_2x64_avx512, Streaming: Spanning{gemmF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_2x64_avx512_quarter0, gemmF16_2x64_avx512_quarter1, gemmF16_2x64_avx512_quarter2, gemmF16_2x64_avx512_quarter3}},
+			3: {One: gemmF16_3x64_avx512, Streaming: Spanning{gemmF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_3x64_avx512_quarter0, gemmF16_3x64_avx512_quarter1, gemmF16_3x64_avx512_quarter2, gemmF16_3x64_avx512_quarter3}},
+			4: {One: gemmF16_4x64_avx512, Streaming: Spanning{gemmF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_4x64_avx512_quarter0, gemmF16_4x64_avx512_quarter1, gemmF16_4x64_avx512_quarter2, gemmF16_4x64_avx512_quarter3}, Widened: gemmWidened_4x64_avx512},
+			5: {One: gemmF16_5x64_avx512, Streaming: Spanning{gemmF16_5x64_avx512_streaming, 1}, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+			6: {One: gemmF16_6x64_avx512, Streaming: Spanning{gemmF16_6x64_avx512_streaming, 1}, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
 		},
 	},
 	{
@@ -168,7 +156,7 @@ var avx512Gemms = []Gemm{
 		Tiles: []Routines{
 			1:  {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_1x64_avx512_quarter0, gemmBF16Compact_1x64_avx512_quarter1, gemmBF16Compact_1x64_avx512_quarter2, gemmBF16Compact_1x64_avx512_quarter3}},
 			2:  {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_2x64_avx512_quarter0, gemmBF16Compact_2x64_avx512_quarter1, gemmBF16Compact_2x64_avx512_quarter2, gemmBF16Compact_2x64_avx512_quarter3}},
-			3:  {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_3x64_avx512_quarter0, gemmBF16Compact_3x64_avx512_quarter1, gemmBF16Compact_3x64_avx512_quarter2, gemmBF16Compact_3x64_avx512_quarter3}},
+			3:  {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_3x64_avx512_quarter0, gemmBF16Compact_3x64_avx512_quarter1, gemmBF16Compact_3x64_avx512_quarter2, gemmBF16Compact_3x64_avx512_quarter3}, Decoding: gemmBF16Compact_3x64_avx512_decoding, Decoded: gemmPaired_3x64_avx512},
 			4:  {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_4x64_avx512_quarter0, gemmBF16Compact_4x64_avx512_quarter1, gemmBF16Compact_4x64_avx512_quarter2, gemmBF16Compact_4x64_avx512_quarter3}, Decoding: gemmBF16Compact_4x64_avx512_decoding, Decoded: gemmPaired_4x64_avx512, Widened: gemmWidened_4x64_avx512},
 			5:  {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_5x64_avx512_decoding, Decoded: gemmPaired_5x64_avx512, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
 			6:  {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_6x64_avx512_decoding, Decoded: gemmPaired_6x64_avx512, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
@@ -466,42 +454,6 @@ func gemmBF16_6x64_avx512_widening(a *Tile)
 func gemmWidened_6x64_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16_7x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16_7x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16_8x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16_8x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16_9x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16_9x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16_10x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16_10x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16_11x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16_11x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16_12x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16_12x64_avx512_half1(a *Tile)
-
-//go:noescape
 func gemmBF16_1x48_avx512(a *Tile)
 
 //go:noescape
@@ -650,42 +602,6 @@ func gemmF16_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
 func gemmF16_6x64_avx512_widening(a *Tile)
-
-//go:noescape
-func gemmF16_7x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmF16_7x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmF16_8x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmF16_8x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmF16_9x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmF16_9x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmF16_10x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmF16_10x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmF16_11x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmF16_11x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmF16_12x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmF16_12x64_avx512_half1(a *Tile)
 
 //go:noescape
 func gemmF16_1x48_avx512(a *Tile)
@@ -938,6 +854,12 @@ func gemmBF16Compact_3x64_avx512_quarter2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_3x64_avx512_quarter3(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_3x64_avx512_decoding(a *Tile)
+
+//go:noescape
+func gemmPaired_3x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512(a *Tile)
