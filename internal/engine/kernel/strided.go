@@ -94,6 +94,9 @@ func (s *Set) Multiply(a *Strided, weights view.DType, rows, cols int) {
 			tile.routine(a)
 			done += a.panels * tile.width
 		}
+		if done == cols {
+			return
+		}
 	}
 }
 
