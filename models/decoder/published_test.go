@@ -45,7 +45,11 @@ func TestPublishedDecodersMatchTransformers(t *testing.T) {
 				got := mustGenerate(t, m, request)
 				require.Equal(t, want.PromptIDs, got.PromptIDs)
 				require.Equal(t, want.IDs, got.IDs)
-				assert.Equal(t, want.Text, got.Text)
+				if unfinished, reasons := strings.CutPrefix(want.Text, "<think>"); reasons {
+					assert.Equal(t, strings.TrimSpace(unfinished), strings.TrimSpace(got.Reasoning))
+				} else {
+					assert.Equal(t, want.Text, got.Text)
+				}
 				assert.InDeltaSlice(t, want.LogProbs, got.LogProbs, 1e-3)
 				t.Logf("%d tokens, of which speculation guessed %d", len(got.IDs), got.Accepted)
 			}

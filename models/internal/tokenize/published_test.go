@@ -108,7 +108,7 @@ func matchAutoTokenizer(t *testing.T, dir string) {
 				got.Pair, got.Types, errs[3] = words.EncodePair(start(i), start(i+1), &Options{MaxTokens: limit})
 				got.Text, errs[4] = words.Decode(want.IDs)
 				// The reference's Unigram makes special tokens out of text even when it is told not to.
-				if _, isUnigram := words.model.(*unigram); isUnigram && strings.Contains(texts[i], "<") {
+				if _, isUnigram := words.model.(*unigram); isUnigram && strings.ContainsAny(texts[i], "<[") {
 					want.Bare = got.Bare
 				}
 				assert.NoError(t, errors.Join(errs[:]...))
