@@ -14,7 +14,7 @@ type family struct {
 	inOrder bool
 	// widensFreely is whether widening has pipes of its own. Tiles then share no float32 copy, which gains up to 15%.
 	widensFreely bool
-	// trustsCache is whether a few tiles on a cached layer take long stretches, and prefetch no next group.
+	// trustsCache is whether a few tiles on a cached layer take long stretches and tasks, and prefetch no next group.
 	// On AVX-512 that gains about 10%, and loses up to 20% if the layer should have been called Cold.
 	trustsCache bool
 	// Up to a kernel's MemoryRows, a stretch has so many bytes of weights: for two tiles, and for three.

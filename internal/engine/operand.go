@@ -86,7 +86,7 @@ func (o *Operand) widens(rows int) bool {
 
 // decodes reports whether it only decodes them.
 func (o *Operand) decodes(rows int) bool {
-	return rows > o.gemm.Rows && o.widensFreely() && o.IsCompact()
+	return rows >= len(o.gemm.Tiles) && o.widensFreely() && o.IsCompact()
 }
 
 // widensFreely reports whether each tile widens the weights for itself, however many there are.
@@ -96,7 +96,7 @@ func (o *Operand) widensFreely() bool {
 
 // takesHalves reports whether so many rows make one tall tile, for each half of a panel in turn.
 func (o *Operand) takesHalves(rows int) bool {
-	return o.gemm.Rows < rows && rows < len(o.gemm.Tiles) && !o.widensFreely()
+	return o.gemm.Rows < rows && rows < len(o.gemm.Tiles)
 }
 
 // readsInOrder reports whether so many rows take a panel through all of k before the next.

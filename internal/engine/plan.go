@@ -69,8 +69,12 @@ func (p *plan) choose(w *Operand, c *problem) {
 
 	cols := w.panels * w.Width
 	least := float64(taskWork)
-	if c.rows <= w.gemm.Rows && w.isCached() {
+	switch {
+	case !w.isCached():
+	case c.rows <= w.gemm.Rows:
 		least = loneTaskWork
+	case w.family.trustsCache && w.Unpacked.Empty() && w.gemm.MemoryRows < c.rows && c.rows <= cachedTaskRows:
+		least = cachedTaskWork
 	}
 	if c.gated {
 		cols *= 2

@@ -100,6 +100,9 @@ func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
 func (o *Operand) setLoneTile(t *tile, rows int) {
 	full := &o.gemm.Tiles[rows]
 	t.rows, t.pitch, t.one, t.edge, t.spanning, t.share = rows, 1, full.One, o.edge.Tiles[rows].One, full.Wide, o.ownShare()
+	if o.IsCompact() && rows >= lowRows {
+		t.share.own = max(t.share.own, tallCompactAhead)
+	}
 	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && (o.Cold || o.Bytes() > o.family.secondLevelBytes)
 	switch {
 	case o.trustsCache(rows) && o.Type == o.gemm.Input(): // a wide tile would lose 8%

@@ -21,6 +21,8 @@ const (
 	CachedBytes = 4 << 20
 	// streamAhead is how many bytes ahead a single tile usually prefetches in each stream: about one memory latency.
 	streamAhead = 1024
+	// A lone compact tile of lowRows or more loses 3% on Zen 5 with less than tallCompactAhead.
+	tallCompactAhead = 384
 
 	// Up to fewRows, a block passes over its weights so quickly that the order of its reads matters.
 	fewRows = 36
@@ -49,6 +51,10 @@ const (
 	taskWork = 700_000
 	// A lone tile on a cached layer spends longer on starting its streams, and gains 2 to 7% from loneTaskWork.
 	loneTaskWork = 2 * taskWork
+	// With cachedTaskWork, a panel seldom moves to another core's L2 cache. That gains Zen 5 up to 10%, above a
+	// kernel's MemoryRows and up to cachedTaskRows. Elsewhere it only makes a slow core count for more.
+	cachedTaskWork = 8 * taskWork
+	cachedTaskRows = 96
 	// tasksPerThread is enough that the wait for the last task is under 2% of a call.
 	tasksPerThread = 32
 	// Columns are cut in units of a group, up to unitPanels, so that a tile's x serves

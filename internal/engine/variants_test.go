@@ -54,20 +54,19 @@ var variants = []variant{
 	{"halves", false, []int{7, 12}, func(g *kernel.Gemm) bool {
 		had := len(g.Tiles) > g.Rows+1
 		g.Tiles = g.Tiles[:g.Rows+1]
-		if had { // the lowest tiles cannot widen
-			g.WidenTiles = 0
-		}
-		return had
+		return had && removeSharing(g) // which has no tiles so low
 	}},
-	{"sharing", false, []int{16, 64}, func(g *kernel.Gemm) bool {
-		had := g.WidenTiles > 0
-		g.WidenTiles = 0
-		for i := range g.Tiles {
-			g.Tiles[i].Decoding = g.Tiles[i].One
-			g.Tiles[i].Decoded = g.Tiles[i].One
-		}
-		return had
-	}},
+	{"sharing", false, []int{16, 64}, removeSharing},
+}
+
+func removeSharing(g *kernel.Gemm) bool {
+	had := g.WidenTiles > 0
+	g.WidenTiles = 0
+	for i := range g.Tiles {
+		g.Tiles[i].Decoding = g.Tiles[i].One
+		g.Tiles[i].Decoded = g.Tiles[i].One
+	}
+	return had
 }
 
 // BenchmarkVariants reports how many times faster each variant makes the calls that it serves, on this CPU.

@@ -114,6 +114,7 @@ func (w kernelWriter) write(t tile) string {
 // lowest returns the fewest rows of the first tile, and of any other, when there are so many tiles or more.
 // Rows are shared out evenly, so only those heights need the routines that serve beside others.
 func (k kernel) lowest(tiles int) (first, other int) {
+	tiles = max(tiles, k.tallRows/k.rows+1) // the halves take what they can
 	rows := (tiles-1)*k.rows + 1
 	return (rows + tiles - 1) / tiles, rows / tiles
 }
@@ -148,7 +149,7 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 		reader.compact = false
 		fields += ", Decoded: " + w.write(reader)
 	}
-	first, other := k.lowest(max(k.widenTiles, k.tallRows/k.rows+1)) // the halves take what they can
+	first, other := k.lowest(k.widenTiles)
 	if t.rows >= first {
 		fields += ", Widening: " + as(widening, 1)
 	}

@@ -156,7 +156,7 @@ var avx512Gemms = []Gemm{
 		Tiles: []Routines{
 			1:  {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_1x64_avx512_quarter0, gemmBF16Compact_1x64_avx512_quarter1, gemmBF16Compact_1x64_avx512_quarter2, gemmBF16Compact_1x64_avx512_quarter3}},
 			2:  {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_2x64_avx512_quarter0, gemmBF16Compact_2x64_avx512_quarter1, gemmBF16Compact_2x64_avx512_quarter2, gemmBF16Compact_2x64_avx512_quarter3}},
-			3:  {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_3x64_avx512_quarter0, gemmBF16Compact_3x64_avx512_quarter1, gemmBF16Compact_3x64_avx512_quarter2, gemmBF16Compact_3x64_avx512_quarter3}, Decoding: gemmBF16Compact_3x64_avx512_decoding, Decoded: gemmPaired_3x64_avx512},
+			3:  {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_3x64_avx512_quarter0, gemmBF16Compact_3x64_avx512_quarter1, gemmBF16Compact_3x64_avx512_quarter2, gemmBF16Compact_3x64_avx512_quarter3}},
 			4:  {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_4x64_avx512_quarter0, gemmBF16Compact_4x64_avx512_quarter1, gemmBF16Compact_4x64_avx512_quarter2, gemmBF16Compact_4x64_avx512_quarter3}, Decoding: gemmBF16Compact_4x64_avx512_decoding, Decoded: gemmPaired_4x64_avx512, Widened: gemmWidened_4x64_avx512},
 			5:  {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_5x64_avx512_decoding, Decoded: gemmPaired_5x64_avx512, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
 			6:  {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_6x64_avx512_decoding, Decoded: gemmPaired_6x64_avx512, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
@@ -854,12 +854,6 @@ func gemmBF16Compact_3x64_avx512_quarter2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_3x64_avx512_quarter3(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_3x64_avx512_decoding(a *Tile)
-
-//go:noescape
-func gemmPaired_3x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512(a *Tile)
