@@ -104,7 +104,7 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 			// The models prove the public operators, so they share only plumbing and the copy that guesses.
 			// An example shares nothing.
 			isPlumbing := strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate" || dir == "internal/headroom" ||
-				dir == "internal/coarse"
+				dir == "internal/memory/offheap" || dir == "internal/coarse"
 			isPrivate := strings.HasPrefix(dir, "internal/") && strings.HasPrefix(file, "models/") && !isPlumbing ||
 				strings.Contains(dir, "internal/") && strings.HasPrefix(file, "examples/")
 			assert.False(t, isPrivate, "%s imports %s", file, dir)

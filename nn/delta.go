@@ -85,8 +85,8 @@ func (j *deltaJob) check() error {
 	}
 	widths := [...]int{values, keys, keys, values, d.Heads, d.Heads}
 	for i, m := range [...]backend.Named{y, q, k, v, a, b} {
-		if m.Matrix.Rows() != j.y.Rows() || m.Matrix.Cols() != widths[i] {
-			return shapeError("%s is %d×%d, not %d×%d", m.Name, m.Matrix.Rows(), m.Matrix.Cols(), j.y.Rows(), widths[i])
+		if m.Rows() != j.y.Rows() || m.Cols() != widths[i] {
+			return shapeError("%s is %d×%d, not %d×%d", m.Name, m.Rows(), m.Cols(), j.y.Rows(), widths[i])
 		}
 	}
 	for _, state := range [...][]float32{j.before, j.after} {
@@ -106,7 +106,7 @@ func (j *deltaJob) checkOverlaps(y, q, k, v, a, b backend.Named) error {
 	if j.y.Is(&j.v) {
 		otherV = none
 	}
-	if after.Matrix.Is(before.Matrix) {
+	if after.Is(before.Matrix) {
 		otherBefore = none
 	}
 	if err := backend.CheckOverlaps(y, q, k, otherV, a, b, before, after, rates, biases); err != nil {

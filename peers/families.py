@@ -21,7 +21,7 @@ FAMILIES: dict[str, tuple[str, gguf.MODEL_ARCH, dict[str, Any]]] = {
 }
 
 
-def sizes_of(config: Any) -> dict[str, int]:
+def sizes_of(config: transformers.PreTrainedConfig) -> dict[str, int]:
     sizes = {
         "vocab_size": config.vocab_size,
         "block_count": config.num_hidden_layers,
@@ -65,7 +65,7 @@ def as_llama_cpp_has(name: str, values: torch.Tensor, has_centred_norms: bool) -
     return {name: values.squeeze()}
 
 
-def write_gguf(model: Any, architecture: gguf.MODEL_ARCH, path: Path) -> None:
+def write_gguf(model: transformers.PreTrainedModel, architecture: gguf.MODEL_ARCH, path: Path) -> None:
     config, prefix, partial = model.config, gguf.MODEL_ARCH_NAMES[architecture], path.with_suffix(".partial")
     writer = gguf.GGUFWriter(partial, prefix)
     for key, size in sizes_of(config).items():
@@ -75,8 +75,8 @@ def write_gguf(model: Any, architecture: gguf.MODEL_ARCH, path: Path) -> None:
     writer.add_rope_dimension_sections([11, 11, 10, 0])
     writer.add_tokenizer_model("none")
     names = gguf.get_tensor_name_map(architecture, config.num_hidden_layers)
-    for parameter in model.named_parameters():
-        for name, values in as_llama_cpp_has(*parameter, architecture == gguf.MODEL_ARCH.QWEN35).items():
+    for own_name, own in model.named_parameters():
+        for name, values in as_llama_cpp_has(own_name, own, architecture == gguf.MODEL_ARCH.QWEN35).items():
             stored = names.get_name(name, [".weight", ".bias"])
             if values.ndim == 1 or "conv1d" in name or "gate_inp" in stored:
                 writer.add_tensor(stored, values.float().numpy())

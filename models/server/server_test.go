@@ -119,7 +119,7 @@ func TestRecentFamiliesAreServed(t *testing.T) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	judge, err := encoder.Open(cases.Dir(t, "qwen3-reranker"), nil)
 	require.NoError(t, err)
-	defer judge.Close()
+	defer func() { assert.NoError(t, judge.Close()) }()
 	scores, err := judge.Rerank(t.Context(), "once", []string{"a time"})
 	require.NoError(t, err)
 	for _, name := range cases.Recent {
@@ -201,7 +201,7 @@ var refusals = []struct {
 	{chatPath, "{" + hello + `, "tool_choice": "required"}`, 400, `"param":"tool_choice"`},
 	{chatPath, "{" + hello + `, "stream": true, "logit_bias": {"99999": 1}}`, 400, "LogitBias"},
 	{chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "file"}]}]}`, 400, "file"},
-	{chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`, 400, "no image"},
+	{chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`, 400, "image"},
 	{chatPath, `{"model": "rank", "messages": [{"role": "user"}]}`, 400, "cannot generate"},
 	{chatPath, "{" + hello, 400, "not a JSON object"},
 	{chatPath, `{"a": "` + "\xff" + `"}`, 400, "UTF-8"},

@@ -9,19 +9,20 @@ import json
 import random
 import sys
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 import transformers
 
 Settings = dict[str, Any]
+Choice = TypeVar("Choice")
 
 VOCABULARY = 512
 SLIDING, FULL, LINEAR = "sliding_attention", "full_attention", "linear_attention"
 ENCODERS = ["gte", "deberta-v2"]
 
 
-def sizes(width: int, hidden: int, heads: int, kv_heads: int, blocks: int = 2, **others: Any) -> Settings:
+def sizes(width: int, hidden: int, heads: int, kv_heads: int, blocks: int = 2, **others: object) -> Settings:
     shape = {"hidden_size": width, "intermediate_size": hidden, "num_hidden_layers": blocks}
     return shape | {"num_attention_heads": heads, "num_key_value_heads": kv_heads} | others
 
@@ -56,7 +57,7 @@ PUBLISHED: dict[str, tuple[str, Settings]] = {
 class Chooser(random.Random):
     """Picks the settings of a tiny model."""
 
-    def one(self, *choices: Any) -> Any:
+    def one(self, *choices: Choice) -> Choice:
         return self.choice(choices)
 
     def either(self) -> bool:

@@ -63,13 +63,15 @@ def deberta_tokenizer() -> transformers.PreTrainedTokenizerFast:
     return transformers.DebertaV2Tokenizer(vocab=[tuple(piece) for piece in pieces])
 
 
-def with_media(name: str, kind: str, tokenizer: transformers.PreTrainedTokenizerFast, **settings: Any) -> None:
+def with_media(
+    name: str, kind: str, tokenizer: transformers.PreTrainedTokenizerFast, text_config: Settings, **settings: object
+) -> None:
     """The last token stands for an image."""
     folder = HERE / name
     shutil.rmtree(folder, ignore_errors=True)
-    settings["text_config"] |= {"vocab_size": len(tokenizer) + 1, "pad_token_id": tokenizer.pad_token_id}
-    settings["text_config"] |= {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
-    config = transformers.AutoConfig.for_model(kind, image_token_id=len(tokenizer), **settings)
+    text_config |= {"vocab_size": len(tokenizer) + 1, "pad_token_id": tokenizer.pad_token_id}
+    text_config |= {"bos_token_id": tokenizer.bos_token_id, "eos_token_id": tokenizer.eos_token_id}
+    config = transformers.AutoConfig.for_model(kind, image_token_id=len(tokenizer), text_config=text_config, **settings)
     randomized(transformers.AutoModelForImageTextToText.from_config(config)).bfloat16().save_pretrained(folder)
     tokenizer.chat_template = TEMPLATE
     tokenizer.save_pretrained(folder)

@@ -102,6 +102,9 @@ func AllocateBlock(n int) (Block, error) {
 	return Block(memory), err
 }
 
+// Floats returns b as float32 values.
+func (b Block) Floats() []float32 { return mem.Slice[float32](mem.Start(b), len(b)/4) }
+
 // Release frees b.
 func (b Block) Release() {
 	if len(b) >= offHeapBlockBytes {

@@ -5,6 +5,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -86,7 +87,7 @@ func TestATokensMixtureDependsOnNoOtherToken(t *testing.T) {
 		x, logits, all := r.uniformMatrix(30, 100), r.uniformMatrix(30, 16), r.uniformMatrix(30, 100)
 		set(logits, 0, 3, nan)
 		mix(t, router, routes, all, x, logits, r.uniformMatrix(4*30, 100))
-		require.NotEqual(t, all.At(0, 0), all.At(0, 0), "a NaN must show")
+		require.True(t, math.IsNaN(float64(all.At(0, 0))), "a NaN must show")
 		for i := 1; i < 30; i++ {
 			one := r.uniformMatrix(1, 100)
 			mix(t, router, routes, one, x.Slice(i, i+1, 0, 100), logits.Slice(i, i+1, 0, 16), r.uniformMatrix(4, 100))

@@ -15,8 +15,7 @@ func (c *config) scaled(r ropeSettings, rotated int) pattern {
 		p.change(func(_ int, frequency float64) float64 { return frequency / r.Factor })
 	case kind == "llama3" && r.Factor > 0 && r.High > r.Low && r.Original > 0:
 		p.change(r.asLlama3)
-	case kind == "yarn" && r.stretch() > 0 && r.Original > 0 && *r.Theta > 1 &&
-		min(r.Fast, r.Slow) >= 0 && rotated%2 == 0:
+	case kind == "yarn" && r.hasYaRNsFactors() && rotated%2 == 0:
 		r.applyYaRN(&p)
 		c.stretched = max(c.stretched, int(min(r.stretch()*r.Original, largestSize)))
 	case kind == "longrope" && r.Original > 1 && p.fits(r.Short) && p.fits(r.Long):
@@ -40,6 +39,11 @@ func (p *pattern) fits(factors []float64) bool {
 
 // stretch returns how many times longer the context has become.
 func (r *ropeSettings) stretch() float64 { return cmp.Or(r.Factor, r.context/r.Original) }
+
+func (r *ropeSettings) hasYaRNsFactors() bool {
+	isStretched := r.Factor > 0 || r.Factor == 0 && r.context > r.Original
+	return isStretched && r.Original > 0 && *r.Theta > 1 && min(r.Fast, r.Slow) >= 0
+}
 
 // asLlama3 slows down the waves that are longer than the first context, and blends those between.
 func (r *ropeSettings) asLlama3(_ int, frequency float64) float64 {

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"sync/atomic"
 
-	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/offheap"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
@@ -46,9 +45,7 @@ type stateBlock struct {
 	cleanup runtime.Cleanup
 }
 
-func (b *stateBlock) state() []float32 {
-	return mem.Slice[float32](mem.Start(b.memory), len(b.memory)/4)
-}
+func (b *stateBlock) state() []float32 { return b.memory.Floats() }
 
 func (b *stateBlock) free() {
 	b.cleanup.Stop()
