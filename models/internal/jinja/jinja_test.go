@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"regexp"
+	"runtime/debug"
 	"strings"
 	"testing"
 
@@ -160,9 +161,9 @@ func TestATemplateThatLoopsOrGrowsFails(t *testing.T) {
 	}
 	variables := variablesOf(t, `{"content": "x"}`)
 	for _, source := range endless {
-		var err error
+		debug.FreeOSMemory() // or the last one's garbage would count too
 		before := testkit.PeakBytes(t)
-		_, err = render(t.Context(), source, variables)
+		_, err := render(t.Context(), source, variables)
 		assert.Regexp(t, "without end|limit|this large", err, "%.100s", source)
 		assert.LessOrEqual(t, testkit.PeakBytes(t), max(before, 256<<20), "%.100s", source)
 	}
