@@ -7,6 +7,8 @@ type family struct {
 	// A lone tile prefetches so many bytes ahead in each stream, which is about one
 	// memory latency: on one plain panel, on one compact panel, and on two plain ones.
 	plainAhead, compactAhead, pairAhead int
+	// narrowAhead, unless it is 0, replaces plainAhead for 16-bit weights that come from memory.
+	narrowAhead int
 	// fewStreams is whether a lone tile reads one panel from memory and two from the L3 cache, in place of two and four.
 	fewStreams bool
 	// inOrder is whether up to fewRows take 16-bit weights a panel at a time through all
@@ -49,7 +51,8 @@ var (
 	// zen5 widens beside its FMAs. Against the usual numbers, 13 to 64 rows of 16-bit weights gain 3 to 15%, and
 	// a lone tile gains 3 to 10% from memory and up to 25% from the L3 cache.
 	zen5 = family{
-		plainAhead: 256, compactAhead: 256, pairAhead: 256, widensFreely: true, trustsCache: true,
+		plainAhead: 256, compactAhead: 256, pairAhead: 256, narrowAhead: streamAhead,
+		widensFreely: true, trustsCache: true,
 		twoTilesBytes: shortStretchBytes, threeTilesBytes: shortStretchBytes,
 		fewRowsGroupBytes: groupBytes, secondLevelBytes: CachedBytes,
 	}

@@ -126,5 +126,8 @@ func (o *Operand) ownShare() share {
 	if o.IsCompact() {
 		return share{step: mem.CacheLine, own: o.family.compactAhead}
 	}
+	if o.family.narrowAhead > 0 && o.Type.Size() == 2 && (o.Cold || o.Bytes() > thirdLevelBytes) {
+		return share{step: mem.CacheLine, own: o.family.narrowAhead}
+	}
 	return share{step: mem.CacheLine, own: o.family.plainAhead}
 }

@@ -19,6 +19,8 @@ const (
 
 	// CachedBytes is the largest layer that may stay in the L2 caches between calls.
 	CachedBytes = 4 << 20
+	// thirdLevelBytes is the same for the L3 cache.
+	thirdLevelBytes = 16 << 20
 	// streamAhead is how many bytes ahead a single tile usually prefetches in each stream: about one memory latency.
 	streamAhead = 1024
 	// A lone compact tile of lowRows or more loses 3% on Zen 5 with less than tallCompactAhead.
