@@ -8,7 +8,7 @@ package main
 //	AX       the offset in the row             CX   columns after those
 func (x x86) finish(activation func(vectorUnit)) {
 	const addend, mask = 8, 9
-	x.arguments("finishing", "Sums", "SI", "SumsStride", "R8", "Y", "DX", "YStride", "R9", "Rows", "R10", "Cols", "CX")
+	x.finishingArguments()
 	x.ins("MOVQ CX, R11")
 	x.ins("ANDQ $%d, CX", x.lanes-1)
 	x.ins("SUBQ CX, R11")
@@ -37,26 +37,49 @@ func (x x86) finish(activation func(vectorUnit)) {
 		x.ins(store, x.v(regX), "(DX)(AX*1)")
 	}
 
+	wholeVectors := func() {
+		x.finishInterleaved(activation, mask)
+		x.ins("CMPQ AX, R11")
+		x.ins("JGE edge")
+		x.label("whole")
+		vector("VMOVUPS %s, %s", "VMOVUPS %s, %s", "activate")
+		x.ins("ADDQ $%d, AX", x.vectorBytes())
+		x.ins("CMPQ AX, R11")
+		x.ins("JLT whole")
+	}
+	x.finishRows(wholeVectors, func() { vector(maskedLoad, masked, "activateEdge") })
+}
+
+func (x x86) finishingArguments() {
+	x.arguments("finishing", "Sums", "SI", "SumsStride", "R8", "Y", "DX", "YStride", "R9", "Rows", "R10", "Cols", "CX")
+}
+
+// finishRows writes the loop over the rows, around a row's whole vectors and its last partial one.
+func (x x86) finishRows(wholeVectors, partialVector func()) {
 	x.label("row")
 	x.ins("XORL AX, AX")
-	x.finishInterleaved(activation, mask)
-	x.ins("CMPQ AX, R11")
-	x.ins("JGE edge")
-	x.label("whole")
-	vector("VMOVUPS %s, %s", "VMOVUPS %s, %s", "activate")
-	x.ins("ADDQ $%d, AX", x.vectorBytes())
-	x.ins("CMPQ AX, R11")
-	x.ins("JLT whole")
+	wholeVectors()
 	x.label("edge")
 	x.ins("TESTQ CX, CX")
 	x.ins("JEQ next")
-	vector(maskedLoad, masked, "activateEdge")
+	partialVector()
 	x.label("next")
 	x.ins("ADDQ R8, SI")
 	x.ins("ADDQ R9, DX")
 	x.ins("DECQ R10")
 	x.ins("JNE row")
 	x.leave()
+}
+
+// whileVectorsFit runs body for as long as the row has so many more bytes of y, and then jumps to a label.
+func (x x86) whileVectorsFit(name string, bytes int, after string, body func()) {
+	x.label(name)
+	x.ins("LEAQ %d(AX), BX", bytes)
+	x.ins("CMPQ BX, R11")
+	x.ins("JGT %s", after)
+	body()
+	x.ins("MOVQ BX, AX")
+	x.ins("JMP %s", name)
 }
 
 // maskFirstLanes sets K1 for the first CX lanes.
@@ -81,13 +104,7 @@ func (x x86) finishInterleaved(activation func(vectorUnit), mask int) {
 		}
 		kept := []int{mask}
 		copies := x.copiesThatFit(kept, vector)
-		x.label(name)
-		x.ins("LEAQ %d(AX), BX", copies*x.vectorBytes())
-		x.ins("CMPQ BX, R11")
-		x.ins("JGT singly")
-		x.interleave(copies, kept, vector)
-		x.ins("MOVQ BX, AX")
-		x.ins("JMP %s", name)
+		x.whileVectorsFit(name, copies*x.vectorBytes(), "singly", func() { x.interleave(copies, kept, vector) })
 	}
 	x.ins("CMPB finishing_Accumulate(DI), $0")
 	x.ins("JEQ overwrite")

@@ -5,7 +5,7 @@ import "fmt"
 // finishNarrow writes the last step for a bfloat16 y on AVX-512: apply the activation, round, store.
 // Its registers are those of finish, but AX and R11 count y's bytes.
 func (x x86) finishNarrow(activation func(vectorUnit)) {
-	x.arguments("finishing", "Sums", "SI", "SumsStride", "R8", "Y", "DX", "YStride", "R9", "Rows", "R10", "Cols", "CX")
+	x.finishingArguments()
 	x.ins("LEAQ (CX)(CX*1), R11")
 	x.ins("ANDQ $%d, CX", x.lanes-1)
 	x.ins("ANDQ $%d, R11", -2*x.lanes)
@@ -17,32 +17,19 @@ func (x x86) finishNarrow(activation func(vectorUnit)) {
 		x.ins("VPMOVDW %s, %d(DX)(AX*1)", x.v(regArgument), nth*2*x.lanes)
 	}
 	loop := func(name string, copies int, after string) {
-		x.label(name)
-		x.ins("LEAQ %d(AX), BX", copies*2*x.lanes)
-		x.ins("CMPQ BX, R11")
-		x.ins("JGT %s", after)
-		x.interleave(copies, nil, vector)
-		x.ins("MOVQ BX, AX")
-		x.ins("JMP %s", name)
+		x.whileVectorsFit(name, copies*2*x.lanes, after, func() { x.interleave(copies, nil, vector) })
 	}
-
-	x.label("row")
-	x.ins("XORL AX, AX")
-	loop("several", x.copiesThatFit(nil, vector), "singly")
-	loop("singly", 1, "edge")
-	x.label("edge")
-	x.ins("TESTQ CX, CX")
-	x.ins("JEQ next")
-	x.ins("VMOVUPS.Z (SI)(AX*2), K1, %s", x.v(regX))
-	activation(x)
-	x.roundToBF16("K2")
-	x.ins("VPMOVDW %s, K1, (DX)(AX*1)", x.v(regArgument))
-	x.label("next")
-	x.ins("ADDQ R8, SI")
-	x.ins("ADDQ R9, DX")
-	x.ins("DECQ R10")
-	x.ins("JNE row")
-	x.leave()
+	wholeVectors := func() {
+		loop("several", x.copiesThatFit(nil, vector), "singly")
+		loop("singly", 1, "edge")
+	}
+	partialVector := func() {
+		x.ins("VMOVUPS.Z (SI)(AX*2), K1, %s", x.v(regX))
+		activation(x)
+		x.roundToBF16("K2")
+		x.ins("VPMOVDW %s, K1, (DX)(AX*1)", x.v(regArgument))
+	}
+	x.finishRows(wholeVectors, partialVector)
 }
 
 // roundToBF16 leaves regX in the low halves of regArgument, as narrow rounds it. The CPU's own
