@@ -16,7 +16,7 @@ import (
 
 // withSpelling returns a copy of a fixture whose few tokens are the characters of JSON, with a template for calls.
 func withSpelling(t *testing.T, name string) string {
-	dir := cases.Rewritten(t, name, func(string, []byte) {})
+	dir := cases.Copy(t, name)
 	vocabulary := map[string]int{"<a>": 0, "<b>": 1, "<c>": 2, "<d>": 3}
 	for _, r := range `abcdefghijklmnopqrstuvwxyz0123456789{}[]<>/_":,ĠĊ` {
 		vocabulary[string(r)] = len(vocabulary)

@@ -83,7 +83,7 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 
 // The fixture's linear factor and base are those that NTK scaling by 4 makes of a base of 100.
 func TestGTEsFirstFoldersGiveTheSameVectors(t *testing.T) {
-	dir := cases.Changed(t, "gte", "config.json", "{", "{")
+	dir := cases.Copy(t, "gte")
 	testkit.Write(t, dir, "config.json", []byte(`{"model_type": "new", "hidden_size": 16, "intermediate_size": 24,
 		"num_attention_heads": 2, "num_hidden_layers": 2, "vocab_size": 80, "max_position_embeddings": 256,
 		"auto_map": {"AutoConfig": "Alibaba-NLP/new-impl--configuration.NewConfig",

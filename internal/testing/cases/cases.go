@@ -70,10 +70,16 @@ func Parse[T any](t *testing.T, text string) (values []T) {
 	return values
 }
 
-// Changed returns a copy of a model's folder, in one of whose files some text is replaced.
-func Changed(t *testing.T, name, file, old, replacement string) string {
+// Copy returns a copy of a model's folder, for a test to change.
+func Copy(t *testing.T, name string) string {
 	dir := t.TempDir()
 	require.NoError(t, os.CopyFS(dir, os.DirFS(Dir(t, name))))
+	return dir
+}
+
+// Changed returns a copy of a model's folder, in one of whose files some text is replaced.
+func Changed(t *testing.T, name, file, old, replacement string) string {
+	dir := Copy(t, name)
 	content, err := os.ReadFile(filepath.Join(dir, file))
 	require.NoError(t, err)
 	require.Contains(t, string(content), old)
@@ -83,8 +89,7 @@ func Changed(t *testing.T, name, file, old, replacement string) string {
 
 // Rewritten returns a copy of a model's folder, in whose model.safetensors change has had each tensor's bytes.
 func Rewritten(t *testing.T, name string, change func(tensor string, data []byte)) string {
-	dir := t.TempDir()
-	require.NoError(t, os.CopyFS(dir, os.DirFS(Dir(t, name))))
+	dir := Copy(t, name)
 	content, err := os.ReadFile(filepath.Join(dir, "model.safetensors"))
 	require.NoError(t, err)
 	end := 8 + binary.LittleEndian.Uint64(content)
@@ -101,7 +106,7 @@ func Rewritten(t *testing.T, name string, change func(tensor string, data []byte
 
 // Renamed returns a copy of a model's folder, whose tensors have other names.
 func Renamed(t *testing.T, name string, rename func(string) string) string {
-	dir := Rewritten(t, name, func(string, []byte) {})
+	dir := Copy(t, name)
 	content, err := os.ReadFile(filepath.Join(dir, "model.safetensors"))
 	require.NoError(t, err)
 	end := 8 + binary.LittleEndian.Uint64(content)

@@ -116,7 +116,7 @@ func TestWhatCannotBeDoneExactlyIsRefusedByName(t *testing.T) {
 }
 
 func withConfig(t *testing.T, name, content string) string {
-	dir := cases.Changed(t, name, "config.json", "{", "{")
+	dir := cases.Copy(t, name)
 	testkit.Write(t, dir, "tokenizer_config.json", []byte(content))
 	return dir
 }
