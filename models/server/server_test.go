@@ -201,7 +201,10 @@ var refusals = []struct {
 	{chatPath, "{" + hello + `, "tool_choice": "required"}`, 400, `"param":"tool_choice"`},
 	{chatPath, "{" + hello + `, "stream": true, "logit_bias": {"99999": 1}}`, 400, "LogitBias"},
 	{chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "file"}]}]}`, 400, "file"},
-	{chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`, 400, "image"},
+	{
+		chatPath, `{"model": "chat", "messages": [{"role": "user", "content": [{"type": "image_url"}]}]}`,
+		400, "no image",
+	},
 	{chatPath, `{"model": "rank", "messages": [{"role": "user"}]}`, 400, "cannot generate"},
 	{chatPath, "{" + hello, 400, "not a JSON object"},
 	{chatPath, `{"a": "` + "\xff" + `"}`, 400, "UTF-8"},

@@ -66,7 +66,9 @@ func difference(want, got reference) string {
 	return fmt.Sprintf("\nwant …%+.100q\n got …%+.100q", a[from:], b[from:])
 }
 
-func TestPublishedTokenizersMatchAutoTokenizer(t *testing.T) { eachPublished(t, matchAutoTokenizer) }
+func TestPublishedTokenizersMatchAutoTokenizer(t *testing.T) {
+	eachPublished(t, func(t *testing.T, dir string) { matchAutoTokenizer(t, dir, "<") })
+}
 
 // These classes build their own stages around a vocabulary, so another model's serves.
 func TestPublishedVocabulariesMatchAutoTokenizerUnderOtherClasses(t *testing.T) {
@@ -81,12 +83,13 @@ func TestPublishedVocabulariesMatchAutoTokenizerUnderOtherClasses(t *testing.T) 
 			asBERTs := strings.NewReplacer(`"<s>"`, `"[CLS]"`, `"</s>"`, `"[SEP]"`, `"<unk>"`, `"[UNK]"`)
 			testkit.Write(t, dir, "tokenizer.json", []byte(asBERTs.Replace(string(content))))
 			testkit.Write(t, dir, "tokenizer_config.json", fmt.Appendf(nil, `{"tokenizer_class": %q}`, class))
-			matchAutoTokenizer(t, dir)
+			matchAutoTokenizer(t, dir, "<[")
 		})
 	}
 }
 
-func matchAutoTokenizer(t *testing.T, dir string) {
+// matchAutoTokenizer takes the characters with which the special tokens start.
+func matchAutoTokenizer(t *testing.T, dir, specialStarts string) {
 	const limit, goroutines = 24, 8
 	texts := published.Texts(20_000)
 	if testing.Short() {
@@ -108,7 +111,7 @@ func matchAutoTokenizer(t *testing.T, dir string) {
 				got.Pair, got.Types, errs[3] = words.EncodePair(start(i), start(i+1), &Options{MaxTokens: limit})
 				got.Text, errs[4] = words.Decode(want.IDs)
 				// The reference's Unigram makes special tokens out of text even when it is told not to.
-				if _, isUnigram := words.model.(*unigram); isUnigram && strings.ContainsAny(texts[i], "<[") {
+				if _, isUnigram := words.model.(*unigram); isUnigram && strings.ContainsAny(texts[i], specialStarts) {
 					want.Bare = got.Bare
 				}
 				assert.NoError(t, errors.Join(errs[:]...))
