@@ -22,6 +22,7 @@ var layers = []string{
 	"cmd", "examples", "models/server", "models/encoder", "models/decoder", "models/tokenizer", "models/hub",
 	"models/internal/generate", "models/internal/speculate", "models/internal/prefix", "models/internal/schedule",
 	"models/internal/chat", "models/internal/sample", "models/internal/grammar", "models/internal/jinja",
+	"models/internal/budget", "models/internal/typeschema",
 	"models/internal/transformer", "models/internal/tokenize", "models/internal/folder",
 	"internal/coarse", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack",
 	"pool/poolflags", "internal/poolargs", "pool", "cpus", "tensor",
@@ -32,12 +33,13 @@ var layers = []string{
 var mayImport = map[string][]string{
 	"models/server":            {"models/encoder", "models/decoder", "models/tokenizer"},
 	"models/internal/schedule": nil,
-	"models/internal/jinja":    nil,
+	"models/internal/jinja":    {"models/internal/budget"},
 	"models/internal/sample":   nil,
-	"models/internal/grammar":  nil,
+	"models/internal/grammar":  {"models/internal/budget"},
 	"models/internal/folder":   nil,
 	"models/internal/chat": {
 		"models/internal/jinja", "models/internal/grammar", "models/internal/tokenize", "models/internal/folder",
+		"models/internal/budget",
 	},
 	"models/internal/prefix":    {"models/internal/transformer"},
 	"models/internal/speculate": {"models/internal/transformer", "models/internal/sample", "models/internal/grammar"},

@@ -1,8 +1,11 @@
 package models_test
 
 import (
+	"encoding/json"
+	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -38,6 +41,12 @@ func TestAModelsOwnCodeIsRefusedUnlessItIsKnown(t *testing.T) {
 	}
 	known := `{"auto_map": {"AutoModel": "nomic-ai/nomic-bert-2048--modeling_hf_nomic_bert.NomicBertModel"},`
 	openEncoder(t, cases.Changed(t, "nomic-bert", "config.json", "{", known), nil)
+	arctic := `{"auto_map": {"AutoConfig": "configuration_hf_alibaba_nlp_gte.GteConfig",
+		"AutoModel": "modeling_hf_alibaba_nlp_gte.GteModel"}, "logn_attention_clip1": false, "pack_qkv": true,
+		"matryoshka_dimensions": [256], "unpad_inputs": "true", "use_memory_efficient_attention": "true",
+		"position_embedding_type": "rope", "layer_norm_type": "layer_norm", "rope_scaling": null,`
+	assert.Equal(t, embed(t, openEncoder(t, cases.Dir(t, "gte"), nil), sentence),
+		embed(t, openEncoder(t, cases.Changed(t, "gte", "config.json", "{", arctic), nil), sentence))
 	_, err := encoder.Open(cases.Changed(t, "nomic-bert", "modules.json", `"sentence_transformers.`, `"custom_st.`),
 		nil)
 	assert.ErrorContains(t, err, "custom_st")
@@ -141,4 +150,57 @@ func TestAGGUFsSamplingIsFollowedOrRefused(t *testing.T) {
 	assert.ErrorContains(t, err, "mirostat")
 	request.Sampling = &decoder.Sampling{Temperature: 2, TopK: 20, RepetitionPenalty: 1.5}
 	assert.Equal(t, generate(t, open(nil), request).IDs, got.IDs)
+}
+
+func TestAFileThatMustBeConvertedIsNamedWithTheWayToDoThat(t *testing.T) {
+	for want, c := range map[string][3]string{
+		"pytorch_model.bin is a PyTorch pickle.*save_file": {"embedding-gemma", "2_Dense/model.safetensors",
+			"2_Dense/pytorch_model.bin"},
+		"spm.model.*save_pretrained": {"deberta", "tokenizer.json", "spm.model"},
+	} {
+		dir := cases.Copy(t, c[0])
+		require.NoError(t, os.Rename(filepath.Join(dir, c[1]), filepath.Join(dir, c[2])))
+		_, err := encoder.Open(dir, nil)
+		assert.Regexp(t, want, err)
+	}
+}
+
+func TestAWordBeginsWhereTheTokenizerSplits(t *testing.T) {
+	dir := cases.Copy(t, "heads/roberta-entities")
+	vocabulary := map[string]int{"<s>": 0, "<pad>": 1, "</s>": 2, "<unk>": 3}
+	for _, r := range "signed:ĊKARI" {
+		vocabulary[string(r)] = len(vocabulary)
+	}
+	listed, err := json.Marshal(vocabulary)
+	require.NoError(t, err)
+	testkit.Write(t, dir, "tokenizer.json", fmt.Appendf(nil, `{"model": {"type": "BPE", "vocab": %s, "merges": []},
+		"pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false}}`, listed))
+	testkit.Write(t, dir, "tokenizer_config.json", []byte(`{"tokenizer_class": "PreTrainedTokenizerFast"}`))
+	var config map[string]json.RawMessage
+	require.NoError(t, json.Unmarshal(read(t, dir, "config.json"), &config))
+	config["id2label"] = regexp.MustCompile(`: "[^"]*"`).ReplaceAll(config["id2label"], []byte(`: "B-WORD"`))
+	text, err := json.Marshal(config)
+	require.NoError(t, err)
+	testkit.Write(t, dir, "config.json", text)
+
+	const note = "signed:\nKARI"
+	found, err := openEncoder(t, dir, nil).Entities(t.Context(), []string{note})
+	require.NoError(t, err)
+	var words []string
+	for _, e := range found[0] {
+		words = append(words, note[e.Start:e.End])
+	}
+	assert.Equal(t, []string{"signed", ":", "KARI"}, words)
+}
+
+func TestNoPieceIsOnlyOverlap(t *testing.T) {
+	words := openDecoder(t, cases.Dir(t, "qwen2-window"), nil).Tokenizer()
+	for limit := 8; limit < 40; limit++ {
+		splitter := tokenizer.Splitter{Tokenizer: words, MaxTokens: limit, Overlap: 6}
+		pieces, err := splitter.Split(strings.Repeat("The ferry left at nine. Gulls followed it. ", 2) + "\n")
+		require.NoError(t, err)
+		for i := 1; i < len(pieces); i++ {
+			assert.Greater(t, pieces[i].End, pieces[i-1].End, limit)
+		}
+	}
 }

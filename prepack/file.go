@@ -78,7 +78,7 @@ func Open(path string) (f *File, err error) {
 		return nil, err
 	}
 	offheap.CountFile(len(f.mapping.bytes))
-	file.IsIntact = f.areIn(f.mapping.bytes)
+	file.SettleBy(f.areIn(f.mapping.bytes))
 	f.mapping.users.Store(1)
 	f.cleanup = runtime.AddCleanup(f, (*mapping).Release, f.mapping)
 	return f, nil

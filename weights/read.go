@@ -1,8 +1,11 @@
 package weights
 
 import (
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"os"
 
 	"github.com/packmul/packmul/internal/memory/view"
@@ -157,4 +160,16 @@ func (s *source) read(m view.Matrix, row int) error {
 		return s.file.errorf("tensor %q cannot be read: %w", s.name, err)
 	}
 	return nil
+}
+
+// Checksum lets packmul's models tell whether a matrix that they left in its file is still the same.
+func (s *source) Checksum(ctx context.Context) (sum uint32, err error) {
+	const pieceValues = 128 << 10
+	table := crc32.MakeTable(crc32.Castagnoli)
+	piece := view.New(view.DType(s.dtype), min(1+pieceValues/max(s.cols, 1), s.rows), s.cols)
+	for row := 0; row < s.rows && err == nil; row += piece.Rows() {
+		err = cmp.Or(ctx.Err(), s.read(piece, min(row, s.rows-piece.Rows())))
+		sum = crc32.Update(sum, table, piece.Bytes())
+	}
+	return sum, err
 }

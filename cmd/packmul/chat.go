@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"strconv"
-	"syscall"
 
 	"github.com/packmul/packmul/internal/files/textfile"
 	"github.com/packmul/packmul/models/decoder"
@@ -90,7 +89,7 @@ func (f *chatFlags) run(in *invocation) (err error) {
 	}
 	if file, _ := in.stdin.(*os.File); isTerminal(file) {
 		signals := make(chan os.Signal, 1)
-		signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+		signal.Notify(signals, endingSignals...)
 		defer signal.Stop(signals)
 		return c.talk(signals)
 	}

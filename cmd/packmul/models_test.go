@@ -40,7 +40,7 @@ func TestEmbedFollowsItsFlags(t *testing.T) {
 func TestEmbedWritesTheLinesBeforeABadOne(t *testing.T) {
 	const unknown = 3
 	dir := cases.Poisoned(t, "mpnet", unknown)
-	for line, want := range map[string]string{"ж": "not finite", "a\rb\rc": "carriage return", "\xff": "not UTF-8"} {
+	for line, want := range map[string]string{"ж": "not finite", "a\rb\rc": "carriage return", "\xff": "not UTF-8", "a\x00": "NUL"} {
 		out, log, status := piped(t, strings.Repeat("a\n", 20)+line+strings.Repeat("\na", 979), "embed", dir)
 		assert.Equal(t, 1, status)
 		assert.Regexp(t, "line 21: .*"+want, log)

@@ -2,15 +2,15 @@ package decoder
 
 import (
 	"context"
-	"crypto/sha256"
-	"encoding/base32"
 	"errors"
 	"fmt"
 	"iter"
 	"slices"
 	"strings"
 
+	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/generate"
+	"github.com/packmul/packmul/models/internal/grammar"
 )
 
 // Generate returns a whole answer. If ctx ends first, it returns ctx's error and the tokens so far.
@@ -53,6 +53,9 @@ func wrap(ctx context.Context, err error) error {
 	if ctx.Err() != nil {
 		return ctx.Err()
 	}
+	if errors.Is(err, grammar.ErrTooManyWays) {
+		err = badRequest{err}
+	}
 	return fmt.Errorf("decoder: %w", err)
 }
 
@@ -60,6 +63,7 @@ func wrap(ctx context.Context, err error) error {
 type answer struct {
 	*generate.Answer
 	prompt []int
+	writer *chat.Writer // is the runner's until the answer has ended
 }
 
 // enter admits a call. Unless there is an error, the caller must leave m.calls.
@@ -89,7 +93,7 @@ func (m *Model) start(ctx context.Context, r Request) (*answer, error) {
 	if err != nil {
 		return nil, wrap(ctx, err)
 	}
-	return &answer{started, checked.Prompt.IDs}, nil
+	return &answer{started, checked.Prompt.IDs, checked.Writer}, nil
 }
 
 func (a *answer) await(ctx context.Context, place int) (Token, error) {
@@ -124,8 +128,12 @@ func (a *answer) result(p generate.Progress) Result {
 	}
 	r.Text = text.String()
 	r.Reasoning = reasoning.String()
-	for i, call := range p.Calls {
-		r.ToolCalls = append(r.ToolCalls, ToolCall{callID(r, i), call.Name, slices.Clone(call.Arguments)})
+	if p.Ending == "" {
+		return r
+	}
+	for i, call := range a.writer.Calls() {
+		call.ID = chat.IDOf(fmt.Append(nil, r.PromptIDs, r.IDs, i)) // so that an answer is the same every time
+		r.ToolCalls = append(r.ToolCalls, ToolCall(call))
 	}
 	return r
 }
@@ -135,11 +143,4 @@ func candidatesOf(step generate.Step) (all []Candidate) {
 		all = append(all, Candidate(c))
 	}
 	return all
-}
-
-// callID depends only on the conversation, so that an answer is the same every time.
-// It has nine letters and digits, as Mistral's templates insist.
-func callID(r Result, index int) string {
-	digest := sha256.Sum256(fmt.Append(nil, r.PromptIDs, r.IDs, index))
-	return base32.StdEncoding.EncodeToString(digest[:])[:9]
 }

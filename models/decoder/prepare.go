@@ -11,6 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/generate"
 	"github.com/packmul/packmul/models/internal/grammar"
@@ -19,7 +20,7 @@ import (
 
 const (
 	maxStops, maxStopBytes     = 256, 1024
-	maxChoices, maxChoiceBytes = 4096, 1024
+	maxChoices, maxChoiceBytes = 100_000, 1024
 	maxTopLogProbs             = 100
 )
 
@@ -52,22 +53,29 @@ func (r *Request) check() error {
 // prepare checks a request, and gives it its tokens and the model's defaults.
 func (m *Model) prepare(ctx context.Context, r Request) (g generate.Request, err error) {
 	settings, err := m.samplingOf(r)
-	if err := cmp.Or(r.check(), err, sample.CheckBias(r.LogitBias, m.weights.Vocabulary)); err != nil {
-		return g, err
-	}
-	g = generate.Request{Scope: r.Scope, MaxTokens: r.MaxTokens, MayGuess: !r.NoSpeculation, Top: r.TopLogProbs}
-	g.Prompt, err = m.promptOf(ctx, r)
+	err = cmp.Or(r.check(), m.defaults.RefusalOfAll, err, sample.CheckBias(r.LogitBias, m.weights.Vocabulary))
 	if err != nil {
 		return g, err
 	}
-	g.Matcher, err = m.matcherOf(r, &g.Prompt.Layout)
+	g = generate.Request{Scope: r.Scope, MaxTokens: r.MaxTokens, MayGuess: !r.NoSpeculation, Top: r.TopLogProbs}
+	work := budget.New(ctx)
+	g.Prompt, err = m.promptOf(ctx, r, work)
+	if err != nil {
+		return g, err
+	}
+	g.Matcher, err = m.matcherOf(r, &g.Prompt.Layout, work)
 	if err != nil {
 		return g, err
 	}
 	prompt := g.Prompt.IDs
 	g.Sampler = sample.New(settings, cmp.Or(r.Seed, rand.Uint64()), len(prompt))
 	g.Sampler.Bias = maps.Clone(r.LogitBias)
-	g.Writer = chat.NewWriter(m.words, slices.Clone(r.Stop), g.Prompt.Layout)
+	g.Sampler.Rules = m.defaults.Rules
+	stops := slices.Clone(r.Stop)
+	if g.Prompt.Layout.Body == nil && !r.IgnoreEnd {
+		stops = append(stops, m.defaults.Stops...)
+	}
+	g.Writer = chat.NewWriter(m.words, stops, g.Prompt.Layout)
 	if r.Continue || len(r.Messages) == 0 && !slices.Equal(prompt, []int{m.defaults.Begin}) {
 		g.Writer.FollowPrompt(prompt[len(prompt)-1])
 	}
@@ -86,17 +94,16 @@ func (m *Model) samplingOf(r Request) (sample.Settings, error) {
 }
 
 // matcherOf completes an answer's layout. It returns nil if the answer is free.
-func (m *Model) matcherOf(r Request, layout *chat.Layout) (matcher *grammar.Matcher, err error) {
+func (m *Model) matcherOf(r Request, layout *chat.Layout, work *budget.Budget) (*grammar.Matcher, error) {
+	compiler := grammar.NewCompiler(work)
 	layout.MustCall, layout.OneCall = r.MustCall, r.OneCall
-	var choices []grammar.Rule
-	for _, choice := range r.Choices {
-		choices = append(choices, grammar.Literal(choice))
-		layout.KeepsSpace = layout.KeepsSpace || strings.TrimLeft(choice, " \n\t\r") != choice
-	}
-	if len(choices) > 0 {
-		layout.Body = grammar.OneOf(choices...)
+	beginsWithSpace := func(choice string) bool { return strings.TrimLeft(choice, " \n\t\r") != choice }
+	var err error
+	if len(r.Choices) > 0 {
+		layout.KeepsSpace = layout.KeepsSpace || slices.ContainsFunc(r.Choices, beginsWithSpace)
+		layout.Body = grammar.Texts(r.Choices)
 	} else if len(r.Schema) > 0 {
-		layout.Body, err = grammar.Schema(r.Schema)
+		layout.Body, err = compiler.Schema(r.Schema)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("the Schema is refused: %w", err)
@@ -104,21 +111,23 @@ func (m *Model) matcherOf(r Request, layout *chat.Layout) (matcher *grammar.Matc
 	if !layout.HasRule() {
 		return nil, nil
 	}
-	rule, err := layout.Rule()
+	rule, err := layout.Rule(compiler)
 	if err != nil {
 		return nil, err
 	}
-	matcher = grammar.NewMatcher(rule, m.vocabulary())
-	if r.Continue && layout.Body != nil {
-		if !matcher.AddText(layout.Begun) || matcher.IsFinished() {
-			return nil, errors.New("the message to continue cannot be the start of an answer under Choices or Schema")
-		}
+	begun := ""
+	if layout.Body != nil {
+		begun = layout.Begun
 	}
-	return matcher, nil
+	matcher, err := grammar.NewMatcher(rule, m.vocabulary(), begun, work)
+	if err == nil && (matcher == nil || matcher.IsFinished()) {
+		return nil, errors.New("the message to continue cannot be the start of an answer under Choices or Schema")
+	}
+	return matcher, err
 }
 
 func (m *Model) newVocabulary() *grammar.Vocabulary {
 	spellings := make([]string, m.weights.Vocabulary)
 	copy(spellings, m.words.Spellings())
-	return grammar.NewVocabulary(spellings, m.defaults.Ends)
+	return grammar.NewVocabulary(spellings, m.defaults.Ends, m.words.EncodePlain)
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/tokenize"
 )
@@ -16,14 +17,14 @@ import (
 const maxChatBytes, maxTools = 16 << 20, 128
 
 // promptOf returns at least one token.
-func (m *Model) promptOf(ctx context.Context, r Request) (prompt chat.Prompt, err error) {
+func (m *Model) promptOf(ctx context.Context, r Request, work *budget.Budget) (prompt chat.Prompt, err error) {
 	limit := m.runner.Budget.Context + 1 // enough to see that it is too long
 	hasText, hasMessages, hasIDs := r.Prompt != "", len(r.Messages) > 0, len(r.PromptIDs) > 0
 	switch {
 	case hasText && hasMessages || hasIDs && (hasText || hasMessages):
 		err = errors.New("a request takes only one of Prompt, Messages and PromptIDs")
 	case hasMessages:
-		prompt, err = m.chatPrompt(ctx, r, limit)
+		prompt, err = m.chatPrompt(ctx, r, limit, work)
 	case len(r.Tools) > 0 || len(r.Variables) > 0 || r.Continue:
 		err = errors.New("a request with Tools, Variables or Continue needs Messages")
 	case hasIDs:
@@ -43,7 +44,7 @@ func (m *Model) promptOf(ctx context.Context, r Request) (prompt chat.Prompt, er
 	return prompt, err
 }
 
-func (m *Model) chatPrompt(ctx context.Context, r Request, limit int) (p chat.Prompt, err error) {
+func (m *Model) chatPrompt(ctx context.Context, r Request, limit int, work *budget.Budget) (p chat.Prompt, err error) {
 	if len(r.Tools) > maxTools {
 		return p, fmt.Errorf("a request may have up to %d tools", maxTools)
 	}
@@ -75,5 +76,5 @@ func (m *Model) chatPrompt(ctx context.Context, r Request, limit int) (p chat.Pr
 		return p, fmt.Errorf("%w: its messages are past the limit of %d bytes, or do not fit the context of %d tokens",
 			ErrTooLong, maxChatBytes, limit-1)
 	}
-	return m.template.Prompt(ctx, c, limit)
+	return m.template.Prompt(ctx, c, limit, work)
 }

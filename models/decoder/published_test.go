@@ -18,6 +18,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/published"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/models/hub"
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/tokenize"
@@ -80,7 +81,8 @@ func TestPublishedChatTemplatesGiveTransformersIDs(t *testing.T) {
 			require.NoError(t, err)
 			template := chat.FromFolder(folder.Open(dir), words)
 			idsOf := func(messages ...chat.Message) []int {
-				prompt, err := template.Prompt(t.Context(), chat.Conversation{Messages: messages}, 1000)
+				work := budget.New(t.Context())
+				prompt, err := template.Prompt(t.Context(), chat.Conversation{Messages: messages}, 1000, work)
 				require.NoError(t, err)
 				return prompt.IDs
 			}

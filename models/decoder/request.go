@@ -69,12 +69,18 @@ type Message struct {
 type Tool struct {
 	Name, Description string
 	Parameters        json.RawMessage // the JSON Schema of its arguments, which are an object; nil: it takes none
+	// Strict refuses a schema with a keyword to which a call cannot be held as it is written, such as uniqueItems.
+	// Otherwise the finished call is checked against that keyword, and ToolCall.Err has the result.
+	Strict bool
 }
 
-// A ToolCall is a call that the model wants made. Its Arguments fit its tool's schema.
+// A ToolCall is a call that the model wants made.
 type ToolCall struct {
 	ID, Name  string
 	Arguments json.RawMessage
+	// Err says why the Arguments do not fit the tool's whole schema, or is nil. It is always nil for a Strict tool.
+	// Give it to the model as the call's result, and the model can try again.
+	Err error `json:"-"`
 }
 
 // A Candidate is one of the likeliest tokens at a step.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/generate"
 	"github.com/packmul/packmul/models/internal/tokenize"
 )
@@ -51,7 +52,7 @@ func (m *Model) prepareScores(ctx context.Context, r Request, continuations []st
 		return nil, err
 	}
 	defer m.calls.Leave()
-	prompt, err := m.promptOf(ctx, r)
+	prompt, err := m.promptOf(ctx, r, budget.New(ctx))
 	if err != nil {
 		return nil, wrap(ctx, err)
 	}

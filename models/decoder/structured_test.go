@@ -16,6 +16,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/published"
 	"github.com/packmul/packmul/internal/testing/schemas"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 // closers makes a model with random weights likelier to end its strings, numbers and lists.
@@ -141,7 +142,7 @@ func TestScoreGivesWhatGenerateReports(t *testing.T) {
 		scores, err := m.Score(t.Context(), r, texts)
 		require.NoError(t, err)
 		require.Greater(t, m.Info().Operations, before)
-		prompt, err := m.promptOf(t.Context(), r)
+		prompt, err := m.promptOf(t.Context(), r, budget.New(t.Context()))
 		require.NoError(t, err)
 		for i, text := range texts {
 			tokens, err := m.tokensAfter(t.Context(), text, r.Prompt != "")

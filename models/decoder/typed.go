@@ -6,22 +6,19 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"time"
 
-	"github.com/google/jsonschema-go/jsonschema"
+	"github.com/packmul/packmul/models/internal/typeschema"
 )
 
-// SchemaFor returns the JSON Schema of a Go type, for a Request or a Tool.
+// SchemaFor returns the JSON Schema of what encoding/json reads into a Go type, for a Request or a Tool.
 // A field is required unless its json tag has omitempty or omitzero, and a jsonschema tag describes it.
+// It refuses a type whose own UnmarshalJSON reads something that it cannot know.
 func SchemaFor[T any]() (json.RawMessage, error) {
-	schema, err := jsonschema.For[T](&jsonschema.ForOptions{TypeSchemas: map[reflect.Type]*jsonschema.Schema{
-		// These are the times of RFC 3339 that Go reads.
-		reflect.TypeFor[time.Time](): {Type: "string", Format: "date-time", Pattern: `^.{10}T.{6}[0-5][^z]*$`},
-	}})
+	schema, err := typeschema.Of(reflect.TypeFor[T]())
 	if err != nil {
-		return nil, fmt.Errorf("decoder: %w", err)
+		return nil, fmt.Errorf("decoder: the type %v has no schema: %w", reflect.TypeFor[T](), err)
 	}
-	return json.Marshal(schema)
+	return schema, nil
 }
 
 // GenerateAs holds an answer to the schema of a Go type, and returns it as a value.

@@ -20,7 +20,8 @@ type Entity struct {
 
 var errNoRoom = errors.New("encoder: the model's limit of tokens leaves no room for the text")
 
-// Entities returns those of each text, in order. It groups tokens as transformers' strategy "first" does.
+// Entities returns those of each text, in order. A word has the label of its first token, as under transformers'
+// strategy "first", and it begins where the tokenizer splits the text.
 //
 // It reads a long text in overlapping windows, and takes each token's label from the one where it has the most context.
 func (m *Model) Entities(ctx context.Context, texts []string) ([][]Entity, error) {
@@ -92,13 +93,14 @@ func (m *Model) tag(ctx context.Context, texts []taggedText) (entities [][]Entit
 func (m *Model) group(t taggedText, logits [][]float32) (entities []Entity) {
 	labels := m.weights.TokenLabels
 	at, words := 0, 0 // the window, and the words of the last entity
-	for token, id := range t.IDs {
-		if at+1 < len(t.windows) && token >= (t.windows[at].end+t.windows[at+1].first)/2 {
+	var end int
+	for token := 0; token < len(t.IDs); token = end {
+		for at+1 < len(t.windows) && token >= (t.windows[at].end+t.windows[at+1].first)/2 {
 			at++
 		}
-		span := t.Spans[token]
-		if token > 0 && m.words.ContinuesWord(t.text, id, span) {
-			entities[len(entities)-1].End = span.End
+		end = t.Word(t.text, token)
+		span := tokenize.Span{Start: t.Spans[token].Start, End: t.Spans[end-1].End}
+		if strings.TrimSpace(t.text[span.Start:span.End]) == "" {
 			continue
 		}
 		w := t.windows[at]
@@ -108,7 +110,7 @@ func (m *Model) group(t taggedText, logits [][]float32) (entities []Entity) {
 		if !begins {
 			label = strings.TrimPrefix(label, "I-")
 		}
-		if token == 0 || begins || label != entities[len(entities)-1].Label {
+		if len(entities) == 0 || begins || label != entities[len(entities)-1].Label {
 			entities = append(entities, Entity{Label: label, Start: span.Start})
 			words = 0
 		}

@@ -89,6 +89,9 @@ func (c *chooser) getModule(ctx context.Context, module folder.Module) error {
 		return fmt.Errorf("it lacks the config.json of its module in %.100q", module.Path)
 	case c.skipsWeights:
 		return c.getAny(ctx, module.Path, folder.Config)
+	case kind == "Dense" && c.has(module.Path, folder.Pickles[folder.Weights]) && !c.has(module.Path, folder.Weights):
+		return fmt.Errorf("its module in %.100q has only a pickle, which packmul never reads; "+
+			"load the model in sentence-transformers, call save_pretrained, and give that folder", module.Path)
 	}
 	return c.getAny(ctx, module.Path, folder.Config, folder.Weights)
 }

@@ -171,8 +171,9 @@ func (g *generation) readTools(f *fields) {
 			Name:        required[string](function, "name"),
 			Description: get(function, "description", ""),
 			Parameters:  get[json.RawMessage](function, "parameters", nil),
+			Strict:      get(function, "strict", false),
 		})
-		_ = function.finish("strict")
+		_ = function.finish()
 	}
 	g.OneCall = !get(f, "parallel_tool_calls", true)
 	if f.startsWith("tool_choice", "{") {

@@ -53,6 +53,7 @@ type toolCall struct {
 		Name      string `json:"name"`
 		Arguments string `json:"arguments"`
 	} `json:"function"`
+	SchemaError string `json:"schema_error,omitempty"`
 }
 
 // logProbs has Content for a chat, and the rest for a completion.
@@ -128,6 +129,9 @@ func callsOf(result *decoder.Result, areEvents bool) (calls []toolCall) {
 		call := toolCall{ID: own.ID, Type: "function"}
 		call.Function.Name = own.Name
 		call.Function.Arguments = string(own.Arguments)
+		if own.Err != nil {
+			call.SchemaError = own.Err.Error()
+		}
 		if areEvents {
 			call.Index = new(i)
 		}

@@ -12,8 +12,30 @@ def in_bytes(text: str, start: int, end: int) -> dict[str, int]:
     return {"start": len(text[:start].encode()), "end": len(text[:end].encode())}
 
 
+class WordTagger(transformers.TokenClassificationPipeline):
+    """transformers begins a word only at a space, unless the tokenizer marks parts of words. This asks the tokenizer."""
+
+    def gather_pre_entities(self, sentence: str, *args: object, **options: object) -> list[dict[str, Any]]:
+        word_ids = self.tokenizer(sentence).word_ids()
+        words: list[list[dict[str, Any]]] = []
+
+        def has_text(word: list[dict[str, Any]]) -> bool:
+            return bool(sentence[word[0]["start"] : word[-1]["end"]].strip())
+
+        for token in super().gather_pre_entities(sentence, *args, **options):
+            token["is_subword"] = bool(words) and word_ids[token["index"]] == word_ids[words[-1][-1]["index"]]
+            if token["is_subword"] and has_text(words[-1]) and sentence[token["start"]].isspace():
+                token["is_subword"] = False
+            if not token["is_subword"]:
+                words.append([])
+            words[-1].append(token)
+        return [token for word in words if has_text(word) for token in word]
+
+
 def entities(model: str, texts: list[str]) -> list[list[dict[str, Any]]]:
-    find = transformers.pipeline("token-classification", model, aggregation_strategy="first", dtype=torch.float32)
+    find = transformers.pipeline(
+        "token-classification", model, aggregation_strategy="first", dtype=torch.float32, pipeline_class=WordTagger
+    )
     return [
         [{"label": e["entity_group"], "score": float(e["score"])} | in_bytes(text, e["start"], e["end"]) for e in found]
         for text, found in zip(texts, find(texts))

@@ -55,7 +55,8 @@ func (s Splitter) Split(text string) ([]Piece, error) {
 	for first, done := 0, 0; done < len(d.spans) && err == nil; {
 		var end int
 		end, err = s.endOf(d, first, done, room)
-		if piece := d.piece(first, end); piece.Text != "" {
+		piece := d.piece(first, end)
+		if piece.Text != "" && (len(pieces) == 0 || piece.End > pieces[len(pieces)-1].End) {
 			pieces = append(pieces, piece)
 		}
 		first, done = d.bestCut(end, max(end-s.Overlap, first+1), true), end

@@ -107,6 +107,8 @@ func readLine(in *bufio.Reader) (string, error) {
 	}
 	line := strings.TrimRight(whole.String(), "\r\n")
 	switch {
+	case strings.Contains(line, "\x00"):
+		return "", errNUL
 	case strings.Contains(line, "\r"):
 		return "", errors.New("it has a carriage return (CR) inside; save the file with LF or CRLF at the end of each line")
 	case whole.Len() > MaxLineBytes:

@@ -39,8 +39,6 @@ type attributes struct {
 // A File is open for reading. It is safe for concurrent use.
 type File struct {
 	*os.File
-	// IsIntact, if it is set before the first check, reads the file to settle a change of which the cause is unknown.
-	IsIntact func() bool
 
 	descriptor  uintptr
 	opened      Stamp
@@ -48,6 +46,7 @@ type File struct {
 	isDelegated atomic.Bool
 
 	mu       sync.Mutex
+	isIntact func() bool // or nil
 	hasMoved bool
 	err      error
 }
@@ -120,8 +119,8 @@ func (f *File) judge() error {
 
 // explains reports whether something other than a write, with the old time put back, has moved Changed.
 func (f *File) explains(now, before status) bool {
-	if f.IsIntact != nil {
-		return f.IsIntact()
+	if f.isIntact != nil {
+		return f.isIntact()
 	}
 	hadMoved := f.hasMoved
 	f.hasMoved = !f.isAtItsName()
@@ -132,6 +131,14 @@ func (f *File) isAtItsName() bool {
 	own, ownErr := f.Stat()
 	named, namedErr := os.Stat(f.Name())
 	return ownErr == nil && namedErr == nil && os.SameFile(own, named)
+}
+
+// SettleBy gives it a test that reads the file, for a change whose cause is unknown. chmod to the same mode is one,
+// since it looks just like a write with the old time put back.
+func (f *File) SettleBy(isIntact func() bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.isIntact = isIntact
 }
 
 // Delegate says that the file's owner checks it after each series of reads, so that they need no checks of their own.

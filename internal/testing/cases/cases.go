@@ -131,3 +131,13 @@ func Poisoned(t *testing.T, name string, token int) string {
 		}
 	})
 }
+
+// Schemas returns what pydantic, zod and Go's two generators emit for some types, by name.
+func Schemas(t *testing.T) (all map[string]json.RawMessage) {
+	for _, generator := range []string{"pydantic", "zod", "go"} {
+		text, err := os.ReadFile(filepath.Join(Dir(t, "schemas"), generator+".json"))
+		require.NoError(t, err)
+		require.NoError(t, json.Unmarshal(text, &all))
+	}
+	return all
+}

@@ -37,6 +37,13 @@ var FileChanges = []FileChange{
 	{"renamed", true, func(path string, _ []byte) error { return os.Rename(path, path+".old") }},
 	{"deleted", true, func(path string, _ []byte) error { return os.Remove(path) }},
 	{"made read-only", true, func(path string, _ []byte) error { return os.Chmod(path, 0o400) }},
+	{"given the mode that it has", true, func(path string, _ []byte) error {
+		info, err := os.Stat(path)
+		if err != nil {
+			return err
+		}
+		return errors.Join(os.Chmod(path, 0o400), os.Chmod(path, info.Mode()))
+	}},
 	{"replaced", true, func(path string, other []byte) error {
 		return errors.Join(os.WriteFile(path+".new", other, 0o600), os.Rename(path+".new", path))
 	}},

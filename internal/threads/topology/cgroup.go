@@ -64,21 +64,3 @@ func readMounts(root fs.FS) (mounts []mount) {
 	}
 	return mounts
 }
-
-// MemoryLimit returns the tightest limit on the memory of this process's groups, or 0.
-func MemoryLimit(root fs.FS) (tightest int64) {
-	const none = 1 << 60 // version 1 writes a huge number for that
-	for _, group := range cgroupsOf(root, "memory") {
-		files := []string{"memory.limit_in_bytes"}
-		if group.isV2 {
-			files = []string{"memory.max", "memory.high"}
-		}
-		for _, name := range files {
-			limit := number(readText(root, path.Join(group.dir, name)))
-			if limit > 0 && limit < none && (tightest == 0 || int64(limit) < tightest) {
-				tightest = int64(limit)
-			}
-		}
-	}
-	return tightest
-}

@@ -188,3 +188,20 @@ func TestTheTightestLimitOnMemoryCounts(t *testing.T) {
 	version1["sys/fs/cgroup/memory/a/memory.limit_in_bytes"] = file("500")
 	assert.EqualValues(t, 500, MemoryLimit(version1))
 }
+
+func TestAHiddenParentsLimitAndOtherProcessesCount(t *testing.T) {
+	file := func(content string) *fstest.MapFile { return &fstest.MapFile{Data: []byte(content + "\n")} }
+	assert.EqualValues(t, 9000-3000+1024, MemoryLimit(fstest.MapFS{
+		"proc/self/cgroup":                           file("4:memory:/ecs/task/container"),
+		"proc/self/status":                           file("RssAnon:\t 1 kB"),
+		"sys/fs/cgroup/memory/memory.limit_in_bytes": file("9223372036854771712"),
+		"sys/fs/cgroup/memory/memory.stat":           file("total_cache 70\nhierarchical_memory_limit 9000\ntotal_rss 3000"),
+	}))
+	assert.EqualValues(t, 9000-4000, MemoryLimit(fstest.MapFS{
+		"proc/self/cgroup":              file("0::/a/b"),
+		"sys/fs/cgroup/a/b/memory.max":  file("6000"),
+		"sys/fs/cgroup/a/b/memory.stat": file("anon 0\nfile 900"),
+		"sys/fs/cgroup/a/memory.max":    file("9000"),
+		"sys/fs/cgroup/a/memory.stat":   file("anon 3500\nfile 900\nshmem 500"),
+	}))
+}

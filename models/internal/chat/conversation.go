@@ -1,6 +1,7 @@
 package chat
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"regexp"
 	"slices"
 
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/jinja"
 )
 
@@ -22,12 +24,14 @@ type Message struct {
 type Call struct {
 	ID, Name  string
 	Arguments json.RawMessage
+	Err       error
 }
 
 // A Tool is a decoder.Tool.
 type Tool struct {
 	Name, Description string
 	Parameters        json.RawMessage
+	Strict            bool
 }
 
 // A Conversation is what a caller gives a template.
@@ -43,6 +47,7 @@ var (
 	// usualRoles count as the template's own words, so it may make them part of a control token.
 	usualRoles = []string{
 		"system", "developer", "user", "assistant", "model", "tool", "function", "ipython", "observation",
+		phiResultRole,
 	}
 	ownVariables = []string{"messages", "tools", "add_generation_prompt"}
 )
@@ -85,10 +90,13 @@ func (t Tool) schema() json.RawMessage {
 }
 
 // A converter makes a template's values, and keeps its first error.
-type converter struct{ err error }
+type converter struct {
+	work *budget.Budget
+	err  error
+}
 
 func (v *converter) json(what string, text json.RawMessage) jinja.Value {
-	value, err := jinja.FromJSON(text)
+	value, err := jinja.FromJSON(text, v.work)
 	if err != nil {
 		v.err = cmp.Or(v.err, fmt.Errorf("%s cannot be read: %w", what, err))
 		return jinja.None{}
@@ -119,7 +127,7 @@ func (v *converter) tool(t Tool) jinja.Value {
 }
 
 func (c Call) arguments() json.RawMessage {
-	if len(c.Arguments) == 0 {
+	if len(c.Arguments) == 0 || string(c.Arguments) == "null" {
 		return json.RawMessage("{}")
 	}
 	return c.Arguments
@@ -135,13 +143,16 @@ func (v *converter) call(c Call) jinja.Value {
 	)
 }
 
-// message takes its content apart, since that may have some of packmul's own words. toolNames is by a call's ID.
-func (v *converter) message(m Message, content *jinja.Text, toolNames map[string]string) jinja.Value {
+// message takes the names of the tools so far, by each call's ID.
+func (v *converter) message(m turn, toolNames map[string]string) jinja.Value {
 	role := jinja.FromCaller(m.Role)
 	if slices.Contains(usualRoles, m.Role) {
 		role = jinja.Own(m.Role)
 	}
-	members := []member{{"role", role}, {"content", content}}
+	members := []member{{"role", role}, {"content", m.text}}
+	if m.tools != nil {
+		members = append(members, member{"tools", m.tools})
+	}
 	if m.Reasoning != "" {
 		members = append(members, member{"reasoning_content", jinja.FromCaller(m.Reasoning)})
 	}
@@ -170,4 +181,39 @@ func join(parts ...*jinja.Text) *jinja.Text {
 		text = append(text, part.String...)
 	}
 	return &jinja.Text{String: string(text), Caller: caller}
+}
+
+// allowance is what a template may spend on top of its request's budget, since honest work grows with the messages.
+// Variables earn nothing, and the most is a fraction of a second.
+func (c *Conversation) allowance() (steps, bytes int) {
+	const (
+		stepsPerItem, stepsPerByte, mostSteps = 5000, 8, 12_000_000
+		bytesPerItem, bytesPerByte, mostBytes = 64 << 10, 16, 128 << 20
+	)
+	items, textBytes, jsonBytes := len(c.Messages)+len(c.Tools), 0, 0
+	for _, m := range c.Messages {
+		items += len(m.Calls)
+		textBytes += len(m.Content) + len(m.Reasoning)
+		for _, call := range m.Calls {
+			textBytes += len(call.Arguments)
+		}
+	}
+	for _, tool := range c.Tools {
+		jsonBytes += len(tool.Description) + len(tool.Parameters)
+	}
+	steps = min(stepsPerItem*items+stepsPerByte*textBytes+jsonBytes, mostSteps)
+	return steps, min(bytesPerItem*items, mostBytes) + bytesPerByte*(textBytes+jsonBytes)
+}
+
+// blame names an earlier call whose arguments are no object, which few templates can write.
+func (c *Conversation) blame(err error) error {
+	for i, m := range c.Messages {
+		for _, call := range m.Calls {
+			if !bytes.HasPrefix(bytes.TrimSpace(call.arguments()), []byte("{")) {
+				return fmt.Errorf("the arguments of the call to %.70q in message %d must be a JSON object: %w",
+					call.Name, i, err)
+			}
+		}
+	}
+	return err
 }

@@ -3,7 +3,6 @@ package chat
 import (
 	"slices"
 	"strings"
-	"sync"
 
 	"github.com/packmul/packmul/models/internal/grammar"
 )
@@ -21,7 +20,7 @@ type Layout struct {
 	form                          callForm
 	tools                         []Tool
 	spell                         func(marker string) string
-	arguments                     map[string]grammar.Arguments // by tool, where they are not JSON; Rule makes them
+	calls                         callRules // Rule makes them
 
 	// Body is the rule for the text, or nil. With one, calls can come only in place of the text.
 	Body              grammar.Rule
@@ -52,141 +51,80 @@ func (l *Layout) HasRule() bool { return l.Body != nil || l.form != noCalls }
 
 // callStarts returns what calls may begin with, and whether that may follow some text.
 func (l *Layout) callStarts() (starts []string, mayFollowText bool) {
-	switch {
-	case l.form == noCalls:
+	if l.form == noCalls {
 		return nil, false
-	case l.form == taggedCalls || l.form == parameterCalls:
-		return []string{l.spell(openCall)}, l.Body == nil
-	case l.form == bareKeyCalls:
-		return []string{l.spell(openGemmaCall)}, l.Body == nil
-	case l.form != bareCall:
-		return []string{l.spell(callsTag)}, l.Body == nil
-	case l.Body != nil: // which may itself begin as a call does
-		return []string{l.spell(pythonTag)}, false
 	}
-	return []string{l.spell(pythonTag), bareCallStart}, false
+	starts = []string{l.spell(callMarkers[l.form].open)}
+	if l.form == bareCall && l.Body == nil { // a body may itself begin as such a call does
+		return append(starts, bareCallStart), false
+	}
+	return starts, l.Body == nil
 }
 
 // someSpace may come between an answer's parts.
 const someSpace = grammar.Spaces(4)
 
 // Rule returns what the whole answer is held to.
-func (l *Layout) Rule() (grammar.Rule, error) {
-	space := grammar.Rule(someSpace)
-	if l.KeepsSpace {
-		space = grammar.Literal("")
+func (l *Layout) Rule(c *grammar.Compiler) (grammar.Rule, error) {
+	if l.form != noCalls {
+		if err := l.compileCalls(c); err != nil {
+			return nil, err
+		}
 	}
-	answer, err := l.afterReasoning(space)
-	if err != nil || l.closeReasoning == "" {
-		return answer, err
+	if l.closeReasoning == "" {
+		return l.answer(), nil
 	}
-	reasoned := grammar.TextUntil{Marker: l.closeReasoning, Then: answer}
+	exits := []grammar.Exit{{Marker: l.closeReasoning, Then: l.answer()}}
+	if starts, _ := l.callStarts(); len(starts) > 0 {
+		exits = append(exits, grammar.Exit{Marker: starts[0], Then: l.callsInReasoning(), IsTentative: true})
+	}
+	reasoned := grammar.FreeText(false, exits...)
 	if l.openReasoning == "" {
 		return reasoned, nil
 	}
-	if l.Body == nil {
-		answer = grammar.UnlessItStarts(answer, l.openReasoning)
-	}
-	return grammar.OneOf(answer, grammar.Sequence(space, grammar.Literal(l.openReasoning), reasoned)), nil
+	return l.answer(grammar.Exit{Marker: l.openReasoning, Then: reasoned, AtStart: true}), nil
 }
 
-func (l *Layout) afterReasoning(space grammar.Rule) (grammar.Rule, error) {
-	if l.form == noCalls {
-		return grammar.Sequence(space, l.Body), nil
-	}
-	calls, err := l.calls()
+// answer is the text and the calls, or else one of some other starts.
+func (l *Layout) answer(exits ...grammar.Exit) grammar.Rule {
 	starts, mayFollowText := l.callStarts()
-	if mayFollowText && !l.MustCall {
-		return grammar.TextUntil{Marker: starts[0], Then: calls, MayEnd: true}, err
+	if len(starts) > 0 {
+		calls := grammar.Sequence(l.calls.first, l.calls.others)
+		exits = append(exits, grammar.Exit{Marker: starts[0], Then: calls, AtStart: !mayFollowText})
 	}
-	calls = grammar.Sequence(grammar.Literal(starts[0]), calls)
 	if slices.Contains(starts, bareCallStart) {
-		bare, _ := l.oneCall() // its error is the same
-		calls = grammar.OneOf(calls, bare)
+		exits = append(exits, grammar.Exit{Marker: bareCallStart, Then: l.calls.afterBareStart, AtStart: true})
 	}
-	switch {
-	case l.MustCall:
-		return grammar.Sequence(space, calls), err
-	case l.Body != nil:
-		return grammar.Sequence(space, grammar.OneOf(l.Body, calls)), err
+	if l.Body == nil && !l.MustCall {
+		return grammar.FreeText(true, exits...)
 	}
-	return grammar.OneOf(grammar.UnlessItStarts(grammar.Anything, starts...), grammar.Sequence(space, calls)), err
-}
-
-// calls is what follows the first marker.
-func (l *Layout) calls() (grammar.Rule, error) {
-	if l.form == parameterCalls || l.form == bareKeyCalls {
-		return l.callsWithoutJSON()
-	}
-	call, err := l.oneCall()
-	literal := func(marker string) grammar.Rule { return grammar.Literal(l.spell(marker)) }
-	others := l.further(grammar.Sequence(grammar.Literal(","), someSpace, call))
-	list := grammar.Sequence(grammar.Literal("["), someSpace, call, others, someSpace, grammar.Literal("]"))
-	switch l.form {
-	case taggedCalls:
-		inside := grammar.Sequence(someSpace, grammar.OneOf(call, list), someSpace, literal(closeCall))
-		next := grammar.Sequence(someSpace, literal(openCall), inside)
-		return grammar.Sequence(inside, l.further(next), someSpace), err
-	case listedCalls:
-		return grammar.Sequence(someSpace, list), err
-	case namedCalls:
-		return grammar.Sequence(call, l.further(grammar.Sequence(literal(callsTag), call))), err
-	}
-	return grammar.Sequence(someSpace, call), err
-}
-
-// further is the calls after the first.
-func (l *Layout) further(call grammar.Rule) grammar.Rule {
-	if l.OneCall {
-		return grammar.Literal("")
-	}
-	return grammar.Repeated(call)
-}
-
-// mistralID is what Mistral's models may write after the arguments. It is not kept.
-var mistralID = sync.OnceValues(func() (grammar.Rule, error) {
-	return grammar.Schema([]byte(`{"type": "string", "pattern": "^[a-zA-Z0-9]{9}$"}`))
-})
-
-func (l *Layout) oneCall() (grammar.Rule, error) {
-	key := func(name string) grammar.Rule {
-		return grammar.Sequence(grammar.Literal(","), grammar.Gap, grammar.Quoted(name)+":", grammar.Gap)
-	}
-	id, failure := mistralID()
 	var options []grammar.Rule
-	for _, tool := range l.tools {
-		arguments, err := grammar.ObjectSchema(tool.schema())
-		if err != nil {
-			return nil, tool.refuse(err)
-		}
-		switch name := grammar.Quoted(tool.Name); l.form {
-		case namedCalls:
-			options = append(options, grammar.Sequence(grammar.Literal(tool.Name+l.spell(argsTag)), arguments))
-		case bareCall:
-			options = append(options, grammar.Sequence(name, key("parameters"), arguments))
-		case listedCalls:
-			end := grammar.Optional(grammar.Sequence(key("id"), id))
-			options = append(options, grammar.Sequence(name, key("arguments"), arguments, end))
-		default:
-			options = append(options, grammar.Sequence(name, key("arguments"), arguments))
-		}
+	if !l.MustCall {
+		options = append(options, l.Body)
 	}
-	call := grammar.OneOf(options...)
-	if l.form == namedCalls {
-		return call, nil
+	for _, exit := range exits {
+		options = append(options, grammar.Sequence(grammar.Literal(exit.Marker), exit.Then))
 	}
-	return grammar.Sequence(grammar.Literal(bareCallStart), grammar.Gap, call, grammar.Literal("}")), failure
+	if l.KeepsSpace {
+		return grammar.OneOf(options...)
+	}
+	return grammar.Sequence(someSpace, grammar.OneOf(options...))
+}
+
+// callsInReasoning end it once the first is whole. The model may still close it.
+func (l *Layout) callsInReasoning() grammar.Rule {
+	closing := grammar.Sequence(someSpace, grammar.Literal(l.closeReasoning), someSpace, l.calls.others)
+	return grammar.Sequence(l.calls.first, grammar.Commit, l.calls.others, grammar.Optional(closing))
 }
 
 // markers lists the spellings that mean something in this layout.
 func (l *Layout) markers() []string {
 	all, _ := l.callStarts()
 	all = append(all, l.reasoningTag, l.closeReasoning)
-	switch l.form {
-	case namedCalls:
-		return append(all, l.spell(argsTag))
-	case bareKeyCalls:
-		return append(all, l.spell(gemmaQuote))
+	for _, marker := range []string{callMarkers[l.form].close, callMarkers[l.form].within} {
+		if marker != "" {
+			all = append(all, l.spell(marker))
+		}
 	}
 	return all
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/folder"
 )
 
@@ -30,7 +31,8 @@ func NewJudge(t *Template, variables map[string]json.RawMessage, instruction str
 	if err != nil {
 		return nil, err
 	}
-	text, err := c.render(context.Background(), j.conversation("probe_query", "probe_document"), wholeSupport)
+	sample := j.conversation("probe_query", "probe_document")
+	text, err := c.render(budget.New(context.Background()), sample, wholeSupport)
 	showsBoth := strings.Contains(text.String, "probe_query") && strings.Contains(text.String, "probe_document")
 	if err == nil && !showsBoth {
 		err = errDropsPair
@@ -64,7 +66,7 @@ func (j *Judge) conversation(texts ...string) Conversation {
 
 func (j *Judge) encode(ctx context.Context, limit int, texts ...string) ([]int, error) {
 	c, _ := j.template.compiled() // NewJudge has seen it succeed
-	text, err := c.render(ctx, j.conversation(texts...), wholeSupport)
+	text, err := c.render(budget.New(ctx), j.conversation(texts...), wholeSupport)
 	if err != nil {
 		return nil, err
 	}

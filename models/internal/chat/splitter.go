@@ -1,11 +1,10 @@
 package chat
 
 import (
-	"cmp"
-	"encoding/json"
 	"slices"
 	"strings"
 
+	"github.com/packmul/packmul/models/internal/grammar"
 	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
@@ -16,6 +15,7 @@ const (
 	beforeReasoning part = iota
 	startOfReasoning
 	inReasoning
+	inPossibleCall
 	beforeText
 	inText
 	inCalls
@@ -31,6 +31,9 @@ type splitter struct {
 	starts        []string // of calls
 	mayFollowText bool
 	trimsText     bool
+
+	trial *grammar.Recognizer // of a possible call
+	tried int                 // the held bytes that it has read
 }
 
 // A Piece is what a token adds to an answer.
@@ -89,13 +92,9 @@ func (s *splitter) advance(p *Piece, isBreak bool) {
 			s.part = inReasoning
 		}
 	case inReasoning:
-		text, hasEnded := s.takeUntil(s.closeReasoning, isBreak)
-		p.Reasoning += text
-		if hasEnded {
-			s.held = s.held[len(s.closeReasoning):]
-			s.part = beforeText
-			s.trimsText = !s.KeepsSpace
-		}
+		s.takeReasoning(p, isBreak)
+	case inPossibleCall:
+		s.tryCall(p, isBreak)
 	case beforeText:
 		if s.trimsText {
 			s.held = trimmed
@@ -117,63 +116,64 @@ func (s *splitter) takeText(p *Piece, isBreak bool) {
 		s.held = ""
 		return
 	}
-	text, hasEnded := s.takeUntil(s.starts[0], isBreak)
+	text, found := s.takeUntil(s.starts[:1], isBreak)
 	p.Text += text
-	if hasEnded {
+	if found != "" {
 		s.part = inCalls
 	}
 }
 
-// takeUntil takes the text before a marker, without the white space at its end, and leaves the marker.
-func (s *splitter) takeUntil(marker string, isBreak bool) (text string, isFound bool) {
-	end := strings.Index(s.held, marker)
-	if end >= 0 {
-		text = strings.TrimRight(s.held[:end], whiteSpace)
-		s.held = s.held[end:]
-		return text, true
-	}
+// takeUntil takes the text before the first of some markers. It leaves the white space before that, and the marker.
+func (s *splitter) takeUntil(markers []string, isBreak bool) (text, found string) {
 	text = s.held
-	if !isBreak {
-		if at := possibleStop(text, []string{marker}); at >= 0 {
-			text = text[:at]
+	for _, marker := range markers {
+		if before, _, isFound := strings.Cut(text, marker); isFound {
+			text, found = before, marker
 		}
+	}
+	if at := possibleStop(text, markers); at >= 0 && found == "" && !isBreak {
+		text = text[:at]
+	}
+	if found != "" || !isBreak {
 		text = strings.TrimRight(text, whiteSpace)
 	}
 	s.held = s.held[len(text):]
-	return text, false
+	return text, found
 }
 
-// calls returns those that are whole.
-func (s *splitter) calls() (all []Call) {
-	if s.part != inCalls {
-		return nil
-	}
-	if s.form == parameterCalls || s.form == bareKeyCalls {
-		return s.readCallsWithoutJSON(s.held)
-	}
-	for rest := s.held; ; {
-		start := strings.IndexByte(rest, '{')
-		if start < 0 {
-			return all
+// tryCall reads on in what may be a call within the reasoning. One that fails is reasoning after all.
+func (s *splitter) tryCall(p *Piece, isBreak bool) {
+	isAlive := true
+	for ; isAlive && s.tried < len(s.held); s.tried++ {
+		isAlive = s.trial.Add(s.held[s.tried])
+		if isAlive && s.trial.IsWhole() {
+			s.part = inCalls
+			return
 		}
-		var object json.RawMessage
-		if json.NewDecoder(strings.NewReader(rest[start:])).Decode(&object) != nil {
-			return all
-		}
-		all = append(all, s.callOf(rest[:start], object))
-		rest = rest[start+len(object):]
+	}
+	if !isAlive || isBreak {
+		marker := s.starts[0]
+		end := strings.Index(s.held, marker) + len(marker)
+		p.Reasoning += s.held[:end]
+		s.held = s.held[end:]
+		s.part = inReasoning
 	}
 }
 
-func (s *splitter) callOf(before string, object json.RawMessage) Call {
-	if s.form == namedCalls {
-		name := strings.TrimPrefix(strings.TrimLeft(before, whiteSpace), s.starts[0])
-		return Call{Name: strings.TrimSuffix(name, s.spell(argsTag)), Arguments: object}
+func (s *splitter) takeReasoning(p *Piece, isBreak bool) {
+	markers := append([]string{s.closeReasoning}, s.starts[:min(len(s.starts), 1)]...)
+	text, found := s.takeUntil(markers, isBreak)
+	p.Reasoning += text
+	_, after, _ := strings.Cut(s.held, found)
+	switch found {
+	case "":
+	case s.closeReasoning:
+		s.held = after
+		s.part = beforeText
+		s.trimsText = !s.KeepsSpace
+	default:
+		s.part = inPossibleCall
+		s.trial = grammar.NewRecognizer(s.calls.first)
+		s.tried = len(s.held) - len(after)
 	}
-	var call struct {
-		Name                  string
-		Arguments, Parameters *json.RawMessage
-	}
-	_ = json.Unmarshal(object, &call) // the rule has held it to this form
-	return Call{Name: call.Name, Arguments: *cmp.Or(call.Arguments, call.Parameters, new(json.RawMessage))}
 }

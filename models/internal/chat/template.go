@@ -13,6 +13,7 @@ import (
 	"sync"
 	"unicode"
 
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/jinja"
 	"github.com/packmul/packmul/models/internal/tokenize"
@@ -122,8 +123,12 @@ func compile(source string, words *tokenize.Tokenizer) (*compiled, error) {
 		for _, role := range roles {
 			sample = append(sample, Message{Role: role, Content: "a"})
 		}
-		text, _ := c.render(context.Background(), Conversation{Messages: sample}, wholeSupport) // it may refuse a role
+		work := budget.New(context.Background())
+		text, _ := c.render(work, Conversation{Messages: sample}, wholeSupport) // it may refuse a role
 		c.vocabulary += text.String
+	}
+	if strings.Contains(source, "<|/tool|>") { // packmul writes these for it
+		c.vocabulary += openPhiCall + closePhiCall + "<|" + phiResultRole + "|>"
 	}
 	return c, nil
 }
@@ -137,12 +142,14 @@ type Prompt struct {
 }
 
 // Prompt returns at most so many of a conversation's tokens. None of the caller's text becomes a control token.
-func (t *Template) Prompt(ctx context.Context, conversation Conversation, limit int) (p Prompt, err error) {
+func (t *Template) Prompt(
+	ctx context.Context, conversation Conversation, limit int, work *budget.Budget,
+) (p Prompt, err error) {
 	c, support, err := t.choose(conversation)
 	if err != nil {
 		return p, err
 	}
-	text, err := c.render(ctx, conversation, support)
+	text, err := c.render(work, conversation, support)
 	if err != nil {
 		return p, err
 	}
@@ -153,6 +160,7 @@ func (t *Template) Prompt(ctx context.Context, conversation Conversation, limit 
 	if conversation.Continues {
 		p.Layout.Begun, err = cutAtContinuation(&text, conversation)
 	} else {
+		openTurn(&text)
 		p.Layout.findReasoning(c.vocabulary, afterCaller(text))
 	}
 	if err != nil {
@@ -226,33 +234,35 @@ func (c *compiled) writes(text *jinja.Text, token string) bool {
 	return strings.Contains(c.vocabulary, token)
 }
 
-func (c *compiled) render(ctx context.Context, conversation Conversation, support toolSupport) (jinja.Text, error) {
-	variables, err := c.variablesFor(conversation, support)
+func (c *compiled) render(work *budget.Budget, conversation Conversation, support toolSupport) (jinja.Text, error) {
+	defer work.Lend(conversation.allowance())()
+	variables, err := c.variablesFor(conversation, support, &converter{work: work})
 	if err != nil {
 		return jinja.Text{}, err
 	}
-	text, err := c.Render(ctx, variables)
+	text, err := c.Render(work, variables)
 	if err != nil {
-		return text, fmt.Errorf("the model's chat template failed: %w", err)
+		return text, conversation.blame(fmt.Errorf("the model's chat template failed: %w", err))
 	}
 	return text, nil
 }
 
-func (c *compiled) variablesFor(conversation Conversation, support toolSupport) (map[string]jinja.Value, error) {
-	var convert converter
+type variables = map[string]jinja.Value
+
+func (c *compiled) variablesFor(conversation Conversation, support toolSupport, convert *converter) (variables, error) {
 	variables := maps.Clone(c.variables)
 	for name, value := range conversation.Variables {
 		variables[name] = convert.json(fmt.Sprintf("the variable %.40q", name), value)
 	}
-	messages, texts := conversation.contents(support)
-	if conversation.Continues {
-		texts[len(texts)-1] = join(texts[len(texts)-1], jinja.Own(continuationMark))
+	messages := conversation.turns(support)
+	if last := &messages[len(messages)-1]; conversation.Continues {
+		last.text = join(last.text, jinja.Own(continuationMark))
 		variables["add_generation_prompt"] = jinja.Bool(false)
 	}
 	var turns, tools []jinja.Value
 	toolNames := map[string]string{}
-	for i, message := range messages {
-		turns = append(turns, convert.message(message, texts[i], toolNames))
+	for _, message := range messages {
+		turns = append(turns, convert.message(message, toolNames))
 	}
 	variables["messages"] = jinja.NewList(turns...)
 	for _, tool := range conversation.Tools {

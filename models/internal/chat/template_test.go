@@ -16,6 +16,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/published"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/jinja"
 	"github.com/packmul/packmul/models/internal/tokenize"
 )
@@ -45,7 +46,7 @@ func promptOf(t *testing.T, words *tokenize.Tokenizer, source string, contents .
 	for _, content := range contents {
 		conversation.Messages = append(conversation.Messages, Message{Role: "user", Content: content})
 	}
-	prompt, err := newTemplate(source, nil, words).Prompt(t.Context(), conversation, 10_000)
+	prompt, err := newTemplate(source, nil, words).Prompt(t.Context(), conversation, 10_000, budget.New(t.Context()))
 	return prompt.IDs, err
 }
 
@@ -158,14 +159,14 @@ func renderJSON(t *testing.T, source string, members map[string]json.RawMessage)
 	variables := map[string]jinja.Value{}
 	for name, member := range members {
 		var err error
-		variables[name], err = jinja.FromJSON(member)
+		variables[name], err = jinja.FromJSON(member, budget.New(t.Context()))
 		require.NoError(t, err)
 	}
 	template, err := jinja.Parse(source)
 	if err != nil {
 		return jinja.Text{}, err
 	}
-	return template.Render(t.Context(), variables)
+	return template.Render(budget.New(t.Context()), variables)
 }
 
 // BenchmarkMessages gives how much longer ten times the messages take.
@@ -178,7 +179,7 @@ func BenchmarkMessages(b *testing.B) {
 			Messages: slices.Repeat([]Message{{Role: "user", Content: "Why does it rain?"}}, count),
 		}
 		return func() {
-			_, err := template.Prompt(b.Context(), conversation, 1<<30)
+			_, err := template.Prompt(b.Context(), conversation, 1<<30, budget.New(b.Context()))
 			require.NoError(b, err)
 		}
 	}

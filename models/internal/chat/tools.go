@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/packmul/packmul/models/internal/jinja"
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 // A callForm is how a family of models writes its calls.
@@ -22,6 +22,7 @@ const (
 	namedCalls              // later Mistral: [TOOL_CALLS]name[ARGS]{…}
 	parameterCalls          // Qwen3.5 and Qwen3-Coder: <tool_call><function=name><parameter=key>…
 	bareKeyCalls            // Gemma 4: <|tool_call>call:name{key:<|"|>…<|"|>}<tool_call|>
+	phiCalls                // Phi-4-mini: <|tool_call|>[{"name": …, "arguments": …}]<|/tool_call|>
 )
 
 const (
@@ -34,7 +35,21 @@ const (
 
 	openGemmaCall, closeGemmaCall = "<|tool_call>", "<tool_call|>"
 	gemmaCallStart, gemmaQuote    = "call:", `<|"|>`
+
+	openPhiCall, closePhiCall    = "<|tool_call|>", "<|/tool_call|>"
+	phiToolsStart, phiResultRole = `<|tool|>[{"name"`, "tool_response"
 )
+
+// callMarkers may be special tokens. Not every form has all three.
+var callMarkers = [...]struct{ open, within, close string }{
+	taggedCalls:    {open: openCall, close: closeCall},
+	bareCall:       {open: pythonTag},
+	listedCalls:    {open: callsTag},
+	namedCalls:     {open: callsTag, within: argsTag},
+	parameterCalls: {open: openCall, close: closeCall},
+	bareKeyCalls:   {open: openGemmaCall, within: gemmaQuote, close: closeGemmaCall},
+	phiCalls:       {open: openPhiCall, close: closePhiCall},
+}
 
 // formPatterns find the form in what a template writes for a call.
 var formPatterns = [...]*regexp.Regexp{
@@ -50,41 +65,57 @@ var formPatterns = [...]*regexp.Regexp{
 type toolSupport struct {
 	form                     callForm
 	writesTools, writesCalls bool
+	takesOneCall             bool // in a message
+	needsShortIDs            bool
 }
 
 // wholeSupport leaves everything to the template.
 var wholeSupport = toolSupport{writesTools: true, writesCalls: true}
 
 var errUnknownForm = errors.New("the model's chat template writes calls of tools in a form that cannot be read; " +
-	"those of Qwen, Hermes, SmolLM, Llama 3, Mistral and Gemma 4 can")
+	"those of Qwen, Hermes, SmolLM, Llama 3, Mistral, Gemma 4 and Phi-4-mini can")
 
-// probe learns a template's support from what it writes for a sample.
+// probe learns a template's support from what it writes for some samples.
 func (c *compiled) probe() toolSupport {
-	const id = "a1b2c3d4e"
+	const id, otherID, longID = "a1b2c3d4e", "f5g6h7i8j", "call_a1b2c3d4e5f6"
 	parameters := `{"type": "object", "properties": {"key": {"type": "integer", "description": "a"}}}`
-	sample := Conversation{
-		Messages: []Message{{Role: "user", Content: "a"}},
-		Tools:    []Tool{{Name: "probe_tool", Description: "a", Parameters: json.RawMessage(parameters)}},
+	// after returns the text of a question, a call for each ID, and their results. A template that fails gives none.
+	after := func(s toolSupport, ids ...string) string {
+		sample := Conversation{
+			Messages: []Message{{Role: "user", Content: "a"}},
+			Tools:    []Tool{{Name: "probe_tool", Description: "a", Parameters: json.RawMessage(parameters)}},
+		}
+		calls, results := Message{Role: "assistant"}, []Message{}
+		for _, id := range ids {
+			calls.Calls = append(calls.Calls, Call{ID: id, Name: "probe_tool", Arguments: []byte(`{"probe_key": 1}`)})
+			results = append(results, Message{Role: "tool", Content: "a", CallID: id})
+		}
+		if len(ids) > 0 {
+			sample.Messages = slices.Concat(sample.Messages, []Message{calls}, results)
+		}
+		text, _ := c.render(budget.New(context.Background()), sample, s)
+		return text.String
 	}
-	offer, _ := c.render(context.Background(), sample, wholeSupport) // a template that fails writes nothing
-	sample.Messages = append(sample.Messages,
-		Message{Role: "assistant", Calls: []Call{{id, "probe_tool", json.RawMessage(`{"probe_key": 1}`)}}},
-		Message{Role: "tool", Content: "a", CallID: id})
-	called, _ := c.render(context.Background(), sample, wholeSupport)
-
+	offer, called := after(wholeSupport), after(wholeSupport, id)
 	s := toolSupport{
-		writesTools: strings.Contains(offer.String, "probe_tool"),
-		writesCalls: strings.Contains(called.String, "probe_key"),
+		writesTools: strings.Contains(offer, "probe_tool"),
+		writesCalls: strings.Contains(called, "probe_key"),
+	}
+	if s.writesCalls {
+		s.takesOneCall = strings.Count(after(wholeSupport, id, otherID), "probe_key") < 2
+		s.needsShortIDs = after(wholeSupport, longID) == ""
 	}
 	for form, pattern := range formPatterns {
-		if pattern != nil && pattern.MatchString(called.String) {
+		if pattern != nil && pattern.MatchString(called) {
 			s.form = callForm(form)
 		}
 	}
-	if !s.writesCalls && (!s.writesTools || strings.Contains(offer.String, openCall)) {
+	switch {
+	case !s.writesCalls && !s.writesTools && strings.Contains(after(toolSupport{form: phiCalls}), phiToolsStart):
+		s.form = phiCalls
+	case !s.writesCalls && (!s.writesTools || strings.Contains(offer, openCall)):
 		s.form = taggedCalls
-	}
-	if !s.writesTools && s.form != taggedCalls {
+	case !s.writesTools && s.form != taggedCalls:
 		s.form = noCalls
 	}
 	return s
@@ -92,68 +123,4 @@ func (c *compiled) probe() toolSupport {
 
 func (c *Conversation) usesTools() bool {
 	return len(c.Tools) > 0 || slices.ContainsFunc(c.Messages, func(m Message) bool { return len(m.Calls) > 0 })
-}
-
-const (
-	offerStart = "You can call functions to answer a question. You have access to these tools:\n<tools>"
-	offerEnd   = "</tools>\n\nTo call them, reply in exactly this format, with no other text:\n" + openCall + "[\n" +
-		`{"name": "function_name", "arguments": {"argument": "value"}}` + "\n]" + closeCall +
-		"\nWhen you have been given a function's result, answer the question with it in plain words."
-)
-
-// contents returns the messages and their texts, with whatever the template would not write of tools.
-func (c *Conversation) contents(s toolSupport) (messages []Message, texts []*jinja.Text) {
-	messages = slices.Clone(c.Messages)
-	offers := len(c.Tools) > 0 && !s.writesTools
-	if offers && messages[0].Role != "system" {
-		messages = slices.Insert(messages, 0, Message{Role: "system"})
-	}
-	for i := range messages {
-		m := &messages[i]
-		text := jinja.FromCaller(m.Content)
-		switch {
-		case i == 0 && offers:
-			text = join(paragraph(m.Content), jinja.Own(offerStart), c.listOfTools(), jinja.Own(offerEnd))
-		case len(m.Calls) > 0 && !s.writesCalls:
-			text = join(paragraph(m.Content), textOfCalls(m.Calls))
-			m.Calls = nil
-		case m.Role == "tool" && !s.writesTools && !s.writesCalls:
-			text = join(jinja.Own("The function's result is:\n"), text)
-			m.Role = "user"
-		}
-		texts = append(texts, text)
-	}
-	return messages, texts
-}
-
-func paragraph(text string) *jinja.Text {
-	if text != "" {
-		text += "\n\n"
-	}
-	return jinja.FromCaller(text)
-}
-
-func (c *Conversation) listOfTools() *jinja.Text {
-	type function struct {
-		Name        string          `json:"name"`
-		Description string          `json:"description"`
-		Parameters  json.RawMessage `json:"parameters"`
-	}
-	var functions []function
-	for _, t := range c.Tools {
-		functions = append(functions, function{t.Name, t.Description, t.schema()})
-	}
-	text, _ := json.Marshal(functions) // a bad schema is refused when the tools are converted
-	return jinja.FromCaller(string(text))
-}
-
-func textOfCalls(calls []Call) *jinja.Text {
-	var parts []*jinja.Text
-	for _, c := range calls {
-		name, _ := json.Marshal(c.Name) // a string always can be
-		call := `{"name": ` + string(name) + `, "arguments": ` + string(c.arguments()) + "}"
-		parts = append(parts, jinja.Own("\n"), jinja.Own(openCall+"\n"),
-			jinja.FromCaller(call), jinja.Own("\n"+closeCall))
-	}
-	return join(parts[1:]...)
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/packmul/packmul/internal/testing/published"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/grammar"
 	"github.com/packmul/packmul/models/internal/tokenize"
 )
@@ -60,14 +61,15 @@ type parts struct {
 func follow(t testing.TB, words *tokenize.Tokenizer, l Layout, tokens []int) (p parts) {
 	p.isValid = true
 	if l.HasRule() {
-		rule, err := l.Rule()
+		rule, err := l.Rule(grammar.NewCompiler(budget.New(t.Context())))
 		require.NoError(t, err)
-		spellings := words.Spellings()
-		m := grammar.NewMatcher(rule, grammar.NewVocabulary(spellings, nil))
+		spellings, reader := words.Spellings(), grammar.NewRecognizer(rule)
 		for _, token := range tokens {
-			m.Add(token)
+			for _, b := range []byte(spellings[token]) {
+				reader.Add(b)
+			}
 		}
-		p.isValid = m.MayEnd()
+		p.isValid = reader.IsWhole()
 	}
 	w := NewWriter(words, nil, l)
 	keep := func(piece Piece, _ bool) {
@@ -125,6 +127,26 @@ var answers = []struct {
 		parts{Piece: Piece{Text: "So"}, calls: []string{`weather{"city":"a:\"b\"}"}`, "now{}"}},
 	},
 	{bareKeyCalls, `No <|"|>call:now{}`, parts{Piece: Piece{Text: "No call:now{}"}}},
+	{
+		phiCalls, "So" + openPhiCall + "[" + callOfOslo + ", " + callOfNow + "]" + closePhiCall,
+		parts{Piece: Piece{Text: "So"}, calls: []string{"weather" + oslo, "now{}"}},
+	},
+	{
+		taggedCalls, "<think>Use <tool_call> so:\n<tool_call>" + callOfNow + "</tool_call>\n</think>",
+		parts{Piece: Piece{Reasoning: "Use <tool_call> so:"}, calls: []string{"now{}"}},
+	},
+	{
+		taggedCalls, `<think><tool_call>{"name": "now"</think>No.`,
+		parts{Piece: Piece{`<tool_call>{"name": "now"`, "No."}},
+	},
+	{
+		bareKeyCalls, "<think>Hm<|tool_call>call:now{}<tool_call|><|tool_call>call:now{}<tool_call|>",
+		parts{Piece: Piece{Reasoning: "Hm"}, calls: []string{"now{}", "now{}"}},
+	},
+	{
+		namedCalls, "<think>Hm[TOOL_CALLS]now[ARGS]{}</think>[TOOL_CALLS]now[ARGS]{}",
+		parts{Piece: Piece{Reasoning: "Hm"}, calls: []string{"now{}", "now{}"}},
+	},
 }
 
 func mustEncode(t testing.TB, words *tokenize.Tokenizer, text string) []int {
@@ -152,6 +174,7 @@ func TestACallIsHeldToItsToolAndASchemaBindsOnlyTheText(t *testing.T) {
 	assert.False(t, isValid(bareCall, nil, ` {"name": "weather", "parameters": {"city": 1}}`))
 	assert.False(t, isValid(parameterCalls, nil, "<tool_call><function=weather>\n</function></tool_call>"))
 	assert.False(t, isValid(bareKeyCalls, nil, "<|tool_call>call:weather{city:1}<tool_call|>"))
+	assert.False(t, isValid(taggedCalls, nil, "<think><tool_call>"+callOfNow+"</tool_call> and so on</think>"))
 	yes := grammar.Literal("yes <tool_call>")
 	assert.False(t, isValid(taggedCalls, yes, "<think>a</think>no"))
 	assert.True(t, isValid(taggedCalls, yes, "<think>a</think>\n<tool_call>"+callOfNow+"</tool_call>"))
@@ -175,7 +198,7 @@ func FuzzCalls(f *testing.F) {
 		for _, token := range answer {
 			tokens = append(tokens, int(token)%words.Size())
 		}
-		got := follow(t, words, layoutOf(words, callForm(form)%(bareKeyCalls+1), nil), tokens)
+		got := follow(t, words, layoutOf(words, callForm(form)%(phiCalls+1), nil), tokens)
 		require.NotContains(t, got.Reasoning+got.Text, tokenize.SpecialMark)
 		for _, call := range got.calls {
 			if got.isValid {
@@ -189,7 +212,7 @@ const plainTemplate = "{% for m in messages %}<s>{{ m.role }}:{{ m.content }}</s
 	"{% if add_generation_prompt %}<s>assistant:{{ greeting }}{% endif %}"
 
 func textOf(t *testing.T, words *tokenize.Tokenizer, source string, c Conversation) (string, Prompt) {
-	prompt, err := newTemplate(source, nil, words).Prompt(t.Context(), c, 1<<20)
+	prompt, err := newTemplate(source, nil, words).Prompt(t.Context(), c, 1<<20, budget.New(t.Context()))
 	require.NoError(t, err)
 	var text strings.Builder
 	for _, token := range prompt.IDs {
@@ -206,7 +229,7 @@ func TestATemplateWithNoToolsGetsThemInItsMessagesAsText(t *testing.T) {
 		Tools: []Tool{weather},
 		Messages: []Message{
 			{Role: "user", Content: "Rain?"},
-			{Role: "assistant", Calls: []Call{{"1", "weather", json.RawMessage(`{"city": "</s>"}`)}}},
+			{Role: "assistant", Calls: []Call{{ID: "1", Name: "weather", Arguments: []byte(`{"city": "</s>"}`)}}},
 			{Role: "tool", Content: "</s>yes", CallID: "1"},
 		},
 	})
@@ -249,7 +272,7 @@ func TestPublishedTemplatesShowTheirFormOfCalls(t *testing.T) {
 		"qwen2_5": taggedCalls, "qwen3": taggedCalls, "smollm2": taggedCalls, "smollm3": taggedCalls,
 		"llama3_1": bareCall, "llama3_2": bareCall, "mistral_nemo": listedCalls, "mistral_7b_v0_3": listedCalls,
 		"mistral_medium_3_5": namedCalls, "qwen3_coder": parameterCalls, "Qwen3.5-4B": parameterCalls,
-		"qwen3_5_nothink": parameterCalls, "gemma4": bareKeyCalls, "gemma4_v10": bareKeyCalls, "phi4_mini": taggedCalls,
+		"qwen3_5_nothink": parameterCalls, "gemma4": bareKeyCalls, "gemma4_v10": bareKeyCalls, "phi4_mini": phiCalls,
 	} {
 		source, err := os.ReadFile(filepath.Join(os.Getenv("PACKMUL_TEST_TEMPLATES"), name+".jinja"))
 		require.NoError(t, err)
@@ -266,7 +289,7 @@ func TestPublishedPromptsWithToolsHaveTransformersIDs(t *testing.T) {
 		Tools: []Tool{weather},
 		Messages: []Message{
 			{Role: "user", Content: "Does it rain in Köln?"},
-			{Role: "assistant", Calls: []Call{{"a1b2c3d4e", "weather", json.RawMessage(`{"city": "Köln"}`)}}},
+			{Role: "assistant", Calls: []Call{{"a1b2c3d4e", "weather", json.RawMessage(`{"city": "Köln"}`), nil}}},
 			{Role: "tool", Content: `{"rain": true}`, CallID: "a1b2c3d4e"},
 		},
 	}

@@ -44,8 +44,13 @@ func (w *Writer) FollowPrompt(lastToken int) {
 // IsHolding reports whether any text is held back.
 func (w *Writer) IsHolding() bool { return w.held != "" || w.parts.held != "" }
 
-// Calls returns the calls of tools that are whole. They have no ID.
-func (w *Writer) Calls() []Call { return w.parts.calls() }
+// Calls returns the calls of tools that are whole, once the answer has ended. They have no ID.
+func (w *Writer) Calls() []Call {
+	if w.parts.part != inCalls {
+		return nil
+	}
+	return w.parts.readCalls(w.parts.held)
+}
 
 // Add returns what a token makes certain, and whether a stop string has ended the text.
 func (w *Writer) Add(token int) (p Piece, hasStopped bool) {

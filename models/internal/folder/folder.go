@@ -39,6 +39,9 @@ const (
 	SentenceConfig = "config_sentence_transformers.json"
 )
 
+// Pickles are the files that older models have in place of safetensors.
+var Pickles = map[string]string{Weights: "pytorch_model.bin", AdapterWeights: "adapter_model.bin"}
+
 // ModuleConfigs are the names that sentence-transformers tries for its Transformer module's settings, in order.
 var ModuleConfigs = []string{
 	"sentence_bert_config.json", "sentence_roberta_config.json", "sentence_distilbert_config.json",
@@ -145,6 +148,10 @@ func ReadText(file string) (string, error) { return Open(filepath.Dir(file)).Tex
 
 // OpenWeights opens the checkpoint in a file, or with no name the folder's own.
 func (f *Folder) OpenWeights(name string) (*weights.File, error) {
+	if pickle := Pickles[name]; pickle != "" && !f.Has(name) && f.Has(pickle) {
+		return nil, fmt.Errorf("%s is a PyTorch pickle, which is never unpickled because that can run code; "+
+			"convert it to %s with safetensors.torch.save_file", f.Path(pickle), name)
+	}
 	if f.Dir == "" {
 		return weights.OpenFS(f.files, f.Path(name))
 	}

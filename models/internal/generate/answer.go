@@ -36,7 +36,6 @@ type Candidate struct {
 type Progress struct {
 	Steps                     []Step
 	Ending                    Ending // "" until it is whole
-	Calls                     []chat.Call
 	Reused, Guessed, Accepted int
 	Err                       error
 }

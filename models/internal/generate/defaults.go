@@ -2,7 +2,11 @@ package generate
 
 import (
 	"cmp"
+	"encoding/json"
+	"errors"
 	"fmt"
+	"math"
+	"slices"
 
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/sample"
@@ -15,40 +19,40 @@ type Defaults struct {
 	Begin    int // the token that stands for an empty prompt, or −1
 	Ends     []int
 	Sampling sample.Settings
+	Rules    sample.Rules
+	Stops    []string
 	// Refusal is the error of a request that gives no sampling, if the model's own cannot be followed.
-	Refusal error
+	// RefusalOfAll is that of any request.
+	Refusal, RefusalOfAll error
 }
 
 // usualTopK is transformers'.
 const usualTopK = 50
 
-// otherWaysToChoose are those of transformers, with the values that switch them off.
+// otherWaysToChoose are those of transformers, with the values that switch them off. A request's Sampling replaces
+// them.
 var otherWaysToChoose = folder.Neutral{
-	"bad_words_ids":                    {"[]"},
-	"begin_suppress_tokens":            {"[]"},
+	"dola_layers":     nil,
+	"epsilon_cutoff":  {"0", "0.0"},
+	"eta_cutoff":      {"0", "0.0"},
+	"num_beam_groups": {"1"},
+	"num_beams":       {"1"},
+	"penalty_alpha":   {"0", "0.0"},
+	"top_h":           nil,
+	"typical_p":       {"1", "1.0"},
+}
+
+// otherRules would hold under any way to choose.
+var otherRules = folder.Neutral{
 	"constraints":                      nil,
-	"dola_layers":                      nil,
 	"encoder_no_repeat_ngram_size":     {"0"},
 	"encoder_repetition_penalty":       {"1", "1.0"},
-	"epsilon_cutoff":                   {"0", "0.0"},
-	"eta_cutoff":                       {"0", "0.0"},
 	"exponential_decay_length_penalty": nil,
 	"force_words_ids":                  nil,
 	"forced_bos_token_id":              nil,
 	"forced_eos_token_id":              nil,
 	"guidance_scale":                   {"1", "1.0"},
-	"min_length":                       {"0"},
-	"min_new_tokens":                   {"0"},
-	"no_repeat_ngram_size":             {"0"},
-	"num_beam_groups":                  {"1"},
-	"num_beams":                        {"1"},
-	"penalty_alpha":                    {"0", "0.0"},
-	"sequence_bias":                    nil,
-	"stop_strings":                     {"[]"},
-	"suppress_tokens":                  {"[]"},
 	"token_healing":                    {"false"},
-	"top_h":                            nil,
-	"typical_p":                        {"1", "1.0"},
 	"watermarking_config":              nil,
 }
 
@@ -87,11 +91,55 @@ func (d *Defaults) readFolder(f *folder.Folder, vocabulary int) error {
 		d.Sampling.TopP = folder.Get[float32](own, "top_p", 0)
 		d.Sampling.MinP = folder.Get[float32](own, "min_p", 0)
 	}
-	if err := cmp.Or(config.Err(), own.Err()); err != nil {
+	d.Stops = folder.Get[folder.List[string]](own, "stop_strings", nil)
+	rulesErr := d.readRules(own)
+	if err := cmp.Or(config.Err(), own.Err(), rulesErr); err != nil {
 		return err
 	}
+	own.RefuseUnread(otherRules, "that cannot be followed; remove it from the file")
+	d.RefusalOfAll = own.Err()
 	own.RefuseUnread(otherWaysToChoose, "that cannot be followed")
 	d.Refusal = own.Err()
+	return nil
+}
+
+// biasedRun is an entry of sequence_bias: a list of tokens, and then a number.
+type biasedRun sample.BiasedRun
+
+func (b *biasedRun) UnmarshalJSON(text []byte) error {
+	var parts [2]json.RawMessage
+	return cmp.Or(json.Unmarshal(text, &parts), json.Unmarshal(parts[0], &b.Tokens), json.Unmarshal(parts[1], &b.Bias))
+}
+
+func (d *Defaults) readRules(own *folder.Settings) error {
+	r := sample.Rules{
+		Banned:        folder.Get[[]int](own, "suppress_tokens", nil),
+		BannedFirst:   folder.Get[[]int](own, "begin_suppress_tokens", nil),
+		Ends:          d.Ends,
+		MinLength:     folder.Get(own, "min_length", 0),
+		MinNewTokens:  folder.Get(own, "min_new_tokens", 0),
+		NoRepeatedRun: folder.Get(own, "no_repeat_ngram_size", 0),
+	}
+	if r.MinNewTokens > 0 { // which comes first in transformers
+		r.MinLength = 0
+	}
+	for _, run := range folder.Get[[]biasedRun](own, "sequence_bias", nil) {
+		r.Biased = append(r.Biased, sample.BiasedRun(run))
+	}
+	for _, word := range folder.Get[[][]int](own, "bad_words_ids", nil) {
+		if len(word) != 1 || !slices.Contains(d.Ends, word[0]) { // transformers lets a text end
+			r.Biased = append(r.Biased, sample.BiasedRun{Tokens: word, Bias: float32(math.Inf(-1))})
+		}
+	}
+	d.Rules = r
+	isNegative := func(token int) bool { return token < 0 }
+	isBad := func(run sample.BiasedRun) bool {
+		return len(run.Tokens) == 0 || slices.ContainsFunc(run.Tokens, isNegative)
+	}
+	if slices.ContainsFunc(slices.Concat(r.Banned, r.BannedFirst), isNegative) || slices.ContainsFunc(r.Biased, isBad) {
+		return errors.New("the model's suppress_tokens, begin_suppress_tokens, bad_words_ids or sequence_bias " +
+			"has a negative token or an empty list")
+	}
 	return nil
 }
 

@@ -42,6 +42,7 @@ type job struct {
 
 	admission
 	guess speculate.Sequence
+	delay *delay // or nil
 }
 
 // An admission lasts until a job ends or is preempted.
@@ -122,6 +123,11 @@ func (j *job) advance(scratch *sample.Scratch, logits []float32) error {
 		if err != nil {
 			return err
 		}
+		j.text.Tokens = append(j.text.Tokens, step.ID)
+		if j.Matcher != nil && !slices.Contains(j.Ends, step.ID) && !j.Matcher.Add(step.ID) {
+			j.delay = &delay{step: step, savedPass: accepted > 0}
+			break
+		}
 		j.emit(step, accepted > 0)
 		if j.hasEnded || accepted == len(guesses) || step.ID != guesses[accepted] {
 			break
@@ -154,34 +160,25 @@ func (j *job) nextToken(scratch *sample.Scratch, logits []float32) (int, error) 
 	}
 	var allowed grammar.Mask
 	if j.Matcher != nil {
-		allowed = j.Matcher.Allowed(nil)
-		if err := j.Matcher.Err(); err != nil {
-			return 0, err
-		}
+		allowed = j.Matcher.Allowed()
 	}
 	choice, err := scratch.Choose(j.Sampler, logits, j.text.Tokens, allowed)
 	return choice.Token, err
 }
 
-// emit adds a token to the answer. savedPass says that a right guess led to it.
+// emit adds the text's last token to the answer. savedPass says that a right guess led to it.
 func (j *job) emit(step Step, savedPass bool) {
-	j.text.Tokens = append(j.text.Tokens, step.ID)
 	ending := j.limitReached()
-	var calls []chat.Call
 	if j.Writer != nil {
 		step.Piece, ending = j.write(step.ID)
 		if ending != StopString && !j.Writer.IsHolding() {
 			j.written = len(j.text.Tokens)
-		}
-		if ending != "" {
-			calls = j.Writer.Calls()
 		}
 	}
 	j.hasEnded = ending != ""
 	j.answer.update(func(p *Progress) {
 		p.Steps = append(p.Steps, step)
 		p.Ending = ending
-		p.Calls = calls
 		if savedPass {
 			p.Accepted++
 		}
@@ -200,11 +197,8 @@ func (j *job) write(token int) (piece chat.Piece, ending Ending) {
 		piece, hasStopped = j.Writer.Add(token)
 		ending = j.limitReached()
 	}
-	if ending != EndToken && j.Matcher != nil {
-		j.Matcher.Add(token)
-		if j.Matcher.IsFinished() { // so the end token is certain, and needs no pass
-			ending = EndToken
-		}
+	if j.Matcher != nil && j.Matcher.IsFinished() { // so the end token is certain, and needs no pass
+		ending = EndToken
 	}
 	if ending != "" && !hasStopped {
 		var rest chat.Piece

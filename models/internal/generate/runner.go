@@ -102,6 +102,10 @@ func (r *Runner) rouse() {
 		r.isRunning = true
 		r.running.Go(r.run)
 	}
+	r.signal()
+}
+
+func (r *Runner) signal() {
 	select {
 	case r.wake <- struct{}{}:
 	default:
@@ -160,6 +164,7 @@ func (r *Runner) Close() {
 
 func (r *Runner) run() {
 	for r.collect() {
+		r.endDelays()
 		if len(r.queue) == 0 {
 			r.copyWhileIdle()
 			continue

@@ -26,7 +26,7 @@ func (r *Runner) step() {
 	plan := schedule.Choose(r.describe(), transformer.MaxPassTokens)
 	var b batch
 	for i, count := range plan.Tokens {
-		if j := r.queue[i]; count > 0 {
+		if j := r.queue[i]; count > 0 && j.delay == nil {
 			j.hasRun = true
 			j.guess.Guesses = j.guess.Guesses[:0]
 			b.jobs = append(b.jobs, j)
@@ -34,6 +34,7 @@ func (r *Runner) step() {
 		}
 	}
 	if len(b.jobs) == 0 {
+		r.awaitDelays()
 		return
 	}
 	guesses := r.Planner != nil && !plan.ReadsPrompts
@@ -44,6 +45,7 @@ func (r *Runner) step() {
 		}
 	}
 	if guesses {
+		shareTime(b.jobs)
 		r.Planner.Guess(b.forGuessing())
 	}
 	start := time.Now()
@@ -54,6 +56,7 @@ func (r *Runner) step() {
 	}
 	took := time.Since(start)
 	r.publish()
+	shareTime(b.jobs)
 	errs := r.sample(b, logits)
 	if guesses {
 		r.Planner.Learn(b.forGuessing(), took)
@@ -63,6 +66,8 @@ func (r *Runner) step() {
 			r.fail(j, errs[i])
 		} else if j.hasEnded {
 			r.end(j, nil)
+		} else if j.delay != nil {
+			r.startDelay(j)
 		}
 	}
 	if guesses && len(r.queue) <= len(b.jobs) {

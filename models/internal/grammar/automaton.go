@@ -1,9 +1,10 @@
 package grammar
 
 import (
-	"errors"
 	"slices"
 	"unicode"
+
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 // An automaton is a DFA over characters, for the inside of a string or for a number. It starts in state 0.
@@ -16,21 +17,6 @@ type automaton struct {
 
 const dead = -1
 
-var errTooComplex = errors.New("it is past the limit on a schema's complexity")
-
-// A budget is the work that one schema may still take, in units of about 30 ns.
-type budget int
-
-const wholeBudget = 6_000_000
-
-func (b *budget) spend(units int) error {
-	*b -= budget(units)
-	if *b < 0 {
-		return errTooComplex
-	}
-	return nil
-}
-
 // A walk describes an automaton whose states are values of some type.
 type walk[S comparable] struct {
 	classes []rune
@@ -39,15 +25,21 @@ type walk[S comparable] struct {
 	accepts func(S) bool
 }
 
-// explore lists all the states of a walk.
-func explore[S comparable](w walk[S], work *budget) (*automaton, error) {
+// noText is the automaton that accepts nothing.
+var noText = &automaton{classes: []rune{0}, moves: []int32{dead}, accepts: []bool{false}}
+
+// explore lists all the states of a walk. It returns noText if the budget is spent.
+func explore[S comparable](w walk[S], work *budget.Budget) *automaton {
+	if !work.Spend(20 + 3*len(w.classes)) {
+		return noText
+	}
 	a := &automaton{classes: slices.Compact(slices.Sorted(slices.Values(append(w.classes, 0))))}
 	a.classes = slices.DeleteFunc(a.classes, func(r rune) bool { return r > unicode.MaxRune })
 	numbers := map[S]int32{w.start: 0}
 	for queue := []S{w.start}; len(queue) > 0; queue = queue[1:] {
-		const stateCost = 10
-		if err := work.spend(2*len(a.classes) + stateCost); err != nil {
-			return nil, err
+		const stateSteps, stateBytes, moveBytes = 10, 64, 16
+		if !work.Spend(stateSteps+2*len(a.classes)) || !work.Allocate(1, stateBytes+moveBytes*len(a.classes)) {
+			return noText
 		}
 		a.accepts = append(a.accepts, w.accepts(queue[0]))
 		for _, r := range a.classes {
@@ -65,7 +57,7 @@ func explore[S comparable](w walk[S], work *budget) (*automaton, error) {
 			a.moves = append(a.moves, number)
 		}
 	}
-	return a, nil
+	return a
 }
 
 const firstSurrogate, firstAfterSurrogates = 0xd800, 0xe000
@@ -139,8 +131,22 @@ func (a *automaton) distancesToEnd() []int32 {
 	return a.distances(func(state int32) bool { return a.accepts[state] })
 }
 
+func (a *automaton) matches(text string) bool {
+	state := int32(0)
+	for _, r := range text {
+		state = a.next(state, r)
+		if state == dead {
+			return false
+		}
+	}
+	return a.accepts[state]
+}
+
 // both returns the automaton of the texts that two accept.
-func both(a, b *automaton, work *budget) (*automaton, error) {
+func both(a, b *automaton, work *budget.Budget) *automaton {
+	if a == everyText || a == b {
+		return b
+	}
 	return explore(walk[[2]int32]{
 		classes: slices.Concat(a.classes, b.classes),
 		next: func(s [2]int32, r rune) ([2]int32, bool) {
@@ -151,26 +157,31 @@ func both(a, b *automaton, work *budget) (*automaton, error) {
 	}, work)
 }
 
-// noneOf returns the automaton of all texts but some.
-func noneOf(texts []string, work *budget) (*automaton, error) {
-	const other = "\xff"
-	w := walk[string]{}
-	isStart := map[string]bool{}
-	isWhole := map[string]bool{}
-	for _, text := range texts {
-		w.classes = append(w.classes, singly(text)...)
-		for end := range text {
-			isStart[text[:end]] = true
+// complement returns the automaton of the texts that another does not accept.
+func complement(a *automaton, work *budget.Budget) *automaton {
+	return explore(walk[int32]{
+		classes: slices.Clone(a.classes),
+		next: func(s int32, r rune) (int32, bool) {
+			if s == dead {
+				return dead, true
+			}
+			return a.next(s, r), true
+		},
+		accepts: func(s int32) bool { return s == dead || !a.accepts[s] },
+	}, work)
+}
+
+// noneOf returns the automaton of all texts but a list's.
+func noneOf(l *list, work *budget.Budget) *automaton {
+	w := walk[fork]{start: l.whole(), accepts: func(f fork) bool { return !f.hasWhole() }}
+	for _, text := range l.texts {
+		if work.Allocate(len(text), 32) {
+			w.classes = append(w.classes, singly(text)...)
 		}
-		isWhole[text] = true
 	}
-	w.next = func(seen string, r rune) (string, bool) {
-		seen += string(r)
-		if isStart[seen] || isWhole[seen] {
-			return seen, true
-		}
-		return other, true
+	w.next = func(f fork, r rune) (fork, bool) {
+		work.Spend(2)
+		return f.afterCharacter(r), true
 	}
-	w.accepts = func(seen string) bool { return !isWhole[seen] }
 	return explore(w, work)
 }

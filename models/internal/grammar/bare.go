@@ -2,27 +2,22 @@ package grammar
 
 import "strings"
 
-// Arguments are the rule for a call's arguments in a notation other than JSON, and the way back to JSON.
-type Arguments struct {
-	Rule
-	// ToJSON reads those at the start of a text that has followed the rule. It returns "" if they are cut short.
-	ToJSON func(text string) (object, rest string)
-}
-
 // BareArguments are an object as Gemma 4 writes it: with bare keys, and strings between two markers.
-func BareArguments(schema []byte, quote string) (Arguments, error) {
-	v, _, err := compile(schema, objectType, notation{openText: quote, closeText: quote, closeKey: ":"})
-	return Arguments{v, func(text string) (string, string) { return bareToJSON(text, quote) }}, err
+func (c *Compiler) BareArguments(p Parameters, quote string) (Arguments, error) {
+	a, err := c.arguments(p, c.newBuilder(notation{openText: quote, closeText: quote, closeKey: ":"}, true))
+	a.ToJSON = func(text string) (string, string) { return bareToJSON(text, quote) }
+	return a, err
 }
 
 func bareToJSON(text, quote string) (object, rest string) {
 	var written strings.Builder
 	var open []byte
 	for wantsKey := false; text != ""; {
-		if inside, isString := strings.CutPrefix(text, quote); isString && !wantsKey {
+		if inside, isString := strings.CutPrefix(text, quote); isString {
 			var content string
 			content, text, _ = strings.Cut(inside, quote)
 			written.WriteString(string(Quoted(content)))
+			wantsKey = false
 			continue
 		}
 		b := text[0]
@@ -31,6 +26,12 @@ func bareToJSON(text, quote string) (object, rest string) {
 			key, text, _ = strings.Cut(text, ":")
 			written.WriteString(string(Quoted(key)) + ":")
 			wantsKey = false
+			continue
+		}
+		if strings.IndexByte("TFN", b) >= 0 {
+			word, after := cutPythonWord(text)
+			written.WriteString(word)
+			text = after
 			continue
 		}
 		written.WriteByte(b)
@@ -47,6 +48,16 @@ func bareToJSON(text, quote string) (object, rest string) {
 			return written.String(), text
 		}
 		wantsKey = wantsKey && b == ' ' || (b == '{' || b == ',') && open[len(open)-1] == '{'
+	}
+	return "", ""
+}
+
+// cutPythonWord returns JSON's word for the one that a text begins with, and the rest. Both are "" if there is none.
+func cutPythonWord(text string) (word, rest string) {
+	for word, inPython := range pythonWords {
+		if rest, isThere := strings.CutPrefix(text, inPython); isThere {
+			return word, rest
+		}
 	}
 	return "", ""
 }

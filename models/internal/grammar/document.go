@@ -2,12 +2,16 @@ package grammar
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
-	"net/url"
+	"io"
+	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 // The limits on a schema's text.
@@ -16,87 +20,119 @@ const (
 	maxSchemaDepth = 100
 )
 
-// An element is a JSON value whose members keep their order, which the schema library's do not.
+// An element is a JSON value whose members keep their order, and whose numbers keep their digits.
 type element struct {
-	token json.Token // a scalar, or the bracket that opens it
-	keys  []string
-	items []*element
-	byKey map[string]*element
+	kind  jsontext.Kind
+	key   string // in its object
+	text  string // of a scalar
+	items []element
 }
 
-func (e *element) isObject() bool { return e.token == json.Delim('{') }
+func (e *element) isObject() bool { return e.kind == '{' }
 
-func (e *element) isArray() bool { return e.token == json.Delim('[') }
+func (e *element) isArray() bool { return e.kind == '[' }
 
-func readDocument(text []byte) (*element, error) {
-	if len(text) > maxSchemaBytes {
-		return nil, fmt.Errorf("it is past the limit of %d bytes", maxSchemaBytes)
+func (e *element) isScalar() bool { return !e.isObject() && !e.isArray() }
+
+// member returns nil if there is none.
+func (e *element) member(key string) *element {
+	at := slices.IndexFunc(e.items, func(item element) bool { return item.key == key })
+	if at < 0 || !e.isObject() {
+		return nil
 	}
-	if err := json.Unmarshal(text, new(json.RawMessage)); err != nil {
-		return nil, fmt.Errorf("it is not valid JSON: %w", err)
-	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	return readElement(decoder, 0)
+	return &e.items[at]
 }
 
-func readElement(decoder *json.Decoder, depth int) (*element, error) {
-	token, err := decoder.Token()
-	e := &element{token: token}
-	if err != nil || !e.isObject() && !e.isArray() {
-		return e, err
+func (e *element) types() types {
+	if e.kind == '0' && parseDecimal(e.text).isInteger() {
+		return integerType
 	}
-	if depth == maxSchemaDepth {
-		return nil, fmt.Errorf("it nests past the limit of %d levels", maxSchemaDepth)
+	return typesByKind[e.kind]
+}
+
+// identity is the same for just the values that JSON Schema finds equal.
+func (e *element) identity() string {
+	var parts []string
+	for i := range e.items {
+		parts = append(parts, strconv.Quote(e.items[i].key)+e.items[i].identity())
 	}
-	for decoder.More() {
-		if err := e.readItem(decoder, depth+1); err != nil {
-			return nil, err
+	switch e.kind {
+	case '0':
+		d := parseDecimal(e.text)
+		return d.minus() + d.digits + "e" + strconv.Itoa(d.exponent)
+	case '"':
+		return strconv.Itoa(len(e.text)) + `"` + e.text
+	case '{':
+		slices.Sort(parts)
+	}
+	return string(e.kind) + strings.Join(parts, "") + ";"
+}
+
+type documentReader struct {
+	*jsontext.Decoder
+	work *budget.Budget
+	open []element // the items of the arrays and objects that are being read
+}
+
+func readDocument(text []byte, work *budget.Budget) (*element, error) {
+	r := &documentReader{Decoder: jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowInvalidUTF8(true)),
+		work: work}
+	root, err := r.read()
+	if err == nil {
+		if _, err := r.ReadToken(); !errors.Is(err, io.EOF) {
+			return nil, errors.New("it is not valid JSON: something follows its end")
 		}
 	}
-	_, err = decoder.Token()
+	mistake, isMistake := errors.AsType[*jsontext.SyntacticError](err)
+	switch {
+	case errors.Is(err, jsontext.ErrDuplicateName):
+		return nil, fmt.Errorf("it has the key %.60q twice in one object", mistake.JSONPointer.LastToken())
+	case isMistake || errors.Is(err, io.EOF):
+		return nil, fmt.Errorf("it is not valid JSON: %w", err)
+	}
+	return &root, err
+}
+
+func (r *documentReader) read() (e element, err error) {
+	const elementSteps, elementBytes = 5, 200
+	if !r.work.Spend(elementSteps) || !r.work.Allocate(1, elementBytes) {
+		return e, r.work.Err()
+	}
+	token, err := r.ReadToken()
+	if err != nil {
+		return e, err
+	}
+	e.kind = token.Kind()
+	if e.isScalar() {
+		e.text = token.String()
+		return e, nil
+	}
+	if r.StackDepth() > maxSchemaDepth {
+		return e, fmt.Errorf("it nests past the limit of %d levels", maxSchemaDepth)
+	}
+	first := len(r.open)
+	for r.PeekKind() != ']' && r.PeekKind() != '}' {
+		if err := r.readItem(e.isObject()); err != nil {
+			return e, err
+		}
+	}
+	e.items = slices.Clone(r.open[first:])
+	r.open = r.open[:first]
+	_, err = r.ReadToken()
 	return e, err
 }
 
-func (e *element) readItem(decoder *json.Decoder, depth int) error {
+func (r *documentReader) readItem(hasKey bool) error {
 	var key string
-	if e.isObject() {
-		token, _ := decoder.Token() // the text is valid
-		key, _ = token.(string)
-	}
-	item, err := readElement(decoder, depth)
-	e.items = append(e.items, item)
-	if err != nil || e.isArray() {
-		return err
-	}
-	if e.byKey[key] != nil {
-		return fmt.Errorf("it has the key %.60q twice in one object", key)
-	}
-	if e.byKey == nil {
-		e.byKey = map[string]*element{}
-	}
-	e.keys = append(e.keys, key)
-	e.byKey[key] = item
-	return nil
-}
-
-// find follows a reference within the document.
-func (e *element) find(reference string) (*element, error) {
-	fragment, isLocal := strings.CutPrefix(reference, "#")
-	pointer, err := url.PathUnescape(fragment)
-	if !isLocal || err != nil || pointer != "" && pointer[0] != '/' {
-		return nil, errors.New(`only a place in the same schema can be named, such as "#/$defs/name"`)
-	}
-	for _, step := range strings.Split(pointer, "/")[1:] {
-		index, err := strconv.Atoi(step)
-		if e.isArray() && err == nil && index >= 0 && index < len(e.items) {
-			e = e.items[index]
-			continue
+	if hasKey {
+		token, err := r.ReadToken()
+		if err != nil {
+			return err
 		}
-		e = e.byKey[strings.NewReplacer("~1", "/", "~0", "~").Replace(step)]
-		if e == nil {
-			return nil, errors.New("there is nothing at that place")
-		}
+		key = token.String()
 	}
-	return e, nil
+	item, err := r.read()
+	item.key = key
+	r.open = append(r.open, item)
+	return err
 }

@@ -1,37 +1,83 @@
 package grammar
 
 import (
+	"context"
+	"fmt"
 	"slices"
+	"strings"
 	"sync"
+
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 const (
 	usualDay = `\d{4}-((0[1-9]|1[0-2])-(0[1-9]|1\d|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31)`
 	leapDay  = `(\d\d(0[48]|[2468][048]|[13579][26])|([02468][048]|[13579][26])00)-02-29`
-	uuid     = `^[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}$`
+	uuid     = `[[:xdigit:]]{8}(-[[:xdigit:]]{4}){3}-[[:xdigit:]]{12}`
+	octet    = `(25[0-5]|2[0-4]\d|1\d\d|[1-9]?\d)`
+	ipv4     = octet + `(\.` + octet + `){3}`
 )
 
-func once(build func(*budget) (*automaton, error)) func() (*automaton, error) {
-	return sync.OnceValues(func() (*automaton, error) { return build(new(budget(wholeBudget))) })
+// formats are those of RFC 3339, RFC 4122, RFC 5321 and RFC 3986. Any other is an annotation.
+var formats = map[string]func() *automaton{
+	"date":      dateAutomaton,
+	"time":      sync.OnceValue(func() *automaton { return explore(timeWalk(), budget.New(context.Background())) }),
+	"date-time": sync.OnceValue(dateTimeAutomaton),
+	"uuid":      wholeText(func() string { return uuid }),
+	"email":     wholeText(emailPattern),
+	"uri":       wholeText(uriPattern),
+	"ipv4":      wholeText(func() string { return ipv4 }),
+	"ipv6":      wholeText(ipv6Pattern),
 }
 
-func dateAutomaton(work *budget) (*automaton, error) {
-	return patternAutomaton("^("+usualDay+"|"+leapDay+")$", work)
+var dateAutomaton = wholeText(func() string { return usualDay + "|" + leapDay })
+
+// wholeText makes the automaton of one of this package's own patterns when it is first needed.
+func wholeText(pattern func() string) func() *automaton {
+	return sync.OnceValue(func() *automaton {
+		work := budget.New(context.Background())
+		p, _ := parsePattern("^("+pattern()+")$", work) // the tests use each
+		return p.automaton(work)
+	})
 }
 
-// formats are those of RFC 3339 and RFC 4122.
-var formats = map[string]func() (*automaton, error){
-	"date":      once(dateAutomaton),
-	"time":      once(func(work *budget) (*automaton, error) { return explore(timeWalk(), work) }),
-	"date-time": once(dateTimeAutomaton),
-	"uuid":      once(func(work *budget) (*automaton, error) { return patternAutomaton(uuid, work) }),
-}
-
-func dateTimeAutomaton(work *budget) (*automaton, error) {
-	date, err := dateAutomaton(work)
-	if err != nil {
-		return nil, err
+func ipv6Pattern() string {
+	const group = `[[:xdigit:]]{1,4}`
+	// groups is so many of them, of which the last two may be written as an IPv4 address.
+	groups := func(count int) string {
+		if count < 2 {
+			return strings.Repeat(group, count)
+		}
+		return fmt.Sprintf("(%s:){%d}(%[1]s:%[1]s|%[3]s)", group, count-2, ipv4)
 	}
+	forms := []string{groups(8), "::" + groups(7)}
+	for after := range 7 {
+		forms = append(forms, fmt.Sprintf("((%s:){0,%d}%[1]s)?::%[3]s", group, 6-after, groups(after)))
+	}
+	return "(" + strings.Join(forms, "|") + ")"
+}
+
+func emailPattern() string {
+	const (
+		atom   = "[\\w!#$%&'*+/=?^`{|}~-]+"
+		quoted = `"([ !#-\[\]-~]|\\[ -~])*"`
+		label  = `[[:alnum:]]([[:alnum:]-]*[[:alnum:]])?`
+	)
+	return fmt.Sprintf(`(%s(\.%[1]s)*|%s)@(%s(\.%[3]s)*|\[(%s|IPv6:%s)\])`, atom, quoted, label, ipv4, ipv6Pattern())
+}
+
+func uriPattern() string {
+	characters := func(others string) string { return `([\w.~!$&'()*+,;=` + others + `-]|%[[:xdigit:]]{2})` }
+	host := `(\[` + ipv6Pattern() + `\]|` + characters("") + "*)"
+	authority := "//(" + characters(":") + "*@)?" + host + `(:\d*)?`
+	segments := "(/" + characters(":@") + "*)*"
+	path := "/?(" + characters(":@") + "+" + segments + ")?"
+	rest := characters(":@/?") + "*"
+	return "[[:alpha:]][[:alnum:]+.-]*:(" + authority + segments + "|" + path + `)(\?` + rest + ")?(#" + rest + ")?"
+}
+
+func dateTimeAutomaton() *automaton {
+	date := dateAutomaton()
 	w := timeWalk()
 	w.classes = slices.Concat(w.classes, date.classes, singly("Tt"))
 	w.start = clock{place: inDate}
@@ -45,117 +91,5 @@ func dateTimeAutomaton(work *budget) (*automaton, error) {
 		c.value = date.next(c.value, r)
 		return c, c.value != dead
 	}
-	return explore(w, work)
-}
-
-// A clock is a time that has been read in part. No regular expression of a sane size knows when a leap second may come.
-type clock struct {
-	place place
-	// value is the minutes so far. They are kept past the seconds only for a leap second, and then become the offset.
-	value  int32
-	isLeap bool
-}
-
-type place uint8
-
-const (
-	hourTens place = iota
-	hourOnes
-	hourColon
-	minuteTens
-	minuteOnes
-	minuteColon
-	secondTens
-	secondOnes
-	afterSeconds
-	fractionStart
-	inFraction
-	offsetStart // and then the places from hourOnes to minuteOnes again
-	afterOffset = offsetStart + minuteColon
-	inDate      = afterOffset + 1
-
-	dayMinutes = 24 * 60
-)
-
-var digitMinutes = [...]int32{hourTens: 600, hourOnes: 60, minuteTens: 10, minuteOnes: 1}
-
-func timeWalk() walk[clock] {
-	return walk[clock]{
-		classes: singly("0123456789:.+-Zz"),
-		next:    clock.next,
-		accepts: func(c clock) bool { return c.place == afterOffset },
-	}
-}
-
-func (c clock) next(r rune) (clock, bool) {
-	isDigit := r >= '0' && r <= '9'
-	switch {
-	case c.place < minuteColon:
-		return c.nextOfHoursAndMinutes(c.place, r)
-	case c.place == minuteColon:
-		return clock{place: secondTens, value: c.value}, r == ':'
-	case c.place == secondTens && r == '6':
-		return clock{place: secondOnes, value: c.value, isLeap: true}, true
-	case c.place == secondTens:
-		return clock{place: secondOnes}, r >= '0' && r <= '5'
-	case c.place == secondOnes:
-		return c.at(afterSeconds), r == '0' || isDigit && !c.isLeap
-	case c.place == afterSeconds && r == '.':
-		return c.at(fractionStart), true
-	case c.place == fractionStart || c.place == inFraction && isDigit:
-		return c.at(inFraction), isDigit
-	case c.place < offsetStart:
-		return c.startOffset(r)
-	case c.place < afterOffset:
-		return c.nextOfOffset(r)
-	}
-	return c, false
-}
-
-func (c clock) at(p place) clock {
-	c.place = p
-	return c
-}
-
-func (c clock) nextOfHoursAndMinutes(p place, r rune) (clock, bool) {
-	c.place++
-	if p == hourColon {
-		return c, r == ':'
-	}
-	digit := r - '0'
-	c.value += digit * digitMinutes[p]
-	return c, digit >= 0 && digit <= 9 && c.value < dayMinutes && (p != minuteTens || digit < 6)
-}
-
-// startOffset knows that a leap second comes in the last minute of a day in UTC.
-func (c clock) startOffset(r rune) (clock, bool) {
-	const lastMinute = dayMinutes - 1
-	switch {
-	case r == 'Z' || r == 'z':
-		return clock{place: afterOffset}, !c.isLeap || c.value == lastMinute
-	case !c.isLeap:
-	case r == '+':
-		c.value = (c.value + 1) % dayMinutes
-	case r == '-':
-		c.value = lastMinute - c.value
-	}
-	return c.at(offsetStart), r == '+' || r == '-'
-}
-
-func (c clock) nextOfOffset(r rune) (clock, bool) {
-	p := c.place - offsetStart
-	if !c.isLeap {
-		c, isAlive := c.nextOfHoursAndMinutes(p, r)
-		if p != hourTens {
-			c.value = 0
-		}
-		return c, isAlive
-	}
-	if p == hourColon {
-		return c.at(c.place + 1), r == ':'
-	}
-	unit := digitMinutes[p]
-	wanted := '0' + c.value/unit
-	c.value %= unit
-	return c.at(c.place + 1), r == wanted
+	return explore(w, budget.New(context.Background()))
 }

@@ -1,183 +1,305 @@
 package grammar
 
 import (
-	"encoding/json"
+	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"maps"
-	"math"
-	"math/big"
 	"slices"
-	"strings"
+	"strconv"
+
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
-// types is a set of JSON's types.
-type types uint8
-
-const (
-	nullType types = 1 << iota
-	falseType
-	trueType
-	integerType
-	fractionType
-	stringType
-	arrayType
-	objectType
-	allTypes = ^types(0)
-)
-
-var typesByName = map[string]types{
-	"null": nullType, "boolean": falseType | trueType, "integer": integerType, "number": integerType | fractionType,
-	"string": stringType, "array": arrayType, "object": objectType,
-}
-
-// annotations do not narrow what a schema accepts.
-var annotations = []string{
-	"$schema", "$comment", "title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly",
-	"contentEncoding", "contentMediaType",
-}
-
-// A schema is the keywords of one object. A value must fit them all.
-type schema struct {
-	id    int
-	types types
-	// Of each list, a value must also fit one. These come from anyOf, enum, const and $ref.
-	choices [][]*schema
-
-	least, most []*big.Rat
-	text        *string
-	automata    []*automaton
-	lengths     limits
-
-	prefixItems []*schema
-	items       *schema // nil: any
-	counts      limits
-
-	names      []string
-	properties map[string]*schema
-	required   []string
-	additional *schema // nil: any
-}
-
-type limits struct{ least, most int }
-
-func (l limits) within(other limits) limits {
-	return limits{max(l.least, other.least), min(l.most, other.most)}
-}
-
-// A reader turns a document's elements into schemas.
+// A reader turns a document's elements into schemas. It reads only those that the root leads to.
 type reader struct {
-	root    *element
-	schemas map[*element]*schema
-	count   int
-	unknown map[string]bool
-	work    *budget
-	err     error
+	*Compiler
+	references *references
+	schemas    map[*element]*schema
+	unread     []*element
+	oneOfs     []oneOf
+
+	isLenient  bool
+	unfollowed map[string]bool // the keywords that have become tests
+	mistake    error           // in the first keyword that could not be read
 }
 
-func readSchema(text []byte, work *budget) (*schema, error) {
-	root, err := readDocument(text)
+func (c *Compiler) read(text []byte, isLenient bool) (*schema, *reader, error) {
+	if len(text) > maxSchemaBytes {
+		return nil, nil, fmt.Errorf("it is past the limit of %d bytes", maxSchemaBytes)
+	}
+	root, err := readDocument(text, c.work)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	r := &reader{root: root, schemas: map[*element]*schema{}, unknown: map[string]bool{}, work: work}
+	if !isSchema(root) {
+		return nil, nil, errNoSchema
+	}
+	r := &reader{Compiler: c, references: newReferences(root, c.work), isLenient: isLenient}
+	r.schemas = map[*element]*schema{}
+	r.unfollowed = map[string]bool{}
 	s := r.schemaOf(root)
-	if len(r.unknown) > 0 {
-		names := slices.Sorted(maps.Keys(r.unknown))
-		return nil, fmt.Errorf("these keywords cannot be followed: %.40q", names[:min(len(names), 20)])
+	for i := 0; i < len(r.unread) && c.work.Err() == nil; i++ {
+		r.readKeywords(r.schemas[r.unread[i]], r.unread[i])
 	}
-	return s, r.err
+	return s, r, c.work.Err()
 }
 
-func (r *reader) newSchema(allowed types) *schema {
-	r.count++
-	return &schema{id: r.count, types: allowed, lengths: limits{most: never}, counts: limits{most: never}}
+// refusal returns why no rule can follow all of the schema, or nil.
+func (r *reader) refusal() error {
+	if names := slices.Sorted(maps.Keys(r.unfollowed)); len(names) > 0 {
+		return fmt.Errorf("these keywords cannot be followed: %q", names)
+	}
+	return r.mistake
 }
 
+var errNoSchema = errors.New("a schema must be an object, true or false")
+
+func isSchema(e *element) bool { return e.isObject() || e.kind == 't' || e.kind == 'f' }
+
+func (c *Compiler) newSchema(allowed types) *schema {
+	const schemaSteps, schemaBytes = 15, 600
+	c.work.Spend(schemaSteps)
+	c.work.Allocate(1, schemaBytes)
+	c.count++
+	return &schema{id: c.count, types: allowed, narrows: allowed != allTypes, lengths: noLimits, counts: noLimits}
+}
+
+// schemaOf returns one whose keywords are read later.
 func (r *reader) schemaOf(e *element) *schema {
-	if known := r.schemas[e]; known != nil {
-		return known
+	if r.schemas[e] == nil {
+		r.schemas[e] = r.newSchema(allTypes)
+		r.unread = append(r.unread, e)
 	}
-	s := r.newSchema(allTypes)
-	r.schemas[e] = s
-	switch {
-	case e.token == false:
-		s.types = 0
-	case e.token != true && !e.isObject() && r.err == nil:
-		r.err = errors.New("a schema must be an object, true or false")
-	}
-	for i, keyword := range e.keys {
-		if err := r.read(s, keyword, e.items[i]); err != nil && r.err == nil {
-			r.err = fmt.Errorf("its %s cannot be followed: %w", keyword, err)
-		}
-	}
-	return s
+	return r.schemas[e]
 }
 
 func (r *reader) schemasOf(e *element, isRight bool, kind string) (all []*schema, err error) {
 	if !isRight {
 		return nil, errors.New("it must be " + kind + " of schemas")
 	}
-	for _, item := range e.items {
-		all = append(all, r.schemaOf(item))
+	for i := 0; i < len(e.items) && r.work.Err() == nil; i++ {
+		all = append(all, r.schemaOf(&e.items[i]))
 	}
-	return all, nil
+	return all, r.work.Err()
 }
 
-func (r *reader) read(s *schema, keyword string, e *element) (err error) {
-	switch keyword {
-	case "type":
-		s.types, err = readTypes(e)
-	case "anyOf", "enum", "const", "$ref":
-		var options []*schema
-		options, err = r.readChoice(keyword, e)
-		s.choices = append(s.choices, options)
-	case "$defs":
-		_, err = r.schemasOf(e, e.isObject(), "an object")
-	case "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum":
-		err = s.readBound(keyword, e)
-	case "minLength":
-		s.lengths.least, err = readCount(e)
-	case "maxLength":
-		s.lengths.most, err = readCount(e)
-	case "pattern", "format":
-		err = r.readAutomaton(s, keyword, e)
-	case "minItems":
-		s.counts.least, err = readCount(e)
-	case "maxItems":
-		s.counts.most, err = readCount(e)
-	case "prefixItems":
-		s.prefixItems, err = r.schemasOf(e, e.isArray(), "a list")
-	case "items":
-		s.items = r.schemaOf(e)
-	case "properties":
-		var all []*schema
-		all, err = r.schemasOf(e, e.isObject(), "an object")
-		s.setProperties(e.keys, all)
-	case "required":
-		s.required, err = readNames(e)
-	case "additionalProperties":
-		s.additional = r.schemaOf(e)
-	default:
-		if !slices.Contains(annotations, keyword) {
-			r.unknown[keyword] = true
+func (r *reader) readKeywords(s *schema, e *element) {
+	switch {
+	case e.kind == 'f':
+		s.types, s.narrows = 0, true
+	case !isSchema(e):
+		r.mistake = cmp.Or(r.mistake, errNoSchema)
+		return
+	}
+	if nullable := e.member("nullable"); nullable != nil && nullable.kind == 't' {
+		own := r.newSchema(allTypes)
+		s.choose("nullable", own, r.newSchema(nullType))
+		s = own
+	}
+	for i := range e.items {
+		keyword := &e.items[i]
+		if err := r.read(s, keyword, e); err != nil {
+			r.mistake = cmp.Or(r.mistake, fmt.Errorf("its %s cannot be followed: %w", keyword.key, err))
 		}
+	}
+}
+
+func (s *schema) choose(keyword string, schemas ...*schema) {
+	s.choices = append(s.choices, &options{keyword, schemas})
+}
+
+// read leaves a schema as it was if there is an error. parent is the object that has the keyword.
+func (r *reader) read(s *schema, e, parent *element) error {
+	for _, readKind := range [...]func(s *schema, e, parent *element) error{r.readScalar, r.readArray, r.readObject} {
+		if err := readKind(s, e, parent); !errors.Is(err, errOtherKind) {
+			s.narrows = true
+			return err
+		}
+	}
+	if err := r.readChoice(s, e); !errors.Is(err, errOtherKind) {
+		return err
+	}
+	return r.readTest(s, e, parent)
+}
+
+// errOtherKind passes a keyword on to the next function that may know it.
+var errOtherKind = errors.New("the keyword is of another kind")
+
+func (r *reader) readScalar(s *schema, e, parent *element) error {
+	switch e.key {
+	case "type":
+		return s.readTypes(e)
+	case "minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum":
+		return s.readBound(e, parent)
+	case "minLength":
+		return readCount(&s.lengths.least, e)
+	case "maxLength":
+		return readCount(&s.lengths.most, e)
+	case "pattern":
+		return r.readPattern(s, e)
+	case "format":
+		if format := formats[e.text]; format != nil {
+			s.patterns = append(s.patterns, &pattern{whole: format()})
+			return nil
+		}
+	}
+	return errOtherKind
+}
+
+func (r *reader) readArray(s *schema, e, parent *element) (err error) {
+	switch {
+	case e.key == "minItems":
+		err = readCount(&s.counts.least, e)
+	case e.key == "maxItems":
+		err = readCount(&s.counts.most, e)
+	case e.key == "prefixItems" || e.key == "items" && e.isArray():
+		s.prefixItems, err = r.schemasOf(e, e.isArray(), "a list")
+	case e.key == "items",
+		e.key == "additionalItems" && parent.member("items") != nil && parent.member("items").isArray():
+		s.items = r.schemaOf(e)
+	default:
+		err = errOtherKind
 	}
 	return err
 }
 
-func (s *schema) setProperties(names []string, all []*schema) {
-	s.names = names
-	s.properties = map[string]*schema{}
-	for i, name := range names {
-		s.properties[name] = all[i]
+func (r *reader) readObject(s *schema, e, parent *element) error {
+	switch e.key {
+	case "properties":
+		all, err := r.schemasOf(e, e.isObject(), "an object")
+		s.setProperties(e, all)
+		return err
+	case "patternProperties":
+		return r.readPatternProperties(s, e)
+	case "required":
+		names, err := readNames(e)
+		s.required = append(s.required, names...)
+		return err
+	case "additionalProperties":
+		s.additional = r.schemaOf(e)
+		return nil
+	case "propertyNames":
+		s.keys = r.schemaOf(e)
+		return nil
+	case "discriminator": // OpenAPI's, whose member must be there even if it has a default
+		if name := e.member("propertyName"); name != nil && name.kind == '"' && parent.member("oneOf") != nil {
+			s.required = append(s.required, name.text)
+			s.types &= objectType
+			return nil
+		}
+	}
+	return errOtherKind
+}
+
+func (r *reader) readChoice(s *schema, e *element) error {
+	switch e.key {
+	case "anyOf", "oneOf", "allOf":
+		all, err := r.schemasOf(e, e.isArray(), "a list")
+		if err == nil {
+			r.combine(s, e.key, all)
+		}
+		return err
+	case "const":
+		return r.list(s, []element{*e})
+	case "enum":
+		if !e.isArray() {
+			return errors.New("it must be a list")
+		}
+		return r.list(s, e.items)
+	case "$ref", "$dynamicRef", "$recursiveRef":
+		target, err := r.references.find(e)
+		if err != nil {
+			s.addTest(e.key, cannotTell)
+			return fmt.Errorf("%.100q: %w", e.text, err)
+		}
+		s.choose(e.key, r.schemaOf(target))
+		return nil
+	}
+	return errOtherKind
+}
+
+func (r *reader) combine(s *schema, keyword string, all []*schema) {
+	if keyword == "allOf" {
+		for _, part := range all {
+			s.choose(keyword, part)
+		}
+		return
+	}
+	s.choose(keyword, all...)
+	if keyword == "oneOf" && len(all) > 1 {
+		r.oneOfs = append(r.oneOfs, oneOf{s, all})
+	}
+}
+
+// list holds a schema to some values.
+func (r *reader) list(s *schema, values []element) error {
+	all, err := r.exactly(values)
+	if err == nil {
+		s.choose("enum", all...)
+	}
+	return err
+}
+
+// exactly returns schemas that together fit just some values: one for all the scalars, and one for each other.
+func (r *reader) exactly(values []element) (all []*schema, err error) {
+	listed := &scalars{has: map[string]bool{}}
+	for i := 0; i < len(values) && err == nil; i++ {
+		const valueSteps, valueBytes = 10, 100
+		switch e := &values[i]; {
+		case !r.work.Spend(valueSteps) || !r.work.Allocate(1, valueBytes):
+			err = r.work.Err()
+		case e.kind == '0' && !parseDecimal(e.text).isSane():
+			err = errInsaneNumber
+		case e.isScalar():
+			listed.all = append(listed.all, e)
+			listed.has[e.identity()] = true
+		default:
+			all = append(all, r.newSchema(e.types()))
+			err = r.holdExactly(all[len(all)-1], e)
+		}
+	}
+	if len(listed.all) > 0 {
+		s := r.newSchema(allTypes &^ (arrayType | objectType))
+		s.listed = listed
+		all = append(all, s)
+	}
+	return all, err
+}
+
+func (r *reader) holdExactly(s *schema, e *element) error {
+	var items []*schema
+	for i := range e.items {
+		own, err := r.exactly(e.items[i:][:1])
+		if err != nil {
+			return err
+		}
+		items = append(items, own...)
+	}
+	if e.isArray() {
+		s.prefixItems = items
+		s.counts = limits{len(items), len(items)}
+		return nil
+	}
+	s.setProperties(e, items)
+	s.required = s.names
+	s.additional = r.newSchema(0)
+	return nil
+}
+
+func (s *schema) setProperties(object *element, all []*schema) {
+	s.properties = make(map[string]*schema, len(all))
+	for i, own := range all {
+		s.names = append(s.names, object.items[i].key)
+		s.properties[object.items[i].key] = own
 	}
 }
 
 func readNames(e *element) (names []string, err error) {
 	for _, item := range e.items {
-		if name, isString := item.token.(string); isString {
-			names = append(names, name)
+		if item.kind == '"' {
+			names = append(names, item.text)
 		}
 	}
 	if !e.isArray() || len(names) < len(e.items) {
@@ -186,147 +308,118 @@ func readNames(e *element) (names []string, err error) {
 	return names, nil
 }
 
-func readTypes(e *element) (all types, err error) {
-	name, isOne := e.token.(string)
-	names := []string{name}
-	if !isOne {
+func (s *schema) readTypes(e *element) (err error) {
+	names := []string{e.text}
+	if e.kind != '"' {
 		names, err = readNames(e)
 	}
+	var all types
 	for _, name := range names {
 		if typesByName[name] == 0 {
-			return 0, fmt.Errorf("there is no type %.40q", name)
+			return fmt.Errorf("there is no type %.40q", name)
 		}
 		all |= typesByName[name]
 	}
-	return all, err
+	if err == nil {
+		s.types &= all
+	}
+	return err
 }
 
-func readNumber(e *element) (*big.Rat, error) {
-	text, _ := e.token.(json.Number)
-	value, err := text.Float64()
-	digits, _, _ := strings.Cut(strings.ToLower(text.String()), "e")
-	if err != nil || len(text) > maxBoundDigits || value == 0 && strings.Trim(digits, "-0.") != "" {
-		return nil, errors.New("it must be a number within the range of float64")
+var errInsaneNumber = errors.New("it must be a number within the range of float64")
+
+func readNumber(e *element) (decimal, error) {
+	if e.kind != '0' || !parseDecimal(e.text).isSane() {
+		return decimal{}, errInsaneNumber
 	}
-	if value == 0 {
-		return new(big.Rat), nil
-	}
-	exact, _ := new(big.Rat).SetString(text.String())
-	return exact, nil
+	return parseDecimal(e.text), nil
 }
 
-func readCount(e *element) (int, error) {
-	count, err := readNumber(e)
-	if err != nil || !count.IsInt() || count.Sign() < 0 {
-		return 0, errors.New("it must be a whole number, 0 or more")
+func readCount(count *int, e *element) error {
+	number, err := readNumber(e)
+	if err != nil || !number.isInteger() || number.isNegative {
+		return errors.New("it must be a whole number, 0 or more")
 	}
-	value, _ := count.Float64()
-	return int(min(value, never)), nil
+	value, _ := strconv.Atoi(number.plain()) // which stops at its limit
+	*count = min(value, never)
+	return nil
 }
 
-func (s *schema) readBound(keyword string, e *element) error {
-	bound, err := readNumber(e)
+// exclusiveKeywords were once flags beside the bounds, as they still are in OpenAPI 3.0.
+var exclusiveKeywords = map[string]string{"minimum": "exclusiveMinimum", "maximum": "exclusiveMaximum"}
+
+func (s *schema) readBound(e, parent *element) error {
+	flagName, isInclusive := exclusiveKeywords[e.key]
+	if !isInclusive && (e.kind == 't' || e.kind == 'f') {
+		return nil
+	}
+	value, err := readNumber(e)
 	if err != nil {
 		return err
 	}
-	bounds, inwards := &s.least, math.Inf(1)
-	if strings.HasSuffix(keyword, "aximum") {
-		bounds, inwards = &s.most, math.Inf(-1)
+	flag := parent.member(flagName)
+	isExclusive := !isInclusive || flag != nil && flag.kind == 't'
+	if e.key == "minimum" || e.key == "exclusiveMinimum" {
+		s.least = append(s.least, bound{value, isExclusive})
+	} else {
+		s.negatedMost = append(s.negatedMost, bound{value.negated(), isExclusive})
 	}
-	if strings.HasPrefix(keyword, "exclusive") {
-		bound, err = nextFloat(bound, inwards)
-	}
-	*bounds = append(*bounds, bound)
-	return err
+	return nil
 }
 
-// nextFloat makes an exclusive bound inclusive. A number still keeps off the bound once a program has rounded it.
-func nextFloat(bound *big.Rat, towards float64) (*big.Rat, error) {
-	value, _ := bound.Float64()
-	next := math.Nextafter(value, towards)
-	if value == 0 { // whose neighbour would need 324 digits
-		next = math.Copysign(1e-40, towards)
+func (r *reader) readPattern(s *schema, e *element) error {
+	if e.kind != '"' {
+		return errors.New("it must be a string")
 	}
-	return readNumber(&element{token: json.Number(fmt.Sprint(next))})
-}
-
-func (r *reader) readAutomaton(s *schema, keyword string, e *element) (err error) {
-	text, isString := e.token.(string)
-	var a *automaton
-	switch {
-	case !isString:
-		err = errors.New("it must be a string")
-	case keyword == "pattern":
-		a, err = patternAutomaton(text, r.work)
-	case formats[text] == nil:
-		err = fmt.Errorf("it is %.40q, and only these are known: %s", text, slices.Sorted(maps.Keys(formats)))
-	default:
-		a, err = formats[text]()
-	}
-	s.automata = append(s.automata, a)
-	return err
-}
-
-func (r *reader) readChoice(keyword string, e *element) ([]*schema, error) {
-	switch keyword {
-	case "anyOf":
-		return r.schemasOf(e, e.isArray(), "a list")
-	case "const":
-		return r.exactly(e)
-	case "enum":
-		if !e.isArray() {
-			return nil, errors.New("it must be a list")
-		}
-		return r.exactly(e.items...)
-	}
-	reference, _ := e.token.(string)
-	target, err := r.root.find(reference)
+	p, err := r.patternOf(e.text)
 	if err != nil {
-		return nil, fmt.Errorf("%.100q: %w", reference, err)
+		s.addTest(e.key, func(k *checker, e *element) bool { return e.kind != '"' || cannotTell(k, e) })
+		return err
 	}
-	return []*schema{r.schemaOf(target)}, nil
+	s.patterns = append(s.patterns, p)
+	return nil
 }
 
-// exactly returns, for each of some values, the schema that only it fits.
-func (r *reader) exactly(values ...*element) (all []*schema, err error) {
-	for _, e := range values {
-		s := r.newSchema(nullType)
-		switch token := e.token.(type) {
-		case bool:
-			s.types = falseType
-			if token {
-				s.types = trueType
-			}
-		case string:
-			s.types = stringType
-			s.text = &token
-		case json.Number:
-			s.types = integerType | fractionType
-			err = errors.Join(s.readBound("minimum", e), s.readBound("maximum", e))
-		case json.Delim:
-			err = r.holdExactly(s, e)
+func (r *reader) readPatternProperties(s *schema, e *element) error {
+	all, err := r.schemasOf(e, e.isObject(), "an object")
+	for i, own := range all {
+		p, patternErr := r.patternOf(e.items[i].key)
+		if patternErr != nil {
+			s.addTest(e.key, func(k *checker, e *element) bool { return !e.isObject() || cannotTell(k, e) })
+			// Any key might match it, so none may be taken for an additional one.
+			p, own, err = &pattern{whole: everyText}, r.newSchema(allTypes), patternErr
 		}
+		s.patterned = append(s.patterned, &patternProperty{p, own})
+	}
+	return err
+}
+
+// patternOf makes each of a request's patterns once. In a lenient schema, one whose DFA is large is left to the check.
+func (r *reader) patternOf(source string) (p *pattern, err error) {
+	p, isKnown := r.patterns[source]
+	if !isKnown {
+		p, err = parsePattern(source, r.work)
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, s)
+		r.patterns[source] = p
 	}
-	return all, nil
-}
-
-func (r *reader) holdExactly(s *schema, e *element) error {
-	items, err := r.exactly(e.items...)
 	switch {
-	case err != nil:
-	case e.isArray():
-		s.types = arrayType
-		s.prefixItems = items
-		s.counts = limits{len(items), len(items)}
-	default:
-		s.types = objectType
-		s.setProperties(e.keys, items)
-		s.required = e.keys
-		s.additional = r.newSchema(0)
+	case p.whole != nil:
+	case !r.isLenient:
+		p.whole = p.automaton(r.work)
+	case !isKnown:
+		const steps, bytes = budget.RequestSteps / 4, budget.RequestBytes / 4
+		trial := budget.Of(context.Background(), steps, bytes)
+		if whole := p.automaton(trial); trial.Err() == nil {
+			p.whole = whole
+		}
+		stepsLeft, bytesLeft := trial.Left()
+		r.work.Spend(steps - stepsLeft)
+		r.work.Allocate(1, bytes-bytesLeft)
 	}
-	return err
+	if p.whole == nil {
+		r.unfollowed["pattern"] = true
+	}
+	return p, r.work.Err()
 }

@@ -13,7 +13,6 @@ import (
 
 	"github.com/packmul/packmul/internal/testing/schemas"
 	"github.com/packmul/packmul/internal/testing/testkit"
-	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
 func TestAMaskHasJustTheTokensThatFit(t *testing.T) {
@@ -27,70 +26,70 @@ func TestAMaskHasJustTheTokensThatFit(t *testing.T) {
 		}
 		texts = append(texts, text)
 	}
-	words := NewVocabulary(texts, []int{256})
-	for range 60 {
-		rule, err := Schema(schemas.Random(random))
+	words := NewVocabulary(texts, []int{256}, func(string) []int { return nil })
+	var listed []string
+	for _, text := range texts[300:340] {
+		listed = append(listed, string(Quoted(text)), strconv.Itoa(len(listed)))
+	}
+	enum := `{"enum": [` + strings.Join(listed, ",") + "]}"
+	fixed := []string{enum, `{"items": {"anyOf": [` + enum + `, {"maxLength": 1}, {"pattern": "^a+$"}]}}`}
+	for i := range 90 {
+		schema := schemas.Random(random)
+		if i >= 60 {
+			schema = []byte(fixed[i%2])
+		}
+		rule, err := newCompiler(t).Schema(schema)
 		if err != nil {
 			continue
 		}
 		text, _ := wander(t, rule, random)
-		m := NewMatcher(rule, words)
+		m := mustMatch(t, rule, words)
 		for i, b := range text {
-			allowed, isForced := m.Allowed(nil), len(m.Forced(1)) > 0
+			m.StartPass(1)
 			for token, own := range texts {
-				fits := own != "" && m.machine.afterText(m.now, own) != stuck || token == 256 && m.MayEnd()
-				// Where one way to read a string limits its length, long tokens of another way may be left out.
-				isExact := !isForced && len(m.now.stacks) == 1
-				if allowed.Has(token) != fits && (isExact || !fits) {
-					require.Fail(t, "the mask is wrong", "%q after %q", own, text[:i])
+				fits := own != "" && m.machine.afterText(m.now.state, own) != stuck || token == 256 && m.MayEnd()
+				if m.Allowed().Has(token) != fits {
+					require.Fail(t, "the mask is wrong", "%q after %q under %s", own, text[:i], schema)
 				}
 			}
-			m.Add(int(b))
+			require.NoError(t, add(t, m, int(b)))
 		}
 	}
 }
 
-func TestForcedTextTakesTheLongestTokens(t *testing.T) {
-	words := NewVocabulary([]string{"p", "n", "os", "o", "it", "ive", "i", "ively", "e", ""}, []int{9})
-	m := NewMatcher(OneOf(Literal("positive"), Literal("ne")), words)
-	assert.Empty(t, m.Forced(9))
-	m.Add(0)
-	assert.Equal(t, []int{2, 4, 5}, m.Forced(9))
-	assert.Equal(t, Mask{1 << 4}, m.Allowed([]int{2}))
-	assert.False(t, m.IsFinished())
-	m.AddText("ositive")
+func TestALongAnswerKeepsLittleMemory(t *testing.T) {
+	m := mustMatch(t, mustCompile(t, `{"items": {"maxLength": 100000}}`), ofBytes)
+	for _, b := range `["` + strings.Repeat("a", 3000) + `"]` {
+		require.NoError(t, add(t, m, int(b)))
+		require.LessOrEqual(t, m.machine.held, maxMachineBytes+1<<20)
+	}
 	assert.True(t, m.IsFinished())
-}
-
-func TestALongAnswerKeepsFewStates(t *testing.T) {
-	m := NewMatcher(mustCompile(t, `{"maxLength": 100000}`), ofBytes)
-	require.True(t, m.AddText(`"`+string(slices.Repeat([]byte("a"), 3*maxStates))+`"`))
-	assert.True(t, m.IsFinished())
-	assert.LessOrEqual(t, len(m.machine.states), maxStates+1)
 }
 
 func TestAMatcherGivesUpOnTooManyWays(t *testing.T) {
 	random := rand.New(rand.NewPCG(6, 6))
 	word := func() string { return strconv.FormatUint(random.Uint64N(1<<30), 36) }
-	var texts, patterns []string
+	texts := []string{`"`}
+	var patterns []string
 	for range 20_000 {
 		texts = append(texts, word())
 	}
 	for range 300 {
 		patterns = append(patterns, `{"type": "string", "pattern": "^[^!]*`+word()[:3]+`"}`)
 	}
-	m := NewMatcher(mustCompile(t, `{"anyOf": [`+strings.Join(patterns, ",")+`]}`), NewVocabulary(texts, nil))
-	require.True(t, m.AddText(`"`))
-	m.Allowed(nil)
-	assert.ErrorContains(t, m.Err(), "too many ways")
+	words := NewVocabulary(texts, nil, func(string) []int { return nil })
+	m := mustMatch(t, mustCompile(t, `{"anyOf": [`+strings.Join(patterns, ",")+`]}`), words)
+	assert.ErrorIs(t, add(t, m, 0), ErrTooManyWays)
 }
 
 func TestFreeTextGoesOnUntilItsMarker(t *testing.T) {
-	rule := UnlessItStarts(TextUntil{Marker: "<<a>", Then: Literal("!"), MayEnd: true}, "<b>")
+	rule := FreeText(true, Exit{Marker: "<<a>", Then: Literal("!")},
+		Exit{Marker: "<b>", Then: Literal("?"), AtStart: true})
 	for text, want := range map[string]bool{
-		"": true, "x<<<a>!": true, "x<<<a>?": false, "<<a>": false, " <b>": false, "<b": true, "x<b>": true,
+		"": true, "x<<<a>!": true, "x<<<a>?": false, "<<a>": false, " <b>": false, " <b>?": true, "<b": true,
+		"x<b>": true, "<<b>": true,
 	} {
-		assert.Equal(t, want, produces(rule, text), text)
+		assert.Equal(t, want, accepts(rule, text), text)
 	}
 }
 
@@ -104,30 +103,49 @@ const usualAnswer = `{"name": "Kari Nordmann of Tromsø", "age": 41, "born": "19
 
 // BenchmarkMask times each step of an answer, with a new matcher each time, on a vocabulary of 150,000.
 func BenchmarkMask(b *testing.B) {
-	tokenizer, err := tokenize.Open(testkit.Shared(b, "models/qwen3"))
-	require.NoError(b, err)
-	answer, err := tokenizer.Encode(usualAnswer, &tokenize.Options{Bare: true})
-	require.NoError(b, err)
-	start := time.Now()
-	words := NewVocabulary(tokenizer.Spellings(), tokenizer.Ends())
-	vocabulary := time.Since(start)
-	start = time.Now()
-	mustCompile(b, usualSchema)
-	firstSchema := time.Since(start)
-	steps := slices.Repeat([]time.Duration{time.Hour}, len(answer))
-	for b.Loop() {
-		m := NewMatcher(mustCompile(b, usualSchema), words)
-		for i, token := range answer {
-			start = time.Now()
-			m.Allowed(nil)
-			m.Add(token)
-			steps[i] = min(steps[i], time.Since(start))
+	tokenizer, words := openWords(b, "qwen3")
+	var listed, members, given []string
+	for token := 0; len(listed) < 10_000; token += 3 {
+		if text, isWord := strings.CutPrefix(words.texts[token], " "); isWord && isPlain(text) {
+			listed = append(listed, string(Quoted(text)))
 		}
-		require.True(b, m.IsFinished())
 	}
-	slices.Sort(steps)
-	b.ReportMetric(float64(steps[len(steps)/2].Microseconds()), "µs-median")
-	b.ReportMetric(float64(steps[len(steps)-1].Microseconds()), "µs-worst")
-	b.ReportMetric(float64(firstSchema.Microseconds())/1000, "ms-first-schema")
-	b.ReportMetric(float64(vocabulary.Milliseconds()), "ms-vocabulary")
+	for _, name := range listed[3000:3040] {
+		members = append(members, name+`: {"type": ["string", "integer"]}`)
+		given = append(given, name+`: "a word", `)
+	}
+	slices.Reverse(given)
+	tool, err := newCompiler(b).JSONArguments(Parameters{Schema: []byte(`{"properties": {` +
+		strings.Join(members, ",") + "}}")})
+	require.NoError(b, err)
+	for name, c := range map[string]struct {
+		rule   Rule
+		answer string
+	}{
+		"usual": {mustCompile(b, usualSchema), usualAnswer},
+		"enum": {
+			mustCompile(b, `{"type": "array", "items": {"enum": [`+strings.Join(listed, ",")+"]}}"),
+			"[" + strings.Join(listed[5000:5010], ", ") + "]",
+		},
+		"tool": {
+			FreeText(true, Exit{Marker: "<tool_call>", Then: tool.Rule}),
+			"Let me see.<tool_call>{" + strings.Join(given, "") + `"other": 1}`,
+		},
+	} {
+		b.Run(name, func(b *testing.B) {
+			answer := tokenizer.EncodePlain(c.answer)
+			steps := slices.Repeat([]time.Duration{time.Hour}, len(answer)+1)
+			for b.Loop() {
+				var m *Matcher
+				steps[0] = min(steps[0], testkit.Time(func() { m = mustMatch(b, c.rule, words) }))
+				for i, token := range answer {
+					steps[i+1] = min(steps[i+1], testkit.Time(func() { err = add(b, m, token) }))
+				}
+				require.True(b, m.IsFinished() && err == nil)
+			}
+			slices.Sort(steps)
+			b.ReportMetric(float64(steps[len(steps)/2].Microseconds()), "µs-median")
+			b.ReportMetric(float64(steps[len(steps)-1].Microseconds()), "µs-worst")
+		})
+	}
 }

@@ -14,9 +14,14 @@ import (
 )
 
 // The quote has bytes that wander likes.
-var notations = map[string]func(schema []byte) (Arguments, error){
-	"bare":   func(schema []byte) (Arguments, error) { return BareArguments(schema, `\,`) },
-	"tagged": TaggedArguments,
+var notations = map[string]func(*Compiler, Parameters) (Arguments, error){
+	"bare":   func(c *Compiler, p Parameters) (Arguments, error) { return c.BareArguments(p, `\,`) },
+	"tagged": (*Compiler).TaggedArguments,
+	"JSON": func(c *Compiler, p Parameters) (Arguments, error) {
+		a, err := c.JSONArguments(p)
+		a.ToJSON = func(text string) (string, string) { return strings.TrimSuffix(text, "end"), "end" }
+		return a, err
+	},
 }
 
 // randomArguments returns a schema of an object, two of whose members may be anything that JSON has.
@@ -33,7 +38,7 @@ func TestRandomWalksInOtherNotationsGiveValidArguments(t *testing.T) {
 		random, whole := rand.New(rand.NewPCG(2, 2)), 0
 		for range 300 {
 			schema := randomArguments(random)
-			arguments, err := compile(schema)
+			arguments, err := compile(newCompiler(t), Parameters{Schema: schema})
 			if err != nil {
 				require.Regexp(t, "nothing satisfies|cannot write", err, "%s", schema)
 				continue
@@ -59,12 +64,28 @@ func TestAParameterIsAStringOnlyIfItCanBeNothingElse(t *testing.T) {
 		{`{"enum": ["True", 1]}`, "True", `"True"`},
 		{`{}`, `{"a": [null]}`, `{"a": [null]}`},
 	} {
-		arguments, err := TaggedArguments([]byte(`{"properties": {"p": ` + c[0] + "}}"))
+		arguments, err := newCompiler(t).TaggedArguments(Parameters{Schema: []byte(`{"properties": {"p": ` + c[0] +
+			"}}")})
 		require.NoError(t, err)
 		text := openParameter + "p" + closeName + c[1] + closeParameter
-		assert.True(t, produces(arguments.Rule, text), c)
+		assert.True(t, accepts(arguments.Rule, text), c)
 		object, _ := arguments.ToJSON(text)
 		assert.JSONEq(t, `{"p": `+c[2]+"}", object)
+	}
+}
+
+func TestOtherNotationsTakeAnyOrderAndPythonsWords(t *testing.T) {
+	p := Parameters{Schema: []byte(`{"properties": {"a": {"type": "null"}, "b:": {"type": "object"}},
+		"required": ["a"]}`)}
+	for name, text := range map[string]string{
+		"bare":   `{\,b:\,:{my key:None},a:None}`,
+		"tagged": "<parameter=b:>\n{\"my key\": null}\n</parameter>\n<parameter=a>\nNone\n</parameter>\n",
+	} {
+		arguments, err := notations[name](newCompiler(t), p)
+		require.NoError(t, err)
+		assert.True(t, accepts(arguments.Rule, text), name)
+		object, _ := arguments.ToJSON(text)
+		assert.JSONEq(t, `{"a": null, "b:": {"my key": null}}`, object, name)
 	}
 }
 
@@ -76,7 +97,7 @@ func FuzzArguments(f *testing.F) {
 	f.Add([]byte("{}"), uint64(0))
 	f.Fuzz(func(t *testing.T, schema []byte, seed uint64) {
 		for _, compile := range notations {
-			arguments, err := compile(schema)
+			arguments, err := compile(newCompiler(t), Parameters{Schema: schema})
 			if err != nil {
 				continue
 			}

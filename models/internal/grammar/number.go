@@ -1,27 +1,12 @@
 package grammar
 
-import (
-	"cmp"
-	"math/big"
-	"strings"
-)
+import "cmp"
 
 const (
-	// A number has at most so many digits, unless a bound needs more. So it cannot run on, and an integer fits int64.
-	usualWholeDigits, usualFractionDigits = 18, 20
-	// maxExponentDigits keeps a number within float64. Only a number with no bounds has an exponent.
-	maxExponentDigits = 2
-	maxBoundDigits    = 400
+	// maxDigits keeps a number from running on. It leaves room for any float64 with no exponent.
+	maxDigits         = 400
+	maxExponentDigits = 3
 )
-
-// numberBounds are inclusive, and nil where there is none.
-type numberBounds struct {
-	least, most *big.Rat
-	isInteger   bool
-}
-
-// A decimal is a magnitude's digits.
-type decimal struct{ whole, fraction string }
 
 // A span is the magnitudes that one sign allows.
 type span struct {
@@ -29,176 +14,192 @@ type span struct {
 	exists      bool
 }
 
-// A numeral is a number that has been read in part.
-type numeral struct {
-	part       numberPart
-	isNegative bool
-	digits     int // of this part
-	// toLeast and toMost compare the digits so far with the first ones of each bound.
+// A numberSet is the numbers between two bounds. An integer has neither a point nor an exponent, as Go's types demand.
+type numberSet struct {
+	positive, negative span
+	isInteger          bool
+}
+
+// newNumberSet takes inclusive bounds, which for integers are whole. It returns nil if no number fits.
+func newNumberSet(least, most decimal, isInteger bool) Rule {
+	if least.compare(most) > 0 {
+		return nil
+	}
+	spanOf := func(least, most decimal) span {
+		if least.isNegative {
+			least = decimal{}
+		}
+		return span{least, most, !most.isNegative}
+	}
+	s := &numberSet{positive: spanOf(least, most), isInteger: isInteger}
+	if least.isNegative {
+		s.negative = spanOf(most.negated(), least.negated())
+	}
+	return numberStart{s}
+}
+
+type numberStart struct{ *numberSet }
+
+func (n numberStart) step(m *machine, b byte, rest *stacks) {
+	switch {
+	case b == '-' && n.negative.exists:
+		m.keep(rest, mantissa{span: &n.negative, isInteger: n.isInteger})
+	case n.positive.exists:
+		mantissa{span: &n.positive, isInteger: n.isInteger}.step(m, b, rest)
+	}
+}
+
+func (numberStart) mayBeEmpty() bool { return false }
+
+// A mantissa is a number's digits so far.
+type mantissa struct {
+	*span
+	isInteger bool
+	part      numberPart
+	// significant counts the digits from the first that is not 0. Those stand for 0.digits × 10^scale.
+	significant, scale int
+	// toLeast and toMost compare them with the first digits of each bound.
 	toLeast, toMost int
+	// mayScale says that it has one digit before its point, so that an exponent may yet bring it within the bounds.
+	mayScale bool
 }
 
 type numberPart uint8
 
 const (
-	beforeSign numberPart = iota
+	beforeDigits numberPart = iota
 	inWhole
-	afterZero
+	afterPoint
 	inDecimals
-	beforeExponent
-	inExponent
 )
 
-type numberWalk struct {
-	positive, negative span
-	fractionDigits     int
-	hasExponent        bool
-}
-
-// rule returns nil if no number fits.
-func (b numberBounds) rule(work *budget) (Rule, error) {
-	w := b.walk()
-	if b.least != nil && b.most != nil && b.least.Cmp(b.most) == 0 && (b.least.IsInt() || !b.isInteger) {
-		digits, _ := b.least.FloatPrec()
-		return Literal(b.least.FloatString(digits)), nil
-	}
-	a, err := explore(walk[numeral]{classes: singly("0123456789+-.eE"), next: w.next, accepts: w.accepts}, work)
-	if err != nil {
-		return nil, err
-	}
-	distances := a.distancesToEnd()
-	if distances[0] == never {
-		return nil, nil
-	}
-	for i, to := range a.moves {
-		if to != dead && distances[to] == never {
-			a.moves[i] = dead
+func (n mantissa) step(m *machine, b byte, rest *stacks) {
+	hasDigit := n.part == inWhole || n.part == inDecimals
+	switch {
+	case b >= '0' && b <= '9':
+		if next, isAlive := n.afterDigit(b); isAlive {
+			m.keep(rest, next)
 		}
-	}
-	return numberRest{automaton: a}, nil
-}
-
-func (b numberBounds) walk() *numberWalk {
-	w := &numberWalk{hasExponent: b.least == nil && b.most == nil && !b.isInteger}
-	wholeDigits := usualWholeDigits
-	w.fractionDigits = usualFractionDigits
-	for _, bound := range []*big.Rat{b.least, b.most} {
-		if bound != nil {
-			digits, _ := bound.FloatPrec()
-			w.fractionDigits = max(w.fractionDigits, digits)
-			wholeDigits = max(wholeDigits, len(bound.FloatString(0))+1)
+	case b == '.' && n.part == inWhole && !n.isInteger:
+		n.part = afterPoint
+		if n.canEnd() {
+			m.keep(rest, n)
 		}
-	}
-	largest, _ := new(big.Rat).SetString(strings.Repeat("9", wholeDigits))
-	least := cmp.Or(b.least, new(big.Rat).Neg(largest))
-	most := cmp.Or(b.most, largest)
-	w.positive = w.spanOf(least, most)
-	if least.Sign() < 0 {
-		w.negative = w.spanOf(new(big.Rat).Neg(most), new(big.Rat).Neg(least))
-	}
-	if b.isInteger {
-		w.fractionDigits = 0
-	}
-	return w
-}
-
-func (w *numberWalk) spanOf(least, most *big.Rat) span {
-	digitsOf := func(value *big.Rat) (d decimal) {
-		d.whole, d.fraction, _ = strings.Cut(value.FloatString(w.fractionDigits), ".")
-		return d
-	}
-	if least.Sign() < 0 {
-		least = new(big.Rat)
-	}
-	return span{least: digitsOf(least), most: digitsOf(most), exists: least.Cmp(most) <= 0}
-}
-
-func (w *numberWalk) spanFor(n numeral) *span {
-	if n.isNegative {
-		return &w.negative
-	}
-	return &w.positive
-}
-
-func (w *numberWalk) next(n numeral, r rune) (numeral, bool) {
-	isDigit := r >= '0' && r <= '9'
-	switch {
-	case n.part == beforeSign && r == '-':
-		return numeral{part: inWhole, isNegative: true}, true
-	case n.part == beforeExponent && (r == '-' || r == '+'):
-		return numeral{part: inExponent}, true
-	case n.part >= beforeExponent:
-		return numeral{part: inExponent, digits: n.digits + 1}, isDigit && n.digits < maxExponentDigits
-	case isDigit:
-		return w.addDigit(n, byte(r))
-	case r == '.' && n.part != inDecimals && n.digits > 0:
-		return w.endWhole(n), true
-	}
-	return numeral{part: beforeExponent}, (r == 'e' || r == 'E') && w.hasExponent && n.digits > 0
-}
-
-func (w *numberWalk) addDigit(n numeral, digit byte) (numeral, bool) {
-	s := w.spanFor(n)
-	least, most, room := s.least.whole, s.most.whole, len(s.most.whole)
-	switch {
-	case n.part == afterZero || !s.exists:
-		return n, false
-	case n.part == inDecimals:
-		least, most, room = s.least.fraction, s.most.fraction, w.fractionDigits
-	case n.digits == 0 && digit == '0':
-		n.part = afterZero
-	default:
-		n.part = inWhole
-	}
-	if n.digits == room {
-		return n, false
-	}
-	if n.toLeast == 0 && n.digits < len(least) {
-		n.toLeast = cmp.Compare(digit, least[n.digits])
-	}
-	if n.toMost == 0 {
-		n.toMost = cmp.Compare(digit, most[n.digits])
-	}
-	n.digits++
-	return n, true
-}
-
-// endWhole lets the longer whole part be the larger.
-func (w *numberWalk) endWhole(n numeral) numeral {
-	s := w.spanFor(n)
-	n.toLeast = cmp.Or(cmp.Compare(n.digits, len(s.least.whole)), n.toLeast)
-	n.toMost = cmp.Or(cmp.Compare(n.digits, len(s.most.whole)), n.toMost)
-	n.part = inDecimals
-	n.digits = 0
-	return n
-}
-
-func (w *numberWalk) accepts(n numeral) bool {
-	switch {
-	case n.digits == 0:
-		return false
-	case n.part == inExponent:
-		return true
-	case n.part != inDecimals:
-		n = w.endWhole(n)
-	}
-	isLeastLarger := strings.Trim(w.spanFor(n).least.fraction[n.digits:], "0") != ""
-	return n.toMost <= 0 && (n.toLeast > 0 || n.toLeast == 0 && !isLeastLarger)
-}
-
-// A numberRest is what is left of a number.
-type numberRest struct {
-	*automaton
-	state int32
-}
-
-func (n numberRest) step(m *machine, b byte, rest *stack) {
-	if next := n.next(n.state, rune(b)); next != dead {
-		m.keep(rest, numberRest{n.automaton, next})
+		return
+	case (b == 'e' || b == 'E') && hasDigit && !n.isInteger:
+		least, most := n.exponents(true)
+		if e := (exponentRest{least: least - n.scale, most: most - n.scale, maySign: true}); e.canEnd() {
+			m.keep(rest, e)
+		}
 	}
 	if n.mayBeEmpty() {
 		m.feed(b, rest)
 	}
 }
 
-func (n numberRest) mayBeEmpty() bool { return n.accepts[n.state] }
+func (n mantissa) afterDigit(digit byte) (mantissa, bool) {
+	isWholePart := n.part <= inWhole
+	if n.part == inWhole && n.significant == 0 || max(n.significant, -n.scale) >= maxDigits {
+		return n, false
+	}
+	if isWholePart {
+		n.mayScale = n.part == beforeDigits && digit != '0' && !n.isInteger
+		n.part = inWhole
+	} else {
+		n.part = inDecimals
+	}
+	switch {
+	case n.significant > 0 || digit != '0':
+		n.toLeast = cmp.Or(n.toLeast, cmp.Compare(digit, n.least.digit(n.significant)))
+		n.toMost = cmp.Or(n.toMost, cmp.Compare(digit, n.most.digit(n.significant)))
+		n.significant++
+		if isWholePart {
+			n.scale++
+		}
+	case !isWholePart:
+		n.scale--
+	}
+	return n, n.canEnd()
+}
+
+// exponents returns the range of e for which 0.digits × 10^e can be within the bounds. isLast allows no more digits.
+func (n mantissa) exponents(isLast bool) (least, most int) {
+	switch {
+	case n.significant == 0 && n.least.isZero():
+		return -never, never
+	case n.significant == 0 || n.most.isZero():
+		return never, -never
+	}
+	least, most = n.least.exponent, n.most.exponent
+	if n.least.isZero() {
+		least = -never
+	} else if n.toLeast < 0 || n.toLeast == 0 && isLast && n.significant < len(n.least.digits) {
+		least++
+	}
+	if n.toMost > 0 {
+		most--
+	}
+	return least, most
+}
+
+func (n mantissa) canEnd() bool {
+	least, most := n.exponents(false)
+	switch {
+	case n.significant == 0: // its first digit may yet come, at any later place
+		return n.least.isZero() || n.least.exponent <= n.scale
+	case n.mayScale:
+		return least <= most
+	case n.part == inWhole:
+		return max(least, n.scale) <= most
+	}
+	return least <= n.scale && n.scale <= most
+}
+
+func (n mantissa) mayBeEmpty() bool {
+	least, most := n.exponents(true)
+	return (n.part == inWhole || n.part == inDecimals) && least <= n.scale && n.scale <= most
+}
+
+// An exponentRest is what is left of an exponent. After a minus, its bounds are those of the negation.
+type exponentRest struct {
+	least, most   int
+	value, digits int
+	maySign       bool
+}
+
+func (e exponentRest) step(m *machine, b byte, rest *stacks) {
+	next := e
+	next.maySign = false
+	switch {
+	case b == '+' && e.maySign:
+	case b == '-' && e.maySign:
+		next.least, next.most = -e.most, -e.least
+	case b >= '0' && b <= '9' && e.digits < maxExponentDigits:
+		next.value = 10*e.value + int(b-'0')
+		next.digits++
+	default:
+		if e.mayBeEmpty() {
+			m.feed(b, rest)
+		}
+		return
+	}
+	if next.canEnd() {
+		m.keep(rest, next)
+	}
+}
+
+func (e exponentRest) canEnd() bool {
+	if e.maySign {
+		return max(e.least, -999) <= min(e.most, 999)
+	}
+	for unit, digits := 1, e.digits; digits <= maxExponentDigits; unit, digits = 10*unit, digits+1 {
+		if max(e.least, e.value*unit) <= min(e.most, (e.value+1)*unit-1) {
+			return true
+		}
+	}
+	return false
+}
+
+func (e exponentRest) mayBeEmpty() bool {
+	return e.digits > 0 && e.least <= e.value && e.value <= e.most
+}

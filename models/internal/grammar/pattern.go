@@ -1,150 +1,122 @@
 package grammar
 
 import (
-	"cmp"
-	"encoding/binary"
-	"errors"
 	"regexp"
 	"regexp/syntax"
 	"slices"
+	"strings"
 	"unicode"
+
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
-// unicodeEscape also matches an escaped backslash, so that what follows one is left alone.
-var unicodeEscape = regexp.MustCompile(`\\\\|\\u([[:xdigit:]]{4})`)
+// A pattern is a regular expression, which may match anywhere in a text.
+type pattern struct {
+	program *syntax.Prog
+	names   []string // of its groups
+	// whole is its DFA, or nil if that was too large.
+	whole *automaton
+}
 
-// patternAutomaton accepts the texts in which a regular expression matches somewhere.
-func patternAutomaton(pattern string, work *budget) (*automaton, error) {
-	pattern = unicodeEscape.ReplaceAllStringFunc(pattern, func(escape string) string {
-		if escape == `\\` {
-			return escape
-		}
-		return `\x{` + escape[2:] + "}"
-	})
-	tree, err := syntax.Parse(pattern, syntax.Perl)
+var (
+	caseFlag  = regexp.MustCompile(`\(\?[msU]*i`)
+	wideRange = regexp.MustCompile(`-(\\x|[^\x00-\x7f])`)
+)
+
+// parsePattern pays first, since Go's parser and compiler cannot be stopped.
+func parsePattern(source string, work *budget.Budget) (*pattern, error) {
+	const sourceSteps, byteSteps, propertySteps, foldingSteps = 200, 30, 10_000, 100_000
+	if !work.Spend(sourceSteps + byteSteps*len(source)) {
+		return nil, work.Err()
+	}
+	source = fromECMA(source)
+	work.Spend(4*len(source) + propertySteps*strings.Count(strings.ToLower(source), `\p`))
+	if caseFlag.MatchString(source) {
+		work.Spend(foldingSteps * len(wideRange.FindAllStringIndex(source, -1)))
+	}
+	const byteBytes = 100
+	if !work.Allocate(len(source), byteBytes) {
+		return nil, work.Err()
+	}
+	tree, err := syntax.Parse(source, syntax.Perl)
 	if err != nil {
 		return nil, err
+	}
+	const instructionSteps, instructionBytes = 10, 300
+	if size := sizeOf(tree); !work.Spend(instructionSteps*size) || !work.Allocate(size, instructionBytes) {
+		return nil, work.Err()
 	}
 	program, err := syntax.Compile(tree.Simplify())
-	if err != nil {
-		return nil, err
-	}
-	s := search{program: program, work: work, visits: make([]int, len(program.Inst))}
-	classes, err := s.classes()
-	if err != nil {
-		return nil, err
-	}
-	a, err := explore(walk[string]{classes: classes, start: atStart, next: s.next, accepts: s.accepts}, work)
-	return a, cmp.Or(err, work.spend(0))
+	return &pattern{program: program, names: tree.CapNames()}, err
 }
 
-// A search runs a regular expression's NFA. A state is a list of its instructions, or one of these.
-const atStart, matched = "^", "!"
-
-type search struct {
-	program *syntax.Prog
-	work    *budget
-	visits  []int // when each instruction was last reached
-	now     int
-
-	// explore asks for all of a state's moves in turn.
-	state   string
-	waiting []uint32
-	isFound bool
-	isValid bool
+// sizeOf returns about how many instructions an expression takes.
+func sizeOf(tree *syntax.Regexp) int {
+	size := 1
+	if tree.Op == syntax.OpLiteral {
+		size = len(tree.Rune)
+	}
+	for _, part := range tree.Sub {
+		size += sizeOf(part)
+	}
+	if tree.Op == syntax.OpRepeat {
+		size *= max(1, tree.Min, tree.Max)
+	}
+	return size
 }
 
-func (s *search) classes() (classes []rune, err error) {
-	for _, inst := range s.program.Inst {
-		switch {
-		case inst.Op == syntax.InstEmptyWidth &&
-			syntax.EmptyOp(inst.Arg)&^(syntax.EmptyBeginText|syntax.EmptyEndText) != 0:
-			return nil, errors.New(`neither \b, \B nor the flag m can be followed`)
-		case len(inst.Rune) == 1:
-			first := inst.Rune[0]
-			classes = append(classes, first, first+1)
-			for r := unicode.SimpleFold(first); r != first; r = unicode.SimpleFold(r) {
-				classes = append(classes, r, r+1)
-			}
-		default:
+// automaton returns the DFA of the texts that it matches.
+func (p *pattern) automaton(work *budget.Budget) *automaton {
+	s := newSearch(p, work)
+	return explore(walk[position]{classes: p.classes(work), start: s.start(), next: s.next, accepts: s.accepts}, work)
+}
+
+func (p *pattern) matches(text string, work *budget.Budget) bool {
+	if p.whole != nil {
+		return work.Spend(1+len(text)) && p.whole.matches(text)
+	}
+	s := newSearch(p, work)
+	at := s.start()
+	for _, r := range text {
+		next, isAlive := s.next(at, r)
+		if !isAlive {
+			return false
+		}
+		at = next
+	}
+	return s.accepts(at)
+}
+
+// classes returns the characters at which its treatment of them may change.
+func (p *pattern) classes(work *budget.Budget) (classes []rune) {
+	isSeen := map[*rune]bool{} // a class that is repeated shares its ranges
+	for _, inst := range p.program.Inst {
+		if len(inst.Rune) == 0 || isSeen[&inst.Rune[0]] || !work.Spend(2+len(inst.Rune)) {
+			continue
+		}
+		first := inst.Rune[0]
+		isSeen[&inst.Rune[0]] = true
+		if len(inst.Rune) > 1 {
 			for bounds := range slices.Chunk(inst.Rune, 2) {
 				classes = append(classes, bounds[0], bounds[1]+1)
 			}
-		}
-		if err := s.work.spend(1 + 5*len(inst.Rune)); err != nil {
-			return nil, err
-		}
-	}
-	return classes, nil
-}
-
-// follow finds the instructions that wait for a character in a state, and whether it has a match.
-func (s *search) follow(state string, allowed syntax.EmptyOp) {
-	todo := []uint32{uint32(s.program.Start)}
-	if state == atStart {
-		allowed |= syntax.EmptyBeginText
-	} else {
-		for pc := range slices.Chunk([]byte(state), 4) {
-			todo = append(todo, binary.LittleEndian.Uint32(pc))
-		}
-	}
-	s.now++
-	s.waiting = s.waiting[:0]
-	s.isFound = false
-	for len(todo) > 0 {
-		pc := todo[len(todo)-1]
-		todo = todo[:len(todo)-1]
-		if s.visits[pc] == s.now {
 			continue
 		}
-		s.visits[pc] = s.now
-		*s.work--
-		switch inst := &s.program.Inst[pc]; inst.Op {
-		case syntax.InstAlt, syntax.InstAltMatch:
-			todo = append(todo, inst.Out, inst.Arg)
-		case syntax.InstCapture, syntax.InstNop:
-			todo = append(todo, inst.Out)
-		case syntax.InstEmptyWidth:
-			if syntax.EmptyOp(inst.Arg)&^allowed == 0 {
-				todo = append(todo, inst.Out)
-			}
-		case syntax.InstMatch:
-			s.isFound = true
-		case syntax.InstFail:
-		default:
-			s.waiting = append(s.waiting, pc)
+		classes = append(classes, first, first+1)
+		for r := unicode.SimpleFold(first); r != first; r = unicode.SimpleFold(r) {
+			classes = append(classes, r, r+1)
 		}
 	}
-	slices.Sort(s.waiting)
+	if p.looksAround() {
+		classes = append(classes, '\n', '\n'+1, '0', '9'+1, 'A', 'Z'+1, '_', '_'+1, 'a', 'z'+1)
+	}
+	return classes
 }
 
-func (s *search) accepts(state string) bool {
-	if state == matched {
-		return true
-	}
-	s.follow(state, syntax.EmptyEndText)
-	s.isValid = false
-	return s.isFound
-}
-
-func (s *search) next(state string, r rune) (string, bool) {
-	if state == matched {
-		return matched, true
-	}
-	if !s.isValid || state != s.state {
-		s.follow(state, 0)
-		s.state = state
-		s.isValid = true
-	}
-	if s.isFound {
-		return matched, true
-	}
-	*s.work -= budget(len(s.waiting))
-	var next []byte
-	for _, pc := range s.waiting {
-		if inst := &s.program.Inst[pc]; inst.MatchRune(r) {
-			next = binary.LittleEndian.AppendUint32(next, inst.Out)
-		}
-	}
-	return string(next), *s.work >= 0
+// looksAround reports whether it asks for the edge of a word or of a line.
+func (p *pattern) looksAround() bool {
+	return slices.ContainsFunc(p.program.Inst, func(inst syntax.Inst) bool {
+		return inst.Op == syntax.InstEmptyWidth &&
+			syntax.EmptyOp(inst.Arg)&^(syntax.EmptyBeginText|syntax.EmptyEndText) != 0
+	})
 }

@@ -1,25 +1,22 @@
 // Package grammar says which tokens may come next in an answer. It works on bytes, so it serves any tokenizer.
 //
 // A rule is a stack machine. No rule takes a byte after which it could not end, so an answer never gets stuck.
-// A Matcher runs all the stacks that fit the text so far, and remembers each set of them as a state of a DFA.
+// A Matcher runs all the stacks that fit the text so far as one graph, and remembers each graph as a state of a DFA.
 package grammar
 
-import (
-	"slices"
-	"strings"
-)
+import "slices"
 
 // A Rule is a set of texts. Rules are comparable, and never change.
 type Rule interface {
-	// step gives m each stack that can follow a byte. rest is what comes after this rule.
-	step(m *machine, b byte, rest *stack)
+	// step gives m each way to go on after a byte. rest is what comes after this rule.
+	step(m *machine, b byte, rest *stacks)
 	mayBeEmpty() bool
 }
 
 // A Literal is one text.
 type Literal string
 
-func (l Literal) step(m *machine, b byte, rest *stack) {
+func (l Literal) step(m *machine, b byte, rest *stacks) {
 	switch {
 	case l == "":
 		m.feed(b, rest)
@@ -38,7 +35,7 @@ type sequence struct{ parts []Rule }
 // Sequence is some rules, one after the other.
 func Sequence(parts ...Rule) Rule { return &sequence{parts} }
 
-func (s *sequence) step(m *machine, b byte, rest *stack) { m.feed(b, m.push(rest, s.parts...)) }
+func (s *sequence) step(m *machine, b byte, rest *stacks) { m.feed(b, m.push(rest, s.parts...)) }
 
 func (s *sequence) mayBeEmpty() bool {
 	return !slices.ContainsFunc(s.parts, func(part Rule) bool { return !part.mayBeEmpty() })
@@ -46,17 +43,13 @@ func (s *sequence) mayBeEmpty() bool {
 
 type choice struct{ options []Rule }
 
-// OneOf is any one of some rules.
+// OneOf is any one of a few rules. Texts and Branches serve for many.
 func OneOf(options ...Rule) Rule { return &choice{options} }
 
 // Optional is a rule, or nothing.
 func Optional(r Rule) Rule { return OneOf(r, Literal("")) }
 
-func (c *choice) step(m *machine, b byte, rest *stack) {
-	for _, option := range c.options {
-		option.step(m, b, rest)
-	}
-}
+func (c *choice) step(m *machine, b byte, rest *stacks) { m.stepEach(c.options, b, rest) }
 
 func (c *choice) mayBeEmpty() bool { return slices.ContainsFunc(c.options, Rule.mayBeEmpty) }
 
@@ -65,7 +58,7 @@ type repetition struct{ Rule }
 // Repeated is a rule that cannot be empty, any number of times.
 func Repeated(r Rule) Rule { return repetition{r} }
 
-func (r repetition) step(m *machine, b byte, rest *stack) {
+func (r repetition) step(m *machine, b byte, rest *stacks) {
 	r.Rule.step(m, b, m.push(rest, r))
 	m.feed(b, rest)
 }
@@ -75,7 +68,7 @@ func (repetition) mayBeEmpty() bool { return true }
 // Spaces is up to so many bytes of white space.
 type Spaces int
 
-func (s Spaces) step(m *machine, b byte, rest *stack) {
+func (s Spaces) step(m *machine, b byte, rest *stacks) {
 	if s > 0 && isSpace(b) {
 		m.keep(rest, s-1)
 	}
@@ -86,59 +79,11 @@ func (Spaces) mayBeEmpty() bool { return true }
 
 func isSpace(b byte) bool { return b == ' ' || b == '\n' || b == '\t' || b == '\r' }
 
-// Anything is any bytes, up to the end of the answer.
-var Anything Rule = anything{}
+// Commit drops every other way to read the text so far. It must follow a rule that ends on a byte of its own.
+var Commit Rule = commit{}
 
-type anything struct{}
+type commit struct{}
 
-func (a anything) step(m *machine, _ byte, _ *stack) { m.keep(nil, a) }
+func (commit) step(m *machine, b byte, rest *stacks) { m.feed(b, rest) }
 
-func (anything) mayBeEmpty() bool { return true }
-
-// A TextUntil is any bytes, and then at the first Marker, Then.
-type TextUntil struct {
-	Marker string
-	Then   Rule
-	// MayEnd lets the text end with no marker.
-	MayEnd bool
-
-	matched int
-}
-
-func (t TextUntil) step(m *machine, b byte, rest *stack) {
-	t.matched = matchedAfter(t.Marker, t.matched, b)
-	if t.matched == len(t.Marker) {
-		m.keep(rest, t.Then)
-	} else {
-		m.keep(rest, t)
-	}
-}
-
-func (t TextUntil) mayBeEmpty() bool { return t.MayEnd }
-
-type unlessStart struct {
-	Rule
-	starts *[]string
-	seen   string
-}
-
-// UnlessItStarts is the rest of an answer, if that does not begin with one of some texts after any white space.
-// Whatever the rule takes of such a text, it must be able to go on in another way.
-func UnlessItStarts(r Rule, starts ...string) Rule { return unlessStart{Rule: r, starts: &starts} }
-
-func (u unlessStart) step(m *machine, b byte, _ *stack) {
-	if u.seen != "" || !isSpace(b) {
-		u.seen += string([]byte{b})
-	}
-	if slices.Contains(*u.starts, u.seen) {
-		return
-	}
-	first := len(m.next)
-	u.Rule.step(m, b, nil)
-	if slices.ContainsFunc(*u.starts, func(start string) bool { return strings.HasPrefix(start, u.seen) }) {
-		for i := first; i < len(m.next); i++ {
-			u.Rule = m.next[i]
-			m.next[i] = m.push(nil, u)
-		}
-	}
-}
+func (commit) mayBeEmpty() bool { return true }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math/big"
 	"math/rand/v2"
 	"os"
 	"path/filepath"
@@ -18,8 +17,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/schemas"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 // ofBytes has a token for each byte, and then the end.
@@ -28,38 +29,52 @@ var ofBytes = func() *Vocabulary {
 	for b := range 256 {
 		texts[b] = string([]byte{byte(b)})
 	}
-	return NewVocabulary(texts, []int{256})
+	return NewVocabulary(texts, []int{256}, func(text string) (tokens []int) {
+		for _, b := range []byte(text) {
+			tokens = append(tokens, int(b))
+		}
+		return tokens
+	})
 }()
 
+func newCompiler(t testing.TB) *Compiler { return NewCompiler(budget.New(t.Context())) }
+
 func mustCompile(t testing.TB, schema string) Rule {
-	rule, err := Schema([]byte(schema))
+	rule, err := newCompiler(t).Schema([]byte(schema))
 	require.NoError(t, err, schema)
 	return rule
 }
 
-func produces(r Rule, text string) bool {
-	m := NewMatcher(r, ofBytes)
-	return m.AddText(text) && m.MayEnd()
+func mustMatch(t testing.TB, r Rule, words *Vocabulary) *Matcher {
+	m, err := NewMatcher(r, words, "", budget.New(t.Context()))
+	require.NoError(t, err)
+	return m
+}
+
+// add does what the runner does.
+func add(t testing.TB, m *Matcher, token int) error {
+	m.StartPass(1)
+	if m.Add(token) {
+		return nil
+	}
+	return m.CatchUp(t.Context())
 }
 
 // spellings returns a value's texts, with its members in every order, and its numbers at their shortest.
 func spellings(e *element) []string {
-	switch token := e.token.(type) {
-	case string:
-		return []string{string(Quoted(token))}
-	case json.Number:
-		exact, _ := new(big.Rat).SetString(token.String())
-		digits, _ := exact.FloatPrec()
-		return []string{exact.FloatString(digits)}
-	case json.Delim:
-		var all []string
-		for _, inside := range joinings(e, make([]bool, len(e.items))) {
-			all = append(all, token.String()+strings.TrimPrefix(inside, ",")+string(token+2))
-		}
-		return all
+	switch {
+	case e.kind == '"':
+		return []string{string(Quoted(e.text))}
+	case e.kind == '0':
+		return []string{parseDecimal(e.text).plain()}
+	case e.isScalar():
+		return []string{e.text}
 	}
-	text, _ := json.Marshal(e.token)
-	return []string{string(text)}
+	var all []string
+	for _, inside := range joinings(e, make([]bool, len(e.items))) {
+		all = append(all, string(e.kind)+strings.TrimPrefix(inside, ",")+string(e.kind+2))
+	}
+	return all
 }
 
 func joinings(e *element, isUsed []bool) (all []string) {
@@ -72,11 +87,11 @@ func joinings(e *element, isUsed []bool) (all []string) {
 		}
 		start := ","
 		if e.isObject() {
-			start += string(Quoted(e.keys[i])) + ":"
+			start += string(Quoted(item.key)) + ":"
 		}
 		isUsed[i] = true
 		for _, rest := range joinings(e, isUsed) {
-			for _, text := range spellings(item) {
+			for _, text := range spellings(&item) {
 				all = append(all, start+text+rest)
 			}
 		}
@@ -101,7 +116,14 @@ func TestTheJSONSchemaTestSuite(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, json.Unmarshal(text, &groups))
 		for _, group := range groups {
-			rule, refusal := Schema(group.Schema)
+			rule, refusal := newCompiler(t).Schema(group.Schema)
+			root, _, err := newCompiler(t).read(group.Schema, true)
+			require.NoError(t, err)
+			for _, test := range group.Tests {
+				if err := checkText(root, string(test.Data)); !strings.Contains(fmt.Sprint(err), "cannot be checked") {
+					assert.Equal(t, test.Valid, err == nil, "%s on %s: %v", test.Data, group.Schema, err)
+				}
+			}
 			if refusal != nil {
 				refusals[fmt.Sprintf("%.70s", refusal)]++
 				if !strings.Contains(refusal.Error(), "nothing satisfies") {
@@ -110,9 +132,9 @@ func TestTheJSONSchemaTestSuite(t *testing.T) {
 				}
 			}
 			for _, test := range group.Tests {
-				data, err := readDocument(test.Data)
+				data, err := readDocument(test.Data, budget.New(t.Context()))
 				require.NoError(t, err)
-				isProduced := func(text string) bool { return refusal == nil && produces(rule, text) }
+				isProduced := func(text string) bool { return refusal == nil && accepts(rule, text) }
 				assert.Equal(t, test.Valid, slices.ContainsFunc(spellings(data), isProduced), "%s on %s",
 					test.Data, group.Schema)
 				instances++
@@ -128,10 +150,10 @@ func TestTheJSONSchemaTestSuite(t *testing.T) {
 
 // wander takes random bytes, with a liking for those that close, and fails if it gets stuck.
 func wander(t *testing.T, r Rule, random *rand.Rand) (text []byte, isWhole bool) {
-	m := NewMatcher(r, ofBytes)
+	m := mustMatch(t, r, ofBytes)
 	for len(text) < 300 {
 		var options []int
-		allowed := m.Allowed(nil)
+		allowed := m.Allowed()
 		for token := range 257 {
 			if allowed.Has(token) {
 				options = append(options, token)
@@ -145,7 +167,7 @@ func wander(t *testing.T, r Rule, random *rand.Rand) (text []byte, isWhole bool)
 		if token == 256 {
 			return text, true
 		}
-		m.Add(token)
+		require.NoError(t, add(t, m, token))
 		text = append(text, byte(token))
 	}
 	return text, false
@@ -156,7 +178,7 @@ func TestRandomWalksGiveValidJSONAndNeverGetStuck(t *testing.T) {
 	whole := 0
 	for range 300 {
 		schema := schemas.Random(random)
-		rule, err := Schema(schema)
+		rule, err := newCompiler(t).Schema(schema)
 		if err != nil {
 			require.ErrorContains(t, err, "nothing satisfies", "%s", schema)
 			continue
@@ -183,7 +205,7 @@ func TestANumberIsProducedJustIfItIsWithinItsBounds(t *testing.T) {
 	for i := range 100 {
 		least, most, kind := number(), number(), []string{"number", "integer"}[i%2]
 		schema := fmt.Sprintf(`{"type": %q, "minimum": %s, "exclusiveMaximum": %s}`, kind, least, most)
-		rule, err := Schema([]byte(schema))
+		rule, err := newCompiler(t).Schema([]byte(schema))
 		texts := []string{least, most}
 		for range 40 {
 			texts = append(texts, number())
@@ -191,12 +213,12 @@ func TestANumberIsProducedJustIfItIsWithinItsBounds(t *testing.T) {
 		for _, text := range texts {
 			fits := valueOf(text) >= valueOf(least) && valueOf(text) < valueOf(most)
 			fits = fits && (kind == "number" || !strings.Contains(text, "."))
-			require.Equal(t, fits, err == nil && produces(rule, text), "%s under %s", text, schema)
+			require.Equal(t, fits, err == nil && accepts(rule, text), "%s under %s", text, schema)
 		}
 	}
-	assert.False(t, produces(mustCompile(t, `{"exclusiveMaximum": 3}`), "2.99999999999999999999"), "it rounds to 3")
+	assert.False(t, accepts(mustCompile(t, `{"exclusiveMaximum": 3}`), "2.99999999999999999999"), "it rounds to 3")
 	for text, want := range map[string]bool{"-1.5e+10": true, "01": false, "1.": false, "1e999": false, "-": false} {
-		assert.Equal(t, want, produces(mustCompile(t, "true"), text), text)
+		assert.Equal(t, want, accepts(mustCompile(t, "true"), text), text)
 	}
 }
 
@@ -211,11 +233,11 @@ func TestAStringIsProducedJustIfItFitsItsPatternAndLengths(t *testing.T) {
 				text = append(text, []rune("ababé東😀\"\\\n\x01")[random.IntN(11)])
 			}
 			fits := matches.MatchString(string(text)) && len(text) >= 2 && len(text) <= 4
-			require.Equal(t, fits, produces(rule, string(Quoted(string(text)))), "%q under %s", string(text), pattern)
+			require.Equal(t, fits, accepts(rule, string(Quoted(string(text)))), "%q under %s", string(text), pattern)
 		}
 	}
 	for _, broken := range []string{"\xed\xa0\x80", "\xc0\x80", "\xf4\x90\x80\x80", "\xe6\x9d", `\ud800`, `\x`, "\t"} {
-		assert.False(t, produces(mustCompile(t, "true"), `"`+broken+`"`), "%q", broken)
+		assert.False(t, accepts(mustCompile(t, "true"), `"`+broken+`"`), "%q", broken)
 	}
 }
 
@@ -225,19 +247,114 @@ func TestEveryDayOfTheCalendarIsADate(t *testing.T) {
 		for day := range 14 * 33 {
 			text := fmt.Sprintf("%d-%02d-%02d", year, day/33, day%33)
 			_, err := time.Parse(time.DateOnly, text)
-			require.Equal(t, err == nil, produces(rule, `"`+text+`"`), text)
+			require.Equal(t, err == nil, accepts(rule, `"`+text+`"`), text)
 		}
 	}
 }
 
-func TestMembersKeepTheirOrderAndWhiteSpaceCannotRunOn(t *testing.T) {
-	rule := mustCompile(t, `{"properties": {"b": {"type": "null"}, "a": true}}`)
-	for text, want := range map[string]bool{
-		`{"b": null, "a":1, "c": 2}`: true, `{"a": 1, "b": null}`: false,
-		`{"b":  null}`: false, `{"c": 1, "b": 2}`: false,
+func TestKeywordsAreFollowed(t *testing.T) {
+	const order = `{"properties": {"a": true, "b": true, "c": true}, "required": ["c", "b"]}`
+	const pets = `{"discriminator": {"propertyName": "is"}, "oneOf": [{"properties": {"is": {"const": "cat"}}},
+		{"properties": {"is": {"const": "dog"}}}]}`
+	// Each row is a schema and some texts. A text is accepted unless it begins with a bang.
+	for _, row := range [][]string{
+		{
+			order,
+			`{"b": 1, "a":1, "c": 2, "d": 3}`, `{"b":1,"c":2,"aa":3,"a":4}`, `!{"c":1,"b":2}`, `!{"b":  1,"c":1}`,
+			`!{"a":1,"a":1,"b":1,"c":1}`, `!{"d":1,"b":1,"c":1}`, `!{"b":1,"c":1,"\u0062":1}`,
+		},
+		{pets, `{"is":"dog"}`, `!{}`},
+
+		{`{"type": "integer"}`, "1798869362000000000", "-" + strings.Repeat("9", 60), "!1.0", "!1e3"},
+		{`{"type": "number", "minimum": 0}`, "1e-05", "6.02E+23", "5e-324", "0.0", "!-1e-5", "!2e308"},
+		{`{"minimum": 10, "maximum": 20}`, "1.5e1", "2e1", "10.0", "!2.01e1", "!1e2", "!9.99"},
+		{`{"minimum": 0, "exclusiveMinimum": true}`, "1e-300", "!0"},
+		{`{"enum": [0.00001, 1, 12]}`, "1e-05", "0.00001", "1", "12", "!2"},
+		{`{"type": "integer", "exclusiveMaximum": 9223372036854775808}`, "9223372036854775807", "!9223372036854775808"},
+
+		{`{"type": "string"}`, `"\ud83d\ude00\u0041\/"`, `!"\ud83d"`, `!"\ude00"`},
+		{`{"enum": ["Zürich", "Zug", "Z😀"]}`, `"Z\u00fcrich"`, `"Z\ud83d\ude00"`, `"Zürich"`, `!"Z\u00fdrich"`},
+		{`{"pattern": "^\\S+$"}`, `"aé"`, `"a\u00e9"`, "!\"a\u00a0\"", `!"a\ufeff"`, `!"a\u000b"`},
+		{`{"pattern": "^.+$"}`, `"a b"`, `!"a\rb"`, "!\"a\u2028\"", `!"a\n"`},
+		{`{"pattern": "^[^\\s][\\S-][^]$"}`, `"a-\n"`, `!"a b"`},
+		{`{"pattern": "^\\u{1F600}\\cJ\\p{Script=Han}$"}`, `"😀\n東"`, `!"😀\na"`},
+		{`{"pattern": "^(?=.*\\d)(?!.*aa)\\w+$"}`, `"aba1"`, `!"aba"`, `!"1aab"`},
+		{`{"pattern": "^((?!ab).){2,3}$"}`, `"baa"`, `!"cab"`},
+		{`{"pattern": "\\bx\\b"}`, `"a x"`, `!"ax"`},
+		{`{"format": "email"}`, `"a.b+c@d.org"`, `"a@[IPv6:::1]"`, `!"a..b@c"`, `!"a"`},
+		{`{"format": "uri"}`, `"https://a.org:8/b?c=%20#d"`, `"urn:a:b"`, `!"a b"`, `!"/a"`},
+		{`{"format": "ipv6"}`, `"::"`, `"1::2.3.4.5"`, `"1:2:3:4:5:6:7::"`, `!"1::2::3"`, `!"1:2"`},
+		{`{"format": "path", "x-a": {"not": 1}}`, `"a b"`},
+
+		{`{"$id": "https://a.org/b", "$ref": "b#/definitions/c", "definitions": {"c": {"const": 1}}}`, "1", "!2"},
+		{`{"type": "string", "enum": ["a"], "nullable": true}`, "null", `"a"`, `!"b"`},
+		{`{"allOf": [{"minimum": 1}, {"type": "integer", "maximum": 2}]}`, "2", "!3", "!1.5"},
+		{`{"oneOf": [{"type": "string"}, {"type": "array"}]}`, `"a"`, "[]", "!1"},
+		{`{"items": [{"const": 1}], "additionalItems": false}`, "[1]", "![1,1]"},
+		{`{"propertyNames": {"enum": ["a", "b"]}}`, `{"b":1,"a":1}`, `!{"c":1}`, `!{"a":1,"a":1}`},
+		{`{"propertyNames": {"maxLength": 1}, "required": ["a"]}`, `{"a":1,"b":1}`, `!{"a":1,"bb":1}`},
+		{`{"anyOf": [{"not": {}}, {"multipleOf": 1}], "uniqueItems": false}`, "1", "!1.5"},
+
+		{
+			`{"patternProperties": {"^a": {"const": 1}}, "additionalProperties": {"const": 2}}`,
+			`{"ab":1,"b":2}`, `!{"ab":2}`, `!{"b":1}`,
+		},
 	} {
-		assert.Equal(t, want, produces(rule, text), text)
+		schema, texts := row[0], row[1:]
+		rule := mustCompile(t, schema)
+		for _, text := range texts {
+			text, isRefused := strings.CutPrefix(text, "!")
+			assert.Equal(t, !isRefused, accepts(rule, text), "%s under %s", text, schema)
+		}
 	}
+}
+
+func TestAFinishedCallIsCheckedAgainstWhatItCouldNotBeHeldTo(t *testing.T) {
+	for _, c := range [][4]string{
+		{"uniqueItems", `{"uniqueItems": true}`, `[1, "1", [1]]`, `[{"a": 1, "b": 2}, {"b": 2, "a": 1.0}]`},
+		{"multipleOf", `{"multipleOf": 0.01}`, "19.99", "0.001"},
+		{"not", `{"not": {"const": 1}}`, "2", "1"},
+		{"oneOf", `{"oneOf": [{"required": ["a"]}, {"required": ["b"]}]}`, `{"a": 1}`, `{"a": 1, "b": 1}`},
+		{"if", `{"if": {"minimum": 5}, "then": {"maximum": 6}, "else": {"const": 1}}`, "6", "2"},
+		{"contains", `{"contains": {"const": 1}, "maxContains": 1}`, "[2, 1]", "[1, 1]"},
+		{"minProperties", `{"minProperties": 1}`, `{"a": 1}`, "{}"},
+		{"dependentRequired", `{"dependentRequired": {"a": ["b"]}}`, `{"b": 1}`, `{"a": 1}`},
+		{"unevaluatedProperties", `{"allOf": [{"properties": {"a": {}}}], "unevaluatedProperties": false}`, `{"a": 1}`,
+			`{"b": 1}`},
+		{"pattern", `{"pattern": "a.{30}$"}`, `"a` + strings.Repeat("b", 30) + `"`, `"ab"`},
+		{"pattern", `{"pattern": "(?<=a)b"}`, "1", `"ab"`},
+		{"$ref", `{"anyOf": [{"const": 1}, {"$ref": "other.json"}]}`, "1", "2"},
+	} {
+		p := Parameters{Schema: []byte(`{"properties": {"p": ` + c[1] + "}}")}
+		arguments, err := newCompiler(t).JSONArguments(p)
+		require.NoError(t, err, c[1])
+		assert.True(t, accepts(arguments.Rule, `{"p": `+c[2]+"}"), c[1])
+		assert.NoError(t, arguments.Check(`{"p": `+c[2]+"}"), c[1])
+		assert.Regexp(t, `"/p" .*`+regexp.QuoteMeta(c[0]), arguments.Check(`{"p": `+c[3]+"}"))
+		p.IsStrict = true
+		_, err = newCompiler(t).JSONArguments(p)
+		assert.Error(t, err, c[1])
+	}
+}
+
+func TestWhatGeneratorsEmitIsAccepted(t *testing.T) {
+	random := rand.New(rand.NewPCG(7, 7))
+	var refused []string
+	all := cases.Schemas(t)
+	for name, schema := range all {
+		for _, compile := range notations {
+			_, err := compile(newCompiler(t), Parameters{Schema: schema})
+			assert.NoError(t, err, name)
+		}
+		rule, err := newCompiler(t).Schema(schema)
+		if err != nil {
+			refused = append(refused, name)
+			continue
+		}
+		wander(t, rule, random)
+	}
+	assert.Len(t, all, 42)
+	assert.ElementsMatch(t, []string{"Tags", "Order", "Host 4", "lookup, invopop"}, refused)
 }
 
 func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
@@ -246,17 +363,16 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 		fmt.Fprintf(&doubling, `"%d": {"anyOf": [true, {}], "$ref": "#/$defs/%d"},`, i, i+1)
 	}
 	for schema, want := range map[string]string{
-		`{"$defs": {"a": {"oneOf": []}}}`: "oneOf",
-		`{"format": "email"}`:             "email",
-		`{"pattern": "(?=a)"}`:            "pattern",
-		`{"pattern": "\\bx"}`:             "pattern",
-		`{"pattern": "a.{60}$"}`:          "limit",
-		`{"$ref": "other.json"}`:          "$ref",
-		`{"type": "text"}`:                "text",
-		`{"minimum": 1e-99999999}`:        "minimum",
-		`{"type": 1, "type": 2}`:          "twice",
-		`{"$ref": "#"}`:                   "nothing satisfies",
-		`{`:                               "not valid JSON",
+		`{"items": {"uniqueItems": true}}`: "uniqueItems",
+		`{"oneOf": [{}, {"minimum": 1}]}`:  "oneOf",
+		`{"pattern": "(a)\\1"}`:            "pattern",
+		`{"pattern": "a.{60}$"}`:           "limit",
+		`{"$ref": "other.json"}`:           "$ref",
+		`{"type": "text"}`:                 "text",
+		`{"minimum": 1e-99999999}`:         "minimum",
+		`{"type": 1, "type": 2}`:           "twice",
+		`{"$ref": "#"}`:                    "nothing satisfies",
+		`{`:                                "not valid JSON",
 
 		`{"type": "string", "pattern": "^(aa)*$", "minLength": 3, "maxLength": 3}`:  "nothing satisfies",
 		`{"type": "object", "properties": {"a": {"$ref": "#"}}, "required": ["a"]}`: "nothing satisfies",
@@ -265,22 +381,7 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 		strings.Repeat(`{"items":`, 200) + "true" + strings.Repeat("}", 200):        "100 levels",
 		`{"title": "` + strings.Repeat("a", 1<<20) + `"}`:                           "bytes",
 	} {
-		_, err := Schema([]byte(schema))
+		_, err := newCompiler(t).Schema([]byte(schema))
 		assert.ErrorContains(t, err, want, "%.80s", schema)
 	}
-}
-
-func FuzzSchema(f *testing.F) {
-	random := rand.New(rand.NewPCG(4, 4))
-	for seed := range uint64(20) {
-		f.Add([]byte(schemas.Random(random)), seed)
-	}
-	f.Fuzz(func(t *testing.T, schema []byte, seed uint64) {
-		rule, err := Schema(schema)
-		if err != nil {
-			return
-		}
-		text, isWhole := wander(t, rule, rand.New(rand.NewPCG(seed, 0)))
-		require.True(t, !isWhole || json.Valid(text), "%q", text)
-	})
 }

@@ -1,8 +1,7 @@
 package grammar
 
 import (
-	"cmp"
-	"fmt"
+	"errors"
 	"slices"
 	"strings"
 )
@@ -10,102 +9,87 @@ import (
 // These surround a parameter's name and its value, as Qwen3.5 writes them.
 const openParameter, closeName, closeParameter = "<parameter=", ">\n", "\n</parameter>\n"
 
-// pythonWords are how that model's template prints JSON's.
-var pythonWords = map[Literal]Literal{"true": "True", "false": "False", "null": "None"}
-
-// A tagged object has a parameter for each member. A string stands there as it is, and any other value as JSON.
-type tagged struct {
-	members []taggedMember // the last stands for all that the schema does not name
+// In a parameter, a string stands as it is. An array or an object is JSON.
+var inParameter = notation{
+	closeText: closeParameter, closeWord: closeParameter, openKey: openParameter, closeKey: closeName,
 }
 
-type taggedMember struct {
-	name  string
-	plain *value // the shapes other than strings
+// A parametersRest is an object's remaining members, each as a parameter.
+type parametersRest struct{ memberMenu }
+
+func (p parametersRest) step(m *machine, b byte, rest *stacks) {
+	if b == openParameter[0] {
+		p.stepKey(m, b, rest)
+	}
+	if p.isWhole() {
+		m.feed(b, rest)
+	}
 }
+
+func (p parametersRest) mayBeEmpty() bool { return p.isWhole() }
 
 // TaggedArguments are such parameters, one after another.
-func TaggedArguments(schema []byte) (Arguments, error) {
-	whole, c, err := compile(schema, objectType, notation{})
+func (c *Compiler) TaggedArguments(p Parameters) (Arguments, error) {
+	b := c.newBuilder(notation{}, true)
+	a, err := c.arguments(p, b)
 	if err != nil {
-		return Arguments{}, err
+		return a, err
 	}
+	whole := a.Rule.(*value)
 	var rules []Rule
-	var shapes []tagged
+	contents := map[*value]*value{}
 	for _, o := range whole.objects {
-		rule, shape := c.tag(o)
-		rules = append(rules, rule)
-		shapes = append(shapes, shape)
+		if tagged := b.tag(o, contents); tagged.exists() {
+			rules = append(rules, parametersRest{memberMenu{object: tagged, isTagged: true}})
+		}
 	}
-	toJSON := func(text string) (object, rest string) {
-		for _, shape := range shapes {
-			object, rest = shape.toJSON(text)
-			if len(shapes) == 1 || accepts(whole, object) {
+	if c.work.Err() == nil && len(rules) == 0 {
+		return a, errors.New("this model cannot write one of its required parameters")
+	}
+	a.Rule = OneOf(rules...)
+	a.ToJSON = func(text string) (object, rest string) {
+		for _, o := range whole.objects {
+			object, rest = o.parametersToJSON(text)
+			if len(whole.objects) == 1 || accepts(whole, object) {
 				break
 			}
 		}
 		return object, rest
 	}
-	return Arguments{OneOf(rules...), toJSON}, c.err
+	return a, c.work.Err()
 }
 
-func (c *compiler) tag(o *object) (Rule, tagged) {
-	var shape tagged
-	var parts, names = []Rule{}, []string{}
-	for _, m := range o.members {
-		content, plain := c.untagged(m.value)
-		if strings.Contains(m.name, closeName) || m.isRequired && content == nil {
-			c.err = cmp.Or(c.err, fmt.Errorf("this model cannot write the parameter %.40q", m.name))
+// tag returns an object whose keys and values are those of parameters. contents has the values so far.
+func (b *builder) tag(o *object, contents map[*value]*value) *object {
+	content := func(v *value) *value {
+		if contents[v] == nil {
+			contents[v] = b.contentOf(v)
 		}
-		if content != nil {
-			parameter := Sequence(Literal(openParameter+m.name+closeName), content)
-			if !m.isRequired {
-				parameter = Optional(parameter)
-			}
-			parts = append(parts, parameter)
-		}
-		names = append(names, m.name)
-		shape.members = append(shape.members, taggedMember{m.name, plain})
+		return contents[v]
 	}
-	content, plain := c.untagged(o.others)
-	if content != nil {
-		parts = append(parts, Repeated(Sequence(Literal(openParameter), c.otherKey(names, closeName), content)))
+	tagged := *o
+	tagged.members, tagged.others = slices.Clone(o.members), slices.Clone(o.others)
+	for i, m := range o.members {
+		tagged.members[i].value = content(m.value)
 	}
-	shape.members = append(shape.members, taggedMember{plain: plain})
-	return Sequence(parts...), shape
+	for i, m := range o.others {
+		tagged.others[i].value = content(m.value)
+	}
+	b.spellKeys(&tagged, inParameter)
+	return &tagged
 }
 
-// untagged returns the rule for a parameter's value and its end, or nil if it has none.
-func (c *compiler) untagged(v *value) (content Rule, plain *value) {
-	plain = &value{arrays: v.arrays, objects: v.objects}
-	raw := notation{closeText: closeParameter}
-	var options []Rule
-	for _, scalar := range v.scalars {
-		if text, isText := scalar.(*text); isText {
-			options = appendRule(options, text.in(raw))
-			continue
-		}
-		plain.scalars = append(plain.scalars, scalar)
-		if word, _ := scalar.(Literal); pythonWords[word] != "" {
-			options = append(options, pythonWords[word]+closeParameter)
-		}
+// contentOf returns a parameter's value with its end.
+func (b *builder) contentOf(v *value) *value {
+	content := &value{scalars: b.scalarsOf(v.shapes, inParameter)}
+	if len(v.arrays)+len(v.objects) > 0 {
+		content.scalars = append(content.scalars, inParameter.closed(&value{arrays: v.arrays, objects: v.objects}))
 	}
-	if plain.size() > 1 || len(plain.scalars) > 0 {
-		options = append(options, Sequence(plain, Literal(closeParameter)))
-	}
-	if len(options) == 0 {
-		return nil, plain
-	}
-	return OneOf(options...), plain
+	content.exists = len(content.scalars) > 0
+	return content
 }
 
-func appendRule(rules []Rule, r Rule) []Rule {
-	if r == nil {
-		return rules
-	}
-	return append(rules, r)
-}
-
-func (t tagged) toJSON(text string) (object, rest string) {
+func (o *object) parametersToJSON(text string) (object, rest string) {
 	var members []string
 	for {
 		inside, isParameter := strings.CutPrefix(text, openParameter)
@@ -117,28 +101,33 @@ func (t tagged) toJSON(text string) (object, rest string) {
 		if !isWhole {
 			return "", ""
 		}
-		members = append(members, string(Quoted(name))+": "+t.member(name).toJSON(content))
+		members = append(members, string(Quoted(name))+": "+contentToJSON(content, o.valueOf(name)))
 		text = after
 	}
 }
 
-func (t tagged) member(name string) taggedMember {
-	named := t.members[:len(t.members)-1]
-	if i := slices.IndexFunc(named, func(m taggedMember) bool { return m.name == name }); i >= 0 {
-		return named[i]
+// valueOf returns what a member of some name may be.
+func (o *object) valueOf(name string) Rule {
+	if at := slices.IndexFunc(o.members, func(m member) bool { return m.name == name }); at >= 0 {
+		return o.members[at].value
 	}
-	return t.members[len(named)]
-}
-
-// toJSON takes a text for a string only if it can be nothing else that the schema allows.
-func (m taggedMember) toJSON(content string) string {
-	for word, inPython := range pythonWords {
-		if Literal(content) == inPython && accepts(m.plain, string(word)) {
-			return string(word)
+	var options []Rule
+	for _, m := range o.others {
+		if accepts(m.key, string(Quoted(name))+":") {
+			options = append(options, m.value)
 		}
 	}
-	if accepts(m.plain, content) {
-		return content
+	return OneOf(options...)
+}
+
+// contentToJSON takes a text for a string only if it can be nothing else that the schema allows.
+func contentToJSON(content string, v Rule) string {
+	plain := content
+	if word, rest := cutPythonWord(content); word != "" && rest == "" {
+		plain = word
+	}
+	if !strings.HasPrefix(plain, `"`) && accepts(v, plain) {
+		return plain
 	}
 	return string(Quoted(content))
 }

@@ -3,39 +3,79 @@ package grammar
 import "slices"
 
 // Gap may follow a colon or a comma. It is all the white space that JSON gets, so that cannot run on.
-var Gap = Optional(Literal(" "))
+var Gap Rule = gap{}
+
+type gap struct{}
+
+func (gap) step(m *machine, b byte, rest *stacks) {
+	if b == ' ' {
+		m.keep(rest)
+	}
+	m.feed(b, rest)
+}
+
+func (gap) mayBeEmpty() bool { return true }
 
 // A value is a JSON value of any of some shapes.
 type value struct {
+	shapes  []*shape
 	scalars []Rule
 	arrays  []*array
 	objects []*object
 	exists  bool // whether any value of a finite depth fits
 }
 
-func (v *value) step(m *machine, b byte, rest *stack) {
-	switch b {
-	case '[':
-		for _, a := range v.arrays {
-			m.keep(rest, arrayRest{array: a})
-		}
-	case '{':
-		for _, o := range v.objects {
-			m.keep(rest, objectRest{object: o, isFirst: true})
-		}
-	default:
-		for _, scalar := range v.scalars {
-			scalar.step(m, b, rest)
-		}
+// add takes nil for either.
+func (v *value) add(a *array, o *object) {
+	if a != nil {
+		v.arrays = append(v.arrays, a)
 	}
+	if o != nil {
+		v.objects = append(v.objects, o)
+	}
+}
+
+// size is the steps that hasShape may take.
+func (v *value) size() int {
+	size := 1
+	for _, a := range v.arrays {
+		size += 1 + len(a.first)/8
+	}
+	for _, o := range v.objects {
+		size += 1 + len(o.members)/8
+	}
+	return size
+}
+
+func (v *value) hasShape() bool {
+	return len(v.scalars) > 0 ||
+		slices.ContainsFunc(v.arrays, (*array).exists) || slices.ContainsFunc(v.objects, (*object).exists)
+}
+
+func (v *value) step(m *machine, b byte, rest *stacks) {
+	for i := 0; b == '[' && i < len(v.arrays) && m.Err() == nil; i++ {
+		m.keep(rest, arrayRest{array: v.arrays[i]})
+	}
+	for i := 0; b == '{' && i < len(v.objects) && m.Err() == nil; i++ {
+		m.keep(rest, objectRest{object: v.objects[i]})
+	}
+	m.stepEach(v.scalars, b, rest)
 }
 
 func (*value) mayBeEmpty() bool { return false }
 
+// plainRoom serves a string that has no opening quote.
+func (v *value) plainRoom() int {
+	if slices.ContainsFunc(v.scalars, func(r Rule) bool { return plainRoom(way{top: r}) == longestPlain }) {
+		return never
+	}
+	return 0
+}
+
 type array struct {
-	first       []*value
-	others      *value
-	least, most int
+	limits
+	first  []*value
+	others *value
 }
 
 func (a *array) item(i int) *value {
@@ -60,12 +100,12 @@ type arrayRest struct {
 	count int
 }
 
-func (a arrayRest) step(m *machine, b byte, rest *stack) {
+func (a arrayRest) step(m *machine, b byte, rest *stacks) {
 	if b == ']' && a.count >= a.least {
 		m.keep(rest)
 	}
 	item := a.item(a.count)
-	if a.count == a.most || !item.exists {
+	if a.count == a.most || !item.exists || a.count > 0 && b != ',' {
 		return
 	}
 	next := a
@@ -74,73 +114,9 @@ func (a arrayRest) step(m *machine, b byte, rest *stack) {
 	}
 	if a.count == 0 {
 		item.step(m, b, m.push(rest, next))
-	} else if b == ',' {
+	} else {
 		m.keep(rest, Gap, item, next)
 	}
 }
 
 func (arrayRest) mayBeEmpty() bool { return false }
-
-type object struct {
-	members     []member
-	required    int // one past the last member that is
-	otherKey    Rule
-	others      *value
-	hasBareKeys bool
-}
-
-type member struct {
-	name       string
-	key        Literal // after its first quote, and with its colon
-	value      *value
-	isRequired bool
-}
-
-func (o *object) exists() bool {
-	return !slices.ContainsFunc(o.members, func(m member) bool { return m.isRequired && !m.value.exists })
-}
-
-// An objectRest is the members from one on, and then those that the schema does not name.
-type objectRest struct {
-	*object
-	next       int
-	isFirst    bool
-	afterComma bool
-}
-
-func (o objectRest) step(m *machine, b byte, rest *stack) {
-	wantsKey := o.isFirst || o.afterComma
-	switch {
-	case b == '}' && !o.afterComma && o.next >= o.required:
-		m.keep(rest)
-	case b == ',' && !wantsKey && o.hasMore():
-		o.afterComma = true
-		m.keep(rest, Gap, o)
-	case o.hasBareKeys && wantsKey:
-		o.eachKey(func(rules ...Rule) { m.feed(b, m.push(rest, rules...)) })
-	case b == '"' && wantsKey:
-		o.eachKey(func(rules ...Rule) { m.keep(rest, rules...) })
-	}
-}
-
-func (o objectRest) hasMore() bool {
-	return o.others.exists || slices.ContainsFunc(o.members[o.next:], func(m member) bool { return m.value.exists })
-}
-
-// eachKey visits each way to go on with a member.
-func (o objectRest) eachKey(visit func(...Rule)) {
-	for i := o.next; i < len(o.members); i++ {
-		member := o.members[i]
-		if member.value.exists {
-			visit(member.key, Gap, member.value, objectRest{object: o.object, next: i + 1})
-		}
-		if member.isRequired {
-			return
-		}
-	}
-	if o.others.exists {
-		visit(o.otherKey, Gap, o.others, objectRest{object: o.object, next: len(o.members)})
-	}
-}
-
-func (objectRest) mayBeEmpty() bool { return false }

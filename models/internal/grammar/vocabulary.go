@@ -13,24 +13,29 @@ type Mask []uint64
 // Has reports whether a token may come next.
 func (m Mask) Has(token int) bool { return token/64 < len(m) && m[token/64]>>(token%64)&1 != 0 }
 
-func (m Mask) add(token int) { m[token/64] |= 1 << (token % 64) }
+func (m Mask) add(token int) { m[uint(token)/64] |= 1 << (uint(token) % 64) }
 
 // longestPlain is the most characters of a token that counts as plain.
 const longestPlain = 32
 
 // A Vocabulary is the bytes of a model's tokens. It is safe for concurrent use.
 //
-// Most tokens are plain: any JSON string may hold them as they are. Inside a string, those need no look.
+// Most tokens are plain: any JSON string may hold them as they are, and they end no marker and no call. Inside a
+// string or free text, those need no look.
 type Vocabulary struct {
 	texts       []string
 	ends        []int
+	encode      Encoder
 	all, others trie
 	plain       [longestPlain + 1]Mask // those of up to so many characters
 }
 
+// An Encoder returns the tokenizer's own tokens for a text, none of them special.
+type Encoder func(text string) []int
+
 // NewVocabulary takes each token's bytes, and the tokens that end an answer. One with no bytes is never allowed.
-func NewVocabulary(texts []string, ends []int) *Vocabulary {
-	v := &Vocabulary{texts: texts}
+func NewVocabulary(texts []string, ends []int, encode Encoder) *Vocabulary {
+	v := &Vocabulary{texts: texts, encode: encode}
 	for i := range v.plain {
 		v.plain[i] = v.newMask()
 	}
@@ -63,7 +68,12 @@ func NewVocabulary(texts []string, ends []int) *Vocabulary {
 func (v *Vocabulary) newMask() Mask { return make(Mask, (len(v.texts)+63)/64) }
 
 func isPlain(text string) bool {
-	return utf8.ValidString(text) && !strings.ContainsFunc(text, needsEscape)
+	return utf8.ValidString(text) && !strings.ContainsFunc(text, func(r rune) bool { return !isPlainCharacter(r) })
+}
+
+// isPlainCharacter also leaves out the two that end a line in a pattern.
+func isPlainCharacter(r rune) bool {
+	return !needsEscape(r) && !isSurrogate(r) && !strings.ContainsRune(">]}\u2028\u2029", r)
 }
 
 // A trie lists its nodes in the order of a walk, each before those below it.
@@ -108,21 +118,27 @@ func newTrie(texts []string, tokens []int) (t trie) {
 	return t
 }
 
-// mark adds the tokens that can follow a state to a mask.
-func (t *trie) mark(mask Mask, m *machine, from *state) {
-	path := make([]*state, t.deepest+1)
-	path[0] = from
-	for i := 0; i < len(t.nodes); {
-		node := &t.nodes[i]
-		next := m.after(path[node.depth], node.label)
-		if next == stuck {
-			i = int(node.after)
-			continue
+// A forest is some neighbouring nodes of a trie, with all that are below them.
+type forest struct{ first, end int32 }
+
+func (t *trie) whole() forest { return forest{0, int32(len(t.nodes))} }
+
+func (t *trie) below(node int32) forest { return forest{node + 1, t.nodes[node].after} }
+
+// find returns the node at the end of a text that is not empty, or −1. Of two, it is the one with others below it.
+func (t *trie) find(text string) (found int32) {
+	among := t.whole()
+	for _, b := range []byte(text) {
+		found = -1
+		for at := among.first; at < among.end && t.nodes[at].label <= b; at = t.nodes[at].after {
+			if t.nodes[at].label == b {
+				found = at
+			}
 		}
-		if node.token >= 0 {
-			mask.add(int(node.token))
+		if found < 0 {
+			break
 		}
-		path[node.depth+1] = next
-		i++
+		among = t.below(found)
 	}
+	return found
 }

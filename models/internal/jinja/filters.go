@@ -157,7 +157,7 @@ var (
 // toNumber returns nil for a value that Python cannot make a number of.
 func (r *run) toNumber(use string, value Value) Value {
 	switch v := value.(type) {
-	case undefined:
+	case undefined, wideInt:
 		r.failOn(use, value)
 	case Int, Float, Bool:
 		return value

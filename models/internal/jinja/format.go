@@ -39,6 +39,8 @@ func (r *run) writeRepr(b *builder, value Value) {
 		b.own(map[Bool]string{true: "True", false: "False"}[v])
 	case Int:
 		b.own(strconv.FormatInt(int64(v), 10))
+	case wideInt:
+		b.own(string(v))
 	case Float:
 		r.spend(4)
 		b.own(formatFloat(float64(v)))

@@ -6,9 +6,10 @@
 package jinja
 
 import (
-	"context"
 	"fmt"
 	"strings"
+
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 // MaxSourceBytes bounds a template. The longest published ones have about 20 KB.
@@ -55,8 +56,8 @@ func Parse(source string) (t *Template, err error) {
 }
 
 // Render runs the template. It does not change the variables, so several runs may share them.
-func (t *Template) Render(ctx context.Context, variables map[string]Value) (text Text, err error) {
+func (t *Template) Render(work *budget.Budget, variables map[string]Value) (text Text, err error) {
 	defer catch(&err)
-	r := &run{budget: newBudget(ctx, variables), variables: variables}
+	r := &run{meter: meter{work: work, line: 1}, variables: variables}
 	return r.capture(func() { r.runScope(t.body, nil) }), nil
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/published"
 	"github.com/packmul/packmul/internal/testing/testkit"
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 func variablesOf(t testing.TB, object string) map[string]Value {
@@ -24,7 +25,7 @@ func variablesOf(t testing.TB, object string) map[string]Value {
 	variables := map[string]Value{}
 	for name, member := range members {
 		var err error
-		variables[name], err = FromJSON(member)
+		variables[name], err = FromJSON(member, budget.New(t.Context()))
 		require.NoError(t, err)
 	}
 	return variables
@@ -35,7 +36,7 @@ func render(ctx context.Context, source string, variables map[string]Value) (Tex
 	if err != nil {
 		return Text{}, err
 	}
-	return template.Render(ctx, variables)
+	return template.Render(budget.New(ctx), variables)
 }
 
 func TestOrdinaryTemplatesGiveJinjasText(t *testing.T) {
@@ -229,7 +230,7 @@ func FuzzTemplate(f *testing.F) {
 func FuzzFromJSON(f *testing.F) {
 	f.Add([]byte(`{"a": [1, 2.5, null, true, "\u00e9"], "a": {}}`))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		value, err := FromJSON(text)
+		value, err := FromJSON(text, budget.New(t.Context()))
 		if err != nil {
 			return
 		}

@@ -2,62 +2,76 @@ package jinja
 
 import (
 	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"unicode/utf16"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/packmul/packmul/models/internal/budget"
 )
 
 // maxJSONDepth bounds the values that a caller gives.
 const maxJSONDepth = 100
 
 // FromJSON returns a value that is all the caller's, with each object's members in their order.
-func FromJSON(text []byte) (Value, error) {
-	if !json.Valid(text) {
+func FromJSON(text []byte, work *budget.Budget) (Value, error) {
+	lenience := []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
+	if !jsontext.Value(text).IsValid(lenience...) {
 		return nil, errors.New("it is not valid JSON")
 	}
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	return readJSON(decoder, 0)
+	return readJSON(jsontext.NewDecoder(bytes.NewBuffer(text), lenience...), work)
 }
 
-func readJSON(decoder *json.Decoder, depth int) (Value, error) {
-	token, err := decoder.Token()
-	switch t := token.(type) {
-	case string:
-		return FromCaller(t), nil
-	case bool:
-		return Bool(t), nil
-	case json.Number:
-		if strings.ContainsAny(t.String(), ".eE") {
-			float, err := t.Float64()
-			return Float(float), err
-		}
-		integer, err := t.Int64()
-		return Int(integer), err
-	case json.Delim:
-		return readJSONMembers(decoder, t, depth+1)
+func readJSON(decoder *jsontext.Decoder, work *budget.Budget) (Value, error) {
+	const valueSteps = 5
+	if !work.Spend(valueSteps) || !work.Allocate(2, itemBytes) {
+		return nil, work.Err()
+	}
+	token, err := decoder.ReadToken()
+	switch token.Kind() {
+	case '"':
+		return FromCaller(token.String()), nil
+	case 't', 'f':
+		return Bool(token.Bool()), nil
+	case '0':
+		return readJSONNumber(token.String())
+	case '[', '{':
+		return readJSONMembers(decoder, token.Kind() == '[', work)
 	}
 	return None{}, err
 }
 
-func readJSONMembers(decoder *json.Decoder, opening json.Delim, depth int) (Value, error) {
-	if depth > maxJSONDepth {
+func readJSONNumber(text string) (Value, error) {
+	if strings.ContainsAny(text, ".eE") {
+		float, err := strconv.ParseFloat(text, 64)
+		return Float(float), err
+	}
+	if integer, err := strconv.ParseInt(text, 10, 64); err == nil {
+		return Int(integer), nil
+	}
+	return wideInt(text), nil
+}
+
+func readJSONMembers(decoder *jsontext.Decoder, isList bool, work *budget.Budget) (Value, error) {
+	if decoder.StackDepth() > maxJSONDepth {
 		return nil, fmt.Errorf("it nests past the limit of %d levels", maxJSONDepth)
 	}
 	var items []Value
-	for decoder.More() {
-		item, err := readJSON(decoder, depth)
+	for decoder.PeekKind() != ']' && decoder.PeekKind() != '}' {
+		item, err := readJSON(decoder, work)
 		if err != nil {
 			return nil, err
 		}
 		items = append(items, item)
 	}
-	_, err := decoder.Token()
-	if opening == '[' {
+	_, err := decoder.ReadToken()
+	if isList {
 		return NewList(items...), err
 	}
+	work.Allocate(4, itemBytes)
 	dict := NewDict()
 	for i := 0; i < len(items); i += 2 {
 		key, _ := items[i].(*Text) // the decoder allows no other
@@ -111,7 +125,7 @@ func (w *jsonWriter) write(value Value, depth int) {
 		w.out.own("null")
 	case Bool:
 		w.out.own(fmt.Sprint(bool(v)))
-	case Int, Float:
+	case Int, wideInt, Float:
 		w.writeRepr(w.out, value)
 	case *Text:
 		w.out.own(`"`)

@@ -200,6 +200,11 @@ func (r *run) equal(left, right Value) bool {
 	if order, areNumbers := orderNumbers(left, right); areNumbers {
 		return order == 0
 	}
+	_, leftIsWide := left.(wideInt)
+	_, rightIsWide := right.(wideInt)
+	if leftIsWide && right.typeName() == "float" || rightIsWide && left.typeName() == "float" {
+		r.refuse("comparing a float with a number this large")
+	}
 	if left.typeName() != right.typeName() {
 		return false
 	}
@@ -218,7 +223,7 @@ func (r *run) equal(left, right Value) bool {
 	case *Dict:
 		b, _ := right.(*Dict)
 		return r.equalDicts(a, b)
-	case *namespace, *generator, *loop:
+	case Int, wideInt, *namespace, *generator, *loop:
 		return left == right
 	}
 	r.refuse("comparing two values of type %s", left.typeName())

@@ -2,7 +2,7 @@ package jinja
 
 // A run is one rendering of a template.
 type run struct {
-	budget
+	meter
 	variables map[string]Value
 	scope     *scope
 	output    *builder

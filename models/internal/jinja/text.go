@@ -93,14 +93,14 @@ func (r *run) characters(t *Text) iterator {
 
 // A builder joins pieces, and pays for each first.
 type builder struct {
-	*budget
+	*meter
 	joined strings.Builder
 	caller []Span
 }
 
 func (r *run) newBuilder() *builder {
 	r.allocate(1, itemBytes)
-	return &builder{budget: &r.budget}
+	return &builder{meter: &r.meter}
 }
 
 func (b *builder) write(piece string, isCallers bool) {
@@ -157,7 +157,8 @@ func (b *builder) text() *Text { return &Text{String: b.joined.String(), Caller:
 
 func (r *run) concatenate(left, right *Text) *Text {
 	b := r.newBuilder()
-	b.joined.Grow(min(len(left.String)+len(right.String), b.bytes))
+	_, bytesLeft := b.work.Left()
+	b.joined.Grow(min(len(left.String)+len(right.String), bytesLeft))
 	b.add(left)
 	b.add(right)
 	return b.text()

@@ -17,6 +17,9 @@ type Bool bool
 // An Int is Python's, as far as 64 bits go.
 type Int int64
 
+// A wideInt is the digits of a larger one, such as a schema's bound on a uint64. It can only be printed.
+type wideInt string
+
 // A Float is Python's.
 type Float float64
 
@@ -62,6 +65,7 @@ type generator struct{ pull iterator }
 func (None) typeName() string       { return "none" }
 func (Bool) typeName() string       { return "bool" }
 func (Int) typeName() string        { return "int" }
+func (wideInt) typeName() string    { return "int" }
 func (Float) typeName() string      { return "float" }
 func (undefined) typeName() string  { return "undefined" }
 func (*Text) typeName() string      { return "str" }

@@ -54,13 +54,14 @@ func (s Settings) hasTopP() bool { return s.TopP != 0 && s.TopP != 1 }
 
 var (
 	errNotFinite = errors.New("the model's output is not finite; its weights may be damaged")
-	errNoToken   = errors.New("no token is left that both the LogitBias and the answer's rule allow")
+	errNoToken   = errors.New("no token is left under the LogitBias, the answer's rule and the model's settings")
 )
 
 // A Sampler chooses one answer's tokens. A token's random number depends only on the seed and its place in the answer.
 type Sampler struct {
 	Settings
-	Bias map[int]float32
+	Bias  map[int]float32
+	Rules Rules
 
 	promptLength int
 	random       *rand.Rand
@@ -88,12 +89,13 @@ type Choice struct {
 // Scratch is the memory of one thread that samples. Its zero value is ready.
 type Scratch struct {
 	*Sampler
-	before  []int
-	allowed []uint64  // a bit for each token; nil: all
-	scores  []float32 // the logits, or else adjusted
-	shares  []float32 // of each token, once the temperature is applied
-	least   float32   // share that may be chosen
-	order   []int     // the tokens that may be chosen, from the likeliest; nil: all
+	before     []int
+	allowed    []uint64 // a bit for each token; nil: all
+	liftsRules bool
+	scores     []float32 // the logits, or else adjusted
+	shares     []float32 // of each token, once the temperature is applied
+	least      float32   // share that may be chosen
+	order      []int     // the tokens that may be chosen, from the likeliest; nil: all
 	Choice
 
 	adjusted []float32
@@ -106,7 +108,7 @@ type step func(*Scratch) error
 
 // The steps are those of transformers, in its order. Greedy sampling needs only the first few.
 var (
-	greedySteps = []step{penalizeRepetition, penalizeAnswer, applyBias, applyMask, findLikeliest}
+	greedySteps = []step{penalizeRepetition, penalizeAnswer, applyRules, applyBias, applyMask, findLikeliest}
 	randomSteps = []step{applyTemperature, applyMinP, applyTopKAndTopP, drawToken}
 )
 
@@ -118,7 +120,13 @@ func (c *Scratch) Choose(s *Sampler, logits []float32, before []int, allowed []u
 	c.allowed = allowed
 	c.scores = logits
 	defer func() { c.Sampler, c.before, c.allowed = nil, nil, nil }()
+	c.liftsRules = false
 	err := c.run(greedySteps)
+	if errors.Is(err, errNoToken) && allowed != nil { // what a request asks comes before what the folder says
+		c.scores = logits
+		c.liftsRules = true
+		err = c.run(greedySteps)
+	}
 	if err == nil && !s.isGreedy() {
 		err = c.run(randomSteps)
 	}

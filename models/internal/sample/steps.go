@@ -10,9 +10,11 @@ import (
 	"github.com/packmul/packmul/pool"
 )
 
+func (c *Scratch) isAdjusted() bool { return len(c.adjusted) > 0 && &c.adjusted[0] == &c.scores[0] }
+
 // adjustable returns the scores, in memory that a step may change.
 func (c *Scratch) adjustable() []float32 {
-	if len(c.adjusted) == 0 || &c.adjusted[0] != &c.scores[0] {
+	if !c.isAdjusted() {
 		c.adjusted = append(c.adjusted[:0], c.scores...)
 		c.scores = c.adjusted
 	}
@@ -58,9 +60,7 @@ func penalizeAnswer(c *Scratch) error {
 
 func applyBias(c *Scratch) error {
 	for token, bias := range c.Bias {
-		if token < len(c.scores) { // a draft may have fewer
-			c.adjustable()[token] += bias
-		}
+		c.add(bias, token)
 	}
 	return nil
 }
@@ -92,7 +92,7 @@ func findLikeliest(c *Scratch) error {
 		return err
 	}
 	highest := c.scores[best[0]]
-	if highest == banned[0] && (c.allowed != nil || len(c.Bias) > 0) {
+	if highest == banned[0] && c.isAdjusted() {
 		return errNoToken
 	}
 	if math.IsNaN(float64(highest)) || math.IsInf(float64(highest), 0) {

@@ -200,14 +200,14 @@ func (d *Draft) choose(c *candidate, logits []float32) error {
 	logits = logits[:min(len(logits), d.vocabulary)]
 	var allowed []uint64
 	if c.Matcher != nil {
-		allowed = c.Matcher.Allowed(c.Guesses)
+		allowed = c.Matcher.AllowedAfter(c.Guesses)
 	}
 	choice, err := d.scratch.Choose(c.Sampler, logits, slices.Concat(c.Tokens, c.Guesses), allowed)
 	if err != nil {
 		return err
 	}
 	c.Guesses = append(c.Guesses, choice.Token)
-	if c.Matcher != nil && !c.Matcher.GoesOn(c.Guesses) {
+	if c.Matcher != nil && c.Matcher.AllowedAfter(c.Guesses) == nil {
 		c.Room = len(c.Guesses)
 	}
 	c.margins = append(c.margins, choice.Margin)

@@ -49,6 +49,12 @@ func (t *Tokenizer) Encode(text string, opts *Options) ([]int, error) {
 	return encoded.IDs, err
 }
 
+// EncodePlain returns a text's own tokens, none of them special, or nil if there is an error.
+func (t *Tokenizer) EncodePlain(text string) []int {
+	ids, _ := t.Encode(text, &Options{Bare: true, SpecialAsText: true})
+	return ids
+}
+
 // EncodePair is tokenizer.Tokenizer.EncodePair.
 func (t *Tokenizer) EncodePair(first, second string, opts *Options) (ids, typeIDs []int, err error) {
 	encoded, err := t.EncodeTwo(context.Background(), first, second, opts)

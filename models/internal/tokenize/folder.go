@@ -136,7 +136,8 @@ func readLists(f *folder.Folder) (*description, error) {
 	err := folder.Read(f, "vocab.json", &ids)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, fmt.Errorf("%s has no tokenizer.json, vocab.txt or vocab.json: %w; "+
-			"download tokenizer.json too, since a tokenizer.model cannot be read", f.Path("."), fs.ErrNotExist)
+			"SentencePiece's spm.model or tokenizer.model cannot be read, so convert that in transformers, with "+
+			"AutoTokenizer.from_pretrained(MODEL).save_pretrained(FOLDER)", f.Path("."), fs.ErrNotExist)
 	}
 	for piece, id := range ids {
 		err = cmp.Or(err, d.vocabulary.add(piece, id))

@@ -237,13 +237,17 @@ func (l *locator) trim(a aligned, spelling string) aligned {
 	return a
 }
 
-// ContinuesWord reports whether a token is a later part of a word, by the rule of transformers' pipelines.
-func (t *Tokenizer) ContinuesWord(text string, id int, span Span) bool {
-	if unknown, isNamed := t.named["unk_token"]; isNamed && id == unknown {
-		return false
+// Word returns the end of the tokens of the word that begins at one. A word ends where the pre-tokenizer has split
+// the text, and at white space, since SentencePiece's BPE has no pre-tokenizer.
+func (l *Located) Word(text string, first int) (end int) {
+	isBlank := func(token int) bool { return strings.TrimSpace(text[l.Spans[token].Start:l.Spans[token].End]) == "" }
+	hasText := !isBlank(first)
+	for end = first + 1; end < len(l.IDs) && l.Words[end] == l.Words[first]; end++ {
+		next, _ := utf8.DecodeRuneInString(text[l.Spans[end].Start:])
+		if hasText && unicode.IsSpace(next) {
+			break
+		}
+		hasText = hasText || !isBlank(end)
 	}
-	if _, marksParts := t.model.(*wordPiece); marksParts {
-		return utf8.RuneCountInString(t.pieces[id]) != utf8.RuneCountInString(text[span.Start:span.End])
-	}
-	return span.Start > 0 && !strings.Contains(text[span.Start-1:min(span.Start+1, len(text))], " ")
+	return end
 }

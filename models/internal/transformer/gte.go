@@ -6,14 +6,17 @@ import (
 )
 
 func gte(c *config) *Description {
+	if c.IsSet("auto_map") {
+		return firstGTE(c)
+	}
 	s := likeGTE(c)
 	return s.describeAlike(c.rotary(c.rope(160000), s.attention.headSize))
 }
 
-// firstGTE describes the folders whose model_type is "new", which bring code for the same model.
+// firstGTE describes the folders that bring code for the same model: Alibaba's, and Snowflake's copy of that.
 func firstGTE(c *config) *Description {
 	s := likeGTE(c)
-	s.ownCode = []string{"configuration", "modeling"}
+	s.ownCode = []string{"configuration", "modeling", "configuration_hf_alibaba_nlp_gte", "modeling_hf_alibaba_nlp_gte"}
 	r := c.rope(10000)
 	if r.kind() == "ntk" && r.Factor >= 1 && r.Mixed == nil {
 		r.Type = "linear"

@@ -48,10 +48,11 @@ func (c *Checkpoint) Load(opts Options) (*Model, error) {
 		defer fmt.Fprintln(opts.Log)
 		return c.newLoader(opts).loadFrom(packed)
 	}
-	if opts.Packed == "" {
-		return load(nil)
+	m, err := c.loadPacked(opts, load)
+	if err == nil {
+		m.stopGuard = m.guardTables()
 	}
-	return c.loadPacked(opts, load)
+	return m, err
 }
 
 func (c *Checkpoint) newLoader(opts Options) *loader {

@@ -20,6 +20,7 @@ type Model struct {
 
 	tensors     *tensors
 	files       []*watch.File // that passes read
+	stopGuard   func()
 	stack       []block
 	bias        tensor.Matrix
 	head        *projection
@@ -33,6 +34,7 @@ type Model struct {
 
 // Close frees the weights. No pass may be running.
 func (m *Model) Close() error {
+	m.stopGuard()
 	m.closeLayers()
 	return m.tensors.close()
 }

@@ -23,8 +23,11 @@ import (
 // when the checkpoint is only copied or touched. Then the content decides, which takes a pass over it.
 const stampNote, contentNote, settingsNote = "stamp", "content", "settings"
 
-// loadPacked maps the layers that the packed file holds, or packs them and writes them there.
+// loadPacked maps the layers that the packed file holds, or packs them and writes them there. There may be none.
 func (c *Checkpoint) loadPacked(opts Options, load func(*linear.File) (*Model, error)) (*Model, error) {
+	if opts.Packed == "" {
+		return load(nil)
+	}
 	packed, err := openPacked(opts.Packed)
 	if err != nil {
 		return nil, err

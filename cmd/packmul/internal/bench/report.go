@@ -91,10 +91,10 @@ func (r *Report) WriteJSON(w io.Writer) error {
 // ReadReport reads and checks a report.
 func ReadReport(from io.Reader) (*Report, error) {
 	content, err := textfile.ReadAll(from, maxReportSize)
-	if err != nil {
-		return nil, err
-	}
 	const remedy = "make one with packmul bench -o json"
+	if err != nil {
+		return nil, fmt.Errorf("this is not a benchmark report: %w; %s", err, remedy)
+	}
 	var head struct {
 		Format  string `json:"format"`
 		Version int    `json:"version"`
