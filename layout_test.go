@@ -26,7 +26,7 @@ var layers = []string{
 	"models/internal/transformer", "models/internal/tokenize", "models/internal/folder",
 	"internal/coarse", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack",
 	"pool/poolflags", "internal/poolargs", "pool", "cpus", "tensor",
-	"internal/headroom", "internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
+	"internal/version", "internal/headroom", "internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
 }
 
 // mayImport lists all of models/ that some of its packages may know of.
@@ -106,7 +106,7 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 			// The models prove the public operators, so they share only plumbing and the copy that guesses.
 			// An example shares nothing.
 			isPlumbing := strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate" || dir == "internal/headroom" ||
-				dir == "internal/memory/offheap" || dir == "internal/coarse"
+				dir == "internal/memory/offheap" || dir == "internal/coarse" || dir == "internal/version"
 			isPrivate := strings.HasPrefix(dir, "internal/") && strings.HasPrefix(file, "models/") && !isPlumbing ||
 				strings.Contains(dir, "internal/") && strings.HasPrefix(file, "examples/")
 			assert.False(t, isPrivate, "%s imports %s", file, dir)
@@ -117,7 +117,7 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 func TestOnlyHubAndTheServerUseTheNetwork(t *testing.T) {
 	for file, imported := range imports(t) {
 		if slices.Contains(imported, "net/http") || slices.Contains(imported, "net") {
-			assert.Regexp(t, `^(models/hub/|models/server/|cmd/packmul/serve.go)`, file)
+			assert.Regexp(t, `^(models/hub/|models/server/|cmd/packmul/(serve|keys).go)`, file)
 		}
 		if slices.ContainsFunc(imported, func(name string) bool { return strings.Contains(name, "prometheus") }) {
 			assert.Equal(t, "models/server", path.Dir(file))

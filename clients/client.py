@@ -53,7 +53,7 @@ def encoders() -> None:
 
 
 def refusals() -> None:
-    assert [model.id for model in client.models.list()] == ["bert-reranker", "mpnet", "qwen2-window"]
+    assert [model.id for model in client.models.list()] == ["bert-reranker", "chat", "mpnet", "qwen2-window"]
     try:
         client.chat.completions.create(**CHAT, n=2)
     except openai.BadRequestError as refusal:

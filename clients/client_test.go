@@ -88,7 +88,7 @@ func TestEmbeddingsAndModels(t *testing.T) {
 
 	models, err := client.ListModels(t.Context())
 	require.NoError(t, err)
-	assert.Len(t, models.Models, 3)
+	assert.Len(t, models.Models, 4)
 	_, err = client.GetModel(t.Context(), "other")
 	refusal, _ := errors.AsType[*openai.APIError](err)
 	require.NotNil(t, refusal)

@@ -87,4 +87,25 @@ GIT_CONFIG_COUNT=1 GIT_CONFIG_KEY_0="url.file://$checkout.insteadOf" GIT_CONFIG_
 	exit 1
 }
 expect 'backend fallback' "$work/from-git/packmul" info
+
+# A published model is pulled, served with the hub offline, and removed.
+export HF_HUB_CACHE=$work/hub XDG_CACHE_HOME=$work/cache
+model=sentence-transformers/all-MiniLM-L6-v2
+if "$work/from-git/packmul" pull "$model" >"$work/log" 2>&1; then
+	export HF_HUB_OFFLINE=1
+	"$work/from-git/packmul" serve -listen 127.0.0.1:0 "small=$model" 2>"$work/log" &
+	until url=$(grep -os 'http://[^ ]*' "$work/log"); do
+		kill -0 $! || { cat "$work/log" && exit 1; }
+		sleep 0.1
+	done
+	answer=$(curl -sS --noproxy 127.0.0.1 "$url/embeddings" -d '{"model": "small", "input": "It rains."}') || true
+	kill $!
+	wait $!
+	expect '"prompt_tokens":5' echo "$answer"
+	expect "$model" "$work/from-git/packmul" list
+	expect 'is removed' "$work/from-git/packmul" rm "$model"
+	expect '[]' echo "[$(find "$HF_HUB_CACHE" "$XDG_CACHE_HOME" -type f -size +0)]"
+else
+	echo "pull, serve and rm: $(tail -n 1 "$work/log")" >>"${SKIPS:-/dev/stderr}"
+fi
 echo "ok	installing and importing"

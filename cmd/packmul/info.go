@@ -1,10 +1,16 @@
 package main
 
 import (
+	"bytes"
+	"encoding/json"
+	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"io/fs"
 	"maps"
+	"os"
+	"path/filepath"
 	"runtime"
 	"slices"
 	"strings"
@@ -19,6 +25,7 @@ import (
 	"github.com/packmul/packmul/internal/threads/sched"
 	"github.com/packmul/packmul/internal/threads/topology"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/hub"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/prepack"
 	"github.com/packmul/packmul/tensor"
@@ -42,14 +49,37 @@ func defineInfo(*flag.FlagSet) func(*invocation) error {
 
 func describeModel(in *invocation, w io.Writer) error {
 	name := in.operands[0]
-	path, err := fetch[io.Closer](in, name, nil)
+	path, err := fetchWith[io.Closer](in, name, hub.Options{SkipWeights: true}, nil)
 	if err != nil {
 		return err
 	}
 	if path != name {
 		fmt.Fprintf(w, "%s is in %s\n\n", text.Plain(name), text.Plain(path))
 	}
-	return listTensors(w, path)
+	err = listTensors(w, path)
+	if path != name && errors.Is(err, fs.ErrNotExist) {
+		return listSettings(w, path, name)
+	}
+	return err
+}
+
+// listSettings describes a model whose weights have not been downloaded.
+func listSettings(w io.Writer, dir, name string) error {
+	var settings map[string]json.RawMessage
+	content, err := os.ReadFile(filepath.Join(dir, "config.json"))
+	if err == nil {
+		err = json.Unmarshal(content, &settings)
+	}
+	if err != nil {
+		return fmt.Errorf("its config.json cannot be read: %w", err)
+	}
+	for _, key := range slices.Sorted(maps.Keys(settings)) {
+		var value bytes.Buffer
+		_ = json.Compact(&value, settings[key]) // it has just been read
+		fmt.Fprintf(w, "%.60s\t%.100s\n", text.Plain(key), text.Plain(value.String()))
+	}
+	fmt.Fprintf(w, "\nIts weights have not been downloaded; packmul pull %s does that.\n", text.Plain(name))
+	return nil
 }
 
 func listTensors(w io.Writer, path string) error {

@@ -29,7 +29,10 @@ var commands = []command{
 	{"classify", "MODEL", "write a label for each line of standard input", defineClassify},
 	{"entities", "MODEL", "write the names and other entities in each line of standard input", defineEntities},
 	{"chat", "MODEL", "talk with a language model, or have it answer one message from a pipe", defineChat},
-	{"serve", "MODEL...", "serve models through OpenAI's HTTP API", defineServe},
+	{"serve", "[ALIAS=]MODEL...", "serve models through OpenAI's HTTP API", defineServe},
+	{"pull", "MODEL...", "download models into Hugging Face's cache", definePull},
+	{"list", "", "show the models in that cache", defineList},
+	{"rm", "MODEL...", "remove models from that cache", defineRemove},
 	{"info", "[MODEL]", "show the CPU, its topology and the chosen kernel, or list a model's tensors", defineInfo},
 	{"run", "", "apply layers of a checkpoint to a .npy input", defineRun},
 	{"pack", "[CHECKPOINT OUTPUT]", "write a checkpoint's layers to a file that is mapped, not loaded", definePack},
@@ -57,7 +60,11 @@ var endingSignals = slices.DeleteFunc([]os.Signal{os.Interrupt, syscall.SIGTERM,
 	func(s os.Signal) bool { return s == syscall.SIGHUP && signal.Ignored(s) })
 
 func main() {
-	ctx, stop := signal.NotifyContext(context.Background(), endingSignals...)
+	signals := endingSignals
+	if len(os.Args) > 1 && os.Args[1] == "serve" { // for which SIGHUP means to read the keys again
+		signals = []os.Signal{os.Interrupt, syscall.SIGTERM}
+	}
+	ctx, stop := signal.NotifyContext(context.Background(), signals...)
 	context.AfterFunc(ctx, stop) // a second signal ends the process at once
 	os.Exit(dispatch(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
 }

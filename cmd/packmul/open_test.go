@@ -143,3 +143,35 @@ func TestAFullContextDropsTheOldestTurns(t *testing.T) {
 	require.ErrorIs(t, c.answer(t.Context(), strings.Repeat("a b ", 200)), decoder.ErrTooLong)
 	assert.Len(t, c.request.Messages, before)
 }
+
+func TestPullListAndRemove(t *testing.T) {
+	cache := newUserCache(t)
+	downloads := publish(t, cases.Dir(t, "llama"))
+	out, log, status := piped(t, "", "info", "a/b")
+	require.Zero(t, status, log)
+	assert.Regexp(t, `model_type +"llama"`, out)
+	assert.Zero(t, downloads.Load())
+
+	_, log, status = piped(t, "", "pull", "a/b")
+	require.Zero(t, status, log)
+	assert.Contains(t, log, "downloading model.safetensors: 100%")
+	t.Setenv("HF_HUB_OFFLINE", "1")
+	out, _, _ = piped(t, "", "list")
+	assert.Regexp(t, `a/b +a{40} .* MB +safetensors`, out)
+	out, _, _ = piped(t, "", "info", "a/b")
+	assert.Contains(t, out, "tensors")
+	piped(t, "a", "chat", "a/b", "-n", "1")
+	packed := func() []string {
+		all, _ := filepath.Glob(filepath.Join(cache, "*", "*", "*.safetensors"))
+		more, _ := filepath.Glob(filepath.Join(cache, "*", "*", "*", "*", "*.safetensors")) // on macOS
+		return append(all, more...)
+	}
+	require.Len(t, packed(), 1)
+
+	_, log, status = piped(t, "", "rm", "a/b")
+	require.Zero(t, status, log)
+	assert.Empty(t, packed())
+	assert.NoDirExists(t, filepath.Join(os.Getenv("HF_HUB_CACHE"), "models--a--b"))
+	_, log, _ = piped(t, "", "rm", "a/b")
+	assert.Contains(t, log, "no such model")
+}

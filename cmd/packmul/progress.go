@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/packmul/packmul/internal/files/text"
+	"github.com/packmul/packmul/models/hub"
 )
 
 // isTerminal reports whether a file is one that a person reads or types at.
@@ -59,5 +60,21 @@ func (p *progressBar) clear() {
 	if p.width > 0 {
 		fmt.Fprintf(p.terminal, "\r%*s\r", p.width, "")
 		p.width = 0
+	}
+}
+
+// downloadLog writes a line as each file of weights begins, for each further tenth, and at least every ten seconds.
+func downloadLog(w io.Writer) func(hub.Progress) {
+	const parts, longestSilence = 10, 10 * time.Second
+	var last hub.Progress
+	next := time.Now().Add(longestSilence)
+	return func(p hub.Progress) {
+		part := func(p hub.Progress) int64 { return parts * p.Done / max(p.Total, 1) }
+		isNews := strings.HasSuffix(p.File, ".safetensors") && (p.File != last.File || part(p) != part(last))
+		if isNews || time.Now().After(next) {
+			fmt.Fprintf(w, "downloading %s: %d%% of %s\n", text.Plain(p.File), 100*p.Done/max(p.Total, 1),
+				megabytes(p.Total))
+			last, next = p, time.Now().Add(longestSilence)
+		}
 	}
 }

@@ -4,31 +4,32 @@ import (
 	"context"
 	"errors"
 	"flag"
-	"fmt"
 	"io"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"os"
-	"path/filepath"
+	"os/signal"
 	"slices"
-	"strings"
+	"syscall"
 	"time"
 
-	"github.com/packmul/packmul/internal/files/textfile"
+	"github.com/packmul/packmul/internal/version"
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/models/encoder"
 	"github.com/packmul/packmul/models/server"
 	"github.com/packmul/packmul/pool/poolflags"
 )
 
-const keysVariable = "PACKMUL_API_KEYS"
-
 type serveFlags struct {
 	server.Options
 	decoding        decoder.Options
 	listen, keyFile string
 	pools           poolflags.Flags
+	noPacked        bool
+
+	models map[string]served
 }
 
 func appendTo(list *[]string) func(string) error {
@@ -41,12 +42,14 @@ func appendTo(list *[]string) func(string) error {
 func defineServe(flags *flag.FlagSet) func(*invocation) error {
 	var f serveFlags
 	flags.StringVar(&f.listen, "listen", "127.0.0.1:8080", "the `address` to listen on; any but loopback needs keys")
-	flags.StringVar(&f.keyFile, "keys", "", "a `file` with one API key to a line; "+keysVariable+" may list them too")
+	flags.StringVar(&f.keyFile, "keys", "",
+		"a `file` with one API key to a line, which SIGHUP reads again; "+keysVariable+" may list them too")
 	flags.BoolVar(&f.NoKeys, "no-keys", false, "serve other machines with no API key")
 	flags.Func("host", "a `name` under which a server with no keys may be reached; it may be repeated",
 		appendTo(&f.Hosts))
 	flags.Func("origin", "a web page's `origin` that may use the server; it may be repeated", appendTo(&f.Origins))
-	flags.IntVar(&f.MaxRequests, "max-requests", 64, "the most requests that run or wait for each model")
+	flags.IntVar(&f.MaxRequests, "max-requests", 64,
+		"the most requests that one client may have running or waiting for each model")
 	flags.Int64Var(&f.MaxBodyBytes, "max-body", 4<<20, "the most `bytes` of a request")
 	flags.IntVar(&f.decoding.Parallel, "parallel", 16, "the most answers that a decoder works on at once")
 	flags.IntVar(&f.decoding.Context, "ctx", 0, "tokens of a decoder's context (default the model's)")
@@ -55,6 +58,7 @@ func defineServe(flags *flag.FlagSet) func(*invocation) error {
 	flags.BoolVar(&f.decoding.NoSpeculation, "no-speculation", false, "guess no tokens")
 	flags.BoolVar(&f.decoding.BF16Math, "bf16-math", false,
 		"allow rounding to bfloat16, where the CPU has instructions for it")
+	flags.BoolVar(&f.noPacked, "no-packed", false, "keep no file of packed layers in the user's cache")
 	f.pools.Define(flags)
 	return func(in *invocation) error {
 		switch {
@@ -67,36 +71,16 @@ func defineServe(flags *flag.FlagSet) func(*invocation) error {
 	}
 }
 
-// readKeys refuses a source that was named and has none, which would leave the server open by mistake.
-func (f *serveFlags) readKeys(ctx context.Context) error {
-	listed, isSet := os.LookupEnv(keysVariable)
-	f.Keys = strings.Fields(strings.ReplaceAll(listed, ",", " "))
-	if isSet && len(f.Keys) == 0 {
-		return errors.New(keysVariable + " is set, but has no key")
-	}
-	if f.keyFile == "" {
-		return nil
-	}
-	file, err := os.Open(f.keyFile)
+func (f *serveFlags) run(in *invocation) (err error) {
+	hangUps := make(chan os.Signal, 1)
+	signal.Notify(hangUps, syscall.SIGHUP)
+	defer signal.Stop(hangUps)
+	sources, err := sourcesOf(in.operands)
 	if err != nil {
 		return err
 	}
-	defer file.Close() //nolint:errcheck // it is only read
-	before := len(f.Keys)
-	err = textfile.EachLine(ctx, file, func(line string) error {
-		if key := strings.TrimSpace(line); key != "" && key[0] != '#' {
-			f.Keys = append(f.Keys, key)
-		}
-		return nil
-	})
-	if err == nil && len(f.Keys) == before {
-		return fmt.Errorf("%s has no key", f.keyFile)
-	}
-	return err
-}
-
-func (f *serveFlags) run(in *invocation) (err error) {
-	if err := f.readKeys(in.ctx); err != nil {
+	f.Keys, err = readKeys(in.ctx, f.keyFile)
+	if err != nil {
 		return err
 	}
 	address, err := net.ResolveTCPAddr("tcp", f.listen)
@@ -118,48 +102,36 @@ func (f *serveFlags) run(in *invocation) (err error) {
 		}
 	}()
 	f.Decoders, f.Encoders = map[string]*decoder.Model{}, map[string]*encoder.Model{}
-	for _, name := range slices.Compact(slices.Sorted(slices.Values(in.operands))) {
-		model, err := f.add(in, name)
-		if err != nil {
-			return err
+	bySource := map[string]served{}
+	f.models = map[string]served{}
+	for _, name := range slices.Sorted(maps.Keys(sources)) {
+		m, isOpen := bySource[sources[name]]
+		if !isOpen {
+			m, err = f.open(in, sources[name])
+			if err != nil {
+				return err
+			}
+			opened = append(opened, m)
+			bySource[sources[name]] = m
 		}
-		opened = append(opened, model)
+		f.add(name, m)
 	}
 	f.Log = slog.New(slog.NewTextHandler(in.stderr, nil))
-	return f.serve(in.ctx, address)
+	return f.serve(in.ctx, address, hangUps)
 }
 
-func (f *serveFlags) add(in *invocation, name string) (io.Closer, error) {
-	path, err := fetch(in, name, f.openEither)
-	if err != nil {
-		return nil, err
-	}
-	model, err := f.openEither(path)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", name, err)
-	}
-	switch model := model.(type) {
+func (f *serveFlags) add(name string, m served) {
+	f.models[name] = m
+	switch model := m.Closer.(type) {
 	case *decoder.Model:
 		f.Decoders[name] = model
 	case *encoder.Model:
 		f.Encoders[name] = model
 	}
-	return model, nil
-}
-
-// openEither takes a language model as a decoder, unless sentence-transformers has made an embedder of it.
-func (f *serveFlags) openEither(path string) (io.Closer, error) {
-	if _, err := os.Stat(filepath.Join(path, "modules.json")); err != nil {
-		model, err := decoder.Open(path, &f.decoding)
-		if !errors.Is(err, decoder.ErrNotADecoder) {
-			return model, err
-		}
-	}
-	return encoder.Open(path, &encoder.Options{Pool: f.decoding.BatchPool, BF16Math: f.decoding.BF16Math})
 }
 
 // serve lets the running requests finish once ctx has ended.
-func (f *serveFlags) serve(ctx context.Context, address *net.TCPAddr) error {
+func (f *serveFlags) serve(ctx context.Context, address *net.TCPAddr, hangUps <-chan os.Signal) error {
 	handler, err := server.New(f.Options)
 	if err != nil {
 		return err
@@ -175,14 +147,22 @@ func (f *serveFlags) serve(ctx context.Context, address *net.TCPAddr) error {
 		MaxHeaderBytes:    64 << 10,
 		ErrorLog:          slog.NewLogLogger(f.Log.Handler(), slog.LevelWarn),
 	}
-	f.Log.Info("listening", "url", "http://"+listener.Addr().String()+"/v1", "keys", len(f.Keys))
+	url := "http://" + listener.Addr().String() + "/v1"
+	f.Log.Info("listening", "url", url, "keys", len(f.Keys), "version", version.String())
+	for _, name := range slices.Sorted(maps.Keys(f.models)) {
+		f.models[name].describe(f.Log, name)
+	}
 	ended := make(chan error, 1)
 	go func() { ended <- s.Serve(listener) }()
-	select {
-	case err := <-ended:
-		return err
-	case <-ctx.Done():
-		f.Log.Info("finishing the running requests; a second signal ends them")
-		return s.Shutdown(context.WithoutCancel(ctx))
+	for {
+		select {
+		case err := <-ended:
+			return err
+		case <-hangUps:
+			f.renewKeys(ctx, handler)
+		case <-ctx.Done():
+			f.Log.Info("finishing the running requests; a second signal ends them")
+			return s.Shutdown(context.WithoutCancel(ctx))
+		}
 	}
 }

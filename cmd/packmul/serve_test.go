@@ -29,6 +29,7 @@ func TestServeIsNotOpenedToOthersByMistake(t *testing.T) {
 }
 
 func TestServeFinishesARunningAnswerWhenItIsStopped(t *testing.T) {
+	newUserCache(t)
 	keys := testkit.Write(t, t.TempDir(), "keys", []byte("\ufeff# Kari's\r\n first \r\n\r\n"))
 	model := cases.Dir(t, "mistral")
 	args := []string{"serve", "-listen", "127.0.0.1:0", "-keys", keys, "-ctx", "2000", model, cases.Dir(t, "roberta")}

@@ -3,10 +3,13 @@ package main
 import (
 	"bufio"
 	"errors"
+	"fmt"
+	"net/http"
 	"os"
 	"os/exec"
 	"os/signal"
 	"path/filepath"
+	"regexp"
 	"syscall"
 	"testing"
 	"time"
@@ -15,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/testing/cases"
+	"github.com/packmul/packmul/internal/testing/testkit"
 )
 
 // startMain runs the command in a process of its own, which TestMain turns into it.
@@ -55,4 +59,39 @@ func TestAHangUpLeavesNoPartOfAFile(t *testing.T) {
 	require.NoError(t, child.Process.Signal(syscall.SIGHUP))
 	assert.Error(t, child.Wait())
 	assert.Zero(t, files())
+}
+
+func TestServeReadsItsKeysAgainAndRunsOnItsPackedFile(t *testing.T) {
+	cache := newUserCache(t)
+	keys := testkit.Write(t, t.TempDir(), "keys", []byte("old"))
+	child, log := startMain(t, "serve", "-listen", "127.0.0.1:0", "-keys", keys, "small="+cases.Dir(t, "llama"))
+	nextLine := func() string {
+		line, err := log.ReadString('\n')
+		require.NoError(t, err)
+		return line
+	}
+	url := regexp.MustCompile(`http://\S+`).FindString(nextLine())
+	assert.Regexp(t, `model=small context=\d+ kernel=.* packed=`+regexp.QuoteMeta(cache), nextLine())
+	if os.Getenv("PACKMUL_BACKEND") != "onednn" { // which repacks the layers
+		mapped, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", child.Process.Pid))
+		require.NoError(t, err)
+		assert.Contains(t, string(mapped), cache)
+	}
+
+	for _, c := range [][2]string{{"new", "have been read again"}, {"", "stay as they were"}} {
+		testkit.Write(t, filepath.Dir(keys), "keys", []byte(c[0]))
+		require.NoError(t, child.Process.Signal(syscall.SIGHUP))
+		assert.Contains(t, nextLine(), c[1])
+	}
+	for key, want := range map[string]int{"old": http.StatusUnauthorized, "new": http.StatusOK} {
+		r, err := http.NewRequestWithContext(t.Context(), http.MethodGet, url+"/models/small", nil)
+		require.NoError(t, err)
+		r.Header.Set("Authorization", "Bearer "+key)
+		answer, err := http.DefaultClient.Do(r)
+		require.NoError(t, err)
+		require.NoError(t, answer.Body.Close())
+		assert.Equal(t, want, answer.StatusCode)
+	}
+	require.NoError(t, child.Process.Signal(syscall.SIGTERM))
+	assert.NoError(t, child.Wait())
 }

@@ -6,6 +6,7 @@
 package decoder
 
 import (
+	"context"
 	"errors"
 	"io"
 
@@ -59,8 +60,9 @@ type Info struct {
 	Kernel            string // as in linear.Info
 	Parameters, Bytes int64  // as the checkpoint stores them
 	Vocabulary        int
-	OwnContext        int // the tokens that the model was trained on
-	Context           int // the most that a request can have here, within Options.CacheBytes
+	OwnContext        int      // the tokens that the model was trained on
+	Context           int      // the most that a request can have here, within Options.CacheBytes
+	Sampling          Sampling // of a request that gives none
 
 	CacheBytes   int64 // held by caches now, or promised to running requests
 	OffHeapBytes int64 // of weights and caches outside the Go heap, which the runtime does not count
@@ -98,6 +100,7 @@ func (m *Model) Info() Info {
 		Vocabulary:     m.weights.Vocabulary,
 		OwnContext:     m.weights.Context,
 		Context:        m.runner.Budget.Context,
+		Sampling:       Sampling(m.defaults.Sampling),
 		CacheBytes:     totals.CacheBytes,
 		OffHeapBytes:   m.weights.OffHeapBytes() + totals.HeldBytes + totals.SelfDraft.Bytes,
 		SelfDraftBytes: totals.SelfDraft.Bytes,
@@ -109,6 +112,15 @@ func (m *Model) Info() Info {
 		info.OffHeapBytes += m.draft.OffHeapBytes()
 	}
 	return info
+}
+
+// Check returns why every request would fail, or nil. That is so once the model is closed, or its files have changed.
+func (m *Model) Check() error {
+	if err := m.enter(context.Background()); err != nil {
+		return err
+	}
+	defer m.calls.Leave()
+	return m.weights.CheckFiles()
 }
 
 // Close ends the requests in flight, and frees the weights and caches. Those requests and later ones

@@ -19,6 +19,10 @@ func (m *Model) Generate(ctx context.Context, r Request) (Result, error) {
 	if err != nil {
 		return Result{}, err
 	}
+	return a.whole(ctx)
+}
+
+func (a *answer) whole(ctx context.Context) (Result, error) {
 	select {
 	case <-a.Done():
 	case <-ctx.Done():
@@ -128,7 +132,7 @@ func (a *answer) result(p generate.Progress) Result {
 	}
 	r.Text = text.String()
 	r.Reasoning = reasoning.String()
-	if p.Ending == "" {
+	if p.Ending == "" || a.writer == nil {
 		return r
 	}
 	for i, call := range a.writer.Calls() {

@@ -1,6 +1,7 @@
 package decoder
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -16,9 +17,27 @@ import (
 // These bound what a request gives a chat template.
 const maxChatBytes, maxTools = 16 << 20, 128
 
-// promptOf returns at least one token.
-func (m *Model) promptOf(ctx context.Context, r Request, work *budget.Budget) (prompt chat.Prompt, err error) {
-	limit := m.runner.Budget.Context + 1 // enough to see that it is too long
+// PromptIDs returns the tokens of a request's prompt, as Generate would read them, up to so many.
+// They need not fit the context.
+func (m *Model) PromptIDs(ctx context.Context, r Request, limit int) ([]int, error) {
+	if err := m.enter(ctx); err != nil {
+		return nil, err
+	}
+	defer m.calls.Leave()
+	prompt, err := m.promptUpTo(ctx, r, max(limit, 1), budget.New(ctx))
+	if err != nil {
+		return nil, wrap(ctx, badRequest{err})
+	}
+	return prompt.IDs, nil
+}
+
+// promptOf returns at least one token, and enough to see if there are too many.
+func (m *Model) promptOf(ctx context.Context, r Request, work *budget.Budget) (chat.Prompt, error) {
+	return m.promptUpTo(ctx, r, m.runner.Budget.Context+1, work)
+}
+
+func (m *Model) promptUpTo(ctx context.Context, r Request, limit int, work *budget.Budget) (prompt chat.Prompt,
+	err error) {
 	hasText, hasMessages, hasIDs := r.Prompt != "", len(r.Messages) > 0, len(r.PromptIDs) > 0
 	switch {
 	case hasText && hasMessages || hasIDs && (hasText || hasMessages):
@@ -49,30 +68,34 @@ func (m *Model) chatPrompt(ctx context.Context, r Request, limit int, work *budg
 		return p, fmt.Errorf("a request may have up to %d tools", maxTools)
 	}
 	c := chat.Conversation{Continues: r.Continue, Variables: map[string]json.RawMessage{}}
-	bytes := 0
+	size := 0
 	for _, message := range r.Messages[:min(len(r.Messages), limit)] {
 		own := chat.Message{
 			Role: message.Role, Content: message.Content, Reasoning: message.Reasoning, CallID: message.ToolCallID,
+			Name: message.Name,
 		}
 		for _, call := range message.ToolCalls {
 			own.Calls = append(own.Calls, chat.Call(call))
-			bytes += len(call.ID) + len(call.Name) + len(call.Arguments) + 1
+			size += len(call.ID) + len(call.Name) + len(call.Arguments) + 1
 		}
 		c.Messages = append(c.Messages, own)
-		bytes += len(own.Role) + len(own.Content) + len(own.Reasoning) + len(own.CallID)
+		size += len(own.Role) + len(own.Content) + len(own.Reasoning) + len(own.CallID) + len(own.Name)
 	}
 	for _, tool := range r.Tools {
 		c.Tools = append(c.Tools, chat.Tool(tool))
-		bytes += len(tool.Description) + len(tool.Parameters)
+		size += len(tool.Description) + len(tool.Parameters)
 	}
 	for name, value := range r.Variables {
-		c.Variables[name], err = json.Marshal(value)
-		if err != nil {
+		var text bytes.Buffer
+		encoder := json.NewEncoder(&text)
+		encoder.SetEscapeHTML(false) // which would take six times the bytes
+		if err := encoder.Encode(value); err != nil {
 			return p, fmt.Errorf("the variable %.40q cannot be given to a template: %w", name, err)
 		}
-		bytes += len(c.Variables[name])
+		c.Variables[name] = text.Bytes()
+		size += text.Len()
 	}
-	if bytes > maxChatBytes || len(r.Messages) > limit {
+	if size > maxChatBytes || len(r.Messages) > limit {
 		return p, fmt.Errorf("%w: its messages are past the limit of %d bytes, or do not fit the context of %d tokens",
 			ErrTooLong, maxChatBytes, limit-1)
 	}

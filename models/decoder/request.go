@@ -23,7 +23,8 @@ type Request struct {
 	IgnoreEnd bool
 	// NoSpeculation guesses no tokens for this request, which shows what guessing gains.
 	NoSpeculation bool
-	// Scope is whose request it is, such as a user's name. A prompt reuses only what was read within its own scope.
+	// Scope is whose request it is, such as a user's name. A prompt reuses only what was read within its own scope,
+	// and scopes take turns when the model is busy.
 	Scope string
 
 	Choices []string        // the answer is exactly one of these
@@ -63,6 +64,8 @@ type Message struct {
 	ToolCalls []ToolCall
 	// ToolCallID says whose result a message with the role "tool" has.
 	ToolCallID string
+	// Name is the speaker's, which only some chat templates write.
+	Name string
 }
 
 // A Tool is a function that the model may call.

@@ -1,11 +1,13 @@
 package decoder
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
 
 	"github.com/packmul/packmul/models/internal/budget"
+	"github.com/packmul/packmul/models/internal/chat"
 	"github.com/packmul/packmul/models/internal/generate"
 	"github.com/packmul/packmul/models/internal/tokenize"
 )
@@ -45,6 +47,30 @@ func (m *Model) Score(ctx context.Context, r Request, continuations []string) ([
 		}
 	}
 	return scores, nil
+}
+
+// ScorePrompt returns the result that a model would have if it had written a request's prompt after its first token.
+// So IDs are the prompt's other tokens, with their LogProbs and any TopLogProbs. It has no Text.
+func (m *Model) ScorePrompt(ctx context.Context, r Request) (Result, error) {
+	ids, err := m.PromptIDs(ctx, r, m.Info().Context+1)
+	if err != nil {
+		return Result{}, err
+	}
+	_, err = m.runner.Budget.Limit(len(ids), 1)
+	if err := cmp.Or(err, r.check(), m.weights.CheckTokens(ids, nil)); err != nil {
+		return Result{}, wrap(ctx, badRequest{err})
+	}
+	if len(ids) == 1 {
+		return Result{PromptIDs: ids, Ending: TokenLimit}, nil
+	}
+	started, err := m.runner.Start(ctx, generate.Request{
+		Prompt: chat.Prompt{IDs: ids[:1], Settled: 1}, Scope: r.Scope,
+		Given: ids[1:], MaxTokens: len(ids) - 1, Top: r.TopLogProbs,
+	})
+	if err != nil {
+		return Result{}, wrap(ctx, err)
+	}
+	return (&answer{Answer: started, prompt: ids[:1]}).whole(ctx)
 }
 
 func (m *Model) prepareScores(ctx context.Context, r Request, continuations []string) ([]generate.Request, error) {

@@ -21,6 +21,7 @@ const (
 
 // A call is some texts of one caller.
 type call struct {
+	scope      *scope
 	waiting    []item
 	unfinished int
 	hasEnded   atomic.Bool
@@ -28,7 +29,14 @@ type call struct {
 	done       chan struct{}
 }
 
-// A batcher takes texts from all calls in turn. Its goroutine runs only while there are some.
+// A scope is the calls of one user that have texts waiting. The first has the next turn.
+type scope struct {
+	name  string
+	calls []*call
+}
+
+// A batcher takes texts from all scopes in turn, and from each one's calls in turn. Its goroutine runs only while there
+// are some.
 //
 // With plenty of texts, each thread takes batches of its own through the model, and so waits for no other. With
 // few, the threads share each layer.
@@ -39,8 +47,8 @@ type batcher struct {
 	running sync.WaitGroup
 
 	mu        sync.Mutex
-	calls     []*call // with texts waiting; the first has the next turn
-	tokens    int     // of those texts
+	scopes    []*scope // with texts waiting; the first has the next turn
+	tokens    int      // of those texts
 	isRunning bool
 }
 
@@ -71,7 +79,13 @@ func (b *batcher) do(ctx context.Context, items []item) error {
 		items[i].call = c
 		b.tokens += len(items[i].tokens)
 	}
-	b.calls = append(b.calls, c)
+	name, _ := ctx.Value(scopeKey{}).(string)
+	at := slices.IndexFunc(b.scopes, func(s *scope) bool { return s.name == name })
+	if at < 0 {
+		at, b.scopes = len(b.scopes), append(b.scopes, &scope{name: name})
+	}
+	c.scope = b.scopes[at]
+	c.scope.calls = append(c.scope.calls, c)
 	if !b.isRunning {
 		b.isRunning = true
 		b.running.Go(b.drain)
@@ -97,7 +111,8 @@ func (b *batcher) end(c *call, err error) {
 		b.tokens -= len(text.tokens)
 	}
 	if len(c.waiting) > 0 {
-		b.calls = slices.DeleteFunc(b.calls, func(other *call) bool { return other == c })
+		c.scope.calls = slices.DeleteFunc(c.scope.calls, func(other *call) bool { return other == c })
+		b.scopes = slices.DeleteFunc(b.scopes, func(s *scope) bool { return len(s.calls) == 0 })
 	}
 	c.waiting = nil
 	c.err = err
@@ -127,7 +142,7 @@ func (b *batcher) isPlenty() bool {
 	if b.threads == 1 || b.tokens < b.threads*leastAlone {
 		return false
 	}
-	return len(b.calls[0].waiting[0].tokens)*b.threads <= b.tokens
+	return len(b.scopes[0].calls[0].waiting[0].tokens)*b.threads <= b.tokens
 }
 
 // runAlone reports whether any batch has run. Each is one item of a loop, so the pool can serve its other users
@@ -151,7 +166,7 @@ func (b *batcher) runAlone(waiting int) bool {
 	return hasRun.Load()
 }
 
-// take fills a worker's batch with a text from each call in turn. Batches that run alone shrink as the work runs
+// take fills a worker's batch with a text from each scope in turn. Batches that run alone shrink as the work runs
 // out, so that they end together.
 func (b *batcher) take(w *worker, isAlone bool) bool {
 	b.mu.Lock()
@@ -163,19 +178,24 @@ func (b *batcher) take(w *worker, isAlone bool) bool {
 		}
 		space = min(batchTokens, max(b.tokens/b.threads, leastAlone))
 	}
-	for size := space; len(b.calls) > 0; {
-		c := b.calls[0]
+	for size := space; len(b.scopes) > 0; {
+		s := b.scopes[0]
+		c := s.calls[0]
 		next := c.waiting[0]
 		if len(next.tokens) > space && space <= size/2 {
 			break
 		}
 		w.batch = append(w.batch, next)
 		c.waiting = c.waiting[1:]
-		b.calls = b.calls[1:]
+		s.calls = s.calls[1:]
+		b.scopes = b.scopes[1:]
 		space -= len(next.tokens)
 		b.tokens -= len(next.tokens)
 		if len(c.waiting) > 0 {
-			b.calls = append(b.calls, c)
+			s.calls = append(s.calls, c)
+		}
+		if len(s.calls) > 0 {
+			b.scopes = append(b.scopes, s)
 		}
 	}
 	return len(w.batch) > 0

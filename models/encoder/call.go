@@ -47,6 +47,7 @@ func (m *Model) run(ctx context.Context, count int, prepare func(i int) (item, e
 	defer m.calls.Leave()
 	results := make([][]float32, count)
 	reportCut, _ := ctx.Value(onTruncateKey{}).(func(int))
+	reportTokens, _ := ctx.Value(onTokensKey{}).(func(int))
 	var stretch []item
 	tokens, lastCut := 0, -1
 	for i := range count {
@@ -59,7 +60,10 @@ func (m *Model) run(ctx context.Context, count int, prepare func(i int) (item, e
 			return nil, ctx.Err()
 		}
 		if err := cmp.Or(err, m.check(next)); err != nil {
-			return nil, textError(next.index, err)
+			return nil, textError(next.index, badText{err})
+		}
+		if reportTokens != nil {
+			reportTokens(len(next.tokens))
 		}
 		next.result = &results[i]
 		stretch = append(stretch, next)
@@ -74,6 +78,15 @@ func (m *Model) run(ctx context.Context, count int, prepare func(i int) (item, e
 	}
 	return results, ctx.Err()
 }
+
+// ErrBadText matches the error of a text that the model cannot read, such as one that has no tokens.
+var ErrBadText = errors.New("the text cannot be read")
+
+type badText struct{ error }
+
+func (b badText) Is(target error) bool { return target == ErrBadText }
+
+func (b badText) Unwrap() error { return b.error }
 
 func textError(index int, err error) error {
 	return fmt.Errorf("encoder: the text at index %d: %w", index, err)
@@ -90,7 +103,7 @@ func (m *Model) single(ctx context.Context, r roleSettings, text string) (item, 
 	if m.judge != nil {
 		return m.judged(ctx, text)
 	}
-	opts := &tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers}
+	opts := &tokenize.Options{MaxTokens: limitsOf(ctx, r.limit).Tokens, Lowercase: m.lowers}
 	encoded, err := m.words.EncodeOne(ctx, r.prompt+text, opts)
 	one := item{tokens: encoded.IDs, isCut: encoded.IsCut}
 	if err != nil || !m.skipsPrompt || r.prompt == "" {
@@ -104,18 +117,31 @@ func (m *Model) single(ctx context.Context, r roleSettings, text string) (item, 
 	return one, err
 }
 
-func (m *Model) pair(ctx context.Context, first, second string) (item, error) {
-	if m.judge != nil {
-		return m.judged(ctx, first, second)
+// firstOfPairs returns a text that is read once, however many pairs it begins.
+func (m *Model) firstOfPairs(text string) *tokenize.First {
+	switch {
+	case !m.isMade():
+	case m.judge != nil:
+		text = m.judge.Shorten(text, m.roles[plain].limit)
+	default:
+		text = m.roles[plain].prompt + text
 	}
-	r := m.roles[plain]
-	encoded, err := m.words.EncodeTwo(ctx, r.prompt+first, second,
-		&tokenize.Options{MaxTokens: r.limit, Lowercase: m.lowers})
+	return &tokenize.First{Text: text}
+}
+
+func (m *Model) pair(ctx context.Context, first *tokenize.First, second string) (item, error) {
+	limits := limitsOf(ctx, m.roles[plain].limit)
+	if m.judge != nil {
+		return m.judged(ctx, first.Text, m.judge.Cut(ctx, second, limits.SecondTokens))
+	}
+	opts := &tokenize.Options{MaxTokens: limits.Tokens, Lowercase: m.lowers}
+	first.SecondTokens = limits.SecondTokens
+	encoded, err := m.words.EncodeTwo(ctx, first, second, opts)
 	return item{tokens: encoded.IDs, types: m.typesOf(encoded.Types), isCut: encoded.IsCut}, err
 }
 
 func (m *Model) judged(ctx context.Context, texts ...string) (item, error) {
-	tokens, isCut, err := m.judge.Tokens(ctx, m.roles[plain].limit, texts...)
+	tokens, isCut, err := m.judge.Tokens(ctx, limitsOf(ctx, m.roles[plain].limit).Tokens, texts...)
 	return item{tokens: tokens, isCut: isCut}, err
 }
 

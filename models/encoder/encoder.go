@@ -101,8 +101,9 @@ func (m *Model) Rerank(ctx context.Context, query string, documents []string) ([
 		return nil, fmt.Errorf("encoder: a reranker has one label, and this model%s has %d; "+
 			"use a cross-encoder such as cross-encoder/ms-marco-MiniLM-L6-v2", m.className(), len(m.Labels()))
 	}
+	first := m.firstOfPairs(query)
 	logits, err := m.run(ctx, len(documents), func(i int) (item, error) {
-		next, err := m.pair(ctx, query, documents[i])
+		next, err := m.pair(ctx, first, documents[i])
 		return next.at(i), err
 	})
 	return slices.Concat(logits...), err
@@ -126,14 +127,6 @@ func (m *Model) className() string {
 		return ""
 	}
 	return fmt.Sprintf(", a %.80s,", m.weights.Class)
-}
-
-type onTruncateKey struct{}
-
-// OnTruncate returns a context under which a call reports each text that it cuts to the model's limit, by its index.
-// report runs on the caller's goroutine, before that text is computed, and may end the call by cancelling it.
-func OnTruncate(ctx context.Context, report func(index int)) context.Context {
-	return context.WithValue(ctx, onTruncateKey{}, report)
 }
 
 // Labels returns a classifier's labels, or nil if the model gives embeddings.
@@ -161,6 +154,18 @@ func (m *Model) Info() Info {
 		info.Dimensions = m.dimensions
 	}
 	return info
+}
+
+// Check returns why every call would fail, or nil. That is so once the model is closed, or its files have changed.
+func (m *Model) Check() error {
+	if !m.isMade() {
+		return errNotMade
+	}
+	if !m.calls.Enter() {
+		return errClosed
+	}
+	defer m.calls.Leave()
+	return m.weights.CheckFiles()
 }
 
 // Close waits for the calls in flight and frees the weights. Later calls get an error

@@ -171,12 +171,12 @@ func TestAFailedOrCancelledCallHarmsNoOther(t *testing.T) {
 	assert.ErrorContains(t, err, "encoder.Open")
 }
 
-func TestASmallCallJoinsTheNextBatchOfALargeOne(t *testing.T) {
+func TestASmallCallJoinsTheNextBatchOfAnotherScopesManyLargeOnes(t *testing.T) {
 	large, small := &call{}, &call{}
 	b := &batcher{
 		shared:  testkit.Pool(t, pool.Options{Threads: 2}),
 		threads: 2,
-		calls:   []*call{large, small},
+		scopes:  []*scope{{"a", slices.Repeat([]*call{large}, 64)}, {"b", []*call{small}}},
 		tokens:  1001 * 50,
 	}
 	large.waiting = slices.Repeat([]item{{tokens: make([]int, 50), call: large}}, 1000)

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
 // A Pair is two texts that the model reads together, such as a premise and a hypothesis.
@@ -18,7 +20,7 @@ func (m *Model) ClassifyPairs(ctx context.Context, pairs []Pair) ([][]float32, e
 		return nil, err
 	}
 	return m.run(ctx, len(pairs), func(i int) (item, error) {
-		next, err := m.pair(ctx, pairs[i].First, pairs[i].Second)
+		next, err := m.pair(ctx, m.firstOfPairs(pairs[i].First), pairs[i].Second)
 		return next.at(i), err
 	})
 }
@@ -46,9 +48,13 @@ func (m *Model) ZeroShot(ctx context.Context, texts, labels []string, opts *Zero
 	case len(labels) == 0 || !strings.Contains(hypothesis, "{}"):
 		return nil, errors.New("encoder: ZeroShot needs some labels, and a Hypothesis with {} in it")
 	}
+	var first *tokenize.First
 	logits, err := m.run(ctx, len(texts)*len(labels), func(i int) (item, error) {
 		text, label := i/len(labels), i%len(labels)
-		next, err := m.pair(ctx, texts[text], strings.ReplaceAll(hypothesis, "{}", labels[label]))
+		if label == 0 {
+			first = m.firstOfPairs(texts[text])
+		}
+		next, err := m.pair(ctx, first, strings.ReplaceAll(hypothesis, "{}", labels[label]))
 		return next.at(text), err
 	})
 	if err != nil {

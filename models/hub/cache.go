@@ -121,6 +121,11 @@ func (c cache) filesOf(commit string) (names []string) {
 	return names
 }
 
+func (c cache) hasWeights(commit string) bool {
+	isWeights := func(name string) bool { return filepath.Ext(name) == ".safetensors" }
+	return commit != "" && slices.ContainsFunc(c.filesOf(commit), isWeights)
+}
+
 // record notes that a commit's files are all there, and which others it lacks.
 func (c cache) record(commit string, files, absent []string, hasWeights bool) error {
 	if !hasWeights && c.isComplete(commit, false) {

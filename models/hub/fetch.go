@@ -99,7 +99,7 @@ func (f *fetch) complete(ctx context.Context, l listing, cached string) error {
 	})
 	err = f.cache.record(l.commit, c.chosen, absent, !f.SkipWeights)
 	// A commit without its weights must not take the place of one that works.
-	losesWeights := f.SkipWeights && f.hasWeights(cached) && !f.cache.isComplete(l.commit, false)
+	losesWeights := f.SkipWeights && f.cache.hasWeights(cached) && !f.cache.isComplete(l.commit, false)
 	if err == nil && !losesWeights {
 		err = f.cache.point(f.revision, l.commit)
 	}
@@ -107,11 +107,6 @@ func (f *fetch) complete(ctx context.Context, l listing, cached string) error {
 		return nil // a read-only cache that has every file serves all the same
 	}
 	return err
-}
-
-func (f *fetch) hasWeights(commit string) bool {
-	isWeights := func(name string) bool { return path.Ext(name) == ".safetensors" }
-	return commit != "" && slices.ContainsFunc(f.cache.filesOf(commit), isWeights)
 }
 
 // lackOf says why a snapshot cannot serve as it is, or returns nil. published lists the commit's files, if they are

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/binary"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -17,22 +19,56 @@ import (
 // maxTexts is OpenAI's limit on the inputs of one request.
 const maxTexts = 2048
 
-func (f *fields) checkCount(name string, count int) {
-	if count == 0 || count > maxTexts {
+func (f *fields) needSome(name string, texts []string) {
+	if len(texts) == 0 || len(texts) > maxTexts {
 		f.refuse(name, fmt.Sprintf("must have from 1 to %d texts", maxTexts))
 	}
 }
 
-// withoutCutting runs an encoder's call, which fails if it would cut one of a field's texts.
-func withoutCutting[T any](x *exchange, field string, call func(context.Context) (T, error)) (T, error) {
-	ctx, cancel := context.WithCancelCause(x.request.Context())
+// cutting is what a request says of texts that are too long.
+type cutting struct {
+	isAllowed bool
+	encoder.Limits
+}
+
+// readCutting takes packmul's field, Cohere's and vLLM's.
+func readCutting(f *fields) (c cutting) {
+	if f.startsWith("truncate", '"') {
+		c.isAllowed = f.oneOf("truncate", "NONE", "END") == "END"
+	}
+	c.isAllowed = get(f, "truncate", c.isAllowed)
+	f.oneOf("truncation_side", "right")
+	if f.has("truncate_prompt_tokens") {
+		tokens := within(f, "truncate_prompt_tokens", 0, -1, math.MaxInt32)
+		if tokens == 0 {
+			f.refuse("truncate_prompt_tokens", "must be 1 or more, or -1 for the model's limit")
+		}
+		c.isAllowed = true
+		c.Tokens = max(tokens, 0)
+	}
+	return c
+}
+
+// encode runs an encoder's call on a field's texts, and counts their tokens.
+func encode[T any](x *exchange, field string, c cutting, call func(context.Context) (T, error)) (T, error) {
+	ctx, cancel := context.WithCancelCause(encoder.InScope(x.request.Context(), x.scope))
 	defer cancel(nil)
-	results, err := call(encoder.OnTruncate(ctx, func(index int) {
-		limit := x.model.encoder.Info().MaxTokens
-		tooLong := badRequest(field, "%s[%d] is past the model's limit of %d tokens", field, index, limit)
-		tooLong.code = "context_length_exceeded"
-		cancel(tooLong)
-	}))
+	ctx = encoder.OnTokens(encoder.WithLimits(ctx, c.Limits), func(count int) {
+		x.usage.Prompt += count
+		x.usage.Total += count
+	})
+	if !c.isAllowed {
+		ctx = encoder.OnTruncate(ctx, func(index int) {
+			const why = `%s[%d] is past the model's limit of %d tokens; "truncate": true would cut it`
+			tooLong := badRequest(field, why, field, index, x.model.encoder.Info().MaxTokens)
+			tooLong.code = "context_length_exceeded"
+			cancel(tooLong)
+		})
+	}
+	results, err := call(ctx)
+	if errors.Is(err, encoder.ErrBadText) {
+		err = badRequest(field, "%v", err)
+	}
 	return results, cmp.Or(context.Cause(ctx), err)
 }
 
@@ -47,36 +83,41 @@ func serveEmbeddings(x *exchange, body *fields) error {
 	if m.Info().Dimensions == 0 {
 		return badRequest("model", "the model %q gives no embeddings", x.model.name)
 	}
-	if json.Unmarshal(body.members["input"], new([]string)) != nil && body.startsWith("input", "[") {
-		body.refuse("input", "must be a text or a list of texts, since a client's tokens are not this model's")
+	if body.startsWith("input", '[') && hasTokens(body.members["input"]) {
+		body.refuse("input", "must be a text or a list of texts, since a client's tokens are not this model's; "+
+			"give langchain's OpenAIEmbeddings check_embedding_ctx_length=False")
 	}
-	texts := body.texts("input")
-	body.checkCount("input", len(texts))
+	texts := body.texts("input", maxTexts)
+	body.needSome("input", texts)
 	format := body.oneOf("encoding_format", "float", "base64")
-	dimensions := within(body, "dimensions", 1, m.Info().Dimensions)
+	dimensions := within(body, "dimensions", 0, 1, m.Info().Dimensions)
+	cut := readCutting(body)
 	if err := body.finish(harmless...); err != nil {
 		return err
 	}
-	vectors, err := withoutCutting(x, "input", func(ctx context.Context) ([][]float32, error) {
-		return m.Embed(ctx, texts)
-	})
+	vectors, err := encode(x, "input", cut,
+		func(ctx context.Context) ([][]float32, error) { return m.Embed(ctx, texts) })
 	if err != nil {
 		return err
 	}
-	for i, text := range texts {
+	for i := range vectors {
 		vectors[i] = shorten(vectors[i], dimensions)
-		ids, _ := m.Tokenizer().Encode(text, nil) // Embed has done so already
-		x.usage.Prompt += len(ids)
 	}
-	x.usage.Total = x.usage.Prompt
 	if format == "float" {
-		return replyWithVectors(x, vectors)
+		return replyWithVectors(x, vectors, func(vector []float32) []float32 { return vector })
 	}
-	packed := make([][]byte, len(vectors)) // which JSON writes as base64
-	for i, vector := range vectors {
-		packed[i], _ = binary.Append(nil, binary.LittleEndian, vector) // floats always can be
+	return replyWithVectors(x, vectors, func(vector []float32) []byte { // which JSON writes as base64
+		packed, _ := binary.Append(nil, binary.LittleEndian, vector) // floats always can be
+		return packed
+	})
+}
+
+// hasTokens reports whether a list begins with a number or with another list.
+func hasTokens(list json.RawMessage) bool {
+	for _, first := range itemsOf(list) {
+		return first[0] == '[' || first[0] >= '0' && first[0] <= '9'
 	}
-	return replyWithVectors(x, packed)
+	return false
 }
 
 // shorten gives a shorter vector a length of 1, as OpenAI does.
@@ -91,68 +132,29 @@ func shorten(vector []float32, dimensions int) []float32 {
 	return kept.Data
 }
 
-func replyWithVectors[Vector []float32 | []byte](x *exchange, vectors []Vector) error {
-	all := list[embedding[Vector]]{Object: "list", Model: x.model.name, Usage: &x.usage}
-	for i, vector := range vectors {
-		all.Data = append(all.Data, embedding[Vector]{"embedding", i, vector})
-	}
-	return x.reply(all)
-}
-
-type ranking struct {
-	Model   string   `json:"model"`
-	Results []ranked `json:"results"`
-	Usage   *usage   `json:"usage"`
-}
-
-type ranked struct {
-	Index    int       `json:"index"`
-	Score    float32   `json:"relevance_score"`
-	Document *document `json:"document,omitempty"`
-}
-
-type document struct {
-	Text string `json:"text"`
-}
-
-func readDocuments(body *fields) (texts []string) {
-	if json.Unmarshal(body.members["documents"], new([]document)) != nil {
-		return body.texts("documents")
-	}
-	for _, one := range body.objects("documents") {
-		texts = append(texts, required[string](one, "text"))
-	}
-	return texts
-}
-
-func serveRerank(x *exchange, body *fields) error {
-	m := x.model.encoder
-	if len(m.Labels()) != 1 {
-		return badRequest("model", "the model %q is not a reranker", x.model.name)
-	}
-	query, texts := required[string](body, "query"), readDocuments(body)
-	body.checkCount("documents", len(texts))
-	top := cmp.Or(within(body, "top_n", 1, math.MaxInt32), len(texts))
-	returnsTexts := get(body, "return_documents", false)
-	if err := body.finish(harmless...); err != nil {
-		return err
-	}
-	scores, err := withoutCutting(x, "documents", func(ctx context.Context) ([]float32, error) {
-		return m.Rerank(ctx, query, texts)
-	})
+// replyWithVectors writes one at a time, since all their digits take several times the memory of the vectors.
+func replyWithVectors[Vector []float32 | []byte](x *exchange, vectors [][]float32, form func([]float32) Vector) error {
+	x.leaveQueue()
+	whole, err := json.Marshal(list[struct{}]{Object: "list", Data: []struct{}{}, Model: x.model.name, Usage: &x.usage})
 	if err != nil {
 		return err
 	}
-	results := make([]ranked, len(texts))
-	for i, text := range texts {
-		results[i] = ranked{Index: i, Score: scores[i]}
-		if returnsTexts {
-			results[i].Document = &document{text}
+	before, after, _ := bytes.Cut(whole, []byte("]"))
+	x.writer.Header().Set("Content-Type", "application/json")
+	text := bytes.NewBuffer(slices.Clone(before))
+	for i, vector := range vectors {
+		if i > 0 {
+			text.WriteByte(',')
 		}
-		ids, _, _ := m.Tokenizer().EncodePair(query, text, nil) // Rerank has done so already
-		x.usage.Prompt += len(ids)
+		_ = json.NewEncoder(text).Encode(embedding[Vector]{"embedding", i, form(vector)}) // its values are finite
+		text.Truncate(text.Len() - 1)
+		if i == len(vectors)-1 {
+			fmt.Fprintf(text, "]%s\n", after)
+		}
+		if err := x.writeBytes(text.Bytes()); err != nil {
+			return err
+		}
+		text.Reset()
 	}
-	x.usage.Total = x.usage.Prompt
-	slices.SortStableFunc(results, func(a, b ranked) int { return cmp.Compare(b.Score, a.Score) })
-	return x.reply(ranking{x.model.name, results[:min(top, len(results))], &x.usage})
+	return nil
 }

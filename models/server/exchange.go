@@ -1,12 +1,16 @@
 package server
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -23,12 +27,15 @@ type exchange struct {
 	writer  http.ResponseWriter
 	request *http.Request
 	path    string // of its route, or "other"
-	scope   string
-	model   *model
+	// client is who shares the server's limits: a key, or else an address. scope is who shares a model.
+	client, scope string
+	hasKey        bool
+	model         *model
 
 	hasPlace  atomic.Bool
 	bodyBytes int64
 	isStream  bool // whether events have been sent
+	form      form
 
 	started    time.Time
 	firstToken time.Duration
@@ -39,9 +46,22 @@ type exchange struct {
 type failure struct {
 	status               int
 	param, code, message string
+	logged               string // if the start of the message may hold a client's text
 }
 
 func (f *failure) Error() string { return f.message }
+
+// reason is what the log says of it. A message quotes a client's text, or has it after a colon.
+func (f *failure) reason() string {
+	text := strings.TrimPrefix(strings.TrimPrefix(f.message, "decoder: "), "encoder: ")
+	if f.code == "context_length_exceeded" && f.param == "" { // which has only numbers
+		return text
+	}
+	if end := strings.IndexAny(text, "\":`{"); end >= 0 {
+		text = strings.TrimSpace(text[:end])
+	}
+	return cmp.Or(f.logged, text)
+}
 
 func badRequest(param, format string, args ...any) *failure {
 	return &failure{status: http.StatusBadRequest, param: param, message: fmt.Sprintf(format, args...)}
@@ -64,7 +84,8 @@ func failureOf(err error) *failure {
 	case isKnown:
 		return known
 	case errors.Is(err, decoder.ErrTooLong):
-		return &failure{status: http.StatusBadRequest, code: "context_length_exceeded", message: err.Error()}
+		message := strings.ReplaceAll(err.Error(), "CacheBytes", "the server's -cache-bytes")
+		return &failure{status: http.StatusBadRequest, code: "context_length_exceeded", message: message}
 	case errors.Is(err, decoder.ErrBadRequest):
 		return badRequest("", "%v", err)
 	case errors.Is(err, context.Canceled):
@@ -102,7 +123,7 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	x := &exchange{writer: w, request: r, path: "other", started: time.Now()}
 	defer func() {
 		x.leaveQueue()
-		s.bodyBytes.Add(-x.bodyBytes)
+		s.bodies.giveBack(x.client, x.bodyBytes)
 	}()
 	w.Header().Set("X-Content-Type-Options", "nosniff")
 	if r.ContentLength != 0 { // the body of a refused request is drained too
@@ -117,6 +138,8 @@ func (s *server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		if status == http.StatusInternalServerError { // other errors may quote the request
 			level = slog.LevelError
 			details = append(details, slog.Any("error", err))
+		} else {
+			details = append(details, slog.String("reason", told.reason()))
 		}
 	} else if x.model == nil {
 		level = slog.LevelDebug
@@ -138,13 +161,15 @@ func (s *server) dispatch(x *exchange) (err error) {
 		return err
 	}
 	if path != healthPath {
-		x.scope, err = s.guard.admit(r)
+		x.client, x.hasKey, err = s.guard.admit(r)
 	}
 	switch {
 	case err != nil:
 		return err
 	case !isKnown:
-		return &failure{status: http.StatusNotFound, code: "unknown_url", message: "this server has no such path"}
+		known := strings.Join(slices.Sorted(maps.Keys(s.routes)), " ")
+		message := "this server has no such path, and only these: " + known
+		return &failure{status: http.StatusNotFound, code: "unknown_url", message: message}
 	case r.Method != route.method && (r.Method != http.MethodHead || route.method != http.MethodGet):
 		x.writer.Header().Set("Allow", route.method)
 		return &failure{status: http.StatusMethodNotAllowed, message: "this path takes only " + route.method}
@@ -166,7 +191,7 @@ func (x *exchange) describe(status int) []slog.Attr {
 // leaveQueue comes as soon as the model is done, so that a client which is slow to read holds up nobody.
 func (x *exchange) leaveQueue() {
 	if x.hasPlace.Swap(false) {
-		<-x.model.places
+		x.model.places.giveBack(x.client, 1)
 	}
 }
 
@@ -174,7 +199,7 @@ func (x *exchange) allowReading(until time.Time) {
 	_ = http.NewResponseController(x.writer).SetReadDeadline(until) // not every writer has deadlines
 }
 
-func (x *exchange) write(text []byte) error {
+func (x *exchange) writeBytes(text []byte) error {
 	_ = http.NewResponseController(x.writer).SetWriteDeadline(time.Now().Add(stallTime)) // as above
 	if _, err := x.writer.Write(text); err != nil {
 		return errGone
@@ -182,43 +207,57 @@ func (x *exchange) write(text []byte) error {
 	return nil
 }
 
+// writeJSON writes one line. It leaves < as it is, since an escape would take six times the bytes.
+func writeJSON(text *bytes.Buffer, value any) error {
+	encoder := json.NewEncoder(text)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(value)
+}
+
 func (x *exchange) replyWith(status int, body any) error {
 	x.leaveQueue()
-	text, err := json.Marshal(body)
-	if err != nil {
+	var text bytes.Buffer
+	if err := writeJSON(&text, body); err != nil {
 		return err
 	}
 	x.writer.Header().Set("Content-Type", "application/json")
 	x.writer.WriteHeader(status)
-	return x.write(append(text, '\n'))
+	return x.writeBytes(text.Bytes())
 }
 
 func (x *exchange) reply(body any) error { return x.replyWith(http.StatusOK, body) }
 
-// send writes one event of a stream.
-func (x *exchange) send(event any) error {
-	text, err := json.Marshal(event)
-	if err != nil {
+// send writes one event of a stream. Its name may be empty.
+func (x *exchange) send(name string, event any) error {
+	var text bytes.Buffer
+	if name != "" {
+		fmt.Fprintf(&text, "event: %s\n", name)
+	}
+	text.WriteString("data: ")
+	if err := writeJSON(&text, event); err != nil {
 		return err
 	}
+	text.WriteByte('\n')
 	if !x.isStream {
 		x.isStream = true
 		x.writer.Header().Set("Content-Type", "text/event-stream")
 		x.writer.Header().Set("Cache-Control", "no-store")
 		x.writer.Header().Set("X-Accel-Buffering", "no") // or nginx holds the events back
 	}
-	return x.write(fmt.Appendf(nil, "data: %s\n\n", text))
+	return x.writeBytes(text.Bytes())
 }
 
 func (x *exchange) flush() {
-	_ = http.NewResponseController(x.writer).Flush() // a failure shows in the next write
+	if x.isStream {
+		_ = http.NewResponseController(x.writer).Flush() // a failure shows in the next write
+	}
 }
 
 // fail has nobody to tell of its own failure.
 func (x *exchange) fail(f *failure) {
 	switch {
 	case x.isStream:
-		_ = x.send(f)
+		x.form.sendFailure(f)
 		return
 	case f.status == http.StatusTooManyRequests:
 		x.writer.Header().Set("Retry-After", "1")

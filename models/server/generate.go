@@ -2,27 +2,54 @@ package server
 
 import (
 	"context"
-	"crypto/rand"
 	"sync"
 	"time"
 
 	"github.com/packmul/packmul/models/decoder"
 )
 
+// A form is how one endpoint writes an answer.
+type form interface {
+	// add takes each token, and the last one ends the response.
+	add(decoder.Token) error
+	// sendFailure ends a stream that has begun.
+	sendFailure(*failure)
+}
+
 func serveChat(x *exchange, body *fields) error {
-	g, err := readChat(body)
+	g, err := readChat(body, x.model.decoder.Info())
 	if err != nil {
 		return err
 	}
-	return x.generate(g, &chatForm{}, "chatcmpl-")
+	return x.generate(g, newChoiceForm(x, g, &chatChoices{}, "chatcmpl-"))
 }
 
 func serveCompletion(x *exchange, body *fields) error {
-	g, err := readCompletion(body)
+	c, err := readCompletion(body, x.model.decoder.Info())
 	if err != nil {
 		return err
 	}
-	return x.generate(g, &completionForm{}, "cmpl-")
+	choices := &completionChoices{}
+	if c.echoes {
+		if err := choices.echo(x, c.generation); err != nil {
+			return err
+		}
+	}
+	f := newChoiceForm(x, c.generation, choices, "cmpl-")
+	if c.hasNoAnswer {
+		return f.write(nil, &decoder.Result{Ending: decoder.TokenLimit})
+	}
+	return x.generate(c.generation, f)
+}
+
+func serveResponse(x *exchange, body *fields) (err error) {
+	f := &responseForm{exchange: x, outcome: newOutcome(x, body)}
+	x.form = f
+	f.generation, err = readResponse(body, x.model.decoder.Info())
+	if err != nil {
+		return err
+	}
+	return x.generate(f.generation, f)
 }
 
 // A mailbox lets an answer end, and free its place, however slowly its client reads.
@@ -58,100 +85,53 @@ func (m *mailbox) take() (tokens []decoder.Token, err error) {
 	return tokens, err
 }
 
-func (x *exchange) generate(g generation, f form, idStart string) error {
-	if x.model.decoder == nil {
-		return badRequest("model", "the model %q is an encoder, and cannot generate", x.model.name)
-	}
+// generate sends nothing before the first token, so that a bad request still gets its status.
+func (x *exchange) generate(g generation, f form) error {
 	g.Scope = x.scope
-	r := responder{x, g, f, response{ID: idStart + rand.Text(), Created: x.started.Unix(), Model: x.model.name}}
-	if g.streams {
-		return r.stream()
-	}
-	var tokens []decoder.Token
-	for token, err := range x.model.decoder.Stream(x.request.Context(), g.Request) {
-		if err != nil {
-			return err
-		}
-		tokens = append(tokens, token)
-		x.note(tokens[len(tokens)-1:])
-	}
-	whole := r.responseFor(tokens)
-	whole.Usage = &x.usage
-	return x.reply(whole)
-}
-
-// note counts some tokens.
-func (x *exchange) note(tokens []decoder.Token) {
-	if x.usage.Completion == 0 {
-		x.firstToken = time.Since(x.started)
-	}
-	x.usage.Completion += len(tokens)
-	if result := tokens[len(tokens)-1].Result; result != nil {
-		x.usage.Prompt = len(result.PromptIDs)
-		x.usage.Total = x.usage.Prompt + x.usage.Completion
-		x.usage.Details = &promptDetails{Cached: result.Reused}
-	}
-}
-
-type responder struct {
-	*exchange
-	generation
-	form form
-	head response
-}
-
-func (r *responder) responseFor(tokens []decoder.Token) response {
-	whole := r.head
-	whole.Object = r.form.object(r.streams)
-	whole.Choices = []choice{r.form.choiceOf(tokens, r)}
-	if result := tokens[len(tokens)-1].Result; result != nil {
-		whole.Choices[0].FinishReason = new(finishReason(result))
-	}
-	return whole
-}
-
-// stream sends nothing before the first token, so that a bad request still gets its status.
-func (r *responder) stream() error {
-	ctx, cancel := context.WithCancel(r.request.Context())
+	ctx, cancel := context.WithCancel(x.request.Context())
 	var running sync.WaitGroup
 	defer running.Wait()
 	defer cancel()
 	box := mailbox{arrived: make(chan struct{}, 1)}
 	running.Go(func() {
-		for token, err := range r.model.decoder.Stream(ctx, r.Request) {
+		for token, err := range x.model.decoder.Stream(ctx, g.Request) {
 			if err != nil || token.Result != nil {
-				r.leaveQueue()
+				x.leaveQueue()
 			}
 			box.put(token, err)
 		}
 	})
 	for {
 		tokens, failure := box.take()
-		for i := range tokens {
-			r.note(tokens[i : i+1])
-			if err := r.send(r.responseFor(tokens[i : i+1])); err != nil {
+		for _, token := range tokens {
+			x.note(token)
+			if err := f.add(token); err != nil || token.Result != nil {
 				return err
-			}
-			if tokens[i].Result != nil {
-				return r.endStream()
 			}
 		}
 		if failure != nil {
 			return failure
 		}
-		r.flush()
+		x.flush()
 	}
 }
 
-func (r *responder) endStream() error {
-	if r.streamsUsage {
-		last := r.head
-		last.Object = r.form.object(true)
-		last.Choices = []choice{}
-		last.Usage = &r.usage
-		if err := r.send(last); err != nil {
-			return err
-		}
+// cacheBlock is the unit in which a decoder's prompts share their start.
+const cacheBlock = 64
+
+// note counts a token.
+func (x *exchange) note(token decoder.Token) {
+	if x.usage.Completion == 0 {
+		x.firstToken = time.Since(x.started)
 	}
-	return r.write([]byte("data: [DONE]\n\n"))
+	x.usage.Completion++
+	if token.Result == nil {
+		return
+	}
+	x.usage.Prompt = len(token.Result.PromptIDs)
+	x.usage.Total = x.usage.Prompt + x.usage.Completion
+	x.usage.Details = &promptDetails{Cached: token.Result.Reused}
+	if !x.hasKey { // others may share its address, and must not learn that they have guessed a short prompt
+		x.usage.Details.Cached -= token.Result.Reused % cacheBlock
+	}
 }

@@ -46,7 +46,7 @@ func begin(t *testing.T, listening *httptest.Server, body string, missing int) n
 	return connection
 }
 
-func isIdle(s *server) bool { return len(s.models["chat"].places) == 0 && s.bodyBytes.Load() == 0 }
+func isIdle(s *server) bool { return s.models["chat"].places.inUse() == 0 && s.bodies.inUse() == 0 }
 
 func liveBytes() uint64 {
 	var stats runtime.MemStats
@@ -105,7 +105,8 @@ func TestTheExcessOfTenTimesTheLoadIsRefusedAndTheRestFinishes(t *testing.T) {
 	for range places {
 		holders = append(holders, begin(t, listening, endless, 0))
 	}
-	require.Eventually(t, func() bool { return len(s.models["chat"].places) == places }, time.Minute, time.Millisecond)
+	require.Eventually(t, func() bool { return s.models["chat"].places.inUse() == places }, time.Minute,
+		time.Millisecond)
 	body := "{" + hello + `, "max_tokens": 20, "ignore_eos": true}`
 	status, text := post(t.Context(), listening, chatPath, body)
 	assert.Equal(t, http.StatusTooManyRequests, status, text)

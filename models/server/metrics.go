@@ -9,6 +9,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/packmul/packmul/internal/version"
 )
 
 // metrics take their labels only from the server's own names, so no request can add one.
@@ -30,17 +32,24 @@ func newMetrics(models map[string]*model) *metrics {
 		buckets := prometheus.ExponentialBuckets(0.001, 2, 19)
 		return with.NewHistogramVec(prometheus.HistogramOpts{Name: name, Help: help, Buckets: buckets}, []string{label})
 	}
+	with.NewGauge(prometheus.GaugeOpts{
+		Name: "packmul_build_info", Help: "Always 1.", ConstLabels: prometheus.Labels{"version": version.String()},
+	}).Set(1)
 	for _, m := range models {
 		gauge := func(name, help string, value func() float64) {
 			labels := prometheus.Labels{"model": m.name}
 			with.NewGaugeFunc(prometheus.GaugeOpts{Name: name, Help: help, ConstLabels: labels}, value)
 		}
 		gauge("packmul_requests_in_flight", "Requests that run or wait.", func() float64 {
-			return float64(len(m.places))
+			return float64(m.places.inUse())
 		})
 		gauge("packmul_off_heap_bytes", "Weights and caches outside the Go heap.", func() float64 {
-			return float64(m.decoder.Info().OffHeapBytes + m.encoder.Info().OffHeapBytes)
+			return float64(m.describe().OffHeapBytes)
 		})
+		labels := prometheus.Labels{"model": m.name, "kernel": m.describe().Kernel}
+		with.NewGauge(prometheus.GaugeOpts{
+			Name: "packmul_context_tokens", Help: "The most tokens of a request.", ConstLabels: labels,
+		}).Set(float64(m.describe().Context))
 	}
 	return &metrics{
 		handler:      promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),

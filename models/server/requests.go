@@ -1,17 +1,19 @@
 package server
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"fmt"
 	"math"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/packmul/packmul/models/decoder"
 )
 
-// A generation is what a request for a chat or a completion asks.
+// A generation is what a request for a chat, a completion or a response asks.
 type generation struct {
 	decoder.Request
 	streams, streamsUsage, wantsLogProbs bool
@@ -19,178 +21,278 @@ type generation struct {
 
 // harmless are the fields that are about accounts, storage or speed, and so cannot change an answer.
 var harmless = []string{
-	"user", "safety_identifier", "metadata", "store", "service_tier", "prompt_cache_key", "prompt_cache_retention",
+	"safety_identifier", "metadata", "store", "service_tier", "prompt_cache_retention", "prompt_cache_options",
 	"prediction",
 }
 
-const maxTopLogProbs = 20
+const maxTopLogProbs, maxStops = 20, 256
 
-func readGeneration(f *fields) (g generation) {
+// readGeneration reads what the three have in common.
+func readGeneration(f *fields, model decoder.Info) (g generation) {
 	g.streams = get(f, "stream", false)
 	options := f.object("stream_options")
 	g.streamsUsage = get(options, "include_usage", false)
 	_ = options.finish("include_obfuscation") // errors come from the last finish
-	g.Stop = f.texts("stop")
-	g.Sampling = readSampling(f)
-	g.LogitBias = get[map[int]float32](f, "logit_bias", nil)
+	g.Stop = f.texts("stop", maxStops)
+	g.Sampling = readSampling(f, model.Sampling)
+	g.LogitBias = readBias(f, model.Vocabulary)
 	g.IgnoreEnd = get(f, "ignore_eos", false)
-	if seed := optional[int64](f, "seed"); seed != nil {
-		g.Seed = cmp.Or(uint64(*seed), math.MaxUint64) // which stands for 0
+	if f.has("seed") {
+		g.Seed = seedOf(get[int64](f, "seed", 0))
 	}
 	f.only("n", "1")
 	return g
 }
 
-// readSampling returns nil, which follows the model's folder, if the request says nothing.
-func readSampling(f *fields) *decoder.Sampling {
+// seedOf avoids the library's 0, which asks for a new seed. Its last seed stands for that, and −1 must then move.
+func seedOf(seed int64) uint64 {
+	switch seed {
+	case 0:
+		return math.MaxUint64
+	case -1:
+		return 1 << 63
+	}
+	return uint64(seed)
+}
+
+// readSampling replaces the folder's settings one by one. It returns nil if the request says nothing.
+func readSampling(f *fields, s decoder.Sampling) *decoder.Sampling {
 	names := []string{
 		"temperature", "top_p", "top_k", "min_p", "presence_penalty", "frequency_penalty", "repetition_penalty",
 	}
 	if !slices.ContainsFunc(names, f.has) {
 		return nil
 	}
-	s := &decoder.Sampling{Temperature: 1}
-	if f.has("temperature") {
-		s.Temperature = within[float32](f, "temperature", 0, 2)
-	}
-	s.TopK = max(0, within(f, "top_k", -1, math.MaxInt32))
+	s.Temperature = within(f, "temperature", s.Temperature, 0, 2)
+	s.TopK = max(0, within(f, "top_k", s.TopK, -1, math.MaxInt32))
 	if f.has("top_p") {
-		s.TopP = max(within[float32](f, "top_p", 0, 1), math.SmallestNonzeroFloat32) // 0 would switch it off
+		s.TopP = max(within[float32](f, "top_p", 0, 0, 1), math.SmallestNonzeroFloat32) // 0 would switch it off
 	}
-	s.MinP = within[float32](f, "min_p", 0, 1)
-	s.PresencePenalty = within[float32](f, "presence_penalty", -2, 2)
-	s.FrequencyPenalty = within[float32](f, "frequency_penalty", -2, 2)
-	s.RepetitionPenalty = within[float32](f, "repetition_penalty", 0.01, 100)
-	return s
+	s.MinP = within(f, "min_p", s.MinP, 0, 1)
+	s.PresencePenalty = within(f, "presence_penalty", s.PresencePenalty, -2, 2)
+	s.FrequencyPenalty = within(f, "frequency_penalty", s.FrequencyPenalty, -2, 2)
+	s.RepetitionPenalty = within(f, "repetition_penalty", s.RepetitionPenalty, 0.01, 100)
+	return &s
 }
 
-func readCompletion(f *fields) (generation, error) {
+func readBias(f *fields, vocabulary int) map[int]float32 {
+	biases := map[int]float32{}
+	for key, value := range itemsOf(f.take("logit_bias", '{')) {
+		token, tokenErr := strconv.Atoi(unquote(key))
+		bias, biasErr := strconv.ParseFloat(string(value), 32)
+		if tokenErr != nil || biasErr != nil {
+			f.refuse("logit_bias", "must give a number for each token's id")
+			return nil
+		}
+		biases[token] = float32(bias)
+		if token < 0 || token >= vocabulary { // which the decoder refuses
+			break
+		}
+	}
+	return biases
+}
+
+func readMaxTokens(f *fields, name string) int { return within(f, name, 0, 1, math.MaxInt32) }
+
+// A completion may also give its prompt back, and then needs no answer.
+type completion struct {
+	generation
+	echoes, hasNoAnswer bool
+}
+
+func readCompletion(f *fields, model decoder.Info) (completion, error) {
 	const usualTokens = 16
-	g := readGeneration(f)
-	g.MaxTokens = cmp.Or(within(f, "max_tokens", 1, math.MaxInt32), usualTokens)
-	g.wantsLogProbs = f.has("logprobs")
-	g.TopLogProbs = within(f, "logprobs", 0, maxTopLogProbs)
-	f.only("echo", "false")
+	c := completion{generation: readGeneration(f, model), echoes: get(f, "echo", false)}
+	c.MaxTokens = within(f, "max_tokens", usualTokens, 0, math.MaxInt32)
+	c.hasNoAnswer = c.MaxTokens == 0
+	if c.hasNoAnswer && !c.echoes {
+		f.refuse("max_tokens", "must be 1 or more, unless echo is true")
+	}
+	c.wantsLogProbs = f.has("logprobs")
+	c.TopLogProbs = within(f, "logprobs", 0, 0, maxTopLogProbs)
 	f.only("best_of", "1")
 	f.only("suffix", `""`)
-
-	var prompts []json.RawMessage
-	prompt := required[json.RawMessage](f, "prompt")
-	if json.Unmarshal(prompt, &prompts) == nil && len(prompts) == 1 && strings.ContainsAny(string(prompts[0]), `"[`) {
-		prompt = prompts[0]
-	}
-	if json.Unmarshal(prompt, &g.Prompt) != nil && json.Unmarshal(prompt, &g.PromptIDs) != nil {
+	if !c.readPrompt(f.need("prompt").raw("prompt"), model.Context) {
 		f.refuse("prompt", "must be one text or one list of tokens; send a request for each, and they share a batch")
+	}
+	return c, f.finish(harmless...)
+}
+
+// readPrompt reads only enough tokens to show that there are too many.
+func (c *completion) readPrompt(prompt json.RawMessage, context int) (isValid bool) {
+	if bytes.HasPrefix(prompt, []byte("[")) && countOf(prompt, 1) == 1 {
+		for _, only := range itemsOf(prompt) {
+			if only[0] == '"' || only[0] == '[' {
+				prompt = only
+			}
+		}
+	}
+	if bytes.HasPrefix(prompt, []byte(`"`)) {
+		c.Prompt = unquote(prompt)
+		return true
+	}
+	if !bytes.HasPrefix(prompt, []byte("[")) {
+		return false
+	}
+	for _, item := range itemsOf(prompt) {
+		token, err := strconv.Atoi(string(item))
+		c.PromptIDs = append(c.PromptIDs, token)
+		if err != nil || len(c.PromptIDs) > context {
+			return err == nil
+		}
+	}
+	return true
+}
+
+func readChat(f *fields, model decoder.Info) (generation, error) {
+	g := readGeneration(f, model)
+	g.MaxTokens = cmp.Or(readMaxTokens(f, "max_completion_tokens"), readMaxTokens(f, "max_tokens"))
+	g.wantsLogProbs = get(f, "logprobs", false)
+	g.TopLogProbs = within(f, "top_logprobs", 0, 0, maxTopLogProbs)
+	if g.TopLogProbs > 0 && !g.wantsLogProbs {
+		f.refuse("top_logprobs", "needs logprobs to be true")
+	}
+	g.readConversation(f)
+	format := f.object("response_format")
+	g.Schema = readFormat(format, func() *fields { return format.object("json_schema") })
+	f.only("modalities", `["text"]`)
+	f.only("verbosity", `"medium"`)
+	for _, name := range []string{"audio", "functions", "function_call", "web_search_options"} {
+		f.only(name)
 	}
 	return g, f.finish(harmless...)
 }
 
-func readChat(f *fields) (generation, error) {
-	g := readGeneration(f)
-	g.MaxTokens = cmp.Or(within(f, "max_completion_tokens", 1, math.MaxInt32),
-		within(f, "max_tokens", 1, math.MaxInt32))
-	g.wantsLogProbs = get(f, "logprobs", false)
-	g.TopLogProbs = within(f, "top_logprobs", 0, maxTopLogProbs)
-	if g.TopLogProbs > 0 && !g.wantsLogProbs {
-		f.refuse("top_logprobs", "needs logprobs to be true")
-	}
-	for _, message := range f.objects("messages") {
+// readConversation reads all of a chat that goes into its prompt.
+func (g *generation) readConversation(f *fields) {
+	for message := range f.objects("messages") {
 		g.Messages = append(g.Messages, readMessage(message))
 	}
 	if len(g.Messages) == 0 {
 		f.refuse("messages", "must be a list of at least one message")
 	}
-	g.Schema = readFormat(f.object("response_format"))
-	g.readTools(f)
-	g.Variables = map[string]any{}
-	for name, value := range get[map[string]json.RawMessage](f, "chat_template_kwargs", nil) {
-		g.Variables[name] = value
-	}
+	g.readTools(f, func(tool *fields) *fields { return tool.object("function") })
+	g.readVariables(f, f.text("reasoning_effort"))
 	g.Continue = get(f, "continue_final_message", false)
 	if get(f, "add_generation_prompt", !g.Continue) == g.Continue {
 		f.refuse("add_generation_prompt", "must be the opposite of continue_final_message")
 	}
-	f.only("modalities", `["text"]`)
-	return g, f.finish(harmless...)
 }
 
-func readMessage(f *fields) (m decoder.Message) {
-	m.Role = required[string](f, "role")
-	if m.Role == "developer" {
-		m.Role = "system"
+// readVariables gives a template the effort of reasoning under both names that templates read.
+func (g *generation) readVariables(f *fields, effort string) {
+	g.Variables = map[string]any{}
+	if effort != "" {
+		g.Variables["reasoning_effort"] = effort
+		g.Variables["enable_thinking"] = effort != "none"
 	}
-	if f.startsWith("content", "[") {
-		var texts []string
-		for _, part := range f.objects("content") {
-			if kind := get(part, "type", "text"); kind != "text" {
-				part.refuse("type", fmt.Sprintf("is %.40q, and only text can be read: no image, sound or file", kind))
-			}
-			texts = append(texts, required[string](part, "text"))
-			_ = part.finish("cache_control")
+	for name, value := range f.object("chat_template_kwargs").members {
+		g.Variables[name] = value
+	}
+}
+
+func readRole(f *fields) string {
+	if role := f.need("role").text("role"); role != "developer" {
+		return role
+	}
+	return "system"
+}
+
+// readContent reads a text, or a list of parts that are texts.
+func readContent(f *fields, name string) string {
+	if !f.startsWith(name, '[') {
+		return f.text(name)
+	}
+	var texts []string
+	for part := range f.objects(name) {
+		kind := cmp.Or(part.text("type"), "text")
+		if kind != "text" && !strings.HasSuffix(kind, "_text") {
+			part.refuse("type", fmt.Sprintf("is %.40q, and only text can be read: no image, sound or file", kind))
 		}
-		m.Content = strings.Join(texts, "\n")
-	} else {
-		m.Content = get(f, "content", "")
+		texts = append(texts, part.need("text").text("text"))
+		_ = part.finish("cache_control", "prompt_cache_breakpoint", "annotations", "logprobs", "parsed")
 	}
-	m.Reasoning = cmp.Or(get(f, "reasoning_content", ""), get(f, "reasoning", ""))
-	m.ToolCallID = get(f, "tool_call_id", "")
-	if m.Role == "tool" {
-		delete(f.members, "name") // its call has that
-	}
-	for _, call := range f.objects("tool_calls") {
+	return strings.Join(texts, "\n")
+}
+
+func readMessage(f *fields) decoder.Message {
+	m := decoder.Message{Role: readRole(f), Content: readContent(f, "content"), Name: f.text("name")}
+	m.Reasoning = cmp.Or(f.text("reasoning_content"), f.text("reasoning"))
+	m.ToolCallID = f.text("tool_call_id")
+	for call := range f.objects("tool_calls") {
 		call.oneOf("type", "function")
-		function := call.object("function")
-		m.ToolCalls = append(m.ToolCalls, decoder.ToolCall{
-			ID:        get(call, "id", ""),
-			Name:      required[string](function, "name"),
-			Arguments: json.RawMessage(get(function, "arguments", "")),
-		})
+		m.ToolCalls = append(m.ToolCalls, readCall(call.text("id"), call.object("function")))
 	}
-	_ = f.finish("annotations", "parsed")
+	_ = f.finish("annotations", "parsed", "metadata")
 	return m
 }
 
-func readFormat(f *fields) (schema json.RawMessage) {
+func readCall(id string, function *fields) decoder.ToolCall {
+	name := function.need("name").text("name")
+	return decoder.ToolCall{ID: id, Name: name, Arguments: json.RawMessage(function.text("arguments"))}
+}
+
+// readFormat takes the object that holds a schema, which the two APIs have in different places.
+func readFormat(f *fields, holder func() *fields) (schema json.RawMessage) {
 	switch f.oneOf("type", "text", "json_object", "json_schema") {
 	case "json_object":
 		schema = json.RawMessage(`{"type": "object"}`)
 	case "json_schema":
-		described := f.object("json_schema")
-		schema = required[json.RawMessage](described, "schema")
+		described := holder()
+		schema = described.need("schema").raw("schema")
 		_ = described.finish("name", "description", "strict")
 	}
 	_ = f.finish()
 	return schema
 }
 
-func (g *generation) readTools(f *fields) {
-	for _, tool := range f.objects("tools") {
+// readTools takes the object that describes a tool's function, which the two APIs have in different places.
+func (g *generation) readTools(f *fields, functionOf func(tool *fields) *fields) {
+	for tool := range f.objects("tools") {
 		tool.oneOf("type", "function")
-		function := tool.object("function")
+		function := functionOf(tool)
 		g.Tools = append(g.Tools, decoder.Tool{
-			Name:        required[string](function, "name"),
-			Description: get(function, "description", ""),
-			Parameters:  get[json.RawMessage](function, "parameters", nil),
+			Name:        function.need("name").text("name"),
+			Description: function.text("description"),
+			Parameters:  function.raw("parameters"),
 			Strict:      get(function, "strict", false),
 		})
+		function.only("defer_loading", "false")
 		_ = function.finish()
 	}
 	g.OneCall = !get(f, "parallel_tool_calls", true)
-	if f.startsWith("tool_choice", "{") {
-		choice := f.object("tool_choice")
-		choice.oneOf("type", "function")
-		name := required[string](choice.object("function"), "name")
-		g.Tools = slices.DeleteFunc(g.Tools, func(t decoder.Tool) bool { return t.Name != name })
-		g.MustCall = true
-		g.OneCall = true
+	var mode string
+	if f.startsWith("tool_choice", '{') {
+		mode = g.narrowTools(f.object("tool_choice"), functionOf)
+	} else {
+		mode = f.oneOf("tool_choice", "auto", "none", "required")
 	}
-	switch f.oneOf("tool_choice", "auto", "none", "required") {
-	case "none":
+	if mode == "none" {
 		g.Tools = nil
-	case "required":
-		g.MustCall = true
 	}
+	g.MustCall = mode == "required"
 	if g.MustCall && len(g.Tools) == 0 {
 		f.refuse("tool_choice", "asks for a tool that is not among the tools")
 	}
+}
+
+// narrowTools keeps those that a choice names, and returns its mode.
+func (g *generation) narrowTools(choice *fields, functionOf func(tool *fields) *fields) (mode string) {
+	isNamed := map[string]bool{}
+	add := func(tool *fields) { isNamed[functionOf(tool).need("name").text("name")] = true }
+	if choice.oneOf("type", "function", "allowed_tools") == "function" {
+		add(choice)
+		mode, g.OneCall = "required", true
+	} else {
+		if choice.has("allowed_tools") {
+			choice = choice.object("allowed_tools")
+		}
+		mode = choice.oneOf("mode", "auto", "required")
+		for tool := range choice.need("tools").objects("tools") {
+			tool.oneOf("type", "function")
+			add(tool)
+		}
+	}
+	g.Tools = slices.DeleteFunc(g.Tools, func(t decoder.Tool) bool { return !isNamed[t.Name] })
+	return mode
 }

@@ -9,13 +9,14 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"net/http"
 	"slices"
-	"sync/atomic"
 	"time"
 
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/models/encoder"
+	"github.com/packmul/packmul/models/tokenizer"
 )
 
 // Options configures a handler. Only some model is needed.
@@ -33,7 +34,7 @@ type Options struct {
 	// Origins are the web pages that may use it, such as "https://example.org".
 	Origins []string
 
-	MaxRequests  int   // for each model, running or waiting; 0: 64
+	MaxRequests  int   // that one client may have for each model, running or waiting; 0: 64
 	MaxBodyBytes int64 // 0: 4 MiB
 	// Log gets a line for each request, which never holds a text or a key. nil: slog.Default().
 	Log *slog.Logger
@@ -42,13 +43,13 @@ type Options struct {
 const usualRequests, usualBodyBytes = 64, 4 << 20
 
 type server struct {
-	opts      Options
-	guard     guard
-	models    map[string]*model
-	routes    map[string]route
-	metrics   *metrics
-	started   time.Time
-	bodyBytes atomic.Int64 // of all requests in hand
+	opts    Options
+	guard   *guard
+	models  map[string]*model
+	routes  map[string]route
+	metrics *metrics
+	started time.Time
+	bodies  *shares // of the bytes of all requests in hand
 }
 
 // A model is one of the two kinds.
@@ -56,7 +57,7 @@ type model struct {
 	name    string
 	decoder *decoder.Model
 	encoder *encoder.Model
-	places  chan struct{} // one for each request that runs or waits
+	places  *shares // one for each request that runs or waits
 }
 
 type route struct {
@@ -64,7 +65,7 @@ type route struct {
 	serve  func(*exchange) error
 }
 
-// New returns a handler for /v1, /health and /metrics. Use http.StripPrefix to mount it below a path.
+// New returns a handler for the paths in docs/server.md. Use http.StripPrefix to mount it below a path.
 func New(opts Options) (http.Handler, error) {
 	if opts.MaxRequests < 0 || opts.MaxBodyBytes < 0 {
 		return nil, errors.New("server: neither MaxRequests nor MaxBodyBytes may be negative")
@@ -73,6 +74,7 @@ func New(opts Options) (http.Handler, error) {
 	opts.MaxBodyBytes = cmp.Or(opts.MaxBodyBytes, usualBodyBytes)
 	opts.Log = cmp.Or(opts.Log, slog.Default())
 	s := &server{opts: opts, models: map[string]*model{}, started: time.Now()}
+	s.bodies = newShares(bodiesInHand * min(opts.MaxBodyBytes, math.MaxInt64/bodiesInHand/overdraft))
 	var err error
 	s.guard, err = newGuard(opts)
 	if err := cmp.Or(err, s.addModels()); err != nil {
@@ -80,19 +82,23 @@ func New(opts Options) (http.Handler, error) {
 	}
 	s.metrics = newMetrics(s.models)
 	s.routes = map[string]route{
-		healthPath:             {http.MethodGet, serveHealth},
+		healthPath:             {http.MethodGet, s.serveHealth},
 		"/metrics":             {http.MethodGet, s.metrics.serve},
 		modelsPath:             {http.MethodGet, s.listModels},
 		modelsPath + "/":       {http.MethodGet, s.describeModel},
-		"/v1/chat/completions": {http.MethodPost, s.withModel(serveChat)},
-		"/v1/completions":      {http.MethodPost, s.withModel(serveCompletion)},
+		"/v1/chat/completions": {http.MethodPost, s.withModel(generating(serveChat))},
+		"/v1/completions":      {http.MethodPost, s.withModel(generating(serveCompletion))},
 		"/v1/embeddings":       {http.MethodPost, s.withModel(serveEmbeddings)},
 		"/v1/rerank":           {http.MethodPost, s.withModel(serveRerank)},
+		"/v2/rerank":           {http.MethodPost, s.withModel(serveRerank)},
+		"/rerank":              {http.MethodPost, s.withModel(serveRerank)},
+		"/v1/responses":        {http.MethodPost, s.withModel(generating(serveResponse))},
+		tokenizePath:           {http.MethodPost, s.withModel(serveTokenize)},
 	}
 	return s, nil
 }
 
-const healthPath, modelsPath = "/health", "/v1/models"
+const healthPath, modelsPath, tokenizePath = "/health", "/v1/models", "/tokenize"
 
 func (s *server) addModels() error {
 	for name, m := range s.opts.Decoders {
@@ -104,12 +110,13 @@ func (s *server) addModels() error {
 		}
 		s.models[name] = &model{encoder: m}
 	}
+	queues := map[model]*shares{} // a model has one, whatever names it has
 	for name, m := range s.models {
-		if m.decoder.Tokenizer() == nil && m.encoder.Tokenizer() == nil {
+		if m.tokenizer() == nil {
 			return fmt.Errorf("the model %q has not been opened", name)
 		}
-		m.name = name
-		m.places = make(chan struct{}, s.opts.MaxRequests)
+		queues[*m] = cmp.Or(queues[*m], newShares(int64(s.opts.MaxRequests)))
+		m.name, m.places = name, queues[*m]
 	}
 	if len(s.models) == 0 {
 		return errors.New("there is no model to serve")
@@ -117,13 +124,51 @@ func (s *server) addModels() error {
 	return nil
 }
 
-func serveHealth(x *exchange) error { return x.reply(map[string]string{"status": "ok"}) }
+func (m *model) tokenizer() *tokenizer.Tokenizer {
+	return cmp.Or(m.decoder.Tokenizer(), m.encoder.Tokenizer())
+}
+
+func (m *model) check() error {
+	if m.decoder != nil {
+		return m.decoder.Check()
+	}
+	return m.encoder.Check()
+}
+
+// serveHealth needs no key, so only the log names the model.
+func (s *server) serveHealth(x *exchange) error {
+	for _, m := range s.models {
+		if err := m.check(); err != nil {
+			return &failure{
+				status: http.StatusServiceUnavailable, logged: m.name + ": " + err.Error(),
+				message: "a model can no longer run, so the server must start again; its log says why",
+			}
+		}
+	}
+	return x.reply(map[string]string{"status": "ok"})
+}
 
 type modelDescription struct {
 	ID      string `json:"id"`
 	Object  string `json:"object"`
 	Created int64  `json:"created"`
 	OwnedBy string `json:"owned_by"`
+
+	Context      int    `json:"max_model_len"`
+	Kernel       string `json:"kernel"`
+	OffHeapBytes int64  `json:"off_heap_bytes"`
+}
+
+func (m *model) describe() modelDescription {
+	d := modelDescription{ID: m.name, Object: "model", OwnedBy: "packmul"}
+	if m.decoder != nil {
+		info := m.decoder.Info()
+		d.Context, d.Kernel, d.OffHeapBytes = info.Context, info.Kernel, info.OffHeapBytes
+	} else {
+		info := m.encoder.Info()
+		d.Context, d.Kernel, d.OffHeapBytes = info.MaxTokens, info.Kernel, info.OffHeapBytes
+	}
+	return d
 }
 
 type list[Item any] struct {
@@ -134,7 +179,9 @@ type list[Item any] struct {
 }
 
 func (s *server) descriptionOf(name string) modelDescription {
-	return modelDescription{ID: name, Object: "model", Created: s.started.Unix(), OwnedBy: "packmul"}
+	d := s.models[name].describe()
+	d.Created = s.started.Unix()
+	return d
 }
 
 func (s *server) listModels(x *exchange) error {
@@ -169,20 +216,37 @@ func (s *server) withModel(serve func(*exchange, *fields) error) func(*exchange)
 		if err != nil {
 			return err
 		}
-		name := required[string](body, "model")
-		if *body.err != nil {
-			return *body.err
+		name, err := s.nameIn(body, x.path)
+		if err != nil {
+			return err
 		}
 		x.model, err = s.find(name)
 		if err != nil {
 			return err
 		}
-		select {
-		case x.model.places <- struct{}{}:
-			x.hasPlace.Store(true)
-			return serve(x, body)
-		default:
+		x.scope = x.readScope(body)
+		if !x.model.places.take(x.client, 1) {
 			return errBusy
 		}
+		x.hasPlace.Store(true)
+		return serve(x, body)
+	}
+}
+
+// nameIn lets a request for tokens leave out the only model, as llama.cpp's clients do.
+func (s *server) nameIn(body *fields, path string) (string, error) {
+	if path == tokenizePath && len(s.models) == 1 && !body.has("model") {
+		return slices.Collect(maps.Keys(s.models))[0], nil
+	}
+	name := body.need("model").text("model")
+	return name, body.err
+}
+
+func generating(serve func(*exchange, *fields) error) func(*exchange, *fields) error {
+	return func(x *exchange, body *fields) error {
+		if x.model.decoder == nil {
+			return badRequest("model", "the model %q is an encoder, and cannot generate", x.model.name)
+		}
+		return serve(x, body)
 	}
 }

@@ -22,6 +22,8 @@ import (
 	"github.com/packmul/packmul/models/encoder"
 )
 
+const responsesPath = "/v1/responses"
+
 const chatPath, hello = "/v1/chat/completions", `"model": "chat", "messages": [{"role": "user", "content": "Hello"}]`
 
 func newServer(t testing.TB, opts Options) *server {
@@ -112,7 +114,7 @@ func TestAnswersHaveTheLibrarysBits(t *testing.T) {
 	require.NoError(t, err)
 	rest := `, "max_tokens": 12, "seed": 7, "temperature": 0.7, "top_p": 0.9, "presence_penalty": 1, "logprobs": 0}`
 	completed := mustCall[response](t, s, "/v1/completions", `{"model": "chat", "prompt": `+string(ids)+rest)
-	assert.Equal(t, want.LogProbs[:3], completed.Choices[0].LogProbs.OfTokens[:3])
+	assert.Equal(t, want.LogProbs[2], *completed.Choices[0].LogProbs.OfTokens[2])
 }
 
 func TestRecentFamiliesAreServed(t *testing.T) {
@@ -138,7 +140,8 @@ func TestRecentFamiliesAreServed(t *testing.T) {
 		require.NoError(t, err)
 		body := "{" + hello + `, "max_tokens": 9, "seed": 7, "temperature": 1, "ignore_eos": true}`
 		assert.Equal(t, want.Text, *mustCall[response](t, s, chatPath, body).Choices[0].Message.Content, name)
-		ranked := mustCall[ranking](t, s, "/v1/rerank", `{"model": "rank", "query": "once", "documents": ["a time"]}`)
+		ranked := mustCall[ranking](t, s, "/v1/rerank",
+			`{"model": "rank", "query": "once", "documents": ["a time"], "raw_scores": true}`)
 		assert.Equal(t, scores[0], ranked.Results[0].Score)
 		require.NoError(t, chat.Close())
 	}
@@ -161,7 +164,7 @@ func TestEmbeddingsAndRankingsHaveTheLibrarysBits(t *testing.T) {
 	scores, err := s.models["rank"].encoder.Rerank(t.Context(), "a", texts)
 	require.NoError(t, err)
 	for _, documents := range []string{`"once", "a time", "the weights"`, `{"text": "once"}, {"text": "a time"}`} {
-		body := `{"model": "rank", "query": "a", "top_n": 2, "documents": [` + documents + "]}"
+		body := `{"model": "rank", "query": "a", "top_n": 2, "raw_scores": true, "documents": [` + documents + "]}"
 		results := mustCall[ranking](t, s, "/v1/rerank", body).Results
 		require.Len(t, results, 2)
 		assert.Equal(t, scores[results[1].Index], results[1].Score)
@@ -195,7 +198,7 @@ var refusals = []struct {
 }{
 	{chatPath, `{"model": "../chat"}`, 404, "model_not_found"},
 	{chatPath, "{" + hello + `, "n": 2}`, 400, `"param":"n"`},
-	{chatPath, "{" + hello + `, "reasoning_effort": "low"}`, 400, `"param":"reasoning_effort"`},
+	{chatPath, "{" + hello + `, "verbosity": "low"}`, 400, `"param":"verbosity"`},
 	{chatPath, "{" + hello + `, "temperature": 3}`, 400, `"param":"temperature"`},
 	{chatPath, "{" + hello + `, "max_tokens": "1"}`, 400, `"param":"max_tokens"`},
 	{chatPath, "{" + hello + `, "tool_choice": "required"}`, 400, `"param":"tool_choice"`},
@@ -210,7 +213,15 @@ var refusals = []struct {
 	{chatPath, `{"a": "` + "\xff" + `"}`, 400, "UTF-8"},
 	{chatPath, strings.Repeat("[", 101), 400, "100 levels"},
 	{chatPath, "", 405, "POST"},
-	{"/v1/other", "{}", 404, "unknown_url"},
+	{"/v1/other", "{}", 404, "/v1/chat/completions /v1/completions"},
+	{"/v1/completions", `{"model": "chat", "prompt": [9, null, 10]}`, 400, `"param":"prompt"`},
+	{"/v1/completions", `{"model": "chat", "prompt": "a", "logit_bias": {"9": null}}`, 400, `"param":"logit_bias"`},
+	{"/v1/embeddings", `{"model": "a/embed", "input": [[1]]}`, 400, "check_embedding_ctx_length"},
+	{"/v1/embeddings", `{"model": "a/embed", "input": "a", "truncate_prompt_tokens": 1}`, 400, `"param":"input"`},
+	{responsesPath, `{"model": "chat", "input": "a", "previous_response_id": "a"}`, 400, "previous_response_id needs"},
+	{responsesPath, `{"model": "chat", "input": "a", "tools": [{"type": "web_search"}]}`, 400, "web_search"},
+	{responsesPath, `{"model": "chat", "input": [{"type": "item_reference", "id": "a"}]}`, 400, "store: false"},
+	{responsesPath, `{"model": "chat", "input": "a", "background": true}`, 400, `"param":"background"`},
 	{"/v1/completions", `{"model": "chat", "prompt": ["a", "b"]}`, 400, `"param":"prompt"`},
 	{"/v1/completions", `{"model": "chat", "prompt": [-1]}`, 400, "token -1"},
 	{"/v1/embeddings", `{"model": "a/embed", "input": [1]}`, 400, `"param":"input"`},
@@ -235,7 +246,7 @@ func TestWhatCannotBeFollowedIsRefusedByName(t *testing.T) {
 	w := httptest.NewRecorder()
 	s.ServeHTTP(w, unknownLength)
 	assert.Equal(t, http.StatusRequestEntityTooLarge, w.Code)
-	assert.Zero(t, s.bodyBytes.Load())
+	assert.Zero(t, s.bodies.inUse())
 }
 
 func FuzzRequests(f *testing.F) {
@@ -244,10 +255,14 @@ func FuzzRequests(f *testing.F) {
 	}
 	f.Add("{" + hello + "," + oneTool + "}")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, read := range []func(*fields) (generation, error){readChat, readCompletion} {
+		readPlain := func(f *fields, model decoder.Info) (generation, error) {
+			c, err := readCompletion(f, model)
+			return c.generation, err
+		}
+		for _, read := range []func(*fields, decoder.Info) (generation, error){readChat, readResponse, readPlain} {
 			body, err := parseBody([]byte(text))
 			if err == nil {
-				_, err = read(body)
+				_, err = read(body, decoder.Info{Context: 100, Vocabulary: 100})
 			}
 			if err != nil {
 				require.Equal(t, http.StatusBadRequest, failureOf(err).status)

@@ -156,3 +156,12 @@ func RequireNoAllocation(t *testing.T, call func() error) {
 	require.NoError(t, err)
 	require.Zero(t, allocations)
 }
+
+// ResetPeak starts PeakBytes again from the memory that is resident now, and returns that.
+func ResetPeak(t testing.TB) int {
+	const resetPeak = "5"
+	if err := os.WriteFile("/proc/self/clear_refs", []byte(resetPeak), 0); err != nil {
+		t.Skip("this system cannot reset the peak of a process's memory:", err)
+	}
+	return ResidentBytes(t)
+}

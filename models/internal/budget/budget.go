@@ -9,7 +9,7 @@ import (
 // A step is about 30 ns of work. So a request has about 0.2 s.
 const (
 	RequestSteps = 6_000_000
-	RequestBytes = 48 << 20
+	RequestBytes = 32 << 20
 
 	stepsPerLook = 1 << 12 // at the context
 )

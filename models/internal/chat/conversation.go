@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/jinja"
@@ -18,6 +19,7 @@ type Message struct {
 	Role, Content, Reasoning string
 	Calls                    []Call
 	CallID                   string // of the call whose result this is
+	Name                     string
 }
 
 // A Call is a decoder.ToolCall.
@@ -166,21 +168,25 @@ func (v *converter) message(m turn, toolNames map[string]string) jinja.Value {
 	}
 	if m.CallID != "" {
 		members = append(members, member{"tool_call_id", jinja.FromCaller(m.CallID)})
-		members = append(members, member{"name", jinja.FromCaller(toolNames[m.CallID])})
+	}
+	if m.CallID != "" || m.Name != "" {
+		members = append(members, member{"name", jinja.FromCaller(cmp.Or(toolNames[m.CallID], m.Name))})
 	}
 	return dictOf(members...)
 }
 
 func join(parts ...*jinja.Text) *jinja.Text {
-	var text []byte
+	var texts []string
 	var caller []jinja.Span
+	length := 0
 	for _, part := range parts {
 		for _, span := range part.Caller {
-			caller = append(caller, jinja.Span{Start: len(text) + span.Start, End: len(text) + span.End})
+			caller = append(caller, jinja.Span{Start: length + span.Start, End: length + span.End})
 		}
-		text = append(text, part.String...)
+		texts = append(texts, part.String)
+		length += len(part.String)
 	}
-	return &jinja.Text{String: string(text), Caller: caller}
+	return &jinja.Text{String: strings.Join(texts, ""), Caller: caller}
 }
 
 // allowance is what a template may spend on top of its request's budget, since honest work grows with the messages.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/packmul/packmul/models/internal/budget"
 	"github.com/packmul/packmul/models/internal/folder"
+	"github.com/packmul/packmul/models/internal/tokenize"
 )
 
 // A Judge puts texts into the template of a language model that scores them. It is safe for concurrent use.
@@ -96,4 +97,31 @@ func (j *Judge) ending(ctx context.Context, texts int) ([]int, error) {
 		same++
 	}
 	return one[len(one)-same:], errors.Join(oneErr, otherErr)
+}
+
+// Shorten drops the part of a text that lies far past so many tokens, and so can never be read.
+func (j *Judge) Shorten(text string, limit int) string {
+	enough := &tokenize.Options{Bare: true, MaxTokens: 2*limit + 512}
+	for length := 16 * enough.MaxTokens; length < len(text); length *= 4 {
+		start := strings.ToValidUTF8(text[:length], "")
+		// A template may trim it. An error comes again when it is read.
+		encoded, _ := j.template.words.EncodeOne(context.Background(), strings.TrimSpace(start), enough)
+		if encoded.IsCut {
+			return start
+		}
+	}
+	return text
+}
+
+// Cut returns the text of a text's first so many tokens, or with 0 all of it.
+func (j *Judge) Cut(ctx context.Context, text string, tokens int) string {
+	if tokens <= 0 || tokens >= len(text) {
+		return text
+	}
+	text = j.Shorten(text, tokens)
+	located, _ := j.template.words.Locate(ctx, text, nil) // an error comes again when it is read
+	if len(located.Spans) <= tokens {
+		return text
+	}
+	return text[:located.Spans[tokens].Start]
 }

@@ -235,11 +235,11 @@ func (c *compiled) writes(text *jinja.Text, token string) bool {
 }
 
 func (c *compiled) render(work *budget.Budget, conversation Conversation, support toolSupport) (jinja.Text, error) {
-	defer work.Lend(conversation.allowance())()
 	variables, err := c.variablesFor(conversation, support, &converter{work: work})
 	if err != nil {
 		return jinja.Text{}, err
 	}
+	defer work.Lend(conversation.allowance())()
 	text, err := c.Render(work, variables)
 	if err != nil {
 		return text, conversation.blame(fmt.Errorf("the model's chat template failed: %w", err))
@@ -254,20 +254,23 @@ func (c *compiled) variablesFor(conversation Conversation, support toolSupport, 
 	for name, value := range conversation.Variables {
 		variables[name] = convert.json(fmt.Sprintf("the variable %.40q", name), value)
 	}
+	var turns, tools []jinja.Value
+	for _, tool := range conversation.Tools {
+		tools = append(tools, convert.tool(tool))
+	}
+	if convert.err != nil {
+		return nil, convert.err
+	}
 	messages := conversation.turns(support)
 	if last := &messages[len(messages)-1]; conversation.Continues {
 		last.text = join(last.text, jinja.Own(continuationMark))
 		variables["add_generation_prompt"] = jinja.Bool(false)
 	}
-	var turns, tools []jinja.Value
 	toolNames := map[string]string{}
 	for _, message := range messages {
 		turns = append(turns, convert.message(message, toolNames))
 	}
 	variables["messages"] = jinja.NewList(turns...)
-	for _, tool := range conversation.Tools {
-		tools = append(tools, convert.tool(tool))
-	}
 	if len(tools) > 0 {
 		variables["tools"] = jinja.NewList(tools...)
 	}

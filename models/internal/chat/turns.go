@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
-	"encoding/json"
 	"maps"
 	"slices"
 	"strings"
@@ -47,9 +46,10 @@ func (c *Conversation) turns(s toolSupport) (all []turn) {
 	switch {
 	case offers && s.form == phiCalls:
 		all[0].text = cmp.Or(all[0].text, jinja.Own(phiSystem))
-		all[0].tools = c.listOfTools(jsontext.SpaceAfterColon(true), jsontext.SpaceAfterComma(true))
+		all[0].tools = join(c.listOfTools(" ")...)
 	case offers:
-		all[0].text = join(paragraph(all[0].Content), jinja.Own(offerStart), c.listOfTools(), jinja.Own(offerEnd))
+		parts := append([]*jinja.Text{paragraph(all[0].Content), jinja.Own(offerStart)}, c.listOfTools("")...)
+		all[0].text = join(append(parts, jinja.Own(offerEnd))...)
 	}
 	return all
 }
@@ -131,21 +131,25 @@ func paragraph(text string) *jinja.Text {
 	return jinja.FromCaller(text)
 }
 
-func (c *Conversation) listOfTools(spaces ...jsontext.Options) *jinja.Text {
-	type function struct {
-		Name        string          `json:"name"`
-		Description string          `json:"description"`
-		Parameters  json.RawMessage `json:"parameters"`
+// listOfTools returns the parts of a list in JSON, which has a gap after each colon and comma, or none.
+func (c *Conversation) listOfTools(gap string) (parts []*jinja.Text) {
+	add := func(texts ...string) {
+		for _, text := range texts {
+			parts = append(parts, jinja.FromCaller(text))
+		}
 	}
-	var functions []function
+	before := "["
 	for _, t := range c.Tools {
-		functions = append(functions, function{t.Name, t.Description, t.schema()})
+		schema := jsontext.Value(slices.Clone(t.schema()))
+		// A bad schema has been refused as the tools were converted.
+		_ = schema.Compact(jsontext.SpaceAfterColon(gap != ""), jsontext.SpaceAfterComma(gap != ""))
+		add(before+`{"name":`+gap, string(grammar.Quoted(t.Name)))
+		add(","+gap+`"description":`+gap, string(grammar.Quoted(t.Description)))
+		add(","+gap+`"parameters":`+gap, string(schema), "}")
+		before = "," + gap
 	}
-	text, _ := json.Marshal(functions) // a bad schema is refused when the tools are converted
-	if len(spaces) > 0 {
-		_ = (*jsontext.Value)(&text).Format(spaces...) // as above
-	}
-	return jinja.FromCaller(string(text))
+	add("]")
+	return parts
 }
 
 func joinCalls(calls []Call, between string) *jinja.Text {

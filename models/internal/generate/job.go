@@ -39,6 +39,9 @@ type job struct {
 	// written counts the tokens whose text has all gone into the answer. A next turn begins with those.
 	written  int
 	hasEnded bool
+	// These are as in schedule.Request.
+	waited     int
+	hasYielded bool
 
 	admission
 	guess speculate.Sequence
@@ -64,8 +67,8 @@ func (j *job) generated() int { return len(j.text.Tokens) - len(j.Prompt.IDs) }
 
 func (j *job) describe() schedule.Request {
 	return schedule.Request{
-		Tokens: len(j.text.Tokens), Cached: j.text.State.Len(), Limit: j.limit,
-		IsBounded: j.MaxTokens > 0, HasRun: j.hasRun, Reservation: j.Reservation,
+		Scope: j.Scope, Tokens: len(j.text.Tokens), Cached: j.text.State.Len(), Limit: j.limit,
+		HasRun: j.hasRun, Waited: j.waited, HasYielded: j.hasYielded, Reservation: j.Reservation,
 	}
 }
 
@@ -124,6 +127,7 @@ func (j *job) advance(scratch *sample.Scratch, logits []float32) error {
 			return err
 		}
 		j.text.Tokens = append(j.text.Tokens, step.ID)
+		j.Turn = max(j.Turn-1, 0)
 		if j.Matcher != nil && !slices.Contains(j.Ends, step.ID) && !j.Matcher.Add(step.ID) {
 			j.delay = &delay{step: step, savedPass: accepted > 0}
 			break

@@ -57,7 +57,7 @@ type Runner struct {
 	totals              Totals
 
 	// The rest belongs to the goroutine.
-	queue     []*job // from the oldest, so the running ones come first
+	queue     []*job // from the oldest
 	kept      prefix.Store
 	pass      transformer.Pass
 	scratches []sample.Scratch
@@ -200,19 +200,20 @@ func (r *Runner) collect() bool {
 
 // admitted returns the jobs that are running.
 func (r *Runner) admitted() []*job {
-	count := slices.IndexFunc(r.queue, func(j *job) bool { return !j.IsRunning() })
-	if count < 0 {
-		return r.queue
-	}
-	return r.queue[:count]
+	return slices.DeleteFunc(slices.Clone(r.queue), func(j *job) bool { return !j.IsRunning() })
 }
 
-// describe returns the head of the queue: all that the next pass could have.
-func (r *Runner) describe() (requests []schedule.Request) {
-	for _, j := range r.queue[:min(len(r.queue), r.Parallel)] {
-		requests = append(requests, j.describe())
+// candidates returns the head of each scope's queue, which is all that the next pass could have.
+func (r *Runner) candidates() (jobs []*job, requests []schedule.Request) {
+	counts := map[string]int{}
+	for _, j := range r.queue {
+		counts[j.Scope]++
+		if counts[j.Scope] <= r.Parallel {
+			jobs = append(jobs, j)
+			requests = append(requests, j.describe())
+		}
 	}
-	return requests
+	return jobs, requests
 }
 
 // reserve admits and preempts jobs, gives new ones their prefixes, and then makes room for the pass.
@@ -221,14 +222,16 @@ func (r *Runner) reserve() {
 		Bytes: r.Budget.Bytes, Parallel: r.Parallel, Cost: r.Budget.Cost,
 		BlockTokens: nn.CacheBlock, Guesses: speculate.MaxGuesses,
 	}
-	for i, reservation := range schedule.Reserve(r.describe(), budget) {
-		j := r.queue[i]
+	jobs, requests := r.candidates()
+	for i, reservation := range schedule.Reserve(requests, budget) {
+		j := jobs[i]
 		if j.IsRunning() && !reservation.IsRunning() {
 			r.release(j)
+			j.hasYielded = true
 		}
 		j.Reservation = reservation
 	}
-	for _, j := range slices.Clone(r.admitted()) {
+	for _, j := range r.admitted() {
 		if err := r.prepare(j); err != nil {
 			r.fail(j, err)
 		}

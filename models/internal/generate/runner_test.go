@@ -1,6 +1,7 @@
 package generate
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -68,5 +69,32 @@ func TestStatesNeverHoldMoreThanTheBudget(t *testing.T) {
 	assert.Positive(t, mostWaiting)
 	for _, progress := range got {
 		assert.Equal(t, ContextFull, progress.Ending)
+	}
+}
+
+func TestAnotherScopesRequestStartsWithinTwoPasses(t *testing.T) {
+	for _, budget := range []int{2 * 256, 99_999} { // so that memory runs out, or else the places do
+		passes, waited := 0, 0
+		var late *Answer
+		hogs := runTogether(t, "llama", budget, slices.Repeat([]int{3}, 20), 300, func(r *Runner) {
+			passes++
+			if late != nil && len(late.Progress().Steps) == 0 {
+				waited++
+			}
+			if passes != 50 {
+				return
+			}
+			require.Positive(t, r.Totals().Waiting)
+			var err error
+			late, err = r.Start(t.Context(), Request{
+				Scope: "other", Prompt: chat.Prompt{IDs: []int{5, 6, 7}, Settled: 3}, MaxTokens: 2, Given: []int{8, 9},
+			})
+			require.NoError(t, err)
+		})
+		assert.Zero(t, waited)
+		assert.Equal(t, TokenLimit, late.Progress().Ending)
+		for _, hog := range hogs {
+			assert.Equal(t, hogs[0].Steps, hog.Steps, "yielding changes no answer")
+		}
 	}
 }

@@ -23,10 +23,16 @@ type batch struct {
 
 // step runs one pass, and gives a token or more to each job whose text has all been read.
 func (r *Runner) step() {
-	plan := schedule.Choose(r.describe(), transformer.MaxPassTokens)
+	jobs, requests := r.candidates()
+	plan := schedule.Choose(requests, r.Parallel, transformer.MaxPassTokens)
 	var b batch
 	for i, count := range plan.Tokens {
-		if j := r.queue[i]; count > 0 && j.delay == nil {
+		j := jobs[i]
+		j.waited++
+		if count > 0 {
+			j.waited = 0
+		}
+		if count > 0 && j.delay == nil {
 			j.hasRun = true
 			j.guess.Guesses = j.guess.Guesses[:0]
 			b.jobs = append(b.jobs, j)

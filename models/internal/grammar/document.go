@@ -94,7 +94,7 @@ func readDocument(text []byte, work *budget.Budget) (*element, error) {
 }
 
 func (r *documentReader) read() (e element, err error) {
-	const elementSteps, elementBytes = 5, 200
+	const elementSteps, elementBytes = 5, 320
 	if !r.work.Spend(elementSteps) || !r.work.Allocate(1, elementBytes) {
 		return e, r.work.Err()
 	}
@@ -133,6 +133,9 @@ func (r *documentReader) readItem(hasKey bool) error {
 	}
 	item, err := r.read()
 	item.key = key
+	if len(r.open) == cap(r.open) {
+		r.open = slices.Grow(r.open, len(r.open)) // which leaves less garbage than append does
+	}
 	r.open = append(r.open, item)
 	return err
 }

@@ -27,7 +27,7 @@ func FromJSON(text []byte, work *budget.Budget) (Value, error) {
 
 func readJSON(decoder *jsontext.Decoder, work *budget.Budget) (Value, error) {
 	const valueSteps = 5
-	if !work.Spend(valueSteps) || !work.Allocate(2, itemBytes) {
+	if !work.Spend(valueSteps) || !work.Allocate(3, itemBytes) {
 		return nil, work.Err()
 	}
 	token, err := decoder.ReadToken()

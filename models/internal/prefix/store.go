@@ -114,11 +114,28 @@ func (s *Store) Keep(t *Text) {
 	s.bytes += own.State.Bytes()
 }
 
-// Shrink frees the least recently used texts, until the others fit in so many bytes.
+// Shrink frees texts until the others fit in so many bytes. Each is the least recently used one of the scope that has
+// the most, so that no scope can push out all the others' texts.
 func (s *Store) Shrink(bytes int64) {
-	for len(s.kept) > maxKept || len(s.kept) > 0 && s.bytes > bytes {
-		s.forget(0)
+	for len(s.kept) > 0 && s.bytes > bytes {
+		s.forget(s.oldestOfLargest(func(k kept) int64 { return k.bytes }))
 	}
+	for len(s.kept) > maxKept {
+		s.forget(s.oldestOfLargest(func(kept) int64 { return 1 }))
+	}
+}
+
+func (s *Store) oldestOfLargest(size func(kept) int64) (oldest int) {
+	sizes := map[string]int64{}
+	for _, k := range s.kept {
+		sizes[k.Scope] += size(k)
+	}
+	for i, k := range s.kept {
+		if sizes[k.Scope] > sizes[s.kept[oldest].Scope] {
+			oldest = i
+		}
+	}
+	return oldest
 }
 
 // Clear frees all.

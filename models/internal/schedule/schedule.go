@@ -1,4 +1,6 @@
 // Package schedule decides who is in the next pass. Its functions depend only on the queue and the budget.
+//
+// Scopes take turns, and within a scope the oldest request comes first. A scope that is alone gets everything.
 package schedule
 
 import (
@@ -8,75 +10,30 @@ import (
 
 // A Request is what the scheduler knows of one. A queue has them from the oldest.
 type Request struct {
-	Tokens int // that it has: its prompt, and its answer so far
-	Cached int // of those, in its state
-	Limit  int // the most that its state can come to hold
-	// IsBounded says that it has set its own limit. It then reserves all at once, and so never has to yield.
-	IsBounded bool
-	HasRun    bool // since it was admitted
+	Scope  string
+	Tokens int  // that it has: its prompt, and its answer so far
+	Cached int  // of those, in its state
+	Limit  int  // the most that its state can come to hold
+	HasRun bool // since it was admitted
+	Waited int  // the passes since it was last in one, or since it came
+	// HasYielded says that it has once given its memory back.
+	HasYielded bool
 	Reservation
 }
 
-// A Reservation is the memory that a request may use. One that waits has none.
-type Reservation struct {
-	MaxTokens int
-	Bytes     int64
-}
-
-// IsRunning reports whether the request has been admitted.
-func (r Reservation) IsRunning() bool { return r.MaxTokens > 0 }
-
-// A Budget is what running requests share.
-type Budget struct {
-	Bytes    int64 // which a request may pass only while it runs alone
-	Parallel int
-	Cost     func(tokens int) int64
-	// A request with no limit of its own reserves whole blocks, with room for some guesses.
-	BlockTokens, Guesses int
-}
-
-func (b Budget) wantedBy(r Request) Reservation {
-	tokens := r.Limit
-	if !r.IsBounded {
-		blocks := (r.Tokens+b.Guesses)/b.BlockTokens + 1
-		tokens = min(tokens, blocks*b.BlockTokens)
+// inTurn returns the places in the queue, with each scope's first request before any scope's second, and so on.
+// Among equals, the one that has waited longest comes first.
+func inTurn(queue []Request) []int {
+	order, ranks, counts := make([]int, len(queue)), make([]int, len(queue)), map[string]int{}
+	for i, r := range queue {
+		order[i] = i
+		ranks[i] = counts[r.Scope]
+		counts[r.Scope]++
 	}
-	if tokens == r.MaxTokens {
-		return r.Reservation
-	}
-	return Reservation{tokens, max(r.Bytes, b.Cost(tokens))}
-}
-
-// Reserve returns each request's reservation for the next pass.
-//
-// Running requests grow first. If the budget is spent, the youngest is preempted: it goes back to waiting, and later
-// reads its text again. Otherwise waiting requests are admitted, in order.
-func Reserve(queue []Request, b Budget) []Reservation {
-	next := make([]Reservation, len(queue))
-	running, total := 0, int64(0)
-	for running < len(queue) && queue[running].IsRunning() {
-		next[running] = queue[running].Reservation
-		total += next[running].Bytes
-		running++
-	}
-	hasPreempted := false
-	for i := 0; i < len(queue) && i < b.Parallel && (i < running || !hasPreempted); i++ {
-		wanted := b.wantedBy(queue[i])
-		fits := func() bool { return total-next[i].Bytes+wanted.Bytes <= b.Bytes || i == 0 && running <= 1 }
-		for i < running && !fits() {
-			running--
-			total -= next[running].Bytes
-			next[running] = Reservation{}
-			hasPreempted = true
-		}
-		if i >= running && (hasPreempted || !fits()) {
-			break
-		}
-		total += wanted.Bytes - next[i].Bytes
-		next[i] = wanted
-		running = max(running, i+1)
-	}
-	return next
+	slices.SortStableFunc(order, func(a, b int) int {
+		return cmp.Or(cmp.Compare(ranks[a], ranks[b]), cmp.Compare(queue[b].Waited, queue[a].Waited))
+	})
+	return order
 }
 
 // sharedPassTokens bounds the prompts' tokens in a pass while others wait for their next token.
@@ -89,36 +46,59 @@ type Batch struct {
 	ReadsPrompts bool
 }
 
-// Choose gives a token to each running request that waits for one, and shares up to so many among the prompts, from
-// the shortest. The oldest prompt always has a share.
-func Choose(queue []Request, passTokens int) Batch {
+// Choose gives so many places to the running requests in turn. The others sit the pass out, and keep their memory.
+// One that waits for its next token gets that, and the scopes share up to so many tokens among their prompts.
+func Choose(queue []Request, places, passTokens int) Batch {
 	batch := Batch{Tokens: make([]int, len(queue))}
-	unread := func(i int) int { return queue[i].Tokens - queue[i].Cached }
-	var prompts []int
+	var scopes []*prompts
 	left := passTokens
-	for i, r := range queue {
-		switch {
-		case !r.IsRunning():
-		case r.HasRun && unread(i) == 1:
+	for _, i := range inTurn(queue) {
+		r := queue[i]
+		if !r.IsRunning() || places == 0 {
+			continue
+		}
+		places--
+		if r.HasRun && r.unread() == 1 {
 			batch.Tokens[i] = 1
 			left = min(left, sharedPassTokens)
-		default:
-			prompts = append(prompts, i)
+			continue
 		}
+		at := slices.IndexFunc(scopes, func(p *prompts) bool { return p.scope == r.Scope })
+		if at < 0 {
+			at, scopes = len(scopes), append(scopes, &prompts{scope: r.Scope})
+		}
+		scopes[at].places = append(scopes[at].places, i)
+		scopes[at].unread += r.unread()
 	}
-	if len(prompts) == 0 {
-		return batch
+	// What a scope with little to read leaves over goes to the others.
+	slices.SortStableFunc(scopes, func(a, b *prompts) int { return cmp.Compare(a.unread, b.unread) })
+	for i, p := range scopes {
+		left -= p.share(queue, max(left/(len(scopes)-i), min(left, 1)), batch.Tokens)
 	}
-	batch.ReadsPrompts = true
-	oldest, oldestShare := prompts[0], left/4
-	left -= oldestShare
-	slices.SortStableFunc(prompts, func(a, b int) int { return cmp.Compare(unread(a), unread(b)) })
-	for _, i := range prompts {
+	batch.ReadsPrompts = len(scopes) > 0
+	return batch
+}
+
+func (r Request) unread() int { return r.Tokens - r.Cached }
+
+// prompts are those of one scope, from the oldest.
+type prompts struct {
+	scope  string
+	places []int // in the queue
+	unread int
+}
+
+// share gives out up to so many tokens, from the shortest prompt, and returns how many. The oldest always has some.
+func (p *prompts) share(queue []Request, most int, tokens []int) int {
+	oldest, oldestShare := p.places[0], most/4
+	left := most - oldestShare
+	slices.SortStableFunc(p.places, func(a, b int) int { return cmp.Compare(queue[a].unread(), queue[b].unread()) })
+	for _, i := range p.places {
 		if i == oldest {
 			left += oldestShare
 		}
-		batch.Tokens[i] = min(unread(i), left)
-		left -= batch.Tokens[i]
+		tokens[i] = min(queue[i].unread(), left)
+		left -= tokens[i]
 	}
-	return batch
+	return most - left
 }

@@ -164,15 +164,54 @@ func (b *bpe) mayJoinMark(character string) bool {
 }
 
 func (b *bpe) encodeRun(e *encoding, word string) {
-	m := &e.merger
+	before := len(e.ids)
+	if len(word) > windowSymbols && b.encodeInWindows(e, word) {
+		return
+	}
+	e.ids = e.ids[:before]
 	most := math.MaxInt32
 	if wanted := e.room - len(e.ids) + settlingTokens; wanted < most/(b.longest+1) {
 		most = wanted * (b.longest + 1)
 	}
-	m.symbols = b.appendSymbols(m.symbols[:0], word, most)
+	b.appendMerged(e, word, len(b.merge(e, word, most).symbols))
+}
+
+// windowSymbols bounds the memory that a very long word takes.
+const windowSymbols = 1 << 16
+
+// encodeInWindows starts each window well before the end of the last. If it gives the same token there, each two
+// neighbours have come out of one merging, and so all are the whole word's tokens. Otherwise it reports false.
+func (b *bpe) encodeInWindows(e *encoding, word string) bool {
+	for expected := int32(-1); !e.isFull(); {
+		m := b.merge(e, word, windowSymbols)
+		if expected >= 0 && m.symbols[0].id != expected {
+			return false
+		}
+		if len(m.symbols) < windowSymbols {
+			b.appendMerged(e, word, len(m.symbols))
+			break
+		}
+		seam := m.seamBefore(settlingTokens)
+		if seam == 0 {
+			return false
+		}
+		b.appendMerged(e, word, seam)
+		word, expected = word[m.symbols[seam].first:], m.symbols[seam].id
+	}
+	return true
+}
+
+// merge takes up to so many of a word's symbols.
+func (b *bpe) merge(e *encoding, word string, most int) *merger {
+	e.merger.symbols = b.appendSymbols(e.merger.symbols[:0], word, most)
 	e.mergeAll(word, b)
-	for at := 0; at < len(m.symbols); at = int(m.symbols[at].next) {
-		s := m.symbols[at]
+	return &e.merger
+}
+
+// appendMerged adds the tokens that begin before a symbol.
+func (b *bpe) appendMerged(e *encoding, word string, end int) {
+	for at := 0; at < end; at = int(e.merger.symbols[at].next) {
+		s := e.merger.symbols[at]
 		switch {
 		case s.id >= 0:
 			e.ids = append(e.ids, int(s.id))
@@ -206,6 +245,7 @@ func (b *bpe) appendSymbols(symbols []symbol, word string, most int) []symbol {
 			for i := first; i < end; i++ {
 				symbols = append(symbols, symbol{id: b.fallback[word[i]]})
 			}
+			symbols[len(symbols)-(end-first)].first = int32(first)
 		default:
 			isUnknown = true
 			if b.unknown >= 0 && (!wasUnknown || !b.fuseUnknown) {

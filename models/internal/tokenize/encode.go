@@ -57,7 +57,7 @@ func (t *Tokenizer) EncodePlain(text string) []int {
 
 // EncodePair is tokenizer.Tokenizer.EncodePair.
 func (t *Tokenizer) EncodePair(first, second string, opts *Options) (ids, typeIDs []int, err error) {
-	encoded, err := t.EncodeTwo(context.Background(), first, second, opts)
+	encoded, err := t.EncodeTwo(context.Background(), &First{Text: first}, second, opts)
 	return encoded.IDs, encoded.Types, err
 }
 
@@ -79,8 +79,26 @@ func (t *Tokenizer) EncodeOne(ctx context.Context, text string, opts *Options) (
 	return Encoded{IDs: filled, IsCut: len(ids) > room}, nil
 }
 
+// A First is a text that begins some pairs, which all have the same options. It keeps its tokens.
+type First struct {
+	Text string
+	// SecondTokens, unless it is 0, cuts each second text before the pair's own limit does.
+	SecondTokens int
+
+	ids    []int
+	wanted int // when they were made
+}
+
+func (f *First) tokens(e *encoding, wanted int) (ids []int, err error) {
+	if isWhole := len(f.ids) < f.wanted; !isWhole && len(f.ids) < wanted {
+		f.ids, err = e.run(f.Text)
+		f.wanted = wanted
+	}
+	return f.ids, err
+}
+
 // EncodeTwo is EncodePair until a context ends.
-func (t *Tokenizer) EncodeTwo(ctx context.Context, first, second string, opts *Options) (Encoded, error) {
+func (t *Tokenizer) EncodeTwo(ctx context.Context, first *First, second string, opts *Options) (Encoded, error) {
 	if !t.isMade() {
 		return Encoded{}, errNotMade
 	}
@@ -91,7 +109,7 @@ func (t *Tokenizer) EncodeTwo(ctx context.Context, first, second string, opts *O
 	}
 	var a, b []int
 	for wanted := room + 1; ; wanted *= 4 {
-		a, err = t.newEncoding(ctx, opts, wanted).run(first)
+		a, err = first.tokens(t.newEncoding(ctx, opts, wanted), wanted)
 		if err != nil {
 			return Encoded{}, err
 		}
@@ -99,8 +117,15 @@ func (t *Tokenizer) EncodeTwo(ctx context.Context, first, second string, opts *O
 		if err != nil {
 			return Encoded{}, err
 		}
+		if first.SecondTokens > 0 {
+			b = t.keep(b, first.SecondTokens)
+		}
 		// An odd token goes to the longer text, so one of them must be read to its end.
-		if min(len(a), len(b)) < wanted || room%2 == 0 || first == second {
+		if min(len(a), len(b)) < wanted || room%2 == 0 {
+			break
+		}
+		if first.Text == second && first.SecondTokens == 0 {
+			a = b
 			break
 		}
 	}

@@ -60,6 +60,21 @@ func (e *encoding) mergeAll(word string, by joiner) {
 	}
 }
 
+// seamBefore returns the symbol of a token that begins a character, so many tokens or more before the end, or else 0.
+func (m *merger) seamBefore(tokens int) (seam int) {
+	count := 0
+	for at := 0; at < len(m.symbols); at = int(m.symbols[at].next) {
+		count++
+	}
+	for at := 0; count >= tokens; at = int(m.symbols[at].next) {
+		if m.symbols[at].first > 0 {
+			seam = at
+		}
+		count--
+	}
+	return seam
+}
+
 // push and pop stand in for container/heap, which would allocate for every pair.
 func (m *merger) push(value uint64) {
 	m.waiting = append(m.waiting, value)

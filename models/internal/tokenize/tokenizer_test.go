@@ -1,6 +1,7 @@
 package tokenize
 
 import (
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -335,4 +336,25 @@ func TestCategoriesAreThoseOfTheReference(t *testing.T) {
 		return true
 	}))
 	assert.Equal(t, []string{" ", "\U00010D401"}, words)
+}
+
+func TestAVeryLongWordHasTheTokensOfOneMerging(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 1))
+	for _, name := range []string{"qwen2-window", "qwen3", "llama2"} {
+		t.Run(name, func(t *testing.T) {
+			words, err := Open(cases.Dir(t, name))
+			require.NoError(t, err)
+			var word strings.Builder
+			for word.Len() < 3*windowSymbols {
+				word.WriteString(strings.Repeat([]string{"a", "on", "ce", "東", "𒀀", "the"}[random.IntN(6)],
+					1+random.IntN(9)))
+			}
+			model := words.model.(*bpe)
+			whole, parts := words.newEncoding(t.Context(), &Options{}, noLimit), words.newEncoding(t.Context(),
+				&Options{}, noLimit)
+			model.appendMerged(whole, word.String(), len(model.merge(whole, word.String(), noLimit).symbols))
+			require.True(t, model.encodeInWindows(parts, word.String()))
+			assert.Equal(t, whole.ids, parts.ids)
+		})
+	}
 }

@@ -65,7 +65,7 @@ func (c *Checkpoint) newLoader(opts Options) *loader {
 func (l *loader) loadFrom(packed *linear.File) (*Model, error) {
 	l.packed = packed
 	l.build()
-	if err := cmp.Or(l.checkFiles(), l.err); err != nil {
+	if err := cmp.Or(l.CheckFiles(), l.err); err != nil {
 		l.closeLayers()
 		return nil, err
 	}

@@ -49,9 +49,9 @@ func (m *Model) closeLayers() {
 	}
 }
 
-// checkFiles follows all that reads the checkpoint or the packed file. One check for a pass costs far less than one
+// CheckFiles follows all that reads the checkpoint or the packed file. One check for a pass costs far less than one
 // for each layer and each token.
-func (m *Model) checkFiles() error {
+func (m *Model) CheckFiles() error {
 	for _, file := range m.files {
 		if err := file.Check(); err != nil {
 			return err

@@ -93,7 +93,7 @@ func (p *Pass) Run(sequences []Sequence, threads *pool.Pool) (tensor.Matrix, err
 		p.capLogits(logits)
 		x = logits
 	}
-	p.err = cmp.Or(p.checkFiles(), p.err)
+	p.err = cmp.Or(p.CheckFiles(), p.err)
 	p.settleStates()
 	return x, p.err
 }

@@ -34,7 +34,7 @@ func (m *Model) ScoreByTokens(yes, no int, opts linear.Options) error {
 	for i, value := range Row(rows, 1) {
 		Row(rows, 0)[i] -= value
 	}
-	if err := cmp.Or(m.checkFiles(), err); err != nil {
+	if err := cmp.Or(m.CheckFiles(), err); err != nil {
 		return err
 	}
 	layer, err := linear.New(Rows(rows, 0, 1), nil, &opts)

@@ -44,7 +44,7 @@ func (p *Pass) Finish(x tensor.Matrix, stages []Stage) (tensor.Matrix, error) {
 		into, other = other, into
 	}
 	if len(p.Classifier) > 0 {
-		p.err = cmp.Or(p.checkFiles(), p.err)
+		p.err = cmp.Or(p.CheckFiles(), p.err)
 	}
 	return x, p.err
 }

@@ -1,8 +1,8 @@
 package server
 
 import (
+	"crypto/rand"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/models/tokenizer"
@@ -61,7 +61,7 @@ type logProbs struct {
 	Content []logProb `json:"content,omitzero"`
 
 	Tokens      []string             `json:"tokens,omitzero"`
-	OfTokens    []float32            `json:"token_logprobs,omitzero"`
+	OfTokens    []*float32           `json:"token_logprobs,omitzero"`
 	Top         []map[string]float32 `json:"top_logprobs,omitzero"`
 	TextOffsets []int                `json:"text_offset,omitzero"`
 }
@@ -83,22 +83,72 @@ func finishReason(r *decoder.Result) string {
 	return "stop"
 }
 
-// A form is how one endpoint writes tokens.
-type form interface {
-	object(isEvent bool) string
-	choiceOf(tokens []decoder.Token, r *responder) choice
+// A choiceForm writes chat completions, and plain ones.
+type choiceForm struct {
+	*exchange
+	generation
+	choices choiceWriter
+	head    response
+	tokens  []decoder.Token // that have not been sent
 }
 
-type chatForm struct{ hasBegun bool }
+// A choiceWriter is what the two do differently.
+type choiceWriter interface {
+	object(isEvent bool) string
+	choiceOf(tokens []decoder.Token, f *choiceForm) choice
+}
 
-func (*chatForm) object(isEvent bool) string {
+func newChoiceForm(x *exchange, g generation, choices choiceWriter, idStart string) *choiceForm {
+	head := response{ID: idStart + rand.Text(), Created: x.started.Unix(), Model: x.model.name}
+	head.Object = choices.object(g.streams)
+	f := &choiceForm{exchange: x, generation: g, choices: choices, head: head}
+	x.form = f
+	return f
+}
+
+func (f *choiceForm) add(token decoder.Token) error {
+	f.tokens = append(f.tokens, token)
+	if !f.streams && token.Result == nil {
+		return nil
+	}
+	defer func() { f.tokens = f.tokens[:0] }()
+	return f.write(f.tokens, token.Result)
+}
+
+// write takes the result with the last tokens, and otherwise nil.
+func (f *choiceForm) write(tokens []decoder.Token, result *decoder.Result) error {
+	whole := f.head
+	whole.Choices = []choice{f.choices.choiceOf(tokens, f)}
+	if result != nil {
+		whole.Choices[0].FinishReason = new(finishReason(result))
+	}
+	if !f.streams {
+		whole.Usage = &f.usage
+		return f.reply(whole)
+	}
+	err := f.send("", whole)
+	if err == nil && result != nil && f.streamsUsage {
+		whole.Choices, whole.Usage = []choice{}, &f.usage
+		err = f.send("", whole)
+	}
+	if err == nil && result != nil {
+		err = f.writeBytes([]byte("data: [DONE]\n\n"))
+	}
+	return err
+}
+
+func (f *choiceForm) sendFailure(told *failure) { _ = f.send("", told) } // there is nobody to tell of an error
+
+type chatChoices struct{ hasBegun bool }
+
+func (*chatChoices) object(isEvent bool) string {
 	if isEvent {
 		return "chat.completion.chunk"
 	}
 	return "chat.completion"
 }
 
-func (f *chatForm) choiceOf(tokens []decoder.Token, r *responder) (c choice) {
+func (f *chatChoices) choiceOf(tokens []decoder.Token, r *choiceForm) (c choice) {
 	var text, reasoning strings.Builder
 	for _, token := range tokens {
 		text.WriteString(token.Text)
@@ -129,9 +179,7 @@ func callsOf(result *decoder.Result, areEvents bool) (calls []toolCall) {
 		call := toolCall{ID: own.ID, Type: "function"}
 		call.Function.Name = own.Name
 		call.Function.Arguments = string(own.Arguments)
-		if own.Err != nil {
-			call.SchemaError = own.Err.Error()
-		}
+		call.SchemaError = schemaErrorOf(own)
 		if areEvents {
 			call.Index = new(i)
 		}
@@ -140,7 +188,11 @@ func callsOf(result *decoder.Result, areEvents bool) (calls []toolCall) {
 	return calls
 }
 
-// logProbsOf leaves out a special token that ends the answer, as OpenAI does.
+// isSilentEnd reports whether a token is a special one that ends the answer. OpenAI gives it no log-probability.
+func isSilentEnd(token decoder.Token, words *tokenizer.Tokenizer) bool {
+	return token.Result != nil && token.Result.Ending == decoder.EndToken && words.IsSpecial(token.ID)
+}
+
 func logProbsOf(tokens []decoder.Token, words *tokenizer.Tokenizer) []logProb {
 	describe := func(id int, value float32) logProb {
 		text := words.Bytes(id)
@@ -152,7 +204,7 @@ func logProbsOf(tokens []decoder.Token, words *tokenizer.Tokenizer) []logProb {
 	}
 	all := []logProb{}
 	for _, token := range tokens {
-		if token.Result != nil && token.Result.Ending == decoder.EndToken && words.IsSpecial(token.ID) {
+		if isSilentEnd(token, words) {
 			continue
 		}
 		own := describe(token.ID, token.LogProb)
@@ -165,34 +217,9 @@ func logProbsOf(tokens []decoder.Token, words *tokenizer.Tokenizer) []logProb {
 	return all
 }
 
-type completionForm struct{ characters int }
-
-func (*completionForm) object(bool) string { return "text_completion" }
-
-func (f *completionForm) choiceOf(tokens []decoder.Token, r *responder) choice {
-	var text strings.Builder
-	var offsets []int
-	for _, token := range tokens {
-		text.WriteString(token.Text)
-		offsets = append(offsets, f.characters)
-		f.characters += utf8.RuneCountInString(token.Text)
+func schemaErrorOf(call decoder.ToolCall) string {
+	if call.Err == nil {
+		return ""
 	}
-	c := choice{Text: new(text.String())}
-	if !r.wantsLogProbs {
-		return c
-	}
-	c.LogProbs = &logProbs{}
-	for i, own := range logProbsOf(tokens, r.model.decoder.Tokenizer()) {
-		top := map[string]float32{own.Token: own.LogProb}
-		for _, other := range own.Top {
-			if _, isListed := top[other.Token]; !isListed {
-				top[other.Token] = other.LogProb
-			}
-		}
-		c.LogProbs.Tokens = append(c.LogProbs.Tokens, own.Token)
-		c.LogProbs.OfTokens = append(c.LogProbs.OfTokens, own.LogProb)
-		c.LogProbs.Top = append(c.LogProbs.Top, top)
-		c.LogProbs.TextOffsets = append(c.LogProbs.TextOffsets, offsets[i])
-	}
-	return c
+	return call.Err.Error()
 }
