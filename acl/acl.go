@@ -7,6 +7,7 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/dnnl"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
@@ -35,12 +36,14 @@ func Shapes(spec backend.Spec, onlyACL bool) ([]dnnl.Shape, error) {
 
 	// ACL sums float16 in float16, and has no kernel for mixed types. That leaves float32, and bfloat16 on both sides.
 	stored := spec.Weight.Type
-	if spec.BF16Math {
+	rounds := spec.Arithmetic == arithmetic.BFloat16
+	if rounds {
 		allow(view.BFloat16, view.BFloat16)
 	}
 	if stored != view.Float32 && onlyACL {
-		if !spec.BF16Math {
-			return nil, backend.Declined("ACL keeps " + stored.String() + " weights in 16 bits only under Options.BF16Math")
+		if !rounds {
+			option := "Options." + arithmetic.BFloat16.Option()
+			return nil, backend.Declined("ACL keeps " + stored.String() + " weights in 16 bits only under " + option)
 		}
 	} else {
 		if stored != view.Float32 {

@@ -7,13 +7,10 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
-	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 )
-
-// Escapes may take up to an eighth of a bit for each weight. A turn that has any takes
-// about as long as reading it plain would, so up to half of the turns may.
-const weightsPerEscape, turnsPerEscapedTurn = 256, 2
 
 // A misfit is a reason why weights stay plain.
 type misfit string
@@ -27,25 +24,25 @@ const (
 
 // plainByRule returns why a layer is plain whatever its values are, or "".
 func plainByRule(spec *backend.Spec) string {
-	w, level := &spec.Weight, levelFor(spec)
+	w, set, limits := &spec.Weight, kernelsFor(spec), &tuning.Compact
 	weights := float64(w.Rows) * float64(w.Cols)
-	operand, ok := engine.NewOperand(level, view.BFloat16, w.Rows, w.Cols, true)
+	operand, ok := layOut(spec, true)
 	switch {
-	case spec.Packing == backend.Plain:
+	case spec.IsPlain:
 		return "Options.PlainPacking asks"
-	case ok && spec.Packing == backend.CompactIfItCan && weights > 0:
-		return ""
-	case !ok || !kernel.For(level).Compacts:
-		return "decoding compact ones would not keep ahead of memory on " + level.String()
-	case weights*float64(w.Type.Size()) <= engine.CachedBytes && !spec.Cold:
+	case !ok || limits.NeedsFastDecoding && !set.Compacts:
+		return "decoding compact ones would not keep ahead of memory on " + set.Level.String()
+	case weights*float64(w.Type.Size()) <= float64(limits.CachedBytes) && !spec.Cold:
 		return "they fit the cache"
-	case float64(operand.Bytes()+operand.SideBytes()) > 1.75*weights:
+	case weights == 0 || float64(operand.Bytes()+operand.SideBytes()) > limits.BytesPerWeight*weights:
 		return "a layer of this shape would not shrink"
-	case weights/weightsPerEscape > math.MaxInt32:
+	case weights*limits.EscapesPerWeight > math.MaxInt32:
 		return "they are too many to index their escapes"
 	}
 	return ""
 }
+
+func mayRound(spec *backend.Spec) bool { return kernelsFor(spec).Arithmetic == arithmetic.BFloat16 }
 
 // probe looks at a few rows, and returns why the layer should stay plain, or "".
 func probe(spec *backend.Spec) (whyPlain string, err error) {
@@ -58,7 +55,7 @@ func probe(spec *backend.Spec) (whyPlain string, err error) {
 		if err != nil {
 			return "", err
 		}
-		m, exact := win.BF16(m.Slice(0, 1, 0, min(w.Cols, longest)), levelFor(spec) != spec.ISA.Exact())
+		m, exact := win.BF16(m.Slice(0, 1, 0, min(w.Cols, longest)), mayRound(spec))
 		if !exact {
 			return errNotBF16.Error(), nil
 		}
@@ -67,7 +64,7 @@ func probe(spec *backend.Spec) (whyPlain string, err error) {
 		more, of := counts.Missed()
 		missed, total = missed+more, total+of
 	}
-	if missed*weightsPerEscape > total && spec.Packing != backend.CompactIfItCan {
+	if float64(missed) > tuning.Compact.EscapesPerWeight*float64(total) {
 		return errEscapes.Error(), nil
 	}
 	return "", nil
@@ -81,7 +78,7 @@ func (l *layer) tryCompact(spec *backend.Spec) (whyPlain string, err error) {
 	}
 	whyPlain, err = probe(spec)
 	if whyPlain == "" && err == nil {
-		l.stored.Operand, _ = engine.NewOperand(levelFor(spec), view.BFloat16, spec.Weight.Rows, spec.Weight.Cols, true)
+		l.stored.Operand, _ = layOut(spec, true)
 		err = l.fill(func() error { return l.compress(spec) })
 	}
 	var reason misfit
@@ -94,11 +91,12 @@ func (l *layer) tryCompact(spec *backend.Spec) (whyPlain string, err error) {
 
 func (l *layer) compress(spec *backend.Spec) error {
 	o := &l.stored.Operand
-	byPanel, mayRound := make([][]uint32, o.Panels()), o.Level() != o.Level().Exact()
-	mostEscapes, mostTurns := int64(o.Out)*int64(o.In)/weightsPerEscape, int64(o.Panels()*o.PanelTurns()/turnsPerEscapedTurn)
+	byPanel := make([][]uint32, o.Panels())
+	mostEscapes := int64(tuning.Compact.EscapesPerWeight * float64(o.Out) * float64(o.In))
+	mostTurns := int64(tuning.Compact.EscapedTurns * float64(o.Panels()*o.PanelTurns()))
 	var escapes, escapedTurns atomic.Int64
 	err := eachWindow(spec, o.Width, func(win *backend.Window, worker, first int, rows view.Matrix) error {
-		rows, exact := win.BF16(rows, mayRound)
+		rows, exact := win.BF16(rows, mayRound(spec))
 		if !exact {
 			return errNotBF16
 		}
@@ -108,7 +106,7 @@ func (l *layer) compress(spec *backend.Spec) error {
 		byPanel[first/o.Width] = found
 		allEscapes := escapes.Add(int64(len(found)))
 		allTurns := escapedTurns.Add(int64(turns))
-		if (allEscapes > mostEscapes || allTurns > mostTurns) && spec.Packing != backend.CompactIfItCan {
+		if allEscapes > mostEscapes || allTurns > mostTurns {
 			return errEscapes
 		}
 		return nil

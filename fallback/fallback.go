@@ -9,7 +9,7 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/engine"
-	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/prepack"
@@ -24,13 +24,19 @@ type layer struct {
 	extraBytes int64         // of escapes
 }
 
-// levelFor returns the instruction set that multiplies a layer.
-func levelFor(spec *backend.Spec) isa.Level {
-	if spec.BF16Math {
-		granted, _ := spec.ISA.Request()
-		return granted
+// kernelsFor returns those that multiply a layer.
+func kernelsFor(spec *backend.Spec) *kernel.Set {
+	set, _ := kernel.For(spec.Arithmetic, spec.ISA) // complete reports any refusal
+	return set
+}
+
+// layOut reports false if compact weights cannot be had.
+func layOut(spec *backend.Spec, compact bool) (engine.Operand, bool) {
+	w, dtype := &spec.Weight, spec.Weight.Type
+	if compact {
+		dtype = view.BFloat16
 	}
-	return spec.ISA.Exact()
+	return engine.NewOperand(kernelsFor(spec), dtype, w.Rows, w.Cols, spec.RowThreads, compact)
 }
 
 // New packs a layer for the fallback's kernels.
@@ -42,13 +48,14 @@ func New(spec backend.Spec) (backend.Layer, error) {
 	l := &layer{}
 	whyPlain, err := l.tryCompact(&spec)
 	if err == nil && whyPlain != "" {
-		l.stored.Operand, _ = engine.NewOperand(levelFor(&spec), w.Type, w.Rows, w.Cols, false)
+		l.stored.Operand, _ = layOut(&spec, false)
 		err = l.fill(func() error { return l.Overwrite(spec) })
 	}
 	if err != nil {
 		return nil, err
 	}
-	l.stored.Source, l.stored.Rounded = w.Type, levelFor(&spec) != spec.ISA.Exact() && w.Type != view.BFloat16 && w.Rows > 0 && w.Cols > 0
+	l.stored.Source = w.Type
+	l.stored.Rounded = l.stored.Set().Arithmetic.Weights(w.Type) != w.Type && w.Rows > 0 && w.Cols > 0
 	l.complete(&spec, whyPlain)
 	return l, nil
 }
@@ -56,7 +63,6 @@ func New(spec backend.Spec) (backend.Layer, error) {
 // Open makes a layer on stored weights, where they lie, if they are as New would pack them here.
 // The layer then owns the mapping. Otherwise it returns nil.
 func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (backend.Layer, error) {
-	level, w := levelFor(&spec), &spec.Weight
 	whyPlain := plainByRule(&spec)
 	switch {
 	case whyPlain != "" || stored.IsCompact():
@@ -69,11 +75,11 @@ func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (bac
 			return nil, err
 		}
 	}
-	dtype := w.Type
-	if whyPlain == "" {
-		dtype = view.BFloat16
+	operand, _ := layOut(&spec, whyPlain == "")
+	if operand.Width < stored.Width { // sharing a file's pages counts for more than narrow panels
+		spec.RowThreads = 1
+		operand, _ = layOut(&spec, whyPlain == "")
 	}
-	operand, _ := engine.NewOperand(level, dtype, w.Rows, w.Cols, whyPlain == "")
 	if !operand.Adopt(&stored.Operand) {
 		return nil, nil
 	}
@@ -85,7 +91,7 @@ func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (bac
 }
 
 func (l *layer) format() packed.Format {
-	return packed.Format{ID: l.stored.Level().String(), Bytes: l.stored.Bytes() + l.stored.SideBytes()}
+	return packed.Format{ID: l.stored.Set().Level.String(), Bytes: l.stored.Bytes() + l.stored.SideBytes()}
 }
 
 // fill gives the operand its memory, and has pack write it.
@@ -108,14 +114,13 @@ func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 		copy(o.Bias, spec.Bias)
 	}
 	l.extraBytes = 4 * int64(len(o.Escapes))
-	l.state.Kernel, l.state.Compact, l.state.Note = o.Level().String(), o.IsCompact(), "; the weights are plain, as "+whyPlain
-	l.state.Input = o.Input()
+	l.state.Kernel, l.state.Compact, l.state.Note = o.Set().Level.String(), o.IsCompact(), "; the weights are plain, as "+whyPlain
+	l.state.Input = o.Set().Arithmetic.Input()
 	if o.IsCompact() {
 		bits := 8 * float64(int64(l.format().Bytes)+l.extraBytes) / float64(o.Out) / float64(o.In)
 		l.state.Note = fmt.Sprintf("; the weights are compact, in %.2f bits each, as all are bfloat16 values and too large for the cache", bits)
 	}
-	if spec.BF16Math && o.Level() != spec.ISA {
-		_, refusal := spec.ISA.Request()
+	if _, refusal := kernel.For(spec.Arithmetic, spec.ISA); refusal != nil {
 		l.state.Note += fmt.Sprintf("; %v is not used, as %v", spec.ISA, refusal)
 	}
 }

@@ -6,11 +6,9 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 )
-
-// packTaskBytes, about 300 µs, keeps threads far enough apart that they seldom fault on the same huge page.
-const packTaskBytes = 2 << 20
 
 var windows = sync.Pool{New: func() any { return new(backend.Window) }}
 
@@ -31,7 +29,7 @@ func eachWindow(spec *backend.Spec, height int, visit func(win *backend.Window, 
 	if !w.InMemory() {
 		run = spec.Crew.For
 	}
-	taskRows := height * engine.CeilDiv(packTaskBytes, max(1, height*w.Cols*w.Type.Size()))
+	taskRows := height * engine.CeilDiv(tuning.PackTaskBytes, max(1, height*w.Cols*w.Type.Size()))
 	if w.Cols > 0 { // with nothing to pack, a closed pool is an error all the same
 		tasks = engine.CeilDiv(w.Rows, taskRows)
 	}
@@ -59,7 +57,7 @@ func (l *layer) Overwrite(spec backend.Spec) error {
 	// Rows that are read must stay in the L2 cache until they are packed.
 	height := l.stored.Width
 	if parts := spec.Weight.Parts; len(parts) == 1 && spec.Weight.InMemory() {
-		height *= engine.CeilDiv(engine.SpreadOutputs, height)
+		height *= engine.CeilDiv(tuning.SpreadOutputs, height)
 	}
 	return eachWindow(&spec, height, func(_ *backend.Window, worker, first int, rows view.Matrix) error {
 		s := engine.TakeScratch(worker)

@@ -20,7 +20,7 @@ import (
 )
 
 func skipUnlessCompacts(t testing.TB) {
-	if level, err := isa.Selected(); err != nil || !kernel.For(level).Compacts || testing.Short() {
+	if level, err := isa.Selected(); err != nil || !kernel.Float32(level).Compacts || testing.Short() {
 		t.Skip("this needs an instruction set on which weights are compact by default, and is too slow for -short")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/internal/files/watch"
@@ -125,8 +126,9 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 			mapping.Release()
 		}
 	}()
-	if stored.Rounded && !opts.BF16Math {
-		return nil, fmt.Errorf("%w: its %v weights were rounded to bfloat16 under Options.BF16Math, so it opens only with that option", ErrUnsupported, stored.Source)
+	if stored.Rounded && opts.arithmetic() != arithmetic.BFloat16 {
+		const why = "%w: its %v weights were rounded to bfloat16 under Options.%s, so it opens only with that option"
+		return nil, fmt.Errorf(why, ErrUnsupported, stored.Source, arithmetic.BFloat16.Option())
 	}
 	original := backend.Weights{Parts: []backend.Part{{Rows: stored.Out, Read: stored.ReadRows}}, Rows: stored.Out, Cols: stored.In, Type: stored.Original()}
 	l, err := build(original, stored.Bias, opts, func(spec backend.Spec) (backend.Layer, error) {

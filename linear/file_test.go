@@ -14,7 +14,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/testing/checkpoint"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/testing/testkit"
@@ -148,7 +147,7 @@ func TestLargeLayerIsMappedOrRepackedAsItsOptionsAsk(t *testing.T) {
 func FuzzOpen(f *testing.F) {
 	f.Add(smallFile(f, filepath.Join(f.TempDir(), "seed"), 1))
 	compact := linear.Options{Backend: linear.Fallback}
-	*backend.PackingOf(&compact) = backend.CompactIfItCan
+	testkit.CompactEveryLayer(f)
 	f.Add(smallFileWith(f, filepath.Join(f.TempDir(), "seed"), 1, compact))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if end := len(content) - 8; end > 8 && binary.LittleEndian.Uint64(content) <= uint64(end-8) {

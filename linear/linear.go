@@ -47,7 +47,7 @@ type Layer struct {
 	in, out            int
 	backend            Backend
 	reason, origin     string
-	rounded            bool // under BF16Math, before the layer was saved
+	rounded            bool // by its arithmetic, before the layer was saved
 	impl               backend.Layer
 	file               *watch.File // whose pages it runs on, or nil
 	rowCrew, batchCrew *crew.Crew
@@ -93,11 +93,9 @@ func build(w backend.Weights, bias []float32, opts *Options, newFallback func(ba
 		return nil, crew.ErrNotMade
 	}
 	spec := backend.Spec{
-		Weight: w, Bias: bias, Activation: rows.Activation(opts.Activation), BF16Math: opts.BF16Math,
-		Packing: *backend.PackingOf(opts), Cold: opts.Cold, ISA: level, Crew: l.batchCrew,
-	}
-	if opts.PlainPacking {
-		spec.Packing = backend.Plain
+		Weight: w, Bias: bias, Activation: rows.Activation(opts.Activation), Arithmetic: opts.arithmetic(),
+		IsPlain: opts.PlainPacking, Cold: opts.Cold, ISA: level, Crew: l.batchCrew,
+		RowThreads: rowPool.Options().Threads,
 	}
 	if err := l.choose(opts.Backend, spec, newFallback); err != nil {
 		return nil, err

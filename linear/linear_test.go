@@ -59,7 +59,7 @@ func TestDispatch(t *testing.T) {
 			assert.Contains(t, info.Reason, reason)
 		}
 	}
-	dot := isa.Default() != isa.Default().Exact()
+	dot := isa.Default() != isa.Default().Base()
 
 	if acl.Supported() {
 		expect(linear.OneDNN, "with ACL")(choose("", "", tensor.Float32, linear.Options{}))
@@ -71,7 +71,7 @@ func TestDispatch(t *testing.T) {
 	expect(linear.Fallback, "PACKMUL_BACKEND")(choose("fallback", "", tensor.Float32, linear.Options{}))
 	expect(linear.Fallback, "Options.Backend")(choose("onednn", "", tensor.Float32, linear.Options{Backend: linear.Fallback}))
 
-	for capped, want := range map[string]string{"portable": "portable", "": isa.Native().Exact().String()} {
+	for capped, want := range map[string]string{"portable": "portable", "": isa.Native().Base().String()} {
 		info, err := choose("fallback", capped, tensor.BFloat16, linear.Options{})
 		require.NoError(t, err)
 		assert.Equal(t, want, info.Kernel)

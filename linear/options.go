@@ -3,7 +3,7 @@ package linear
 import (
 	"fmt"
 
-	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
@@ -66,11 +66,14 @@ type Options struct {
 	// Cold says that the weights leave the CPU's caches between calls, as in a model that is larger than those.
 	// A small layer is then packed and read as a large one is. No result changes.
 	Cold bool
-
-	preference //nolint:unused // backend.PackingOf reads it
 }
 
-type preference = backend.Preference //nolint:unused // as above
+func (o *Options) arithmetic() arithmetic.Arithmetic {
+	if o.BF16Math {
+		return arithmetic.BFloat16
+	}
+	return arithmetic.Float32
+}
 
 func (o *Options) rowPool() *pool.Pool {
 	if o.Pool == nil {

@@ -6,29 +6,21 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/pool"
 )
 
-const (
-	// Up to streamedRows rows take less time to multiply than b takes to pack.
-	streamedRows = 12
-	// A task that reads b where it lies takes runs of streamedOutputs or more, so that the hardware can prefetch them.
-	streamedOutputs = 1024
-	// columnUnit is a multiple of every tile's width.
-	columnUnit = 64
-	// packTaskValues, about 10 µs, is the least that a task packs.
-	packTaskValues = 1 << 15
-)
+// columnUnit is a multiple of every tile's width.
+const columnUnit = 64
 
 // A job is one product. Jobs are reused, bodies included, so that a call allocates nothing.
 type job struct {
 	product engine.Product
 	b       view.Matrix
-	level   isa.Level
+	set     *kernel.Set
 	w       engine.Operand
 
 	taskRows, taskCols    int
@@ -57,7 +49,7 @@ func multiply(on *pool.Pool, p *engine.Product, b view.Matrix) error {
 	}
 	defer call.End()
 	j, _ := jobs.Get().(*job)
-	j.product, j.b, j.level = *p, b, level.Exact()
+	j.product, j.b, j.set = *p, b, kernel.Float32(level)
 	err = j.run(call)
 	j.product, j.b, j.slab, j.w = engine.Product{}, view.Matrix{}, view.Matrix{}, engine.Operand{}
 	jobs.Put(j)
@@ -65,7 +57,7 @@ func multiply(on *pool.Pool, p *engine.Product, b view.Matrix) error {
 }
 
 func (j *job) run(call crew.Call) error {
-	p, chains := &j.product, kernel.For(j.level).Chains
+	p, chains := &j.product, j.set.Chains
 	if chains && j.isBetterTransposed() {
 		p.Y, p.X, j.b = p.Y.T(), j.b.T(), p.X.T()
 	}
@@ -76,13 +68,13 @@ func (j *job) run(call crew.Call) error {
 		return fmt.Errorf("%w: %w", backend.ErrUnsupported, err)
 	}
 	// Each block of rows would pack b for itself, so from the second on it is better packed for all.
-	if slabCols := engine.SharedBytes / max(1, j.b.Rows()*j.b.DType().Size()); p.Y.Rows() > engine.BlockRows && slabCols >= engine.SpreadOutputs {
+	if slabCols := tuning.SharedBytes / max(1, j.b.Rows()*j.b.DType().Size()); p.Y.Rows() > tuning.BlockRows && slabCols >= tuning.SpreadOutputs {
 		if shared := engine.TryTakeShared(); shared != nil {
 			defer shared.Release()
 			return j.runInSlabs(call, shared, slabCols&^(columnUnit-1))
 		}
 	}
-	j.w, _ = engine.NewOperand(j.level, j.b.DType(), j.b.Cols(), j.b.Rows(), false)
+	j.w, _ = engine.NewOperand(j.set, j.b.DType(), j.b.Cols(), j.b.Rows(), 1, false)
 	j.w.Unpacked = j.b.T()
 	return engine.Multiply(call, p, &j.w)
 }
@@ -93,7 +85,7 @@ func (j *job) isBetterTransposed() bool {
 	if c.Cols() <= kernel.TransposingRows {
 		return c.Rows() > c.Cols()
 	}
-	return c.Rows() > streamedRows && !c.HasDenseRows(c.DType()) && transposed.HasDenseRows(c.DType())
+	return c.Rows() > tuning.StreamedRows && !c.HasDenseRows(c.DType()) && transposed.HasDenseRows(c.DType())
 }
 
 func (j *job) readsInPlace() bool {
@@ -102,13 +94,13 @@ func (j *job) readsInPlace() bool {
 	case b.Empty():
 		return false
 	case b.HasDenseRows(b.DType()):
-		return rows <= streamedRows || j.isSmall()
+		return rows <= tuning.StreamedRows || j.isSmall()
 	}
 	return rows <= kernel.TransposingRows && columns.HasDenseRows(view.Float32)
 }
 
 func (j *job) isSmall() bool {
-	return float64(j.b.Rows())*float64(j.b.Cols()) <= float64(engine.SmallBytes/j.b.DType().Size())
+	return float64(j.b.Rows())*float64(j.b.Cols()) <= float64(tuning.SmallBytes/j.b.DType().Size())
 }
 
 func (j *job) runInPlace(call crew.Call) error {
@@ -117,10 +109,10 @@ func (j *job) runInPlace(call crew.Call) error {
 	wanted := engine.WantedTasks(work, call.Threads())
 	j.taskRows, j.taskCols = rows, cols
 	switch {
-	case rows > streamedRows:
+	case rows > tuning.StreamedRows:
 		j.taskRows = engine.CeilDiv(rows, wanted)
 	case j.b.HasDenseRows(j.b.DType()):
-		wanted = min(wanted, call.Threads()*max(1, cols/streamedOutputs/call.Threads()))
+		wanted = min(wanted, call.Threads()*max(1, cols/tuning.StreamedOutputs/call.Threads()))
 		fallthrough
 	default:
 		j.taskCols = engine.CeilDiv(cols, wanted*columnUnit) * columnUnit
@@ -136,18 +128,18 @@ func (j *job) multiplyInPlace(task, worker int) {
 	rowEnd, colEnd := min(row+j.taskRows, block.Y.Rows()), min(col+j.taskCols, j.b.Cols())
 	block.Y, block.X = block.Y.Slice(row, rowEnd, col, colEnd), block.X.Slice(row, rowEnd, 0, j.b.Rows())
 	b := j.b.Slice(0, j.b.Rows(), col, colEnd)
-	s.MultiplyInPlace(j.level, &block, &b)
+	s.MultiplyInPlace(j.set, &block, &b)
 }
 
 // runInSlabs packs so many columns of b at a time, and multiplies by them as a layer does.
 func (j *job) runInSlabs(call crew.Call, shared *engine.Shared, most int) error {
 	depth, cols, slab := j.b.Rows(), j.b.Cols(), j.product
 	width := engine.CeilDiv(cols, engine.CeilDiv(cols, most)*columnUnit) * columnUnit
-	j.taskCols = engine.CeilDiv(packTaskValues, max(1, depth)*engine.SpreadOutputs) * engine.SpreadOutputs
+	j.taskCols = engine.CeilDiv(tuning.CopyTaskValues, max(1, depth)*tuning.SpreadOutputs) * tuning.SpreadOutputs
 	for col := 0; col < cols; col += width {
 		end := min(col+width, cols)
 		j.slab, slab.Y = j.b.Slice(0, depth, col, end).T(), j.product.Y.Slice(0, j.product.Y.Rows(), col, end)
-		j.w, _ = engine.NewOperand(j.level, j.b.DType(), end-col, depth, false)
+		j.w, _ = engine.NewOperand(j.set, j.b.DType(), end-col, depth, 1, false)
 		j.w.Data = shared.Room(j.w.Bytes())
 		if err := call.Compute(engine.CeilDiv(end-col, j.taskCols), j.packBody); err != nil {
 			return err

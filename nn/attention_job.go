@@ -7,6 +7,7 @@ import (
 
 	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -148,7 +149,7 @@ func (j *attentionJob) run(p *pool.Pool) error {
 	}
 	tasks := engine.WantedTasks(work, call.Threads())
 	largest, bytes := j.cutUnits(tasks)
-	if tasks > 1 && largest*unitShare*float64(call.Threads()) > work && bytes <= engine.SharedBytes {
+	if tasks > 1 && largest*unitShare*float64(call.Threads()) > work && bytes <= tuning.SharedBytes {
 		if shared := engine.TryTakeShared(); shared != nil {
 			defer shared.Release()
 			if err := j.shareOutKeys(call, shared.Room(int(bytes)), tasks); err != nil {
@@ -174,7 +175,7 @@ func (j *attentionJob) cutUnits(tasks int) (largest, bytes float64) {
 		for head := 0; head < j.kvHeads && s.tokens > 0; head++ {
 			// The last tokens see the most keys, so they go first, and the short ones even out the end.
 			for end, tokens := s.tokens, engine.CeilDiv(s.tokens, engine.CeilDiv(s.tokens, most)); end > 0; end -= tokens {
-				u := unit{sequence: s, kvHead: head, token0: max(0, end-tokens), token1: end, partials: int(min(bytes, engine.SharedBytes))}
+				u := unit{sequence: s, kvHead: head, token0: max(0, end-tokens), token1: end, partials: int(min(bytes, tuning.SharedBytes))}
 				keys := span{j.seen(s, u.token0).first, j.seen(s, end-1).end}
 				u.blocks = span{keys.first / blockKeys, engine.CeilDiv(keys.end, blockKeys)}
 				u.index = len(j.units)

@@ -53,7 +53,7 @@ func (t *unitTask) weigh(row int, seen []span, out partial) {
 	a.Next = kernel.RegionAt(layout.value(t.memory, keys.first), keys.size()*layout.valueStride())
 	for key := keys.first; key < keys.end; key = key&^(pageKeys-1) + pageKeys {
 		a.W, a.Out = layout.key(t.memory, key), t.scores.Add(4*key)
-		kernel.For(t.job.level).Multiply(a, layout.keyType, len(seen), min(pageKeys-key%pageKeys, keys.end-key))
+		kernel.Float32(t.job.level).Multiply(a, layout.keyType, len(seen), min(pageKeys-key%pageKeys, keys.end-key))
 	}
 	for i, own := range seen {
 		if own == keys && t.job.bias.Empty() {
@@ -112,7 +112,7 @@ func (t *unitTask) mix(seen []span, out mem.Ptr) {
 		}
 		a.X, a.W, a.Out = t.scores.Add(active.first*scoreStride+4*key), t.layout.value(t.memory, key), out.Add(active.first*stride)
 		a.Steps = next - key
-		kernel.For(t.job.level).Multiply(a, t.layout.valueType, active.size(), stride/4)
+		kernel.Float32(t.job.level).Multiply(a, t.layout.valueType, active.size(), stride/4)
 		a.Continues, key = true, next
 		for active.first < len(seen) && seen[active.first].end <= key {
 			active.first++

@@ -13,6 +13,7 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/dnnl"
 	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -54,8 +55,8 @@ func newLayer(spec backend.Spec, isAuto bool) (backend.Layer, string, error) {
 	if err != nil {
 		return nil, "", err
 	}
-	// Some of oneDNN's x86 kernels flush bfloat16 subnormals, which only BF16Math allows.
-	if !spec.BF16Math && hasSubnormalBF16(&weight) {
+	// Some of oneDNN's x86 kernels flush bfloat16 subnormals, which only the bfloat16 arithmetic allows.
+	if spec.Arithmetic == arithmetic.Float32 && hasSubnormalBF16(&weight) {
 		shapes = slices.DeleteFunc(shapes, func(s dnnl.Shape) bool { return s.Weights != view.Float32 })
 		if len(shapes) == 0 {
 			return nil, "", backend.Declined("the weights hold subnormals, and as float32 would pass the limit of 4 GiB for one matrix")

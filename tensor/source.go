@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"sync"
 
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -41,7 +40,7 @@ var workspaces = sync.Pool{New: func() any { return new(rows.Workspace) }}
 
 func convert(dst, src Matrix) {
 	space, _ := workspaces.Get().(*rows.Workspace)
-	rows.For(isa.Native()).Copy(space, view.Matrix(dst), view.Matrix(src))
+	rows.Native().Copy(space, view.Matrix(dst), view.Matrix(src))
 	space.Release()
 	workspaces.Put(space)
 }

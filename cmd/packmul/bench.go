@@ -12,6 +12,7 @@ import (
 
 	"github.com/packmul/packmul/cmd/packmul/internal/bench"
 	"github.com/packmul/packmul/cmd/packmul/internal/chart"
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/linear"
 )
 
@@ -28,7 +29,8 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 	rows := listFlag(flags, "m", "1,16,64", "`rows` of x", between(1, 1<<24))
 	types := listFlag(flags, "types", "", "`types` of the weights: f32, bf16, f16 (default f32, or as in -model)", parseType)
 	backends := listFlag(flags, "backends", "auto", "`backends`: auto, fallback, onednn", parseBackend)
-	bf16Math := flags.Bool("bf16-math", false, bf16MathUsage)
+	var math mathflags.Flags
+	math.Define(flags)
 	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn if linked, or none (default all)", parsePeer)
 	var externals []bench.Peer
 	flags.Func("external", "a further peer, as `NAME=COMMAND`; may be repeated (see docs/benchmarks.md)", func(s string) error {
@@ -57,7 +59,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 		}
 		sweep := bench.Sweep{
 			Layers: append(bench.Distinct(slices.Concat(presets.values...)), shapes.values...),
-			Rows:   rows.values, Types: types.values, Backends: backends.values, Packings: packings.values, BF16Math: *bf16Math, Cached: *cached,
+			Rows:   rows.values, Types: types.values, Backends: backends.values, Packings: packings.values, Math: math, Cached: *cached,
 			Peers: slices.Concat(peers.values...), Repetitions: repetitions.first(), Sample: *sample,
 			Progress: func(done, total int, next string) { fmt.Fprintf(in.stderr, "[%d/%d] %s\n", done+1, total, next) },
 		}

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"strconv"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/internal/files/textfile"
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/pool/poolflags"
@@ -17,6 +18,7 @@ import (
 
 type chatFlags struct {
 	decoder.Options
+	math     mathflags.Flags
 	request  decoder.Request
 	system   string
 	schema   string
@@ -42,7 +44,7 @@ func defineChat(flags *flag.FlagSet) func(*invocation) error {
 	flags.StringVar(&f.Draft, "draft", "", "a smaller `model` with the same vocabulary, which guesses tokens")
 	flags.BoolVar(&f.NoSpeculation, "no-speculation", false, "guess no tokens")
 	flags.BoolVar(&f.noPacked, "no-packed", false, "keep no file of packed layers in the user's cache")
-	flags.BoolVar(&f.BF16Math, "bf16-math", false, "allow rounding to bfloat16, where the CPU has instructions for it")
+	f.math.Define(flags)
 	f.pools.Define(flags)
 	return func(in *invocation) error {
 		switch {
@@ -75,7 +77,7 @@ func (f *chatFlags) run(in *invocation) (err error) {
 	}
 	defer func() { err = errors.Join(err, f.Pool.Close(), f.BatchPool.Close()) }()
 	f.Log = in.stderr
-	model, err := openDecoder(in, path, f.Options, !f.noPacked)
+	model, err := openDecoder(in, path, f.math.Decoder(f.Options), !f.noPacked)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/cmd/packmul/internal/npy"
 	"github.com/packmul/packmul/models/encoder"
 	"github.com/packmul/packmul/pool/poolflags"
@@ -22,12 +23,13 @@ import (
 // encoderFlags are those that the commands on encoders share.
 type encoderFlags struct {
 	encoder.Options
+	math  mathflags.Flags
 	pools poolflags.Flags
 }
 
 func (f *encoderFlags) define(flags *flag.FlagSet) {
 	flags.IntVar(&f.MaxTokens, "max-tokens", 0, "cut each text to so many tokens (default the model's own limit)")
-	flags.BoolVar(&f.BF16Math, "bf16-math", false, "allow rounding to bfloat16, where the CPU has instructions for it")
+	f.math.Define(flags)
 	flags.StringVar(&f.Packed, "packed", "", "keep the packed layers in this `file`, so that later runs start sooner")
 	f.pools.Define(flags)
 }
@@ -44,7 +46,7 @@ func (f *encoderFlags) with(in *invocation, use func(*encoder.Model) error) (err
 	}
 	defer func() { err = errors.Join(err, unused.Close(), threads.Close()) }()
 	f.Pool = threads
-	model, err := encoder.Open(dir, &f.Options)
+	model, err := encoder.Open(dir, new(f.math.Encoder(f.Options)))
 	if err != nil {
 		return err
 	}

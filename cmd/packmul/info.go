@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"flag"
@@ -20,7 +21,10 @@ import (
 
 	"github.com/packmul/packmul/acl"
 	"github.com/packmul/packmul/cmd/packmul/internal/bench"
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/internal/threads/sched"
 	"github.com/packmul/packmul/internal/threads/topology"
@@ -119,7 +123,7 @@ func listPacked(w io.Writer, file *prepack.File) {
 			packing = "compact"
 		}
 		if s.Rounded {
-			packing += ", rounded under BF16Math"
+			packing += ", rounded under " + arithmetic.BFloat16.Option()
 		}
 		fmt.Fprintf(w, "%.200s\t%v\t[%d, %d]\t%s, in panels of %d\n", text.Plain(name), s.Source, s.Out, s.In, packing, s.Width)
 	}
@@ -132,7 +136,8 @@ func listPacked(w io.Writer, file *prepack.File) {
 
 func describeMachine(w io.Writer) error {
 	fmt.Fprintf(w, "CPU\t%s (%s/%s, %s)\n", text.Plain(bench.CPUName()), runtime.GOOS, runtime.GOARCH, runtime.Version())
-	fmt.Fprintf(w, "features\t%s\n", features())
+	fmt.Fprintf(w, "features\t%s\n", cmp.Or(strings.Join(isa.Features(), " "), "none that packmul uses"))
+	fmt.Fprintf(w, "tuning\t%s\n", tuning.Host.Name)
 	if cache := cpuid.CPU.Cache; cache.L1D > 0 {
 		fmt.Fprintf(w, "caches\tL1d %d KiB, L2 %d KiB, L3 %d KiB\n", cache.L1D>>10, max(cache.L2, 0)>>10, max(cache.L3, 0)>>10)
 	}
@@ -149,12 +154,17 @@ func describeMachine(w io.Writer) error {
 	fmt.Fprintf(w, "ACL\t%s\n", map[bool]string{true: "supported", false: "not linked, or not for this CPU"}[acl.Supported()])
 
 	var last linear.Info
-	for _, c := range []struct {
-		label    string
-		dtype    tensor.DType
-		bf16Math bool
-	}{{"float32", tensor.Float32, false}, {"bfloat16", tensor.BFloat16, false}, {"BF16Math", tensor.BFloat16, true}} {
-		layer, err := linear.New(tensor.New(c.dtype, 256, 256), nil, &linear.Options{BF16Math: c.bf16Math})
+	type choice struct {
+		label string
+		dtype tensor.DType
+		math  mathflags.Flags
+	}
+	choices := []choice{{label: "float32", dtype: tensor.Float32}}
+	for _, math := range mathflags.All {
+		choices = append(choices, choice{cmp.Or(math.Arithmetic().Option(), "bfloat16"), tensor.BFloat16, math})
+	}
+	for _, c := range choices {
+		layer, err := linear.New(tensor.New(c.dtype, 256, 256), nil, new(c.math.Layers(linear.Options{})))
 		if err != nil {
 			return err
 		}
@@ -167,22 +177,6 @@ func describeMachine(w io.Writer) error {
 		last = info
 	}
 	return nil
-}
-
-// features lists those that matter to a matmul.
-func features() string {
-	var names []string
-	for _, id := range []cpuid.FeatureID{
-		cpuid.AVX2, cpuid.FMA3, cpuid.F16C, cpuid.AVX512F, cpuid.AVX512BF16, cpuid.AMXBF16, cpuid.ASIMD, cpuid.ASIMDHP, cpuid.SVE, cpuid.BF16,
-	} {
-		if cpuid.CPU.Has(id) {
-			names = append(names, id.String())
-		}
-	}
-	if names == nil {
-		return "none that packmul uses"
-	}
-	return strings.Join(names, " ")
 }
 
 func describeTopology(w io.Writer, machine topology.Machine) {

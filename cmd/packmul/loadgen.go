@@ -17,6 +17,7 @@ import (
 
 	"github.com/packmul/packmul/cmd/packmul/internal/bench"
 	"github.com/packmul/packmul/cmd/packmul/internal/chart"
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/loadgen"
@@ -25,7 +26,8 @@ import (
 
 type loadgenFlags struct {
 	preset, model, name, conf, outDir, plot string
-	transposed, bf16Math, search            bool
+	transposed, search                      bool
+	math                                    mathflags.Flags
 	layers                                  *list[layerName]
 	dtype                                   *list[tensor.DType]
 	backend                                 *list[linear.Backend]
@@ -48,7 +50,7 @@ func defineLoadgen(flags *flag.FlagSet) func(*invocation) error {
 	flags.StringVar(&f.preset, "preset", "bert-base", "the `model` of which one block is served: "+bench.PresetNames())
 	flags.StringVar(&f.model, "model", "", "a `checkpoint` to serve instead")
 	flags.BoolVar(&f.transposed, "transposed", false, "with -layers, the weights are stored [in, out]")
-	flags.BoolVar(&f.bf16Math, "bf16-math", false, bf16MathUsage)
+	f.math.Define(flags)
 	flags.TextVar(&f.scenario, "scenario", loadgen.Server, "`scenario`: SingleStream, MultiStream, Server or Offline")
 	flags.StringVar(&f.conf, "conf", "", "a user.conf `file`; flags beat it")
 	flags.StringVar(&f.name, "name", "", "the model's `name` in the conf file (default the preset, or the checkpoint's file name)")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/linear"
@@ -20,7 +21,8 @@ func definePack(flags *flag.FlagSet) func(*invocation) error {
 	names := listFlag(flags, "layers", "", "`layers` to pack (default every matrix)", func(s string) (string, error) { return s, nil })
 	transposed := flags.Bool("transposed", false, "the weights are stored [in, out], as GPT-2's are")
 	plain := flags.Bool("plain", false, "keep each weight in its own type, even where fewer bits would hold it exactly")
-	bf16Math := flags.Bool("bf16-math", false, bf16MathUsage)
+	var math mathflags.Flags
+	math.Define(flags)
 
 	return func(in *invocation) error {
 		if *path == "" && len(in.operands) > 0 {
@@ -47,7 +49,8 @@ func definePack(flags *flag.FlagSet) func(*invocation) error {
 				return fmt.Errorf("%s holds no matrix in F32, F16 or BF16", *path)
 			}
 		}
-		return pack(in, m, wanted, *output, *transposed, linear.Options{Backend: linear.Fallback, BF16Math: *bf16Math, PlainPacking: *plain})
+		opts := math.Layers(linear.Options{Backend: linear.Fallback, PlainPacking: *plain})
+		return pack(in, m, wanted, *output, *transposed, opts)
 	}
 }
 

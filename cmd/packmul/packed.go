@@ -7,6 +7,8 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/models/decoder"
 )
@@ -22,7 +24,7 @@ func openPacked[Model io.Closer](dir string, opts decoder.Options,
 	open func(string, decoder.Options) (Model, error)) (Model, packing, error) {
 	var model Model
 	plain := opts
-	path, cause := packedPathOf(dir, opts.BF16Math)
+	path, cause := packedPathOf(dir, mathflags.OfDecoder(opts))
 	if cause == nil {
 		cause = os.MkdirAll(filepath.Dir(path), 0o700)
 	}
@@ -63,7 +65,7 @@ func openDecoder(in *invocation, path string, opts decoder.Options, keepsPacked 
 }
 
 // packedPathOf names a file in the user's cache, which is this model's alone, by whatever link it is reached.
-func packedPathOf(path string, bf16Math bool) (string, error) {
+func packedPathOf(path string, math mathflags.Flags) (string, error) {
 	cache, err := os.UserCacheDir()
 	if err == nil {
 		path, err = filepath.Abs(path)
@@ -74,14 +76,15 @@ func packedPathOf(path string, bf16Math bool) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	name := fmt.Sprintf("%.8x.safetensors", sha256.Sum256(fmt.Append(nil, path, bf16Math)))
+	rounds := math.Arithmetic() == arithmetic.BFloat16
+	name := fmt.Sprintf("%.8x.safetensors", sha256.Sum256(fmt.Append(nil, path, rounds)))
 	return filepath.Join(cache, "packmul", "packed", name), nil
 }
 
 // packedFilesOf lists those that a model may have, whether or not they are there.
 func packedFilesOf(dir string) (all []string) {
-	for _, bf16Math := range []bool{false, true} {
-		if path, err := packedPathOf(dir, bf16Math); err == nil {
+	for _, math := range mathflags.All {
+		if path, err := packedPathOf(dir, math); err == nil {
 			all = append(all, path, filepath.Join(filepath.Dir(path), "."+filepath.Base(path)+".stamp"))
 		}
 	}

@@ -10,13 +10,12 @@ import (
 	"os"
 	"slices"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/cmd/packmul/internal/npy"
 	"github.com/packmul/packmul/internal/files/atomicfile"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
-
-const bf16MathUsage = "allow rounding weights and inputs to bfloat16, where the CPU has instructions for it"
 
 func defineRun(flags *flag.FlagSet) func(*invocation) error {
 	checkpoint := flags.String("weights", "", "the checkpoint: a safetensors or GGUF `file`, an index of shards, a model's folder, or packed layers")
@@ -25,7 +24,8 @@ func defineRun(flags *flag.FlagSet) func(*invocation) error {
 	output := flags.String("output", "", "the float32 .npy `file` to write")
 	transposed := flags.Bool("transposed", false, "the weights are stored [in, out], as GPT-2's are")
 	backend := oneFlag(flags, "backend", "auto", "`backend`: auto, fallback or onednn", parseBackend)
-	bf16Math := flags.Bool("bf16-math", false, bf16MathUsage)
+	var math mathflags.Flags
+	math.Define(flags)
 	pools := definePoolFlags(flags, false)
 
 	return func(in *invocation) error {
@@ -53,7 +53,8 @@ func defineRun(flags *flag.FlagSet) func(*invocation) error {
 			return err
 		}
 		defer closePools()
-		opts.Backend, opts.BF16Math = backend.first(), *bf16Math
+		opts = math.Layers(opts)
+		opts.Backend = backend.first()
 		stack, err := loadStack(in.ctx, *checkpoint, names.values, *transposed, opts)
 		if err != nil {
 			return err

@@ -15,6 +15,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/internal/version"
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/models/encoder"
@@ -27,6 +28,7 @@ type serveFlags struct {
 	decoding        decoder.Options
 	listen, keyFile string
 	pools           poolflags.Flags
+	math            mathflags.Flags
 	noPacked        bool
 
 	models map[string]served
@@ -56,8 +58,7 @@ func defineServe(flags *flag.FlagSet) func(*invocation) error {
 	flags.Int64Var(&f.decoding.CacheBytes, "cache-bytes", 0,
 		"the most `bytes` of a decoder's caches (default by the memory)")
 	flags.BoolVar(&f.decoding.NoSpeculation, "no-speculation", false, "guess no tokens")
-	flags.BoolVar(&f.decoding.BF16Math, "bf16-math", false,
-		"allow rounding to bfloat16, where the CPU has instructions for it")
+	f.math.Define(flags)
 	flags.BoolVar(&f.noPacked, "no-packed", false, "keep no file of packed layers in the user's cache")
 	f.pools.Define(flags)
 	return func(in *invocation) error {
@@ -75,6 +76,7 @@ func (f *serveFlags) run(in *invocation) (err error) {
 	hangUps := make(chan os.Signal, 1)
 	signal.Notify(hangUps, syscall.SIGHUP)
 	defer signal.Stop(hangUps)
+	f.decoding = f.math.Decoder(f.decoding)
 	sources, err := sourcesOf(in.operands)
 	if err != nil {
 		return err

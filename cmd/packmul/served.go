@@ -11,6 +11,7 @@ import (
 	"runtime/debug"
 	"strings"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/models/decoder"
 	"github.com/packmul/packmul/models/encoder"
 )
@@ -47,7 +48,8 @@ func openEither(path string, opts decoder.Options) (io.Closer, error) {
 			return model, err
 		}
 	}
-	return encoder.Open(path, &encoder.Options{Pool: opts.BatchPool, BF16Math: opts.BF16Math, Packed: opts.Packed})
+	own := mathflags.OfDecoder(opts).Encoder(encoder.Options{Pool: opts.BatchPool, Packed: opts.Packed})
+	return encoder.Open(path, &own)
 }
 
 func (f *serveFlags) open(in *invocation, source string) (m served, err error) {
@@ -69,7 +71,7 @@ func (f *serveFlags) open(in *invocation, source string) (m served, err error) {
 
 // openShared runs a model on its packed file's pages, which replicas share, even if it has just written that file.
 func openShared(path string, opts decoder.Options) (m served, err error) {
-	file, _ := packedPathOf(path, opts.BF16Math) // any error comes again
+	file, _ := packedPathOf(path, mathflags.OfDecoder(opts)) // any error comes again
 	before, _ := os.Stat(file)
 	m.Closer, m.packing, err = openPacked(path, opts, openEither)
 	after, _ := os.Stat(file)

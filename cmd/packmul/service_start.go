@@ -43,8 +43,8 @@ func (f *loadgenFlags) startService(ctx context.Context, settings loadgen.Settin
 		pools, closers = append(pools, opts), append(closers, closePools)
 	}
 
-	opts := pools[0]
-	opts.Backend, opts.BF16Math = f.backend.first(), f.bf16Math
+	opts := f.math.Layers(pools[0])
+	opts.Backend = f.backend.first()
 	s.stack, err = f.loadLayers(ctx, opts, warnings)
 	if err != nil {
 		return s, closeService, err

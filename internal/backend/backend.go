@@ -3,6 +3,7 @@ package backend
 
 import (
 	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -14,30 +15,13 @@ type Spec struct {
 	Weight     Weights
 	Bias       []float32 // empty, or one for each row of Weight
 	Activation rows.Activation
-	BF16Math   bool
-	Packing    Packing
+	Arithmetic arithmetic.Arithmetic // that is allowed
+	IsPlain    bool                  // whether no weight may be stored in fewer bits
 	Cold       bool
 	ISA        isa.Level
 	Crew       *crew.Crew // for packing
+	RowThreads int        // that share a call of one row
 }
-
-// Packing is whether the fallback stores bfloat16 values in 12 bits.
-type Packing uint8
-
-// The choices.
-const (
-	CompactIfItPays Packing = iota
-	Plain
-	CompactIfItCan // for tests: whatever the size, the escapes or the instruction set
-)
-
-// Preference is the part of linear.Options that only packmul's tests can set.
-type Preference struct{ packing Packing }
-
-func (p *Preference) ownPacking() *Packing { return &p.packing }
-
-// PackingOf returns the packing that options ask for, unless PlainPacking is set.
-func PackingOf(options interface{ ownPacking() *Packing }) *Packing { return options.ownPacking() }
 
 // Call is one checked call, whose Y is not empty.
 type Call struct {

@@ -3,7 +3,6 @@ package backend
 import (
 	"slices"
 
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -57,7 +56,7 @@ func (win *Window) View(w *Weights, first, end int) (view.Matrix, error) {
 			joined = view.Dense(w.Type, end-first, w.Cols, w.Cols, win.read.Room((end-first)*w.Cols*w.Type.Size()))
 		}
 		if dst := joined.Slice(place, place+to-from, 0, w.Cols); part.Read == nil {
-			rows.For(isa.Native()).Copy(&win.space, dst, part.Matrix.Slice(from, to, 0, w.Cols))
+			rows.Native().Copy(&win.space, dst, part.Matrix.Slice(from, to, 0, w.Cols))
 		} else if err := part.Read(dst, from); err != nil {
 			return joined, err
 		}
@@ -73,10 +72,10 @@ func (win *Window) BF16(m view.Matrix, mayRound bool) (view.Matrix, bool) {
 	stride := m.Cols() + mem.CacheLine/2 // keeps the rows out of each other's cache sets
 	dst := view.Dense(view.BFloat16, m.Rows(), m.Cols(), stride, win.narrowed.Room(2*m.Rows()*stride))
 	if mayRound {
-		rows.For(isa.Native()).Copy(&win.space, dst, m)
+		rows.Native().Copy(&win.space, dst, m)
 		return dst, true
 	}
-	return dst, rows.For(isa.Native()).Truncate(&win.space, dst, m)
+	return dst, rows.Native().Truncate(&win.space, dst, m)
 }
 
 // Release drops the addresses of the weights, which would keep them alive.

@@ -9,7 +9,6 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/nibble"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -133,7 +132,7 @@ func (l *Layer) fillPanel(panel int, strip *[]float32) error {
 		return err
 	}
 	if l.gains != nil {
-		rows.Call(rows.For(isa.Native()).ScaleRows, &rows.Args{
+		rows.Call(rows.Native().ScaleRows, &rows.Args{
 			Y: mem.Start(*strip), YStride: 4 * nibble.Width,
 			A: mem.Start(*strip), AStride: 4 * nibble.Width,
 			B: mem.Start(l.gains), BStride: 4,

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
@@ -44,8 +44,9 @@ func TestACopyIsNearItsLayer(t *testing.T) {
 		for i, dtype := range []tensor.DType{tensor.Float32, tensor.Float16, tensor.BFloat16, tensor.BFloat16} {
 			out, in := shape[0], shape[1]
 			opts := &linear.Options{Backend: linear.Fallback, Activation: linear.Activation(i)}
+			opts.PlainPacking = i < 3
 			if i == 3 {
-				*backend.PackingOf(opts) = backend.CompactIfItCan
+				testkit.CompactEveryLayer(t)
 			}
 			bias := tensor.Data[float32](normal(r, 1, out))
 			exact, err := linear.New(normal(r, out, in).Convert(dtype), bias, opts)

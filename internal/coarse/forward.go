@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/internal/engine"
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/nibble"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -97,5 +96,5 @@ func (p *product) finish(w *worker, row, first int) {
 	}
 	y := p.y.Slice(row, row+1, first, end)
 	sums := view.Dense(view.Float32, 1, end-first, tileOutputs, mem.Start(w.sums[:]))
-	rows.For(isa.Native()).Finish(&w.rows, &y, &sums, rows.Activation(p.activation), p.accumulate)
+	rows.Native().Finish(&w.rows, &y, &sums, rows.Activation(p.activation), p.accumulate)
 }

@@ -15,12 +15,12 @@ import (
 // The spread of the ratio shows how much of the core other tenants take.
 func BenchmarkTallestTile(b *testing.B) {
 	const depth, calls = 1024, 100
-	level := isa.Native().Exact()
+	level := isa.Native().Base()
 	if probe.For(level) == nil {
 		b.Skip("there is no assembly to measure")
 	}
-	g := kernel.Choose(level, view.Float32, 4096, false)
-	args, tile := &newTileCase(level, g, depth).args, g.Tiles[g.Rows].One
+	g := kernel.Float32(level).Choose(view.Float32, 4096, false)
+	args, tile := &newTileCase(kernel.Float32(level), g, depth).args, g.Tiles[g.Rows].One
 	if sparse := g.Tiles[g.Rows].Sparse; sparse != nil {
 		tile = sparse
 	}

@@ -3,6 +3,8 @@ package engine
 import (
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/strategy"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 )
 
@@ -17,13 +19,13 @@ var zeros [256]float32
 //	tile     MR  a few rows of x, which stay in the L1 cache
 //	panel    NR  one call of the kernel
 type task struct {
-	product *Product
-	w       *Operand
-	scratch *Scratch
-	loops   loops
-	block   block
-	origin  origin
-	input   rowsAt // all of x as the kernel reads it; if there is none, the task packs its own
+	product  *Product
+	w        *Operand
+	scratch  *Scratch
+	strategy strategy.Strategy
+	block    block
+	origin   origin
+	input    rowsAt // all of x as the kernel reads it; if there is none, the task packs its own
 
 	tiles        []tile
 	span0, span1 int // panels
@@ -40,12 +42,12 @@ type origin struct{ row, col int }
 func (t *task) run() {
 	t.prepare()
 	for t.span0 = t.block.panel0; t.span0 < t.block.panel1; t.span0 = t.span1 {
-		t.span1 = min(t.span0+t.loops.span, t.block.panel1)
+		t.span1 = min(t.span0+t.strategy.Span, t.block.panel1)
 		for t.k0 = 0; ; t.k0 = t.k1 {
-			t.k1 = min(t.k0+t.loops.stretch, t.w.In)
+			t.k1 = min(t.k0+t.strategy.Stretch, t.w.In)
 			t.findX()
-			for first := t.span0; first < t.span1; first += t.loops.group {
-				t.runGroup(first, min(first+t.loops.group, t.span1))
+			for first := t.span0; first < t.span1; first += t.strategy.Group {
+				t.runGroup(first, min(first+t.strategy.Group, t.span1))
 			}
 			if t.k1 == t.w.In {
 				break
@@ -57,7 +59,7 @@ func (t *task) run() {
 // runBackwards starts with the weights that the last call ended on. If that
 // was on the same layer, as in a recurrent network, they are still in the L2 cache.
 func (t *task) runBackwards() {
-	first, panels := t.block.panel0, roundUp(max(1, groupBytes/(t.w.Streams*t.w.PanelStride)), unitPanels)
+	first, panels := t.block.panel0, roundUp(max(1, tuning.GroupBytes/(t.w.Streams*t.w.PanelStride)), tuning.UnitPanels)
 	for end := t.block.panel1; end > first; end -= panels {
 		t.block.panel0, t.block.panel1 = max(first, end-panels), end
 		t.run()
@@ -66,21 +68,17 @@ func (t *task) runBackwards() {
 
 func (t *task) prepare() {
 	s, w, panels := t.scratch, t.w, t.block.panel1-t.block.panel0
-	if t.block.quarter > 0 {
-		s.tiles = append(s.tiles[:0], w.quarterTile(t.block.rows, t.block.quarter-1))
-	} else {
-		s.tiles = w.cutTiles(s.tiles[:0], t.block.rows)
-	}
+	s.tiles = w.cutTiles(s.tiles[:0], t.block.rows, &t.strategy)
 	t.tiles = s.tiles
 	s.tile.Escapes, s.tile.SideStride = mem.Start(w.Escapes), w.SideStride
 
 	// A spare cache line keeps the rows of sums out of each other's cache sets.
 	panelSums := 4 * w.Width
-	t.sums.stride = min(t.loops.span, panels)*panelSums + mem.CacheLine
+	t.sums.stride = min(t.strategy.Span, panels)*panelSums + mem.CacheLine
 	t.sums.first = s.sums.Room(t.block.rows * t.sums.stride)
-	if w.widens(t.block.rows) || w.decodes(t.block.rows) {
-		t.widened.stride = min(t.loops.stretch, w.paddedDepth()) * panelSums
-		t.widened.first = s.widened.Room(min(t.loops.group, panels) * t.widened.stride)
+	if t.strategy.Variant.Shares() {
+		t.widened.stride = min(t.strategy.Stretch, w.paddedDepth()) * panelSums
+		t.widened.first = s.widened.Room(min(t.strategy.Group, panels) * t.widened.stride)
 	}
 }
 
@@ -148,7 +146,7 @@ func (t *task) packGroup(g *group) {
 	if g.end == w.panels {
 		edge = w.edge
 	}
-	packed := Operand{level: w.level}
+	packed := Operand{set: w.set}
 	packed.layOut(w.gemm, edge, weights.Rows(), weights.Cols())
 	packed.Data = t.scratch.weights.Room(packed.Bytes())
 	packed.Pack(t.scratch, 0, weights)
@@ -166,7 +164,7 @@ func (t *task) runTile(tile *tile, g *group) {
 	if t.k0 == 0 {
 		args.StartStride = 0
 	}
-	sums, panelWork := t.sums.at(tile.row, 0), args.Steps*(tile.rows+weightRows)*width
+	sums, panelWork := t.sums.at(tile.row, 0), args.Steps*(tile.rows+tuning.WeightRows)*width
 	for panel := g.first; panel < g.end; {
 		routine, next, offset := tile.one, panel+1, g.offset
 		if g.canSpan(panel, tile.spanning.Panels) {
@@ -232,18 +230,11 @@ func (t *task) biasAt(col int) mem.Ptr {
 func (t *task) finish(tile *tile, panel0, panel1 int) {
 	width, row0 := t.w.Width, t.block.row0+tile.row-t.origin.row
 	col0, col1 := panel0*width, panel1*width
-	if t.block.quarter > 0 {
-		col1 = col0 + t.block.quarter*width/4
-		col0 = col1 - width/4
-	}
-	if col0 >= t.w.Out {
-		return
-	}
 	var patch rows.Patch
 	patch.Row, patch.Pitch, patch.Rows = row0, tile.pitch, tile.rows
 	patch.Col, patch.Cols = col0-t.origin.col, min(col1, t.w.Out)-col0
 	sums := rowsAt{t.sums.at(tile.row, 4*(col0-t.span0*width)), tile.pitch * t.sums.stride}
-	t.product.finishPatch(t.scratch, t.w.level, &patch, sums)
+	t.product.finishPatch(t.scratch, t.w.routines(), &patch, sums)
 }
 
 // preemptibly calls a kernel. Assembly cannot be preempted, and nor can a loop

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/internal/engine/kernel"
-	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -61,7 +61,7 @@ func (o *Operand) CheckEscapes() error {
 // Compress writes one panel of bfloat16 weights into a compact operand. It returns the
 // panel's escapes, for SetEscapes, and how many of its turns have any.
 func (o *Operand) Compress(s *Scratch, index int, weights view.Matrix) (escapes []uint32, escapedTurns int) {
-	const depth = packBlockBytes / 2
+	const depth = tuning.PackBlockBytes / 2
 	to, coding := o.panelAt(index), &s.coding
 	table, directory := o.sideOf(index)
 	var counts Histogram
@@ -79,7 +79,7 @@ func (o *Operand) Compress(s *Scratch, index int, weights view.Matrix) (escapes 
 	turnValues := compactTurnDepth * o.Width
 	for k0 := 0; k0 < o.In; k0 += depth {
 		piece := weights.Slice(0, weights.Rows(), k0, min(k0+depth, o.In))
-		plain.pack(s, rows.For(o.level), piece)
+		plain.pack(s, o.routines(), piece)
 		coding.Compact, coding.Turns = to.chunk(k0/2), CeilDiv(piece.Cols(), compactTurnDepth)
 		o.gemm.Compress(coding)
 

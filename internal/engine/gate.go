@@ -1,7 +1,7 @@
 package engine
 
 import (
-	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -19,7 +19,7 @@ func (o *Operand) firstHalf() Operand {
 // the thread's own cache, until they are multiplied.
 func (t *task) runGated() {
 	whole, all, width := t.product, t.block, t.w.Width
-	panels := min(all.panel1-all.panel0, max(1, gateBytes/(4*all.rows*width)))
+	panels := min(all.panel1-all.panel0, max(1, tuning.GateBytes/(4*all.rows*width)))
 	// The second half may start within a panel, and a spare line keeps the rows out of each other's cache sets.
 	stride := (panels+1)*width + mem.CacheLine/4
 	room := view.Dense(view.Float32, 2*all.rows, stride, stride, t.scratch.Room(2*4*all.rows*stride))
@@ -32,7 +32,7 @@ func (t *task) runGated() {
 		gate := t.runInto(room.Slice(0, all.rows, 0, stride), first, end)
 		up := t.runInto(room.Slice(all.rows, 2*all.rows, 0, stride), whole.Y.Cols()+first, whole.Y.Cols()+end)
 		y := whole.Y.Slice(all.row0, all.row0+all.rows, first, end)
-		rows.For(t.w.level).Gate(&t.scratch.Rows, y, gate, up, whole.Activation)
+		t.w.routines().Gate(&t.scratch.Rows, y, gate, up, whole.Activation)
 	}
 }
 

@@ -52,7 +52,7 @@ func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix) {
 			// A last row is its own partner.
 			*a = rows.Spread{Src: pair.first, Second: (part.Rows() - 1) * pieceBytes, Pieces: 1, Bytes: 2 * inputDepth(part.Cols())}
 			a.Dst = dst.at(row/2, inputBytes(o.gemm, k))
-			rows.Call(rows.For(o.level).InterleaveQuads, a)
+			rows.Call(o.routines().InterleaveQuads, a)
 		}
 	}
 }
@@ -60,7 +60,7 @@ func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix) {
 func (s *Scratch) convertInput(o *Operand, dst rowsAt, x view.Matrix) {
 	dtype := o.gemm.Input()
 	padded := view.Dense(dtype, x.Rows(), roundUp(x.Cols(), o.gemm.Step), dst.stride/dtype.Size(), dst.first)
-	rows.For(o.level).Copy(&s.Rows, padded.Slice(0, x.Rows(), 0, x.Cols()), x)
+	o.routines().Copy(&s.Rows, padded.Slice(0, x.Rows(), 0, x.Cols()), x)
 	for col := x.Cols(); col < padded.Cols(); col++ {
 		for row := range x.Rows() {
 			padded.Set(row, col, 0)

@@ -4,22 +4,24 @@ import (
 	"runtime/debug"
 	"sync"
 
+	"github.com/packmul/packmul/internal/engine/strategy"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
 
 // A job is one product on a pool. Jobs are reused, bodies included, so that a call allocates nothing.
 type job struct {
-	product                            Product
-	w                                  *Operand
-	plan                               plan
-	input                              rowsAt
-	backwards                          bool // every other call is
-	tinyBody, computeBody, convertBody func(task, worker int)
+	product                  Product
+	w                        *Operand
+	plan                     plan
+	input                    rowsAt
+	backwards                bool // every other call is
+	computeBody, convertBody func(task, worker int)
 }
 
 var jobs = sync.Pool{New: func() any {
 	j := new(job)
-	j.tinyBody, j.computeBody, j.convertBody = j.computeTiny, j.compute, j.convert
+	j.computeBody, j.convertBody = j.compute, j.convert
 	return j
 }}
 
@@ -45,36 +47,21 @@ func Multiply(call crew.Call, p *Product, w *Operand) (err error) {
 // rowsCollide reports whether x is worth copying, just to spread its rows over the cache's sets.
 func (j *job) rowsCollide() bool {
 	rows := j.product.X.Rows()
-	return j.input.stride%collidingBytes == 0 && (rows > copyRows && j.w.Out >= copyOutputs || j.w.takesHalves(rows))
+	if j.input.stride%tuning.CollidingBytes != 0 || rows <= j.w.gemm.Rows {
+		return false
+	}
+	return j.w.strategyFor(rows).CopiesX
 }
 
 func (j *job) run(call crew.Call) error {
-	rows := j.product.Y.Rows()
-	work := Work(rows, j.w.panels*j.w.Width, j.w.In)
-	if j.product.Gated {
+	c := problem{rows: j.product.Y.Rows(), threads: call.Threads(), stagesX: j.input == rowsAt{}, gated: j.product.Gated}
+	if c.gated {
 		half := j.w.firstHalf()
-		j.plan.choose(&half, &problem{rows: rows, threads: call.Threads(), stagesX: j.input == rowsAt{}, gated: true})
-		return call.Costing(work).Compute(j.plan.tasks(), j.computeBody)
+		j.plan.choose(&half, &c)
+	} else {
+		j.plan.choose(j.w, &c)
 	}
-	if work < threadWork && rows <= j.w.gemm.Rows && j.w.Unpacked.Empty() {
-		return call.Compute(1, j.tinyBody)
-	}
-	j.plan.choose(j.w, &problem{rows: rows, threads: call.Threads(), stagesX: j.input == rowsAt{}})
-	return call.Costing(work).Compute(j.plan.tasks(), j.computeBody)
-}
-
-// computeTiny is for one tile on so few weights that a plan would be a tenth of its time.
-func (j *job) computeTiny(_, worker int) {
-	if j.w.IsMapped {
-		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
-	}
-	s := TakeScratch(worker)
-	defer s.Release()
-	var t task
-	t.product, t.w, t.scratch, t.input = &j.product, j.w, s, j.input
-	t.loops.span, t.loops.stretch, t.loops.group = j.w.panels, StreamDepth, j.w.panels
-	t.block.rows, t.block.panel1 = j.product.Y.Rows(), j.w.panels
-	t.run()
+	return call.Costing(Work(c.rows, j.w.panels*j.w.Width, j.w.In)).Compute(j.plan.tasks(), j.computeBody)
 }
 
 func (j *job) compute(index, worker int) {
@@ -85,11 +72,15 @@ func (j *job) compute(index, worker int) {
 	defer s.Release()
 	var t task
 	t.product, t.w, t.scratch, t.input = &j.product, j.w, s, j.input
-	t.loops, t.block = j.plan.loops, j.plan.block(index)
+	t.block = j.plan.block(index)
+	// Choosing again is quicker than fetching the caller's choice from another core, and suits a block of fewer rows.
+	var own strategy.Case
+	j.w.describe(&own, t.block.rows, j.input == rowsAt{})
+	t.strategy.Choose(&own)
 	switch {
 	case j.product.Gated:
 		t.runGated()
-	case j.backwards && j.w.spillsFromCache(t.block.rows):
+	case j.backwards && t.strategy.Alternates:
 		t.runBackwards()
 	default:
 		t.run()
@@ -100,7 +91,7 @@ func (j *job) compute(index, worker int) {
 // is free for that, each task converts its own part, which is slower but waits for nobody.
 func (j *job) convertAndRun(call crew.Call) error {
 	y, x, g := j.product.Y, j.product.X, j.w.gemm
-	most := SharedBytes / inputStride(g, x.Cols()) * g.RowUnit
+	most := tuning.SharedBytes / inputStride(g, x.Cols()) * g.RowUnit
 	if most == 0 {
 		return j.run(call)
 	}
@@ -124,7 +115,9 @@ func (j *job) convertAndRun(call crew.Call) error {
 	return nil
 }
 
-func (j *job) rowsToConvert() int { return roundUp(max(1, convertTaskValues/j.w.In), convertTaskRows) }
+func (j *job) rowsToConvert() int {
+	return roundUp(max(1, tuning.CopyTaskValues/j.w.In), tuning.ConvertTaskRows)
+}
 
 func (j *job) convert(task, worker int) {
 	s, x := TakeScratch(worker), &j.product.X

@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -43,9 +43,9 @@ func TestEveryWayOfConvertingX(t *testing.T) {
 	call, err := crew.Of(pool.Default()).Begin()
 	require.NoError(t, err)
 	defer call.End()
-	for _, level := range isa.Available() {
+	for _, set := range runnableSets() {
 		w := integers(view.Float32, n, k)
-		operand := packed(*shapeOf(level, view.Float32, n, k), w)
+		operand := packed(*shapeOf(set, view.Float32, n, k), w)
 		check := func(m int) {
 			p := Product{X: integers(view.Float16, m, k), Y: view.New(view.Float32, m, n)}
 			require.NoError(t, Multiply(call, &p, operand))
@@ -54,12 +54,12 @@ func TestEveryWayOfConvertingX(t *testing.T) {
 				for c := range k {
 					want += p.X.At(i/n, c) * w.At(i%n, c)
 				}
-				require.Equal(t, want, p.Y.At(i/n, i%n), "%v, M=%d", level, m)
+				require.Equal(t, want, p.Y.At(i/n, i%n), "%v, M=%d", set.Level, m)
 			}
 		}
 		check(21)
 		if !testing.Short() {
-			check(SharedBytes/k/2 + 7)
+			check(tuning.SharedBytes/k/2 + 7)
 		}
 		for range shareds {
 			require.NotNil(t, TryTakeShared())

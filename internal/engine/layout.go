@@ -9,6 +9,7 @@ import (
 
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -66,9 +67,9 @@ func (l *Layout) spaceOut() {
 		l.PanelStride += mem.CacheLine
 	}
 	least := l.leastStream()
-	slack := least / plainSlack
+	slack := least / tuning.PlainSlack
 	if l.IsCompact() {
-		l.SideStride, slack = kernel.TableBytes+4*(l.turns()+1), least/compactSlack
+		l.SideStride, slack = kernel.TableBytes+4*(l.turns()+1), least/tuning.CompactSlack
 	}
 	l.StreamStride = least
 	if l.Streams > 1 {

@@ -1,8 +1,12 @@
 package engine
 
 import (
-	"github.com/packmul/packmul/internal/engine/isa"
+	"math"
+
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/strategy"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -20,26 +24,37 @@ type Operand struct {
 	Cold     bool // whether the weights come from memory, however few they are
 	IsMapped bool // whether Data is a file's pages, which can vanish
 
-	level      isa.Level
-	family     *family
+	set        *kernel.Set
+	cpu        *tuning.CPU
 	gemm, edge *kernel.Gemm
 	panels     int
 	fullPanels int // those that gemm reads
 }
 
-// NewOperand lays out weights for an instruction set, without their memory. It reports false if compact cannot be had.
-func NewOperand(level isa.Level, dtype view.DType, out, in int, compact bool) (o Operand, ok bool) {
-	g := kernel.Choose(level, dtype, out, compact)
+// NewOperand lays out weights for some kernels, without their memory. One row must spread over so many threads.
+// It reports false if compact cannot be had.
+func NewOperand(set *kernel.Set, dtype view.DType, out, in, threads int, compact bool) (o Operand, ok bool) {
+	g := set.Choose(dtype, math.MaxInt, compact)
 	if g == nil {
 		return o, false
 	}
-	o.level = level
-	o.layOut(g, kernel.Choose(level, dtype, (out-1)%g.Width+1, compact), out, in)
+	isLarge := float64(out)*float64(in)*float64(g.Type.Size()) > tuning.CachedBytes
+	if isLarge && CeilDiv(out, g.Width)*tuning.ThreadsPerPanel <= threads {
+		g = set.Choose(dtype, 1, compact)
+	} else if !compact {
+		g = set.Choose(dtype, out, compact)
+	}
+	edge := g
+	if !compact {
+		edge = set.Choose(dtype, (out-1)%g.Width+1, compact)
+	}
+	o.set = set
+	o.layOut(g, edge, out, in)
 	return o, true
 }
 
 func (o *Operand) layOut(g, edge *kernel.Gemm, out, in int) {
-	o.gemm, o.edge, o.family = g, edge, hostFamily
+	o.gemm, o.edge, o.cpu = g, edge, tuning.Host
 	o.Layout = Layout{Packing: g.Packing, Out: out, In: in, EdgeWidth: edge.Width}
 	o.spaceOut()
 	o.panels = o.Panels()
@@ -59,70 +74,25 @@ func (o *Operand) Adopt(stored *Operand) bool {
 	return true
 }
 
-// Input returns the type in which the kernel reads x.
-func (o *Operand) Input() view.DType { return o.gemm.Input() }
+// Set returns the kernels that multiply o.
+func (o *Operand) Set() *kernel.Set { return o.set }
 
-// Level returns the instruction set that multiplies o.
-func (o *Operand) Level() isa.Level { return o.level }
+func (o *Operand) routines() rows.Routines { return rows.For(o.set.Level) }
 
-// isCached reports whether the weights are likely to be in the L2 caches. Those that are would not be compact.
-func (o *Operand) isCached() bool {
-	return o.Bytes() <= CachedBytes && !o.Cold && !o.IsCompact() || !o.Unpacked.Empty()
+// describe fills in the case of a call with so many rows.
+func (o *Operand) describe(c *strategy.Case, rows int, stagesX bool) {
+	c.Kernel, c.CPU, c.StagesX = o.gemm, o.cpu, stagesX
+	c.Rows, c.Outputs, c.Depth = rows, o.Out, o.In
+	c.IsThin = o.panels*o.Width <= tuning.ThinOutputs && o.Bytes() <= tuning.CachedBytes
+	c.Place, c.Spreads = strategy.PlaceOf(o.cpu, o.Bytes(), o.IsCompact(), o.Cold), false
+	if !o.Unpacked.Empty() {
+		c.Place, c.Spreads = strategy.Scratch, o.canSpread(&o.Unpacked)
+	}
 }
 
-// spillsFromCache reports whether a lone tile of so many rows waits on the L3 cache, though part of its weights would fit the L2.
-func (o *Operand) spillsFromCache(rows int) bool {
-	return rows <= o.gemm.Rows && o.Bytes() > o.family.secondLevelBytes && o.isCached() && o.Unpacked.Empty()
-}
-
-// isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.
-func (o *Operand) isThin() bool { return o.panels*o.Width <= thinOutputs && o.Bytes() <= CachedBytes }
-
-// widens reports whether the first tile of so many rows widens the weights for the others.
-func (o *Operand) widens(rows int) bool {
-	hasEnough := o.gemm.WidenTiles > 0 && rows > (o.gemm.WidenTiles-1)*o.gemm.Rows
-	return hasEnough && !o.takesHalves(rows) && !o.widensFreely()
-}
-
-// decodes reports whether it only decodes them.
-func (o *Operand) decodes(rows int) bool {
-	return rows >= len(o.gemm.Tiles) && o.widensFreely() && o.IsCompact()
-}
-
-// widensFreely reports whether each tile widens the weights for itself, however many there are.
-func (o *Operand) widensFreely() bool {
-	return o.family.widensFreely && (o.level == isa.AVX2 || o.level == isa.AVX512)
-}
-
-// takesHalves reports whether so many rows make one tall tile, for each half of a panel in turn.
-func (o *Operand) takesHalves(rows int) bool {
-	return o.gemm.Rows < rows && rows < len(o.gemm.Tiles)
-}
-
-// readsInOrder reports whether so many rows take a panel through all of k before the next.
-func (o *Operand) readsInOrder(rows int) bool {
-	return o.family.inOrder && rows <= fewRows && o.Type != o.gemm.Input() && !o.isCached()
-}
-
-// isSparse reports whether so many rows have a tile to prefetch for each stream.
-func (o *Operand) isSparse(rows int) bool {
-	return rows > (o.Streams-1)*o.gemm.Rows && o.gemm.Tiles[o.gemm.Rows].Sparse != nil
-}
-
-// waitsOnMemory reports whether so many rows take less time to multiply than their weights take to read.
-// Several tiles on weights that need widening never do.
-func (o *Operand) waitsOnMemory(rows int) bool {
-	isFew := rows <= o.gemm.MemoryRows && !o.endsWide(rows) && !o.trustsCache(rows)
-	return isFew && o.Type == o.gemm.Input() && o.Unpacked.Empty()
-}
-
-// trustsCache reports whether each tile of so many rows prefetches only its own weights.
-func (o *Operand) trustsCache(rows int) bool {
-	return o.family.trustsCache && o.level != isa.AVX2 && rows <= o.gemm.MemoryRows && o.isCached()
-}
-
-// endsWide reports whether so many rows end in a tile that is too low to hide the FMA's latency on one panel.
-// Taking two gains 3 to 11% on Zen 3.
-func (o *Operand) endsWide(rows int) bool {
-	return rows == o.gemm.Rows+1 && o.level == isa.AVX2 && o.isCached() && o.Unpacked.Empty()
+func (o *Operand) strategyFor(rows int) (s strategy.Strategy) {
+	var c strategy.Case
+	o.describe(&c, rows, false)
+	s.Choose(&c)
+	return s
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -20,7 +21,7 @@ func (o *Operand) Pack(s *Scratch, firstRow int, weights view.Matrix) {
 	}
 	for p := done; p*o.Width < weights.Rows(); p++ {
 		to := o.panelAt(first + p)
-		to.pack(s, rows.For(o.level), weights.Slice(p*o.Width, min((p+1)*o.Width, weights.Rows()), 0, o.In))
+		to.pack(s, o.routines(), weights.Slice(p*o.Width, min((p+1)*o.Width, weights.Rows()), 0, o.In))
 	}
 }
 
@@ -52,11 +53,11 @@ func (o *Operand) canSpread(weights *view.Matrix) bool {
 
 // spread packs so many whole panels, one k at a time.
 func (o *Operand) spread(s *Scratch, first, panels int, weights *view.Matrix) {
-	r, to, columns := rows.For(o.level), o.panelAt(first), weights.T()
+	r, to, columns := o.routines(), o.panelAt(first), weights.T()
 	a, depth, paired := &s.Rows.Spread, o.ChunkDepth(), o.Order == kernel.Words && o.Type != view.Float32
 	*a = rows.Spread{
 		Pieces: panels, Bytes: o.Width * o.Type.Size(), DstStride: o.PanelStride,
-		Second: columns.RowBytes(), Ahead: spreadAheadRows * columns.RowBytes(),
+		Second: columns.RowBytes(), Ahead: tuning.SpreadAheadRows * columns.RowBytes(),
 	}
 	for k := 0; k < o.In; k++ {
 		a.Src, a.Dst = columns.Ptr(k, 0), to.chunk(k>>(depth-1))
@@ -104,7 +105,7 @@ func (p *panel) pack(s *Scratch, r rows.Routines, weights view.Matrix) {
 	}
 	strip := &s.Rows.Strip
 	strip.ChunkStride, strip.TurnStride, strip.HalfStride = p.chunkStride, p.turnStride, 2*p.Width
-	block := packBlockBytes / p.Type.Size()
+	block := tuning.PackBlockBytes / p.Type.Size()
 	blockBytes := p.Offset(block)
 	for k, at := 0, 0; k < depth; k, at = k+block, at+blockBytes {
 		for row := 0; row < height; row += rows.StripRows {

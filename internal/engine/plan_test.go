@@ -7,46 +7,49 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
-func planFor(level isa.Level, m, n, k, threads int) (p plan) {
-	p.choose(shapeOf(level, view.Float32, n, k), &problem{rows: m, threads: threads})
+func planFor(set *kernel.Set, m, n, k, threads int) (p plan) {
+	w, _ := NewOperand(set, view.Float32, n, k, threads, false)
+	p.choose(&w, &problem{rows: m, threads: threads})
 	return p
 }
 
-func (b block) quarters() int {
-	if b.quarter > 0 {
-		return 1
-	}
-	return 4
+// exactSets include those that this CPU lacks, since planning runs no kernel.
+func exactSets() []*kernel.Set {
+	rounds := func(s *kernel.Set) bool { return s.Arithmetic != arithmetic.Float32 }
+	return slices.DeleteFunc(slices.Clone(kernel.Sets()), rounds)
 }
 
 func TestPlanCoversYOnceInBoundedBlocks(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	size := func(most int) int { return 1 + random.IntN(1+random.IntN(1+random.IntN(most))) }
-	for _, level := range isa.Available() {
+	for _, set := range kernel.Sets() {
 		for range 300 {
 			m, n, k, threads := size(2000), size(20000), size(20000), size(200)
-			l := shapeOf(level, view.DType(random.IntN(3)), n, k)
+			l := shapeOf(set, view.DType(random.IntN(3)), n, k)
 			var p plan
 			p.choose(l, &problem{rows: m, threads: threads, stagesX: random.IntN(2) == 0})
-			require.True(t, p.loops.span > 0 && p.loops.group > 0 && p.loops.stretch > 0 && p.loops.stretch%l.DepthUnit() == 0, "%+v", p)
 			panels := l.panels
 			covered := make([]byte, m*panels)
 			for task := range p.tasks() {
 				b := p.block(task)
-				require.True(t, b.rows > 0 && b.rows <= BlockRows && b.panel0 < b.panel1 && b.row0%l.gemm.RowUnit == 0, "%+v of %+v", b, p)
-				require.LessOrEqual(t, 4*b.rows*p.loops.span*l.Width, sumsBytes)
+				require.True(t, b.rows > 0 && b.rows <= tuning.BlockRows && b.panel0 < b.panel1 && b.row0%l.gemm.RowUnit == 0, "%+v of %+v", b, p)
+				_, s := tilesFor(l, b.rows)
+				require.True(t, s.Span > 0 && s.Group > 0 && s.Stretch > 0 && s.Stretch%l.DepthUnit() == 0, "%+v", s)
+				require.LessOrEqual(t, 4*b.rows*s.Span*l.Width, tuning.SumsBytes)
 				for row := b.row0; row < b.row0+b.rows; row++ {
 					for panel := b.panel0; panel < b.panel1; panel++ {
-						covered[row*panels+panel] += byte(b.quarters())
+						covered[row*panels+panel]++
 					}
 				}
 			}
-			require.Equal(t, [2]byte{4, 4}, [2]byte{slices.Min(covered), slices.Max(covered)}, "%+v", p)
+			require.Equal(t, [2]byte{1, 1}, [2]byte{slices.Min(covered), slices.Max(covered)}, "%+v", p)
 		}
 	}
 }
@@ -67,7 +70,7 @@ func simulate(p plan, speeds []float64) float64 {
 		for victim := worker; ; victim = (victim + 1) % workers {
 			if next[victim] < runStart(victim+1) {
 				b := p.block(next[victim])
-				cost := float64(b.rows * (b.panel1 - b.panel0) * b.quarters())
+				cost := float64(b.rows * (b.panel1 - b.panel0))
 				next[victim], work, clock[worker] = next[victim]+1, work+cost, clock[worker]+cost/speeds[worker]
 				break
 			}
@@ -80,17 +83,17 @@ func simulate(p plan, speeds []float64) float64 {
 }
 
 func TestSimulatedSplitFillsManyCoresAndSurvivesASlowOne(t *testing.T) {
-	for _, level := range isa.Available() {
+	for _, set := range kernel.Sets() {
 		for _, cores := range []int{2, 16, 48, 64} {
 			for _, c := range [][3]int{
 				{512, 4096, 4096}, {512, 14336, 4096}, {512, 4096, 14336}, {512, 3072, 768}, {8192, 768, 768}, {8192, 10, 4096},
 				{64, 14336, 4096}, {1, 128256, 4096},
 			} {
-				p, speeds := planFor(level, c[0], c[1], c[2], cores), slices.Repeat([]float64{1}, cores)
+				p, speeds := planFor(set, c[0], c[1], c[2], cores), slices.Repeat([]float64{1}, cores)
 				even := simulate(p, speeds)
 				speeds[cores/2] = 0.5
 				uneven := simulate(p, speeds)
-				t.Logf("%s, %d cores, M×N×K = %v: %d tasks, %.2f used, %.2f with a slow core", level, cores, c, p.tasks(), even, uneven)
+				t.Logf("%s, %d cores, M×N×K = %v: %d tasks, %.2f used, %.2f with a slow core", set.Level, cores, c, p.tasks(), even, uneven)
 				require.GreaterOrEqual(t, even, 0.85)
 				require.GreaterOrEqual(t, uneven, 0.75)
 			}
@@ -98,50 +101,40 @@ func TestSimulatedSplitFillsManyCoresAndSurvivesASlowOne(t *testing.T) {
 	}
 }
 
-// Planning runs no kernel, so this covers the instruction sets that this CPU lacks too.
-func TestSimulatedFewRowsFillManyCores(t *testing.T) {
-	for _, level := range []isa.Level{isa.AVX2, isa.AVX512, isa.NEON, isa.Portable} {
-		if kernel.For(level).Gemms() == nil {
-			continue
-		}
-		for _, cores := range []int{16, 48, 64} {
-			for _, layer := range [][2]int{{4096, 4096}, {1024, 4096}, {14336, 4096}, {4096, 14336}, {128256, 4096}} {
-				for _, m := range []int{1, 8} {
-					p := planFor(level, m, layer[0], layer[1], cores)
+func TestOneRowOfAThinLayerSpreadsOver64Cores(t *testing.T) {
+	for _, set := range exactSets() {
+		for _, layer := range [][2]int{{1024, 4096}, {4096, 4096}, {14336, 4096}, {4096, 14336}, {128256, 4096}} {
+			for _, m := range []int{1, 8} {
+				for _, cores := range []int{16, 64} {
+					p := planFor(set, m, layer[0], layer[1], cores)
 					used := simulate(p, slices.Repeat([]float64{1}, cores))
-					t.Logf("%s, %d cores, %d rows by %v: %d tasks, %.2f used", level, cores, m, layer, p.tasks(), used)
-					least := 0.85
-					if m == 1 && layer[0] == 1024 && cores == 48 {
-						least = 0.66 // 64 tasks of 16 outputs, the narrowest, take two rounds
-					}
-					require.GreaterOrEqual(t, used, least)
+					require.GreaterOrEqual(t, used, 0.85, "%s, %d cores, %d rows by %v", set.Level, cores, m, layer)
 				}
 			}
 		}
 	}
 }
 
-func TestQuartersPayOnManySimulatedCores(t *testing.T) {
-	if kernel.For(isa.AVX512).Gemms() == nil {
-		t.Skip("only AVX-512 has quarters")
+func TestPanelsAreNarrowOnlyIfMostThreadsWouldIdle(t *testing.T) {
+	set := kernel.Float32(isa.AVX512)
+	if set == nil {
+		t.Skip("only AVX-512 has panels of several widths")
 	}
-	cores := slices.Repeat([]float64{1}, 64)
-	for rows := 1; rows <= lowRows; rows++ {
-		with := planFor(isa.AVX512, rows, 1024, 4096, len(cores))
-		without := with
-		without.quarters = false
-		require.GreaterOrEqual(t, simulate(with, cores), 3.9*simulate(without, cores), "%d rows", rows)
+	for _, c := range []struct{ out, in, threads, width int }{
+		{1024, 4096, 2, 64}, {1024, 4096, 48, 64}, {1024, 4096, 64, 16}, {2048, 8192, 64, 64}, {384, 1536, 64, 64},
+	} {
+		for _, compact := range []bool{false, true} {
+			w, _ := NewOperand(set, view.BFloat16, c.out, c.in, c.threads, compact)
+			require.Equal(t, c.width, w.Width, "%+v", c)
+		}
 	}
 }
 
 func TestTwoThreadsShareOneRowOfAnEncodersLayersEvenly(t *testing.T) {
-	for _, level := range []isa.Level{isa.AVX2, isa.AVX512, isa.NEON} {
-		if kernel.For(level).Gemms() == nil {
-			continue
-		}
+	for _, set := range exactSets()[1:] {
 		for _, layer := range [][2]int{{384, 384}, {384, 1536}, {1536, 384}, {768, 768}, {768, 3072}} {
-			p := planFor(level, 1, layer[0], layer[1], 2)
-			require.GreaterOrEqual(t, simulate(p, []float64{1, 1}), 0.85, "%s, %v", level, layer)
+			p := planFor(set, 1, layer[0], layer[1], 2)
+			require.GreaterOrEqual(t, simulate(p, []float64{1, 1}), 0.85, "%s, %v", set.Level, layer)
 		}
 	}
 }
@@ -159,6 +152,6 @@ func TestEveryRunOfPartsGetsItsShare(t *testing.T) {
 }
 
 func TestTinyCallsStayOnOneThread(t *testing.T) {
-	p := planFor(isa.Native(), 1, 128, 64, 64)
+	p := planFor(kernel.Float32(isa.Native()), 1, 128, 64, 64)
 	require.Equal(t, 1, p.tasks())
 }

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -25,19 +24,17 @@ func (p *Product) storesSums() bool {
 }
 
 // finishPatch is finish for a patch of Y.
-func (p *Product) finishPatch(s *Scratch, level isa.Level, patch *rows.Patch, at rowsAt) {
-	r := rows.For(level)
+func (p *Product) finishPatch(s *Scratch, r rows.Routines, patch *rows.Patch, at rowsAt) {
 	if p.Scale == 0 && r.FinishPatch(&s.Rows, &p.Y, patch, at.first, at.stride, p.Activation, p.Accumulate) {
 		return
 	}
 	y := p.Y.Slice(patch.Row, patch.Row+(patch.Rows-1)*patch.Pitch+1, patch.Col, patch.Col+patch.Cols)
 	y = y.EveryNthRow(patch.Pitch)
-	p.finish(s, level, &y, at)
+	p.finish(s, r, &y, at)
 }
 
 // finish is the last step for some sums, whose rows have room for whole blocks.
-func (p *Product) finish(s *Scratch, level isa.Level, y *view.Matrix, at rowsAt) {
-	r := rows.For(level)
+func (p *Product) finish(s *Scratch, r rows.Routines, y *view.Matrix, at rowsAt) {
 	if p.Scale != 0 {
 		s.Rows.Args = rows.Args{
 			Y: at.first, A: at.first, YStride: at.stride, AStride: at.stride,

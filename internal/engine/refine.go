@@ -1,13 +1,14 @@
 package engine
 
+import "github.com/packmul/packmul/internal/engine/tuning"
+
 // refine cuts a few rows more finely, while many threads would wait for the others. It tries single panels,
-// then low tiles, and then quarters of a panel. It never goes below 16 outputs: those are one cache line of
-// weights for each k, so a narrower task would wait as long for memory, and for its chain of FMAs.
+// and then low tiles.
 func (p *plan) refine(w *Operand, c *problem) {
 	work := Work(c.rows, w.panels*w.Width, w.In)
 	try := func(finer plan) {
-		pays := work >= float64(finer.tasks())*threadWork
-		if pays && p.evenness(c.threads) < evenEnough && finer.evenness(c.threads) > p.evenness(c.threads) {
+		pays := work >= float64(finer.tasks())*tuning.ThreadWork
+		if pays && p.evenness(c.threads) < tuning.EvenEnough && finer.evenness(c.threads) > p.evenness(c.threads) {
 			*p = finer
 		}
 	}
@@ -16,13 +17,8 @@ func (p *plan) refine(w *Operand, c *problem) {
 	try(finer)
 
 	finer.rowCut.unit = w.gemm.RowUnit
-	finer.rowCut.parts = CeilDiv(c.rows, lowRows)
+	finer.rowCut.parts = CeilDiv(c.rows, tuning.LowRows)
 	try(finer)
-
-	finer.quarters = true
-	if !c.gated && w.fullPanels == w.panels && w.gemm.Tiles[lowRows].Quarters != nil {
-		try(finer)
-	}
 }
 
 // evenness returns the share of the threads' time that is work, if all are equally fast.

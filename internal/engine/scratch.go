@@ -7,6 +7,7 @@ import (
 
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
@@ -37,7 +38,7 @@ func TakeScratch(worker int) *Scratch {
 		s = takeAnyScratch()
 	}
 	if s.strip == nil {
-		s.strip, s.tile.Decoded = mem.Aligned(rows.StripRows*packBlockBytes), mem.Start(mem.Aligned(kernel.DecodedBytes))
+		s.strip, s.tile.Decoded = mem.Aligned(rows.StripRows*tuning.PackBlockBytes), mem.Start(mem.Aligned(kernel.DecodedBytes))
 	}
 	return s
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -39,7 +40,7 @@ func (h *Histogram) magnitudes() (chosen [tableMagnitudes]int, floor int) {
 	for ; top > 0 && (above+h.counts[top])*256 <= h.total; top-- {
 		above += h.counts[top]
 	}
-	if above > 0 || h.counts[top]*tailShare > h.total {
+	if above > 0 || h.counts[top]*tuning.TailShare > h.total {
 		top = min(top+1, len(h.counts)-1)
 	}
 	floor = max(top+1-tableWindow, 0)

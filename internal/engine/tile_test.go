@@ -16,15 +16,28 @@ import (
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
-// forEachKernel visits each instruction set's kernels, with the level that chooses them.
-func forEachKernel(visit func(isa.Level, *kernel.Gemm)) {
-	for _, level := range isa.Available() {
-		for _, g := range kernel.For(level).Gemms() {
-			if (g.Step > 1) == (level != level.Exact()) {
-				visit(level, &g)
-			}
+// runnableSets lists those that this CPU has.
+func runnableSets() []*kernel.Set {
+	lacks := func(s *kernel.Set) bool { return !slices.Contains(isa.Available(), s.Level) }
+	return slices.DeleteFunc(slices.Clone(kernel.Sets()), lacks)
+}
+
+func forEachKernel(visit func(*kernel.Set, *kernel.Gemm)) {
+	for _, set := range runnableSets() {
+		for g := range set.Gemms {
+			visit(set, g)
 		}
 	}
+}
+
+// operandFor lays weights out for one kernel, whichever NewOperand would choose.
+func operandFor(set *kernel.Set, g *kernel.Gemm, out, in int) Operand {
+	o, edge := Operand{set: set}, g
+	if !g.IsCompact() {
+		edge = set.Choose(g.Type, (out-1)%g.Width+1, false)
+	}
+	o.layOut(g, edge, out, in)
+	return o
 }
 
 // routinesOf lists a tile's routines, with each that fills the shared copy before the one that reads it.
@@ -33,16 +46,12 @@ func routinesOf(r kernel.Routines) []kernel.Spanning {
 	for _, routine := range []func(*kernel.Tile){r.One, r.Sparse, r.Widening, r.Widened, r.Decoding, r.Decoded} {
 		all = append(all, kernel.Spanning{Routine: routine, Panels: 1})
 	}
-	for _, parts := range [][]func(*kernel.Tile){r.Halves, r.Quarters} {
-		// Backwards, so that a part which strays into the next shows.
-		whole := func(t *kernel.Tile) {
-			for _, part := range slices.Backward(parts) {
-				part(t)
-			}
+	if r.Halves != nil {
+		both := func(t *kernel.Tile) { // backwards, so that one which strays into the next shows
+			r.Halves[1](t)
+			r.Halves[0](t)
 		}
-		if parts != nil {
-			all = append(all, kernel.Spanning{Routine: whole, Panels: 1})
-		}
+		all = append(all, kernel.Spanning{Routine: both, Panels: 1})
 	}
 	return slices.DeleteFunc(all, func(s kernel.Spanning) bool { return s.Routine == nil })
 }
@@ -53,7 +62,7 @@ type tileCase struct {
 	out, exact view.Matrix
 }
 
-func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
+func newTileCase(set *kernel.Set, g *kernel.Gemm, depth int) *tileCase {
 	const panels = 4
 	tallest := len(g.Tiles) - 1
 	random, cols := rand.New(rand.NewPCG(1, uint64(depth))), panels*g.Width
@@ -68,9 +77,7 @@ func newTileCase(level isa.Level, g *kernel.Gemm, depth int) *tileCase {
 	for range 3 { // escapes, where the weights are compact
 		w.Set(random.IntN(cols), random.IntN(depth), 1<<13)
 	}
-	o := Operand{level: level}
-	o.layOut(g, g, cols, depth)
-	o = *packed(o, w)
+	o := *packed(operandFor(set, g, cols, depth), w)
 	s := TakeScratch(0)
 	defer s.Release()
 	input := inputIn(new(mem.Buffer), g, tallest, depth)
@@ -112,14 +119,14 @@ func (c *tileCase) isRight(routine func(*kernel.Tile), height, cols int) bool {
 
 // The driver picks among the routines by size, so small layers would leave most of them untried.
 func TestEveryRoutineAtEveryDepth(t *testing.T) {
-	forEachKernel(func(level isa.Level, g *kernel.Gemm) {
-		t.Run(fmt.Sprint(level, g.Packing), func(t *testing.T) {
+	forEachKernel(func(set *kernel.Set, g *kernel.Gemm) {
+		t.Run(fmt.Sprint(set.Level, g.Packing), func(t *testing.T) {
 			loop := 16 // values of k
-			if level == isa.AMX {
+			if set.Level == isa.AMX {
 				loop = 32
 			}
 			for depth := 1; depth <= 3*loop+1; depth++ {
-				c := newTileCase(level, g, depth)
+				c := newTileCase(set, g, depth)
 				for height := len(g.Tiles) - 1; height >= 1; height-- {
 					clear(mem.Slice[byte](c.args.Widened, 4*g.Width*depth))
 					if g.Tiles[height].Widening == nil && g.Tiles[height].Widened != nil {
@@ -139,7 +146,7 @@ func TestFewOutputsGetTheNarrowestPanelThatHoldsThem(t *testing.T) {
 		t.Skip("only AVX-512 has panels of several widths")
 	}
 	for outputs, want := range map[int]int{0: 16, 16: 16, 17: 32, 33: 48, 49: 64, 65: 64} {
-		require.Equal(t, want, kernel.Choose(isa.AVX512, view.Float32, outputs, false).Width, "%d outputs", outputs)
+		require.Equal(t, want, kernel.Float32(isa.AVX512).Choose(view.Float32, outputs, false).Width, "%d outputs", outputs)
 	}
 }
 
@@ -150,13 +157,13 @@ func FuzzCompress(f *testing.F) {
 		for piece := range slices.Chunk(w.Bytes(), max(1, len(content))) {
 			copy(piece, content)
 		}
-		for _, level := range isa.Available() {
-			if o, ok := NewOperand(level, view.BFloat16, w.Rows(), w.Cols(), true); ok {
+		for _, set := range runnableSets() {
+			if o, ok := NewOperand(set, view.BFloat16, w.Rows(), w.Cols(), 1, true); ok {
 				compact, s := packed(o, w), TakeScratch(0)
 				compact.Unpack(s, got, 0)
 				s.Release()
 				require.NoError(t, errors.Join(compact.Check(), compact.CheckEscapes()))
-				require.True(t, bytes.Equal(w.Bytes(), got.Bytes()), level)
+				require.True(t, bytes.Equal(w.Bytes(), got.Bytes()), set.Level)
 			}
 		}
 	})

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/strategy"
 	"github.com/packmul/packmul/internal/memory/mem"
 )
 
@@ -35,99 +36,43 @@ func shareOf(place, sharers int) share {
 func (s share) offset(length int) int { return s.stream + s.start*length/shareUnits }
 
 // cutTiles appends the tiles for so many rows, which are shared out evenly: 7 is 4 + 3, never 6 + 1.
-func (o *Operand) cutTiles(tiles []tile, rows int) []tile {
-	g := o.gemm
-	if rows <= g.Rows {
-		tiles = append(tiles, tile{})
-		o.setLoneTile(&tiles[len(tiles)-1], rows)
-		return tiles
-	}
-	if o.takesHalves(rows) {
-		for half, routine := range g.Tiles[rows].Halves {
-			t := tile{rows: rows, pitch: 1, one: routine, share: shareOf(half, 2), leavesHalf: half == 0}
+func (o *Operand) cutTiles(tiles []tile, rows int, s *strategy.Strategy) []tile {
+	g, count := o.gemm, 1
+	if s.Variant == kernel.HalfPanels {
+		for i, routine := range g.Tiles[rows].Halves {
+			t := tile{rows: rows, pitch: 1, one: routine, edge: routine, share: shareOf(i, 2), leavesHalf: i == 0}
 			tiles = append(tiles, t)
 		}
 		return tiles
 	}
-	count, widens, sparse := CeilDiv(rows, g.Rows), o.widens(rows), o.isSparse(rows)
-	decodes := o.decodes(rows)
-	// On a thin layer each row of x leads on to one of the next tile's, which the hardware prefetches.
-	staggers := o.isThin() && g.RowUnit == 1
+	if rows > g.Rows { // which spares a tiny call a division
+		count = CeilDiv(rows, g.Rows)
+	}
 	for i, row := 0, 0; i < count; i++ {
-		height := min(roundUp(CeilDiv(rows-row, count-i), g.RowUnit), rows-row)
-		if decodes && i == 0 && !staggers { // the lowest tile has the most time to spare
-			height = rows / count
-		}
-		t := tile{row: row, rows: height, pitch: 1, share: shareOf(i, count)}
-		if staggers {
+		tiles = append(tiles, tile{})
+		t := &tiles[len(tiles)-1]
+		t.row, t.pitch = row, 1
+		t.rows = min(roundUp(CeilDiv(rows-row, count-i), g.RowUnit), rows-row)
+		if s.Staggers {
 			t.row, t.pitch = i, count
+		} else if s.Variant == kernel.Decoding && i == 0 { // the lowest tile has the most time to spare
+			t.rows = rows / count
 		}
 		t.unit = CeilDiv(t.row, g.RowUnit)
-		full, edge := &g.Tiles[height], &o.edge.Tiles[height]
+		t.one, t.spanning = g.Tiles[t.rows].Of(s.Variant, i == 0)
+		t.edge, _ = o.edge.Tiles[t.rows].Of(s.Variant, i == 0)
 		switch {
-		case decodes && i == 0:
-			t.one, t.edge = full.Decoding, edge.Decoding
-		case decodes:
-			t.one, t.edge = full.Decoded, edge.Decoded
-		case widens && i == 0:
-			t.one, t.edge = full.Widening, edge.Widening
-		case widens:
-			t.one, t.edge = full.Widened, edge.Widened
-		case sparse:
+		case s.Prefetch == strategy.Own:
+			t.share.step, t.share.own = mem.CacheLine, s.Ahead
+		case s.Prefetch == strategy.Nothing:
+		case s.Variant == kernel.Sparse:
 			stream := i % o.Streams
-			t.one, t.edge, t.share = full.Sparse, edge.Sparse, shareOf(i/o.Streams, CeilDiv(count-stream, o.Streams))
+			t.share = shareOf(i/o.Streams, CeilDiv(count-stream, o.Streams))
 			t.share.stream = stream * o.StreamStride
 		default:
-			t.one, t.edge = full.One, edge.One
-			if o.endsWide(rows) {
-				t.spanning = full.Wide
-			}
+			t.share = shareOf(i, count)
 		}
-		switch {
-		case !o.Unpacked.Empty():
-			t.share = share{} // what it reads has just been packed
-		case o.trustsCache(rows), widens && o.readsInOrder(rows) && i == 0:
-			t.share = o.ownShare()
-		case widens && o.readsInOrder(rows):
-			t.share = share{}
-		}
-		tiles, row = append(tiles, t), row+height
+		row += t.rows
 	}
 	return tiles
-}
-
-// setLoneTile fills in the tile for a block that has no other. Returning it would cost a tiny call 5%.
-func (o *Operand) setLoneTile(t *tile, rows int) {
-	full := &o.gemm.Tiles[rows]
-	t.rows, t.pitch, t.one, t.edge, t.spanning, t.share = rows, 1, full.One, o.edge.Tiles[rows].One, full.Wide, o.ownShare()
-	if o.IsCompact() && rows >= lowRows {
-		t.share.own = max(t.share.own, tallCompactAhead)
-	}
-	pairs, fewStreams := full.Streaming.Panels > 1, o.family.fewStreams && (o.Cold || o.Bytes() > o.family.secondLevelBytes)
-	switch {
-	case o.trustsCache(rows) && o.Type == o.gemm.Input(): // a wide tile would lose 8%
-		t.spanning = kernel.Spanning{}
-	case !o.isCached() && fewStreams:
-		t.spanning = kernel.Spanning{}
-	case !o.isCached() && full.Streaming.Routine != nil, pairs && (full.Wide.Routine == nil || fewStreams):
-		t.spanning = full.Streaming
-		if pairs {
-			t.share.own = o.family.pairAhead
-		}
-	}
-}
-
-func (o *Operand) quarterTile(rows, quarter int) tile {
-	return tile{rows: rows, pitch: 1, one: o.gemm.Tiles[rows].Quarters[quarter], share: o.ownShare()}
-}
-
-// ownShare is that of a tile which no other prefetches for.
-func (o *Operand) ownShare() share {
-	if o.IsCompact() {
-		return share{step: mem.CacheLine, own: o.family.compactAhead}
-	}
-	if o.family.narrowAhead > 0 && o.Type.Size() == 2 && (o.Cold || o.Bytes() > thirdLevelBytes) {
-		return share{step: mem.CacheLine, own: o.family.narrowAhead}
-	}
-	return share{step: mem.CacheLine, own: o.family.plainAhead}
 }

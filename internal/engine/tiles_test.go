@@ -8,20 +8,27 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/strategy"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
+func tilesFor(o *Operand, rows int) ([]tile, strategy.Strategy) {
+	s := o.strategyFor(rows)
+	return o.cutTiles(nil, rows, &s), s
+}
+
 func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 	const lines = 128 // of a panel's stretch, in each stream
-	for _, level := range isa.Available() {
-		for rows := shapeOf(level, view.Float32, 1, 1).gemm.Rows + 1; rows <= BlockRows; rows++ {
-			l := shapeOf(level, view.DType(rows%3), []int{4096, 100}[rows%2], 4096)
-			l.family = &usual
+	for _, set := range kernel.Sets() {
+		for rows := shapeOf(set, view.Float32, 1, 1).gemm.Rows + 1; rows <= tuning.BlockRows; rows++ {
+			l := shapeOf(set, view.DType(rows%3), []int{4096, 100}[rows%2], 4096)
+			l.cpu = &tuning.CPUs[len(tuning.CPUs)-1]
 			covered, fetched := make([]int, rows), map[int]bool{}
-			for _, tile := range l.cutTiles(nil, rows) {
+			tiles, s := tilesFor(l, rows)
+			for _, tile := range tiles {
 				require.NotNil(t, tile.one)
 				for i := 0; i < tile.rows && !tile.leavesHalf; i++ {
 					covered[tile.row+i*tile.pitch]++
@@ -33,12 +40,12 @@ func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 			require.Equal(t, slices.Repeat([]int{1}, rows), covered)
 
 			streams := 1 // each tile does the same in all of them
-			if l.isSparse(rows) {
+			if s.Variant == kernel.Sparse {
 				streams = l.Streams
 			}
 			for i := range streams * lines {
 				if !fetched[i/lines*l.StreamStride/mem.CacheLine+i%lines] {
-					require.Failf(t, "a line is left out", "%s, %d rows: stream %d, line %d", level, rows, i/lines, i%lines)
+					require.Failf(t, "a line is left out", "%s, %d rows: line %d", set.Level, rows, i)
 				}
 			}
 		}
@@ -50,26 +57,26 @@ func TestEveryRoutineIsReached(t *testing.T) {
 		return runtime.FuncForPC(reflect.ValueOf(routine).Pointer()).Name()
 	}
 	unreached := map[string]bool{}
-	forEachKernel(func(_ isa.Level, g *kernel.Gemm) {
+	forEachKernel(func(_ *kernel.Set, g *kernel.Gemm) {
 		for _, r := range g.Tiles {
 			for _, routine := range r.Halves {
 				unreached[name(routine)] = true
 			}
-			r.Halves, r.Quarters = nil, nil // the plan asks for quarters, and its simulation reaches them
+			r.Halves = nil
 			for _, routine := range routinesOf(r) {
 				unreached[name(routine.Routine)] = true
 			}
 		}
 	})
-	forEachKernel(func(level isa.Level, g *kernel.Gemm) {
-		for _, shape := range [][2]int{{g.Width, 64}, {1024 + g.Width, 64}, {4096 + g.Width, 4096}} {
-			o, _ := NewOperand(level, g.Type, shape[0], shape[1], g.IsCompact())
-			families := []*family{&usual, &earlyZen, &zen5}
-			for i := range len(families) * BlockRows {
-				rows := 1 + i/len(families)
-				o.family = families[i%len(families)]
-				for _, tile := range o.cutTiles(nil, rows) {
-					require.True(t, tile.one != nil && (tile.edge != nil || o.fullPanels == o.panels), "%+v has no routine for %d rows", g.Packing, rows)
+	forEachKernel(func(set *kernel.Set, g *kernel.Gemm) {
+		for _, shape := range [][2]int{{g.Width, 64}, {1024 + g.Width, 64}, {4096 + g.Width, 4096}, {4097, 4096}} {
+			o := operandFor(set, g, shape[0], shape[1])
+			for i := range len(tuning.CPUs) * tuning.BlockRows {
+				rows := 1 + i/len(tuning.CPUs)
+				o.cpu = &tuning.CPUs[i%len(tuning.CPUs)]
+				tiles, _ := tilesFor(&o, rows)
+				for _, tile := range tiles {
+					require.True(t, tile.one != nil && tile.edge != nil, "%+v lacks one for %d rows", g.Packing, rows)
 					for _, routine := range []func(*kernel.Tile){tile.one, tile.edge, tile.spanning.Routine} {
 						delete(unreached, name(routine))
 					}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -64,7 +63,7 @@ func copyStrip(s *Scratch, dst, src view.Matrix) {
 		dst = view.Dense(dst.DType(), 1, all, all, dst.Ptr(0, 0))
 		src = view.Dense(src.DType(), 1, all, all, src.Ptr(0, 0))
 	}
-	rows.For(isa.Native()).Copy(&s.Rows, dst, src)
+	rows.Native().Copy(&s.Rows, dst, src)
 }
 
 // place returns where an output's first value lies in a plain chunk, and the distance to its next, in values.

@@ -51,11 +51,6 @@ var variants = []variant{
 		r.Sparse = nil
 		return had
 	})},
-	{"halves", false, []int{7, 12}, func(g *kernel.Gemm) bool {
-		had := len(g.Tiles) > g.Rows+1
-		g.Tiles = g.Tiles[:g.Rows+1]
-		return had && removeSharing(g) // which has no tiles so low
-	}},
 	{"sharing", false, []int{16, 64}, removeSharing},
 }
 
@@ -63,8 +58,7 @@ func removeSharing(g *kernel.Gemm) bool {
 	had := g.WidenTiles > 0
 	g.WidenTiles = 0
 	for i := range g.Tiles {
-		g.Tiles[i].Decoding = g.Tiles[i].One
-		g.Tiles[i].Decoded = g.Tiles[i].One
+		g.Tiles[i].Decoding = nil
 	}
 	return had
 }
@@ -74,8 +68,8 @@ func removeSharing(g *kernel.Gemm) bool {
 func BenchmarkVariants(b *testing.B) {
 	level, err := isa.Selected()
 	require.NoError(b, err)
-	forEachKernel(func(own isa.Level, g *kernel.Gemm) {
-		if own.Exact() != level.Exact() || g.Width < kernel.Choose(own, g.Type, 1024, g.IsCompact()).Width {
+	forEachKernel(func(own *kernel.Set, g *kernel.Gemm) {
+		if own.Level.Base() != level.Base() || g.Width < own.Choose(g.Type, 1024, g.IsCompact()).Width {
 			return
 		}
 		for _, v := range variants {
@@ -84,18 +78,18 @@ func BenchmarkVariants(b *testing.B) {
 			if !v.remove(&without) {
 				continue
 			}
-			name := fmt.Sprintf("%v/%v/compact=%t/%s/cached=%t", own, g.Type, g.IsCompact(), v.name, v.isCached)
+			name := fmt.Sprintf("%v/%v/compact=%t/%s/cached=%t", own.Level, g.Type, g.IsCompact(), v.name, v.isCached)
 			b.Run(name, func(b *testing.B) { v.measure(b, own, g, &without) })
 		}
 	})
 }
 
-func (v variant) measure(b *testing.B, level isa.Level, with, without *kernel.Gemm) {
+func (v variant) measure(b *testing.B, set *kernel.Set, with, without *kernel.Gemm) {
 	call, err := crew.Of(pool.Default()).Begin()
 	require.NoError(b, err)
 	defer call.End()
 	size := map[bool]int{true: 768, false: 4096}[v.isCached]
-	o, _ := NewOperand(level, with.Type, size, size, with.IsCompact())
+	o, _ := NewOperand(set, with.Type, size, size, 1, with.IsCompact())
 	first := packed(o, view.Matrix(measure.Generate(tensor.DType(with.Type), size, size, 1)))
 	var copies []*Operand // an odd number, so that each side meets them all
 	for len(copies)%2 == 0 || !v.isCached && len(copies)*o.Bytes() < measure.UncachedBytes() {

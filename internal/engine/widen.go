@@ -11,7 +11,7 @@ var noInput [stripDepth]float32
 
 // widener returns a tile that leaves a strip's weights as float32, or nil. It is ten times as fast as plain Go.
 func (o *Operand) widener(from *strip) func(*kernel.Tile) {
-	if o.gemm == nil || o.gemm.Step > 1 || from.index >= o.fullPanels || from.outputs < stripOutputs {
+	if o.gemm == nil || o.gemm.Input() != view.Float32 || from.index >= o.fullPanels || from.outputs < stripOutputs {
 		return nil
 	}
 	return o.gemm.Tiles[o.gemm.Rows].Widening
@@ -26,9 +26,8 @@ func (o *Operand) widen(s *Scratch, routine func(*kernel.Tile), from *strip) vie
 	args.Steps = from.depth
 	args.W = o.Data.Add(from.index*o.PanelStride + o.Offset(from.k0))
 	args.StreamStride = o.StreamStride
-	share := o.ownShare()
-	args.Ahead = args.W.Addr() + uintptr(share.own)
-	args.AheadStep = share.step
+	args.Ahead = args.W.Addr() + uintptr(o.strategyFor(o.gemm.Rows).Ahead)
+	args.AheadStep = mem.CacheLine
 	args.Widened = s.widened.Room(4 * stripDepth * o.Width)
 	if o.IsCompact() {
 		args.Escapes = mem.Start(o.Escapes)

@@ -1,5 +1,7 @@
 package main
 
+import "github.com/packmul/packmul/internal/engine/tuning"
+
 // amx writes tiles that multiply with Intel's matrix registers, on the same panels as VDPBF16PS.
 //
 // TDPBF16PS takes a batch of 16 steps, whose weights must lie a fixed distance apart. A panel's are dealt
@@ -24,11 +26,11 @@ func newAMX(f *file) amx {
 	// Short stretches would spend their time on configuring the registers, so there are no memoryRows.
 	x.target = target{name: "amx", lanes: x.lanes, streams: x.streams}
 	for _, k := range avx512(f).kernels {
-		if k.weights != weightsDot {
+		if k.multiplier != dot {
 			continue
 		}
-		k.rows, k.widenTiles = amxRows, 2
-		k.tallRows, k.quarterRows, k.widePanels = 0, 0, nil
+		k.rows, k.widenTiles = amxRows, tuning.DecodeTiles
+		k.tallRows, k.widePanels = 0, nil
 		if k.streamingPanels != nil {
 			k.streamingPanels = onePanelUpTo(amxRows)
 		}
@@ -63,7 +65,7 @@ func (t amxTile) write() {
 	if !t.usesWidened() {
 		x.ins("MOVQ Tile_Decoded(DI), AX")
 	}
-	if t.compact {
+	if t.isCompact() {
 		x86Compact(t).prepareDecoding()
 	}
 	t.stageBatch(0)
@@ -155,16 +157,16 @@ func (t amxTile) stage(turn int) {
 		at := func(offset int) string { return inStream(chunk, offset, "BX") }
 		to := first + chunk*t.plainChunkBytes()
 		switch {
-		case t.compact:
+		case t.isCompact():
 			compact.decodeChunk(0, at, "AX", to)
-		case t.weights != weightsDecoded:
+		case t.source != decodedCopy:
 			for column := range t.vectors {
 				x.ins("VMOVUPS %s, %s", at(column*x.vectorBytes()), x.v(column))
 				x.ins("VMOVUPS %s, %d(AX)", x.v(column), to+column*x.vectorBytes())
 			}
 		}
 	}
-	if t.compact {
+	if t.isCompact() {
 		compact.patchTurn("R15", "AX", first)
 		t.multiplyStreamStride()
 		x.ins("ADDQ $4, R15")
@@ -175,7 +177,7 @@ func (t amxTile) stage(turn int) {
 
 func (t amxTile) multiplyBatch() {
 	x, load := t.x, tileLoad
-	if t.weights == weightsDecoded {
+	if t.source == decodedCopy {
 		load = tileLoadOnce // which leaves the L1 cache to x
 	}
 	x.moveTile(tileLoad, amxInput, 0, "SI", "R8")

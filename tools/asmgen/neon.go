@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/internal/engine/tuning"
+)
 
 // neon writes Armv8.0 Advanced SIMD, and BFMMLA. Go's assembler lacks much of
 // it, so every vector instruction is encoded here, with GNU's syntax in a
@@ -11,16 +15,24 @@ type neon struct {
 }
 
 func newNEON(f *file) neon {
-	wide := map[int]int{1: 4, 2: 2, 3: 2}
 	// A full tile has no register left for the mask that widens pairs, so bfloat16 is packed as halves.
 	// Decoding takes more registers still, so the compact tiles are lower.
-	return neon{f, target{name: "neon", lanes: 4, streams: 1, memoryRows: 4, stridedWidths: narrowStridedWidths, kernels: []kernel{
-		{weights: weightsF32, order: "Words", vectors: 4, rows: 6, widePanels: wide},
-		{weights: weightsBF16, order: "Halves", vectors: 4, rows: 6, widePanels: wide, widenTiles: 3},
-		{weights: weightsF16, order: "Halves", vectors: 4, rows: 6, widePanels: wide, widenTiles: 3},
-		{weights: weightsBF16, order: "Halves", compact: true, vectors: 4, rows: 4, widenTiles: 3},
-		{weights: weightsMMLA, order: "Quads", vectors: 4, rows: 6, rowUnit: 2, widePanels: map[int]int{1: 2, 2: 2}},
-	}}}
+	const rows, widenTiles = tuning.TileRows, tuning.WidenTiles
+	wide := tuning.WidePanels
+	kernels := []kernel{
+		{weights: weightsF32, order: "Words", vectors: 4, rows: rows, widePanels: wide},
+		{weights: weightsBF16, order: "Halves", vectors: 4, rows: rows, widePanels: wide, widenTiles: widenTiles},
+		{weights: weightsF16, order: "Halves", vectors: 4, rows: rows, widePanels: wide, widenTiles: widenTiles},
+		{weights: weightsBF16, order: "Halves", vectors: 4, rows: 4, source: compactPanel, widenTiles: widenTiles},
+		{
+			weights: weightsBF16, order: "Quads", vectors: 4, rows: rows, multiplier: block,
+			rowUnit: 2, widePanels: map[int]int{1: 2, 2: 2},
+		},
+	}
+	return neon{f, target{
+		name: "neon", lanes: 4, streams: 1, kernels: kernels, stridedWidths: narrowStridedWidths,
+		memoryRows: tuning.NEONMemoryRows,
+	}}
 }
 
 func (n neon) word(encoding int, format string, args ...any) {

@@ -1,5 +1,7 @@
 package main
 
+import "github.com/packmul/packmul/internal/engine/tuning"
+
 // neonTile writes one GEMM routine. V0 to V5 hold four steps of k for each row
 // of x, V6 and V7 weights, and V8 to V31 the sums: the tallest tile fills all 32.
 type neonTile struct {
@@ -26,9 +28,9 @@ const weightsLow, weightsHigh, firstSum = 6, 7, 8
 
 func (n neon) tile(t tile) {
 	switch {
-	case t.compact:
+	case t.isCompact():
 		neonCompact{neonTile{n, t}}.write()
-	case t.weights == weightsMMLA:
+	case t.multiplier == block:
 		neonMatrix{neonTile{n, t}}.write()
 	default:
 		neonTile{n, t}.write()
@@ -127,9 +129,6 @@ func (t neonTile) moveSums(move neonAccess) {
 	}
 }
 
-// neonWideAhead is how many bytes ahead a wide tile prefetches in each of its panels.
-const neonWideAhead = 512
-
 // prefetch issues step k's share of the turn's prefetches: as many lines as it reads.
 // One row leaves that to the hardware.
 func (t neonTile) prefetch(k int) {
@@ -144,7 +143,7 @@ func (t neonTile) prefetch(k int) {
 			continue
 		}
 		for panel := range t.panels {
-			t.n.prefetch(1, firstPanel+panel, neonWideAhead+cacheLine*line)
+			t.n.prefetch(1, firstPanel+panel, tuning.NEONWideAhead+cacheLine*line)
 		}
 	}
 }
@@ -155,7 +154,7 @@ func (t neonTile) step(k, lane int) {
 		panel := firstPanel + column/t.vectors
 		offset := k*t.stepBytes() + column%t.vectors*t.lanes*t.weights.size
 		switch {
-		case t.weights == weightsWidened:
+		case t.source == widenedCopy:
 			t.accessWidened(loadQ, column, k)
 		case t.weights.size == 2:
 			t.n.access(loadQ, weightsHigh, panel, offset)

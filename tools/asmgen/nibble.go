@@ -9,8 +9,6 @@ const (
 	lineBytes       = 4 * blockValues
 	scalesLine      = 2 * groupLines
 	nibbleBlockSize = (scalesLine + 1) * lineBytes
-	// nibbleAhead is how far each stream is prefetched. On Zen 3, twice or half as far loses 3 to 10%.
-	nibbleAhead = 10 * lineBytes
 )
 
 // A nibbleUnit writes the kernels of package nibble.

@@ -31,6 +31,7 @@ type kernelWriter struct {
 // writeGemms writes the tiles for packed weights.
 func writeGemms(f *file, isa instructionSet) kernelWriter {
 	w := kernelWriter{f, isa, map[string]bool{}}
+	f.table("import %q\n", "github.com/packmul/packmul/internal/engine/arithmetic")
 	f.table("var %sGemms = []Gemm{", isa.shape().name)
 	for _, k := range isa.shape().kernels {
 		w.describe(k)
@@ -65,15 +66,18 @@ func writeKernels(f *file, isa instructionSet) {
 
 func (w kernelWriter) describe(k kernel) {
 	on := w.isa.shape()
-	t := tile{target: on, weights: k.weights, compact: k.compact, panels: 1, vectors: k.vectors}
+	t := tile{target: on, weights: k.weights, source: k.source, multiplier: k.multiplier, panels: 1, vectors: k.vectors}
 	codeLanes := 0
-	if k.compact {
+	if t.isCompact() {
 		codeLanes = 4 * on.lanes
 	}
 	w.table("{\nPacking: Packing{Type: %s, Order: %s, Width: %d, Streams: %d, CodeLanes: %d},",
 		strings.ToLower(k.weights.dtype)+"Type", k.order, t.panelWidth(), on.streams, codeLanes)
-	w.table("Rows: %d, RowUnit: %d, Step: %d, MemoryRows: %d, WidenTiles: %d,", k.rows, max(k.rowUnit, 1), k.weights.step, on.memoryRows, k.widenTiles)
-	if name := "compress_" + on.name; k.compact {
+	by := multipliers[k.multiplier]
+	w.table("Arithmetic: arithmetic.%s, Rows: %d, RowUnit: %d, Step: %d,",
+		by.arithmetic, k.rows, max(k.rowUnit, 1), by.step)
+	w.table("MemoryRows: %d, WideRows: %d, WidenTiles: %d,", on.memoryRows, on.wideRows, k.widenTiles)
+	if name := "compress_" + on.name; t.isCompact() {
 		if !w.written[name] {
 			w.written[name] = true
 			w.routine(name, "Coding")
@@ -85,20 +89,12 @@ func (w kernelWriter) describe(k kernel) {
 	for t.rows = 1; t.rows <= k.rows; t.rows++ {
 		w.table("%d: {%s},", t.rows, w.routines(k, t))
 	}
-	for ; t.rows <= k.tallRows; t.rows++ {
-		w.table("%d: {Halves: %s},", t.rows, w.parts(t, half))
+	for t.role = half; t.rows <= k.tallRows; t.rows++ {
+		second := t
+		second.part = 1
+		w.table("%d: {Halves: []func(*Tile){%s, %s}},", t.rows, w.write(t), w.write(second))
 	}
 	w.table("},\n},")
-}
-
-// parts writes a tile for each half or quarter of a panel, and returns the list of them.
-func (w kernelWriter) parts(t tile, role role) string {
-	var names []string
-	t.role = role
-	for t.part = 0; t.part < t.parts(); t.part++ {
-		names = append(names, w.write(t))
-	}
-	return "[]func(*Tile){" + strings.Join(names, ", ") + "}"
 }
 
 func (w kernelWriter) write(t tile) string {
@@ -114,8 +110,8 @@ func (w kernelWriter) write(t tile) string {
 // lowest returns the fewest rows of the first tile, and of any other, when there are so many tiles or more.
 // Rows are shared out evenly, so only those heights need the routines that serve beside others.
 func (k kernel) lowest(tiles int) (first, other int) {
-	tiles = max(tiles, k.tallRows/k.rows+1) // the halves take what they can
-	rows := (tiles-1)*k.rows + 1
+	rows := max((tiles-1)*k.rows, k.tallRows) + 1 // the halves take what they can
+	tiles = (rows + k.rows - 1) / k.rows
 	return (rows + tiles - 1) / tiles, rows / tiles
 }
 
@@ -133,32 +129,30 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 	if panels := k.streamingPanels[t.rows]; panels > 0 {
 		fields += fmt.Sprintf(", Streaming: Spanning{%s, %d}", as(streaming, panels), panels)
 	}
-	if t.rows <= k.quarterRows {
-		fields += ", Quarters: " + w.parts(t, quarter)
+	if _, other := k.lowest(t.streams); k.isSparse && t.rows >= other {
+		fields += ", Sparse: " + as(sparse, 1)
 	}
-	if k.widenTiles == 0 {
-		if _, other := k.lowest(t.streams); t.streams > 1 && t.rows >= other {
-			fields += ", Sparse: " + as(sparse, 1)
-		}
-		return fields
+	reading := func(copied source) string {
+		reader := t
+		reader.source = copied
+		return w.write(reader)
 	}
 	if _, lowest := k.lowest(2); k.decodes && t.rows >= lowest {
-		fields += ", Decoding: " + as(decoding, 1)
-		reader := t
-		reader.weights = weightsPaired
-		reader.compact = false
-		fields += ", Decoded: " + w.write(reader)
+		fields += ", Decoding: " + as(decoding, 1) + ", Decoded: " + reading(decodedCopy)
+	}
+	if k.widenTiles == 0 {
+		return fields
 	}
 	first, other := k.lowest(k.widenTiles)
 	if t.rows >= first {
 		fields += ", Widening: " + as(widening, 1)
 	}
-	if t.rows >= other {
-		t.weights, t.compact = weightsWidened, false
-		if k.weights == weightsDot {
-			t.weights = weightsDecoded
-		}
-		fields += ", Widened: " + w.write(t)
+	switch {
+	case t.rows < other:
+	case t.multiplier == fma:
+		fields += ", Widened: " + reading(widenedCopy)
+	default:
+		fields += ", Widened: " + reading(decodedCopy)
 	}
 	return fields
 }

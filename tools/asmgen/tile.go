@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strconv"
 )
@@ -18,47 +19,65 @@ type target struct {
 	streams int // runs of memory that the weights are dealt among
 	kernels []kernel
 
-	// Memory is the limit up to memoryRows rows: nine for each eight lanes, and four on NEON.
-	memoryRows int
+	memoryRows, wideRows int // as in kernel.Gemm
 	// stridedWidths lists the widths of the strided tiles of so many rows, widest first.
 	stridedWidths func(rows int) []int
 }
 
 func (t target) shape() target { return t }
 
-// weights is the type of a panel.
+// weights is the type of a panel's values.
 type weights struct {
 	name  string
 	dtype string // as package view names it
-	size  int    // bytes that one step reads for each column
-	step  int    // values of k in a step
+	size  int
 }
 
 var (
-	weightsF32  = weights{"F32", "Float32", 4, 1}
-	weightsBF16 = weights{"BF16", "BFloat16", 2, 1}
-	weightsF16  = weights{"F16", "Float16", 2, 1}
-	weightsDot  = weights{"Dot", "BFloat16", 4, 2}  // multiplies pairs of bfloat16
-	weightsMMLA = weights{"MMLA", "BFloat16", 8, 4} // multiplies 2×4 blocks of bfloat16
-
-	// weightsWidened is any 16-bit weights, for a tile that reads a widening tile's float32 copy.
-	weightsWidened = weights{"Widened", "Float32", 2, 1}
-	// weightsDecoded is the same for compact weights that are multiplied as bfloat16.
-	weightsDecoded = weights{"Decoded", "BFloat16", 4, 2}
-	// weightsPaired is a decoding tile's copy of compact weights: plain bfloat16, which its readers still widen.
-	weightsPaired = weights{"Paired", "BFloat16", 2, 1}
+	weightsF32  = weights{"F32", "Float32", 4}
+	weightsBF16 = weights{"BF16", "BFloat16", 2}
+	weightsF16  = weights{"F16", "Float16", 2}
 
 	plainTypes = []weights{weightsF32, weightsBF16, weightsF16}
 )
 
+// A source is where a tile gets its weights.
+type source int
+
+const (
+	plainPanel source = iota
+	compactPanel
+	widenedCopy // float32 values, which an earlier tile has left
+	decodedCopy // plain bfloat16 pairs, which an earlier tile has left
+)
+
+// A multiplier is the instruction that adds products to a tile's sums. The zero value is the FMA.
+type multiplier int
+
+const (
+	fma   multiplier = iota
+	dot              // pairs of bfloat16
+	block            // 2×4 blocks of bfloat16
+)
+
+var multipliers = [...]struct {
+	name, arithmetic string
+	step             int // values of k in one instruction
+}{
+	fma:   {"", "Float32", 1},
+	dot:   {"Dot", "BFloat16", 2},
+	block: {"MMLA", "BFloat16", 4},
+}
+
 // A kernel is the tiles for one kind of panel. kernel.Gemm describes the fields.
 type kernel struct {
-	weights weights
-	order   string
-	compact bool
-	vectors int // registers across a panel
-	rows    int // of the tallest tile
-	rowUnit int
+	weights    weights
+	source     source
+	multiplier multiplier
+	order      string
+	vectors    int // registers across a panel
+	rows       int // of the tallest tile
+	rowUnit    int
 
 	// widePanels is how many panels a low tile reads at once, by its rows. One
 	// panel would give it too few independent sums to hide the FMA's latency.
@@ -69,10 +88,10 @@ type kernel struct {
 	widenTiles int
 	// The first of several tiles may also leave compact weights as bfloat16.
 	decodes bool
+	// With a tile for each stream, each may prefetch in only one.
+	isSparse bool
 	// Above rows, and up to tallRows, there is a tile for each half of a panel.
 	tallRows int
-	// Up to quarterRows, there is one for each quarter.
-	quarterRows int
 }
 
 // A role is what a tile does beside multiplying. kernel.Routines describes each.
@@ -85,52 +104,63 @@ const (
 	widening  role = "_widening"
 	decoding  role = "_decoding"
 	half      role = "_half"
-	quarter   role = "_quarter"
 )
 
-// A tile is one GEMM routine.
+// A tile is one GEMM routine: a source of weights times a multiplier.
 type tile struct {
 	target
 	weights      weights
-	compact      bool
+	source       source
+	multiplier   multiplier
 	rows, panels int
 	vectors      int // registers across one panel
 	role         role
-	part         int // which half or quarter
+	part         int // which half
 }
 
 func (t tile) routineName() string {
-	kind, width := t.weights.name, strconv.Itoa(t.panelWidth())
-	if t.compact {
+	kind, width := cmp.Or(multipliers[t.multiplier].name, t.weights.name), strconv.Itoa(t.panelWidth())
+	switch t.source {
+	case compactPanel:
 		kind += "Compact"
+	case widenedCopy:
+		kind = "Widened"
+	case decodedCopy:
+		kind += "Decoded"
 	}
 	if t.panels > 1 {
 		width += fmt.Sprint("x", t.panels)
 	}
 	name := fmt.Sprintf("gemm%s_%dx%s_%s%s", kind, t.rows, width, t.name, t.role)
-	if t.parts() > 1 {
+	if t.role == half {
 		name += strconv.Itoa(t.part)
 	}
 	return name
 }
 
+func (t tile) isCompact() bool { return t.source == compactPanel }
+
 func (t tile) panelWidth() int { return t.lanes * t.vectors }
 
 // across returns the number of registers in one row of sums.
-func (t tile) across() int { return t.panels * t.vectors / t.parts() }
-
-// parts returns how many such tiles share a panel.
-func (t tile) parts() int { return max(1, map[role]int{half: 2, quarter: 4}[t.role]) }
+func (t tile) across() int {
+	if t.role == half {
+		return t.vectors / 2
+	}
+	return t.panels * t.vectors
+}
 
 // firstColumn returns how many of the panel's registers come before the tile's.
 func (t tile) firstColumn() int { return t.part * t.across() }
 
-// stepBytes returns how much of a plain panel one step takes.
-func (t tile) stepBytes() int { return t.panelWidth() * t.weights.size }
+// columnBytes returns how much of a plain panel one step takes for each output, and stepBytes for all.
+func (t tile) columnBytes() int { return multipliers[t.multiplier].step * t.weights.size }
+
+func (t tile) stepBytes() int { return t.panelWidth() * t.columnBytes() }
 
 // chunkBytes returns the size of a chunk as it is stored, and plainChunkBytes once it is decoded.
 func (t tile) chunkBytes() int {
-	if t.compact {
+	if t.isCompact() {
 		return 3 * t.panelWidth()
 	}
 	return t.plainChunkBytes()
@@ -148,8 +178,10 @@ func (t tile) widenedOffset(column, k int) int {
 
 // usesWidened reports whether t writes or reads that copy.
 func (t tile) usesWidened() bool {
-	return t.role == widening || t.weights == weightsWidened || t.weights == weightsDecoded || t.sharesPairs()
+	return t.role == widening || t.role == decoding || t.source >= widenedCopy
 }
 
 // sharesPairs reports whether the copy holds two steps in each word.
-func (t tile) sharesPairs() bool { return t.role == decoding || t.weights == weightsPaired }
+func (t tile) sharesPairs() bool {
+	return t.role == decoding || t.source == decodedCopy && t.multiplier == fma
+}

@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"strings"
+
+	"github.com/packmul/packmul/internal/engine/tuning"
 )
 
 // x86 writes AVX2 or AVX-512. Go's syntax puts the destination last.
@@ -12,59 +14,49 @@ type x86 struct {
 	registers int
 }
 
-// x86Streams is how many streams the weights are dealt among. The hardware
-// prefetches each on its own: on Ice Lake, eight read 1.4 times as fast as one.
-const x86Streams = 8
-
-const x86Rows = 6
-
-// x86TallRows of half a compact panel fill AVX-512's registers. On AVX2 each FMA of such
-// a tile would need a load of its own, which costs as much as it saves.
-const x86TallRows = 12
-
-// x86QuarterRows is the tallest tile on a quarter of an AVX-512 panel, which is one cache line wide.
-const x86QuarterRows = 4
-
 func avx2(f *file) x86 {
-	wide, lone := map[int]int{1: 4, 2: 2, 3: 2}, map[int]int{1: 2, 2: 2}
+	kernels := []kernel{
+		{weights: weightsF32, order: "Words", widePanels: tuning.WidePanels, isSparse: true},
+		{weights: weightsBF16, order: "Words", widePanels: tuning.WidePanels, widenTiles: tuning.WidenTiles},
+		{weights: weightsF16, order: "Halves", widePanels: tuning.WidePanels, widenTiles: tuning.WidenTiles},
+		{weights: weightsBF16, order: "Words", source: compactPanel, widenTiles: tuning.DecodeTiles, decodes: true},
+	}
+	for i := range kernels {
+		k := &kernels[i]
+		k.vectors, k.rows, k.streamingPanels = 2, tuning.TileRows, tuning.StreamingPanels
+	}
 	return x86{f, target{
-		name: "avx2", lanes: 8, streams: x86Streams, memoryRows: 9, stridedWidths: narrowStridedWidths,
-		kernels: []kernel{
-			{weights: weightsF32, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone},
-			{weights: weightsBF16, order: "Words", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
-			{weights: weightsF16, order: "Halves", vectors: 2, rows: x86Rows, widePanels: wide, streamingPanels: lone, widenTiles: 3},
-			{
-				weights: weightsBF16, order: "Words", compact: true, vectors: 2, rows: x86Rows,
-				streamingPanels: lone, widenTiles: 2, decodes: true,
-			},
-		},
+		name: "avx2", lanes: 8, streams: tuning.X86Streams, kernels: kernels, stridedWidths: narrowStridedWidths,
+		memoryRows: tuning.AVX2MemoryRows, wideRows: tuning.AVX2WideRows,
 	}, 16}
 }
 
 func avx512(f *file) x86 {
-	// With 16 lanes there is twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more tiles.
 	kinds := []kernel{
-		{weights: weightsF32, order: "Words"}, {weights: weightsBF16, order: "Words", widenTiles: 6},
-		{weights: weightsF16, order: "Halves", widenTiles: 3}, {weights: weightsDot, order: "Words"},
+		{weights: weightsF32, order: "Words"},
+		{weights: weightsBF16, order: "Words", widenTiles: tuning.AVX512WidenTiles},
+		{weights: weightsF16, order: "Halves", widenTiles: tuning.WidenTiles},
+		{weights: weightsBF16, order: "Words", multiplier: dot},
+		{weights: weightsBF16, order: "Words", source: compactPanel, widenTiles: tuning.DecodeTiles, decodes: true},
+		{weights: weightsBF16, order: "Words", source: compactPanel, widenTiles: tuning.WidenTiles, multiplier: dot},
 	}
-	everyHeight := onePanelUpTo(x86Rows)
 	var kernels []kernel
 	for _, k := range kinds {
-		k.rows, k.quarterRows, k.widePanels, k.streamingPanels = x86Rows, x86QuarterRows, map[int]int{1: 2}, everyHeight
-		// A layer has one narrower panel at most, so those need no variants.
-		for k.vectors = 4; k.vectors >= 2; k.vectors-- {
+		k.vectors, k.rows, k.streamingPanels = 4, tuning.TileRows, onePanelUpTo(tuning.TileRows)
+		if k.source == compactPanel {
+			k.tallRows = [...]int{fma: tuning.HalfRows, dot: tuning.HalfDotRows}[k.multiplier]
 			kernels = append(kernels, k)
-			k.widePanels, k.streamingPanels, k.quarterRows = nil, nil, 0
+			continue
+		}
+		// Narrower panels are rare, and have no variants for a lone tile.
+		for k.widePanels = map[int]int{1: 2}; k.vectors >= 2; k.vectors-- {
+			kernels = append(kernels, k)
+			k.widePanels, k.streamingPanels = nil, nil
 		}
 	}
-	compact := kernel{order: "Words", compact: true, vectors: 4, rows: x86Rows, tallRows: x86TallRows, quarterRows: x86QuarterRows, streamingPanels: everyHeight}
-	exact, dot := compact, compact
-	exact.weights, exact.widenTiles, exact.decodes = weightsBF16, 2, true
-	dot.weights, dot.widenTiles = weightsDot, 3
-	kernels = append(kernels, exact, dot)
 	return x86{f, target{
-		name: "avx512", lanes: 16, streams: x86Streams, memoryRows: 18, kernels: kernels,
-		stridedWidths: wideStridedWidths,
+		name: "avx512", lanes: 16, streams: tuning.X86Streams, kernels: kernels, stridedWidths: wideStridedWidths,
+		memoryRows: tuning.AVX512MemoryRows,
 	}, 32}
 }
 

@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/internal/engine/tuning"
+)
 
 // x86Compact writes a tile on compact weights, whose layout docs/kernels.md gives.
 // A turn without escapes is decoded in registers. One with escapes, or the last and
@@ -8,9 +12,6 @@ import "fmt"
 //
 // Beside x86Tile's registers, R15 and R14 point into the panels' directories.
 type x86Compact struct{ x86Tile }
-
-// directoryAhead is how many bytes ahead a tile prefetches in a directory, which is read too slowly for the hardware to follow.
-const directoryAhead = 64
 
 var directoryRegisters = [...]string{"R15", "R14"}
 
@@ -53,7 +54,7 @@ func (t x86Compact) write() {
 	x.ins("CMPQ CX, $%d", steps)
 	x.ins("JLT last")
 	for _, directory := range directoryRegisters[:t.panels] {
-		x.ins("PREFETCHT0 %d(%s)", directoryAhead, directory)
+		x.ins("PREFETCHT0 %d(%s)", tuning.DirectoryAhead, directory)
 	}
 	t.jumpIfEscapes("escaped")
 	for chunk := range turnChunks {
@@ -93,8 +94,8 @@ func (t x86Compact) prefetchOwn(chunk int) {
 	var offsets []int
 	switch {
 	case t.role == half:
-		offsets = []int{t.units()[0] * cacheLine, 2 * cacheLine}
-	case t.role == decoding && t.x.is512(), t.role == widening && t.weights == weightsDot:
+		offsets = []int{t.part * cacheLine, 2 * cacheLine}
+	case t.role == decoding && t.x.is512(), t.role == widening && t.multiplier == dot:
 		offsets = []int{0, cacheLine, 2 * cacheLine}
 	}
 	for _, offset := range offsets {
@@ -146,10 +147,7 @@ func (t x86Compact) eachUnit(visit func(panel, unit int)) {
 	}
 }
 
-func (t x86Compact) units() []int {
-	first := t.firstColumn() / 2
-	return []int{0, 1}[first:][:max(1, t.across()/t.panels/2)]
-}
+func (t x86Compact) units() []int { return []int{0, 1}[t.part:][:t.across()/t.panels/2] }
 
 // decode leaves a unit's plain words in compactLow and compactHigh.
 func (t x86Compact) decode(panel, unit int, at func(offset int) string) {
@@ -179,7 +177,7 @@ func (t x86Compact) decode(panel, unit int, at func(offset int) string) {
 // multiplyUnit adds the products of the words in compactLow and compactHigh, for a chunk of the turn.
 func (t x86Compact) multiplyUnit(panel, unit, chunk int) {
 	switch {
-	case t.weights == weightsDot:
+	case t.multiplier == dot:
 		t.multiplyColumns(panel, unit, chunk, compactLow, compactHigh)
 	case t.has(compactEven):
 		if t.role == decoding {
@@ -251,9 +249,6 @@ func (t x86Compact) multiplyOdd(panel, unit, chunk int) {
 
 func (t x86Compact) multiplyColumns(panel, unit, step int, operands ...int) {
 	column := panel*t.vectors + 2*unit - t.firstColumn()
-	if t.across() == 1 { // it has one of the unit's two columns
-		column, operands = 0, operands[t.part%2:][:1]
-	}
 	for row := range t.rows {
 		t.broadcast(t.operand(compactValue), row, step)
 		for i, w := range operands {
@@ -290,7 +285,7 @@ func (t x86Compact) slowTurn() {
 				x.ins("VMOVUPS %d(R11), %s", t.decodedAt(panel)+(2*unit+i)*x.vectorBytes(), t.reg(words))
 			}
 			switch {
-			case t.weights == weightsDot:
+			case t.multiplier == dot:
 				t.multiplyUnit(panel, unit, 0)
 			case step == 0:
 				if t.role == decoding {

@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/internal/engine/tuning"
+)
 
 // x86Nibbles multiplies nibbles by bytes: with VPDPBUSD, or else with VPMADDUBSW,
 // whose 16-bit sums can hold a whole group, since 32 × 15 × 127 / 2 is under 2¹⁵.
@@ -57,7 +61,7 @@ func (x x86Nibbles) dotGroup(stream, group int) {
 	}
 	for i := range groupLines {
 		line := group*groupLines + i
-		x.ins("PREFETCHT0 %s", inRow(stream, nibbleAhead+line*lineBytes, "SI"))
+		x.ins("PREFETCHT0 %s", inRow(stream, tuning.NibbleAhead+line*lineBytes, "SI"))
 		x.ins("VPBROADCASTD %d(DX), %s", line*nibblesInWord, x.v(x86FirstInputs))
 		x.ins("VPBROADCASTD %d(DX), %s", line*nibblesInWord+4, x.v(x86SecondInputs))
 		for part := range x.parts() {
@@ -96,7 +100,7 @@ func (x x86Nibbles) scaleGroup(stream, group int) {
 	const inputScale, highHalves, scales = x86FirstInputs, x86SecondInputs, x86LowNibbles
 	x.ins("VBROADCASTSS Input_Scales+%d(DX), %s", 4*group, x.v(inputScale))
 	if group == 0 {
-		x.ins("PREFETCHT0 %s", inRow(stream, nibbleAhead+scalesLine*lineBytes, "SI"))
+		x.ins("PREFETCHT0 %s", inRow(stream, tuning.NibbleAhead+scalesLine*lineBytes, "SI"))
 	} else {
 		x.constant(highHalves, 0xffff0000)
 	}

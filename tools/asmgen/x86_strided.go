@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/internal/engine/tuning"
+)
 
 // The tiles here read weights that are not packed. Their general registers:
 //
@@ -46,16 +50,13 @@ func (t x86Tile) eachPanel(panelStride string, throughK func()) {
 	x.leave()
 }
 
-// stridedPrefetchRows is the tallest strided tile that prefetches. Taller ones leave the hardware time enough.
-const stridedPrefetchRows = 4
-
 // strided writes a tile on a row-major [K, N] matrix.
 //
 //	DX  the prefetch cursor    R14, R15  one and three times the distance between its runs
 func (x x86) strided(shape tile) {
 	const unroll = 4
 	t := x86Tile{x, shape}
-	prefetches := t.rows <= stridedPrefetchRows
+	prefetches := t.rows <= tuning.StridedPrefetchRows
 	t.eachPanel(fmt.Sprint("$", t.stepBytes()), func() {
 		if prefetches {
 			x.ins("MOVQ Strided_cursor(DI), DX")

@@ -1,6 +1,10 @@
 package main
 
-import "fmt"
+import (
+	"fmt"
+
+	"github.com/packmul/packmul/internal/engine/tuning"
+)
 
 // x86Tile writes one GEMM routine. Its general registers:
 //
@@ -27,12 +31,12 @@ func (x x86) tileArguments() {
 }
 
 func (x x86) tile(t tile) {
-	if t.compact {
+	if t.isCompact() {
 		x86Compact{x86Tile{x, t}}.write()
 		return
 	}
 	// One row needs little arithmetic, and Ice Lake reads memory 4 to 9% faster with 256-bit registers.
-	if t.role == streaming && t.rows == 1 && x.is512() && t.weights != weightsDot {
+	if t.role == streaming && t.rows == 1 && x.is512() && t.multiplier == fma {
 		narrow := avx2(x.file)
 		x, t.lanes, t.vectors = narrow, narrow.lanes, t.panelWidth()/narrow.lanes
 	}
@@ -50,7 +54,7 @@ func (t x86Tile) highHalves() int { return t.x.registers - 1 }
 // A turn of the loop reads one word of each output from each stream.
 func (t x86Tile) turnSteps() int { return t.streams * t.stepsPerWord() }
 
-func (t x86Tile) stepsPerWord() int { return 4 / t.weights.size }
+func (t x86Tile) stepsPerWord() int { return 4 / t.columnBytes() }
 
 // turnBytes returns how far a turn moves along each stream.
 func (t x86Tile) turnBytes() int { return t.chunkBytes() }
@@ -122,7 +126,7 @@ func (t x86Tile) prepare() {
 	if t.usesWidened() {
 		x.ins("MOVQ Tile_Widened(DI), AX")
 	}
-	if t.weights == weightsBF16 && !t.compact || t.weights == weightsPaired {
+	if t.readsPairs() && !t.isCompact() {
 		x.constant(t.highHalves(), 0xffff0000)
 	}
 }
@@ -147,7 +151,7 @@ func (t x86Tile) advancePrefetch() {
 }
 
 // hasPairCursors is false on compact weights, whose directories take those registers.
-func (t x86Tile) hasPairCursors() bool { return t.role == streaming && t.panels == 2 && !t.compact }
+func (t x86Tile) hasPairCursors() bool { return t.role == streaming && t.panels == 2 && !t.isCompact() }
 
 // rowBases lists the registers that point into x.
 func (t x86Tile) rowBases() []string { return rowRegisters[:max(1, (t.rows+2)/3)] }
@@ -185,25 +189,17 @@ func (t x86Tile) eachSum(field, move string) {
 	}
 }
 
-// x86WideAhead is how many bytes ahead a wide tile prefetches in each stream of each panel, and
-// x86CompactAhead the same for two compact panels from memory.
-const x86WideAhead, x86CompactAhead = 256, 1024
-
 // prefetch issues the prefetches that go with the nth word of a turn.
 func (t x86Tile) prefetch(word int) {
 	lines := (t.turnBytes() + cacheLine - 1) / cacheLine
 	fetch := "PREFETCHT0"
-	if t.compact { // on Zen 4, a fifth faster at one row
+	if t.isCompact() { // on Zen 4, a fifth faster at one row
 		fetch = "PREFETCHT1"
 	}
 	switch {
 	case t.role == sparse:
 		for line := word * lines / t.streams; line < (word+1)*lines/t.streams; line++ {
 			t.x.ins("PREFETCHT1 %d(DX)", line*cacheLine)
-		}
-	case t.role == quarter:
-		for _, offset := range t.quarterOffsets() {
-			t.x.ins("%s %s", fetch, inStream(word, offset, "DX"))
 		}
 	case t.panels == 1:
 		if t.role != streaming {
@@ -219,24 +215,13 @@ func (t x86Tile) prefetch(word int) {
 		}
 	case t.role == streaming:
 		for _, panel := range panelRegisters[:t.panels] {
-			t.x.ins("%s %s", fetch, inStream(word, x86CompactAhead, panel))
+			t.x.ins("%s %s", fetch, inStream(word, tuning.CompactPairAhead, panel))
 		}
 	case t.rows > 1:
 		for _, panel := range panelRegisters[:t.panels] {
-			t.x.ins("PREFETCHT0 %s", inStream(word, x86WideAhead, panel))
+			t.x.ins("PREFETCHT0 %s", inStream(word, tuning.X86WideAhead, panel))
 		}
 	}
-}
-
-// quarterOffsets returns where the cache lines of a chunk lie that a quarter reads.
-func (t x86Tile) quarterOffsets() []int {
-	switch {
-	case t.compact:
-		return []int{t.part / 2 * cacheLine, 2 * t.panelWidth()}
-	case t.weights == weightsF16:
-		return []int{t.part / 2 * cacheLine, t.part/2*cacheLine + t.stepBytes()}
-	}
-	return []int{t.part * cacheLine}
 }
 
 // inStream addresses base + offset, moved on to one of the eight streams.
@@ -294,7 +279,7 @@ func (t x86Tile) broadcast(d, row, k int) {
 }
 
 func (t x86Tile) multiply(sum, w, value int) {
-	if t.weights.step > 1 {
+	if t.multiplier == dot {
 		t.x.dotBF16(sum, w, value)
 	} else {
 		t.x.op(opMulAdd, sum, w, value)
@@ -303,20 +288,25 @@ func (t x86Tile) multiply(sum, w, value int) {
 
 // weightsAt addresses a column's weights, which take size bytes, at an offset in step k's stream.
 func (t x86Tile) weightsAt(column, k, offset, size int) string {
-	return inStream(k/t.stepsPerWord(), offset+(t.firstColumn()+column)%t.vectors*size, panelRegisters[column/t.vectors])
+	return inStream(k/t.stepsPerWord(), offset+column%t.vectors*size, panelRegisters[column/t.vectors])
+}
+
+// readsPairs reports whether each word that t loads has two steps, which it must widen.
+func (t x86Tile) readsPairs() bool {
+	return t.weights == weightsBF16 && t.multiplier == fma && t.source != widenedCopy
 }
 
 func (t x86Tile) loadWeights(d, column, k int) {
 	x := t.x
-	switch t.weights {
-	case weightsWidened, weightsDecoded:
+	switch {
+	case t.source >= widenedCopy && !t.readsPairs():
 		x.ins("VMOVUPS %d(AX), %s", t.widenedOffset(column, k), x.v(d))
-	case weightsF16:
+	case t.weights == weightsF16:
 		x.ins("VCVTPH2PS %s, %s", t.weightsAt(column, k, k%2*t.stepBytes(), x.vectorBytes()/2), x.v(d))
-	case weightsBF16, weightsPaired:
+	case t.readsPairs():
 		// Each 32-bit lane holds an even k in its low half and the next k in its high half.
 		pairs := t.weightsAt(column, k, 0, x.vectorBytes())
-		if t.weights == weightsPaired {
+		if t.source == decodedCopy {
 			pairs = fmt.Sprintf("%d(AX)", t.widenedOffset(column, k))
 		}
 		if t.spareForMask() && k%2 == 1 {

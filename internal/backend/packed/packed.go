@@ -46,7 +46,7 @@ type Stored struct {
 
 	Bias    []float32
 	Source  view.DType // of the weights that the layer was made from
-	Rounded bool       // whether BF16Math has rounded those
+	Rounded bool       // whether the arithmetic has rounded those
 	Settled bool       // whether they have been found not to suit the compact layout
 }
 

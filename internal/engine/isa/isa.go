@@ -30,8 +30,8 @@ var names = [Count]string{"portable", "avx2", "avx512", "avx512bf16", "amx", "ne
 
 func (l Level) String() string { return names[l] }
 
-// Exact returns the level without the instructions that round to bfloat16.
-func (l Level) Exact() Level {
+// Base returns the level that l only adds bfloat16 instructions to, or else l.
+func (l Level) Base() Level {
 	switch l {
 	case AVX512BF16, AMX:
 		return AVX512
@@ -71,7 +71,7 @@ func Available() []Level {
 // Native returns the newest instruction set of this CPU and build.
 func Native() Level { return detected()[len(detected())-1] }
 
-// ifItGains returns the exact level in place of one whose bfloat16 instructions are slower than FMAs on this CPU.
+// ifItGains returns the base level in place of one whose bfloat16 instructions are slower than FMAs on this CPU.
 func (l Level) ifItGains() Level { return l.ifItGainsOn(&cpuid.CPU, runtime.GOOS) }
 
 // pigirons/cpufp measures those at 50 to 60% of the FMA peak, on Apple's M2 to M4 and on Sapphire Rapids.
@@ -79,7 +79,7 @@ func (l Level) ifItGainsOn(cpu *cpuid.CPUInfo, system string) Level {
 	isApple := system == "darwin" || system == "ios" || cpu.VendorID == cpuid.Apple
 	isLateXeon := cpu.VendorID == cpuid.Intel && cpu.Has(cpuid.AVX512FP16)
 	if l == NEONBF16 && isApple || l == AVX512BF16 && isLateXeon {
-		return l.Exact()
+		return l.Base()
 	}
 	return l
 }

@@ -4,10 +4,13 @@
 
 package kernel
 
+import "github.com/packmul/packmul/internal/engine/arithmetic"
+
 var amxGemms = []Gemm{
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
-		Rows:    16, RowUnit: 1, Step: 2, MemoryRows: 0, WidenTiles: 2,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.BFloat16, Rows: 16, RowUnit: 1, Step: 2,
+		MemoryRows: 0, WideRows: 0, WidenTiles: 2,
 		Tiles: []Routines{
 			1:  {One: gemmDot_1x64_amx, Streaming: Spanning{gemmDot_1x64_amx_streaming, 1}},
 			2:  {One: gemmDot_2x64_amx, Streaming: Spanning{gemmDot_2x64_amx_streaming, 1}},
@@ -16,20 +19,21 @@ var amxGemms = []Gemm{
 			5:  {One: gemmDot_5x64_amx, Streaming: Spanning{gemmDot_5x64_amx_streaming, 1}},
 			6:  {One: gemmDot_6x64_amx, Streaming: Spanning{gemmDot_6x64_amx_streaming, 1}},
 			7:  {One: gemmDot_7x64_amx, Streaming: Spanning{gemmDot_7x64_amx_streaming, 1}},
-			8:  {One: gemmDot_8x64_amx, Streaming: Spanning{gemmDot_8x64_amx_streaming, 1}, Widened: gemmDecoded_8x64_amx},
-			9:  {One: gemmDot_9x64_amx, Streaming: Spanning{gemmDot_9x64_amx_streaming, 1}, Widening: gemmDot_9x64_amx_widening, Widened: gemmDecoded_9x64_amx},
-			10: {One: gemmDot_10x64_amx, Streaming: Spanning{gemmDot_10x64_amx_streaming, 1}, Widening: gemmDot_10x64_amx_widening, Widened: gemmDecoded_10x64_amx},
-			11: {One: gemmDot_11x64_amx, Streaming: Spanning{gemmDot_11x64_amx_streaming, 1}, Widening: gemmDot_11x64_amx_widening, Widened: gemmDecoded_11x64_amx},
-			12: {One: gemmDot_12x64_amx, Streaming: Spanning{gemmDot_12x64_amx_streaming, 1}, Widening: gemmDot_12x64_amx_widening, Widened: gemmDecoded_12x64_amx},
-			13: {One: gemmDot_13x64_amx, Streaming: Spanning{gemmDot_13x64_amx_streaming, 1}, Widening: gemmDot_13x64_amx_widening, Widened: gemmDecoded_13x64_amx},
-			14: {One: gemmDot_14x64_amx, Streaming: Spanning{gemmDot_14x64_amx_streaming, 1}, Widening: gemmDot_14x64_amx_widening, Widened: gemmDecoded_14x64_amx},
-			15: {One: gemmDot_15x64_amx, Streaming: Spanning{gemmDot_15x64_amx_streaming, 1}, Widening: gemmDot_15x64_amx_widening, Widened: gemmDecoded_15x64_amx},
-			16: {One: gemmDot_16x64_amx, Streaming: Spanning{gemmDot_16x64_amx_streaming, 1}, Widening: gemmDot_16x64_amx_widening, Widened: gemmDecoded_16x64_amx},
+			8:  {One: gemmDot_8x64_amx, Streaming: Spanning{gemmDot_8x64_amx_streaming, 1}, Widened: gemmDotDecoded_8x64_amx},
+			9:  {One: gemmDot_9x64_amx, Streaming: Spanning{gemmDot_9x64_amx_streaming, 1}, Widening: gemmDot_9x64_amx_widening, Widened: gemmDotDecoded_9x64_amx},
+			10: {One: gemmDot_10x64_amx, Streaming: Spanning{gemmDot_10x64_amx_streaming, 1}, Widening: gemmDot_10x64_amx_widening, Widened: gemmDotDecoded_10x64_amx},
+			11: {One: gemmDot_11x64_amx, Streaming: Spanning{gemmDot_11x64_amx_streaming, 1}, Widening: gemmDot_11x64_amx_widening, Widened: gemmDotDecoded_11x64_amx},
+			12: {One: gemmDot_12x64_amx, Streaming: Spanning{gemmDot_12x64_amx_streaming, 1}, Widening: gemmDot_12x64_amx_widening, Widened: gemmDotDecoded_12x64_amx},
+			13: {One: gemmDot_13x64_amx, Streaming: Spanning{gemmDot_13x64_amx_streaming, 1}, Widening: gemmDot_13x64_amx_widening, Widened: gemmDotDecoded_13x64_amx},
+			14: {One: gemmDot_14x64_amx, Streaming: Spanning{gemmDot_14x64_amx_streaming, 1}, Widening: gemmDot_14x64_amx_widening, Widened: gemmDotDecoded_14x64_amx},
+			15: {One: gemmDot_15x64_amx, Streaming: Spanning{gemmDot_15x64_amx_streaming, 1}, Widening: gemmDot_15x64_amx_widening, Widened: gemmDotDecoded_15x64_amx},
+			16: {One: gemmDot_16x64_amx, Streaming: Spanning{gemmDot_16x64_amx_streaming, 1}, Widening: gemmDot_16x64_amx_widening, Widened: gemmDotDecoded_16x64_amx},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
-		Rows:    16, RowUnit: 1, Step: 2, MemoryRows: 0, WidenTiles: 2,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.BFloat16, Rows: 16, RowUnit: 1, Step: 2,
+		MemoryRows: 0, WideRows: 0, WidenTiles: 2,
 		Tiles: []Routines{
 			1:  {One: gemmDot_1x48_amx},
 			2:  {One: gemmDot_2x48_amx},
@@ -38,20 +42,21 @@ var amxGemms = []Gemm{
 			5:  {One: gemmDot_5x48_amx},
 			6:  {One: gemmDot_6x48_amx},
 			7:  {One: gemmDot_7x48_amx},
-			8:  {One: gemmDot_8x48_amx, Widened: gemmDecoded_8x48_amx},
-			9:  {One: gemmDot_9x48_amx, Widening: gemmDot_9x48_amx_widening, Widened: gemmDecoded_9x48_amx},
-			10: {One: gemmDot_10x48_amx, Widening: gemmDot_10x48_amx_widening, Widened: gemmDecoded_10x48_amx},
-			11: {One: gemmDot_11x48_amx, Widening: gemmDot_11x48_amx_widening, Widened: gemmDecoded_11x48_amx},
-			12: {One: gemmDot_12x48_amx, Widening: gemmDot_12x48_amx_widening, Widened: gemmDecoded_12x48_amx},
-			13: {One: gemmDot_13x48_amx, Widening: gemmDot_13x48_amx_widening, Widened: gemmDecoded_13x48_amx},
-			14: {One: gemmDot_14x48_amx, Widening: gemmDot_14x48_amx_widening, Widened: gemmDecoded_14x48_amx},
-			15: {One: gemmDot_15x48_amx, Widening: gemmDot_15x48_amx_widening, Widened: gemmDecoded_15x48_amx},
-			16: {One: gemmDot_16x48_amx, Widening: gemmDot_16x48_amx_widening, Widened: gemmDecoded_16x48_amx},
+			8:  {One: gemmDot_8x48_amx, Widened: gemmDotDecoded_8x48_amx},
+			9:  {One: gemmDot_9x48_amx, Widening: gemmDot_9x48_amx_widening, Widened: gemmDotDecoded_9x48_amx},
+			10: {One: gemmDot_10x48_amx, Widening: gemmDot_10x48_amx_widening, Widened: gemmDotDecoded_10x48_amx},
+			11: {One: gemmDot_11x48_amx, Widening: gemmDot_11x48_amx_widening, Widened: gemmDotDecoded_11x48_amx},
+			12: {One: gemmDot_12x48_amx, Widening: gemmDot_12x48_amx_widening, Widened: gemmDotDecoded_12x48_amx},
+			13: {One: gemmDot_13x48_amx, Widening: gemmDot_13x48_amx_widening, Widened: gemmDotDecoded_13x48_amx},
+			14: {One: gemmDot_14x48_amx, Widening: gemmDot_14x48_amx_widening, Widened: gemmDotDecoded_14x48_amx},
+			15: {One: gemmDot_15x48_amx, Widening: gemmDot_15x48_amx_widening, Widened: gemmDotDecoded_15x48_amx},
+			16: {One: gemmDot_16x48_amx, Widening: gemmDot_16x48_amx_widening, Widened: gemmDotDecoded_16x48_amx},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
-		Rows:    16, RowUnit: 1, Step: 2, MemoryRows: 0, WidenTiles: 2,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.BFloat16, Rows: 16, RowUnit: 1, Step: 2,
+		MemoryRows: 0, WideRows: 0, WidenTiles: 2,
 		Tiles: []Routines{
 			1:  {One: gemmDot_1x32_amx},
 			2:  {One: gemmDot_2x32_amx},
@@ -60,20 +65,21 @@ var amxGemms = []Gemm{
 			5:  {One: gemmDot_5x32_amx},
 			6:  {One: gemmDot_6x32_amx},
 			7:  {One: gemmDot_7x32_amx},
-			8:  {One: gemmDot_8x32_amx, Widened: gemmDecoded_8x32_amx},
-			9:  {One: gemmDot_9x32_amx, Widening: gemmDot_9x32_amx_widening, Widened: gemmDecoded_9x32_amx},
-			10: {One: gemmDot_10x32_amx, Widening: gemmDot_10x32_amx_widening, Widened: gemmDecoded_10x32_amx},
-			11: {One: gemmDot_11x32_amx, Widening: gemmDot_11x32_amx_widening, Widened: gemmDecoded_11x32_amx},
-			12: {One: gemmDot_12x32_amx, Widening: gemmDot_12x32_amx_widening, Widened: gemmDecoded_12x32_amx},
-			13: {One: gemmDot_13x32_amx, Widening: gemmDot_13x32_amx_widening, Widened: gemmDecoded_13x32_amx},
-			14: {One: gemmDot_14x32_amx, Widening: gemmDot_14x32_amx_widening, Widened: gemmDecoded_14x32_amx},
-			15: {One: gemmDot_15x32_amx, Widening: gemmDot_15x32_amx_widening, Widened: gemmDecoded_15x32_amx},
-			16: {One: gemmDot_16x32_amx, Widening: gemmDot_16x32_amx_widening, Widened: gemmDecoded_16x32_amx},
+			8:  {One: gemmDot_8x32_amx, Widened: gemmDotDecoded_8x32_amx},
+			9:  {One: gemmDot_9x32_amx, Widening: gemmDot_9x32_amx_widening, Widened: gemmDotDecoded_9x32_amx},
+			10: {One: gemmDot_10x32_amx, Widening: gemmDot_10x32_amx_widening, Widened: gemmDotDecoded_10x32_amx},
+			11: {One: gemmDot_11x32_amx, Widening: gemmDot_11x32_amx_widening, Widened: gemmDotDecoded_11x32_amx},
+			12: {One: gemmDot_12x32_amx, Widening: gemmDot_12x32_amx_widening, Widened: gemmDotDecoded_12x32_amx},
+			13: {One: gemmDot_13x32_amx, Widening: gemmDot_13x32_amx_widening, Widened: gemmDotDecoded_13x32_amx},
+			14: {One: gemmDot_14x32_amx, Widening: gemmDot_14x32_amx_widening, Widened: gemmDotDecoded_14x32_amx},
+			15: {One: gemmDot_15x32_amx, Widening: gemmDot_15x32_amx_widening, Widened: gemmDotDecoded_15x32_amx},
+			16: {One: gemmDot_16x32_amx, Widening: gemmDot_16x32_amx_widening, Widened: gemmDotDecoded_16x32_amx},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
-		Rows:    16, RowUnit: 1, Step: 2, MemoryRows: 0, WidenTiles: 2,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
+		Arithmetic: arithmetic.BFloat16, Rows: 16, RowUnit: 1, Step: 2,
+		MemoryRows: 0, WideRows: 0, WidenTiles: 2,
 		Compress: compress_amx,
 		Tiles: []Routines{
 			1:  {One: gemmDotCompact_1x64_amx, Streaming: Spanning{gemmDotCompact_1x64_amx_streaming, 1}},
@@ -83,15 +89,15 @@ var amxGemms = []Gemm{
 			5:  {One: gemmDotCompact_5x64_amx, Streaming: Spanning{gemmDotCompact_5x64_amx_streaming, 1}},
 			6:  {One: gemmDotCompact_6x64_amx, Streaming: Spanning{gemmDotCompact_6x64_amx_streaming, 1}},
 			7:  {One: gemmDotCompact_7x64_amx, Streaming: Spanning{gemmDotCompact_7x64_amx_streaming, 1}},
-			8:  {One: gemmDotCompact_8x64_amx, Streaming: Spanning{gemmDotCompact_8x64_amx_streaming, 1}, Widened: gemmDecoded_8x64_amx},
-			9:  {One: gemmDotCompact_9x64_amx, Streaming: Spanning{gemmDotCompact_9x64_amx_streaming, 1}, Widening: gemmDotCompact_9x64_amx_widening, Widened: gemmDecoded_9x64_amx},
-			10: {One: gemmDotCompact_10x64_amx, Streaming: Spanning{gemmDotCompact_10x64_amx_streaming, 1}, Widening: gemmDotCompact_10x64_amx_widening, Widened: gemmDecoded_10x64_amx},
-			11: {One: gemmDotCompact_11x64_amx, Streaming: Spanning{gemmDotCompact_11x64_amx_streaming, 1}, Widening: gemmDotCompact_11x64_amx_widening, Widened: gemmDecoded_11x64_amx},
-			12: {One: gemmDotCompact_12x64_amx, Streaming: Spanning{gemmDotCompact_12x64_amx_streaming, 1}, Widening: gemmDotCompact_12x64_amx_widening, Widened: gemmDecoded_12x64_amx},
-			13: {One: gemmDotCompact_13x64_amx, Streaming: Spanning{gemmDotCompact_13x64_amx_streaming, 1}, Widening: gemmDotCompact_13x64_amx_widening, Widened: gemmDecoded_13x64_amx},
-			14: {One: gemmDotCompact_14x64_amx, Streaming: Spanning{gemmDotCompact_14x64_amx_streaming, 1}, Widening: gemmDotCompact_14x64_amx_widening, Widened: gemmDecoded_14x64_amx},
-			15: {One: gemmDotCompact_15x64_amx, Streaming: Spanning{gemmDotCompact_15x64_amx_streaming, 1}, Widening: gemmDotCompact_15x64_amx_widening, Widened: gemmDecoded_15x64_amx},
-			16: {One: gemmDotCompact_16x64_amx, Streaming: Spanning{gemmDotCompact_16x64_amx_streaming, 1}, Widening: gemmDotCompact_16x64_amx_widening, Widened: gemmDecoded_16x64_amx},
+			8:  {One: gemmDotCompact_8x64_amx, Streaming: Spanning{gemmDotCompact_8x64_amx_streaming, 1}, Widened: gemmDotDecoded_8x64_amx},
+			9:  {One: gemmDotCompact_9x64_amx, Streaming: Spanning{gemmDotCompact_9x64_amx_streaming, 1}, Widening: gemmDotCompact_9x64_amx_widening, Widened: gemmDotDecoded_9x64_amx},
+			10: {One: gemmDotCompact_10x64_amx, Streaming: Spanning{gemmDotCompact_10x64_amx_streaming, 1}, Widening: gemmDotCompact_10x64_amx_widening, Widened: gemmDotDecoded_10x64_amx},
+			11: {One: gemmDotCompact_11x64_amx, Streaming: Spanning{gemmDotCompact_11x64_amx_streaming, 1}, Widening: gemmDotCompact_11x64_amx_widening, Widened: gemmDotDecoded_11x64_amx},
+			12: {One: gemmDotCompact_12x64_amx, Streaming: Spanning{gemmDotCompact_12x64_amx_streaming, 1}, Widening: gemmDotCompact_12x64_amx_widening, Widened: gemmDotDecoded_12x64_amx},
+			13: {One: gemmDotCompact_13x64_amx, Streaming: Spanning{gemmDotCompact_13x64_amx_streaming, 1}, Widening: gemmDotCompact_13x64_amx_widening, Widened: gemmDotDecoded_13x64_amx},
+			14: {One: gemmDotCompact_14x64_amx, Streaming: Spanning{gemmDotCompact_14x64_amx_streaming, 1}, Widening: gemmDotCompact_14x64_amx_widening, Widened: gemmDotDecoded_14x64_amx},
+			15: {One: gemmDotCompact_15x64_amx, Streaming: Spanning{gemmDotCompact_15x64_amx_streaming, 1}, Widening: gemmDotCompact_15x64_amx_widening, Widened: gemmDotDecoded_15x64_amx},
+			16: {One: gemmDotCompact_16x64_amx, Streaming: Spanning{gemmDotCompact_16x64_amx_streaming, 1}, Widening: gemmDotCompact_16x64_amx_widening, Widened: gemmDotDecoded_16x64_amx},
 		},
 	},
 }
@@ -145,7 +151,7 @@ func gemmDot_8x64_amx(a *Tile)
 func gemmDot_8x64_amx_streaming(a *Tile)
 
 //go:noescape
-func gemmDecoded_8x64_amx(a *Tile)
+func gemmDotDecoded_8x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_9x64_amx(a *Tile)
@@ -157,7 +163,7 @@ func gemmDot_9x64_amx_streaming(a *Tile)
 func gemmDot_9x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_9x64_amx(a *Tile)
+func gemmDotDecoded_9x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_10x64_amx(a *Tile)
@@ -169,7 +175,7 @@ func gemmDot_10x64_amx_streaming(a *Tile)
 func gemmDot_10x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_10x64_amx(a *Tile)
+func gemmDotDecoded_10x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_11x64_amx(a *Tile)
@@ -181,7 +187,7 @@ func gemmDot_11x64_amx_streaming(a *Tile)
 func gemmDot_11x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_11x64_amx(a *Tile)
+func gemmDotDecoded_11x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_12x64_amx(a *Tile)
@@ -193,7 +199,7 @@ func gemmDot_12x64_amx_streaming(a *Tile)
 func gemmDot_12x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_12x64_amx(a *Tile)
+func gemmDotDecoded_12x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_13x64_amx(a *Tile)
@@ -205,7 +211,7 @@ func gemmDot_13x64_amx_streaming(a *Tile)
 func gemmDot_13x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_13x64_amx(a *Tile)
+func gemmDotDecoded_13x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_14x64_amx(a *Tile)
@@ -217,7 +223,7 @@ func gemmDot_14x64_amx_streaming(a *Tile)
 func gemmDot_14x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_14x64_amx(a *Tile)
+func gemmDotDecoded_14x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_15x64_amx(a *Tile)
@@ -229,7 +235,7 @@ func gemmDot_15x64_amx_streaming(a *Tile)
 func gemmDot_15x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_15x64_amx(a *Tile)
+func gemmDotDecoded_15x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_16x64_amx(a *Tile)
@@ -241,7 +247,7 @@ func gemmDot_16x64_amx_streaming(a *Tile)
 func gemmDot_16x64_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_16x64_amx(a *Tile)
+func gemmDotDecoded_16x64_amx(a *Tile)
 
 //go:noescape
 func gemmDot_1x48_amx(a *Tile)
@@ -268,7 +274,7 @@ func gemmDot_7x48_amx(a *Tile)
 func gemmDot_8x48_amx(a *Tile)
 
 //go:noescape
-func gemmDecoded_8x48_amx(a *Tile)
+func gemmDotDecoded_8x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_9x48_amx(a *Tile)
@@ -277,7 +283,7 @@ func gemmDot_9x48_amx(a *Tile)
 func gemmDot_9x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_9x48_amx(a *Tile)
+func gemmDotDecoded_9x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_10x48_amx(a *Tile)
@@ -286,7 +292,7 @@ func gemmDot_10x48_amx(a *Tile)
 func gemmDot_10x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_10x48_amx(a *Tile)
+func gemmDotDecoded_10x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_11x48_amx(a *Tile)
@@ -295,7 +301,7 @@ func gemmDot_11x48_amx(a *Tile)
 func gemmDot_11x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_11x48_amx(a *Tile)
+func gemmDotDecoded_11x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_12x48_amx(a *Tile)
@@ -304,7 +310,7 @@ func gemmDot_12x48_amx(a *Tile)
 func gemmDot_12x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_12x48_amx(a *Tile)
+func gemmDotDecoded_12x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_13x48_amx(a *Tile)
@@ -313,7 +319,7 @@ func gemmDot_13x48_amx(a *Tile)
 func gemmDot_13x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_13x48_amx(a *Tile)
+func gemmDotDecoded_13x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_14x48_amx(a *Tile)
@@ -322,7 +328,7 @@ func gemmDot_14x48_amx(a *Tile)
 func gemmDot_14x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_14x48_amx(a *Tile)
+func gemmDotDecoded_14x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_15x48_amx(a *Tile)
@@ -331,7 +337,7 @@ func gemmDot_15x48_amx(a *Tile)
 func gemmDot_15x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_15x48_amx(a *Tile)
+func gemmDotDecoded_15x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_16x48_amx(a *Tile)
@@ -340,7 +346,7 @@ func gemmDot_16x48_amx(a *Tile)
 func gemmDot_16x48_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_16x48_amx(a *Tile)
+func gemmDotDecoded_16x48_amx(a *Tile)
 
 //go:noescape
 func gemmDot_1x32_amx(a *Tile)
@@ -367,7 +373,7 @@ func gemmDot_7x32_amx(a *Tile)
 func gemmDot_8x32_amx(a *Tile)
 
 //go:noescape
-func gemmDecoded_8x32_amx(a *Tile)
+func gemmDotDecoded_8x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_9x32_amx(a *Tile)
@@ -376,7 +382,7 @@ func gemmDot_9x32_amx(a *Tile)
 func gemmDot_9x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_9x32_amx(a *Tile)
+func gemmDotDecoded_9x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_10x32_amx(a *Tile)
@@ -385,7 +391,7 @@ func gemmDot_10x32_amx(a *Tile)
 func gemmDot_10x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_10x32_amx(a *Tile)
+func gemmDotDecoded_10x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_11x32_amx(a *Tile)
@@ -394,7 +400,7 @@ func gemmDot_11x32_amx(a *Tile)
 func gemmDot_11x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_11x32_amx(a *Tile)
+func gemmDotDecoded_11x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_12x32_amx(a *Tile)
@@ -403,7 +409,7 @@ func gemmDot_12x32_amx(a *Tile)
 func gemmDot_12x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_12x32_amx(a *Tile)
+func gemmDotDecoded_12x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_13x32_amx(a *Tile)
@@ -412,7 +418,7 @@ func gemmDot_13x32_amx(a *Tile)
 func gemmDot_13x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_13x32_amx(a *Tile)
+func gemmDotDecoded_13x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_14x32_amx(a *Tile)
@@ -421,7 +427,7 @@ func gemmDot_14x32_amx(a *Tile)
 func gemmDot_14x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_14x32_amx(a *Tile)
+func gemmDotDecoded_14x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_15x32_amx(a *Tile)
@@ -430,7 +436,7 @@ func gemmDot_15x32_amx(a *Tile)
 func gemmDot_15x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_15x32_amx(a *Tile)
+func gemmDotDecoded_15x32_amx(a *Tile)
 
 //go:noescape
 func gemmDot_16x32_amx(a *Tile)
@@ -439,7 +445,7 @@ func gemmDot_16x32_amx(a *Tile)
 func gemmDot_16x32_amx_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_16x32_amx(a *Tile)
+func gemmDotDecoded_16x32_amx(a *Tile)
 
 //go:noescape
 func compress_amx(a *Coding)

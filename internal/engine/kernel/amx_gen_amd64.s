@@ -1101,8 +1101,8 @@ TEXT ·gemmDot_8x64_amx_streaming(SB), NOSPLIT, $0-8
 	MOVQ $0x808080808, R9
 	JMP gemmDot_0x64_amx_streaming<>(SB)
 
-// func gemmDecoded_8x64_amx(a *Tile)
-TEXT ·gemmDecoded_8x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_8x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_8x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -1110,9 +1110,9 @@ TEXT ·gemmDecoded_8x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x808080808, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
-TEXT gemmDecoded_0x64_amx<>(SB), NOSPLIT, $0-8
+TEXT gemmDotDecoded_0x64_amx<>(SB), NOSPLIT, $0-8
 	MOVL $16, R12
 	MOVQ $1, Tile_matrices+0(DI)
 	MOVQ $0x0040004000400040, R11
@@ -1739,8 +1739,8 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmDecoded_9x64_amx(a *Tile)
-TEXT ·gemmDecoded_9x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_9x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_9x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -1748,7 +1748,7 @@ TEXT ·gemmDecoded_9x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x909090909, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_10x64_amx(a *Tile)
 TEXT ·gemmDot_10x64_amx(SB), NOSPLIT, $0-8
@@ -1783,8 +1783,8 @@ TEXT ·gemmDot_10x64_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xa0a0a0a0a, R9
 	JMP gemmDot_0x64_amx_widening<>(SB)
 
-// func gemmDecoded_10x64_amx(a *Tile)
-TEXT ·gemmDecoded_10x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_10x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_10x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -1792,7 +1792,7 @@ TEXT ·gemmDecoded_10x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xa0a0a0a0a, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_11x64_amx(a *Tile)
 TEXT ·gemmDot_11x64_amx(SB), NOSPLIT, $0-8
@@ -1827,8 +1827,8 @@ TEXT ·gemmDot_11x64_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xb0b0b0b0b, R9
 	JMP gemmDot_0x64_amx_widening<>(SB)
 
-// func gemmDecoded_11x64_amx(a *Tile)
-TEXT ·gemmDecoded_11x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_11x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_11x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -1836,7 +1836,7 @@ TEXT ·gemmDecoded_11x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xb0b0b0b0b, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_12x64_amx(a *Tile)
 TEXT ·gemmDot_12x64_amx(SB), NOSPLIT, $0-8
@@ -1871,8 +1871,8 @@ TEXT ·gemmDot_12x64_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xc0c0c0c0c, R9
 	JMP gemmDot_0x64_amx_widening<>(SB)
 
-// func gemmDecoded_12x64_amx(a *Tile)
-TEXT ·gemmDecoded_12x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_12x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_12x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -1880,7 +1880,7 @@ TEXT ·gemmDecoded_12x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xc0c0c0c0c, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_13x64_amx(a *Tile)
 TEXT ·gemmDot_13x64_amx(SB), NOSPLIT, $0-8
@@ -1915,8 +1915,8 @@ TEXT ·gemmDot_13x64_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xd0d0d0d0d, R9
 	JMP gemmDot_0x64_amx_widening<>(SB)
 
-// func gemmDecoded_13x64_amx(a *Tile)
-TEXT ·gemmDecoded_13x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_13x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_13x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -1924,7 +1924,7 @@ TEXT ·gemmDecoded_13x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xd0d0d0d0d, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_14x64_amx(a *Tile)
 TEXT ·gemmDot_14x64_amx(SB), NOSPLIT, $0-8
@@ -1959,8 +1959,8 @@ TEXT ·gemmDot_14x64_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xe0e0e0e0e, R9
 	JMP gemmDot_0x64_amx_widening<>(SB)
 
-// func gemmDecoded_14x64_amx(a *Tile)
-TEXT ·gemmDecoded_14x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_14x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_14x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -1968,7 +1968,7 @@ TEXT ·gemmDecoded_14x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xe0e0e0e0e, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_15x64_amx(a *Tile)
 TEXT ·gemmDot_15x64_amx(SB), NOSPLIT, $0-8
@@ -2003,8 +2003,8 @@ TEXT ·gemmDot_15x64_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xf0f0f0f0f, R9
 	JMP gemmDot_0x64_amx_widening<>(SB)
 
-// func gemmDecoded_15x64_amx(a *Tile)
-TEXT ·gemmDecoded_15x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_15x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_15x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -2012,7 +2012,7 @@ TEXT ·gemmDecoded_15x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xf0f0f0f0f, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_16x64_amx(a *Tile)
 TEXT ·gemmDot_16x64_amx(SB), NOSPLIT, $0-8
@@ -2047,8 +2047,8 @@ TEXT ·gemmDot_16x64_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0x1010101010, R9
 	JMP gemmDot_0x64_amx_widening<>(SB)
 
-// func gemmDecoded_16x64_amx(a *Tile)
-TEXT ·gemmDecoded_16x64_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_16x64_amx(a *Tile)
+TEXT ·gemmDotDecoded_16x64_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -2056,7 +2056,7 @@ TEXT ·gemmDecoded_16x64_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x1010101010, R9
-	JMP gemmDecoded_0x64_amx<>(SB)
+	JMP gemmDotDecoded_0x64_amx<>(SB)
 
 // func gemmDot_1x48_amx(a *Tile)
 TEXT ·gemmDot_1x48_amx(SB), NOSPLIT, $0-8
@@ -2505,8 +2505,8 @@ TEXT ·gemmDot_8x48_amx(SB), NOSPLIT, $0-8
 	MOVQ $0x808080808, R9
 	JMP gemmDot_0x48_amx<>(SB)
 
-// func gemmDecoded_8x48_amx(a *Tile)
-TEXT ·gemmDecoded_8x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_8x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_8x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -2514,9 +2514,9 @@ TEXT ·gemmDecoded_8x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x808080808, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
-TEXT gemmDecoded_0x48_amx<>(SB), NOSPLIT, $0-8
+TEXT gemmDotDecoded_0x48_amx<>(SB), NOSPLIT, $0-8
 	MOVL $16, R12
 	MOVQ $1, Tile_matrices+0(DI)
 	MOVQ $0x0040004000400040, R11
@@ -3058,8 +3058,8 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmDecoded_9x48_amx(a *Tile)
-TEXT ·gemmDecoded_9x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_9x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_9x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3067,7 +3067,7 @@ TEXT ·gemmDecoded_9x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x909090909, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_10x48_amx(a *Tile)
 TEXT ·gemmDot_10x48_amx(SB), NOSPLIT, $0-8
@@ -3091,8 +3091,8 @@ TEXT ·gemmDot_10x48_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xa0a0a0a0a, R9
 	JMP gemmDot_0x48_amx_widening<>(SB)
 
-// func gemmDecoded_10x48_amx(a *Tile)
-TEXT ·gemmDecoded_10x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_10x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_10x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3100,7 +3100,7 @@ TEXT ·gemmDecoded_10x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xa0a0a0a0a, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_11x48_amx(a *Tile)
 TEXT ·gemmDot_11x48_amx(SB), NOSPLIT, $0-8
@@ -3124,8 +3124,8 @@ TEXT ·gemmDot_11x48_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xb0b0b0b0b, R9
 	JMP gemmDot_0x48_amx_widening<>(SB)
 
-// func gemmDecoded_11x48_amx(a *Tile)
-TEXT ·gemmDecoded_11x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_11x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_11x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3133,7 +3133,7 @@ TEXT ·gemmDecoded_11x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xb0b0b0b0b, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_12x48_amx(a *Tile)
 TEXT ·gemmDot_12x48_amx(SB), NOSPLIT, $0-8
@@ -3157,8 +3157,8 @@ TEXT ·gemmDot_12x48_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xc0c0c0c0c, R9
 	JMP gemmDot_0x48_amx_widening<>(SB)
 
-// func gemmDecoded_12x48_amx(a *Tile)
-TEXT ·gemmDecoded_12x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_12x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_12x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3166,7 +3166,7 @@ TEXT ·gemmDecoded_12x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xc0c0c0c0c, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_13x48_amx(a *Tile)
 TEXT ·gemmDot_13x48_amx(SB), NOSPLIT, $0-8
@@ -3190,8 +3190,8 @@ TEXT ·gemmDot_13x48_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xd0d0d0d0d, R9
 	JMP gemmDot_0x48_amx_widening<>(SB)
 
-// func gemmDecoded_13x48_amx(a *Tile)
-TEXT ·gemmDecoded_13x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_13x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_13x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3199,7 +3199,7 @@ TEXT ·gemmDecoded_13x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xd0d0d0d0d, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_14x48_amx(a *Tile)
 TEXT ·gemmDot_14x48_amx(SB), NOSPLIT, $0-8
@@ -3223,8 +3223,8 @@ TEXT ·gemmDot_14x48_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xe0e0e0e0e, R9
 	JMP gemmDot_0x48_amx_widening<>(SB)
 
-// func gemmDecoded_14x48_amx(a *Tile)
-TEXT ·gemmDecoded_14x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_14x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_14x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3232,7 +3232,7 @@ TEXT ·gemmDecoded_14x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xe0e0e0e0e, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_15x48_amx(a *Tile)
 TEXT ·gemmDot_15x48_amx(SB), NOSPLIT, $0-8
@@ -3256,8 +3256,8 @@ TEXT ·gemmDot_15x48_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xf0f0f0f0f, R9
 	JMP gemmDot_0x48_amx_widening<>(SB)
 
-// func gemmDecoded_15x48_amx(a *Tile)
-TEXT ·gemmDecoded_15x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_15x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_15x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3265,7 +3265,7 @@ TEXT ·gemmDecoded_15x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xf0f0f0f0f, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_16x48_amx(a *Tile)
 TEXT ·gemmDot_16x48_amx(SB), NOSPLIT, $0-8
@@ -3289,8 +3289,8 @@ TEXT ·gemmDot_16x48_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0x1010101010, R9
 	JMP gemmDot_0x48_amx_widening<>(SB)
 
-// func gemmDecoded_16x48_amx(a *Tile)
-TEXT ·gemmDecoded_16x48_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_16x48_amx(a *Tile)
+TEXT ·gemmDotDecoded_16x48_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3298,7 +3298,7 @@ TEXT ·gemmDecoded_16x48_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x1010101010, R9
-	JMP gemmDecoded_0x48_amx<>(SB)
+	JMP gemmDotDecoded_0x48_amx<>(SB)
 
 // func gemmDot_1x32_amx(a *Tile)
 TEXT ·gemmDot_1x32_amx(SB), NOSPLIT, $0-8
@@ -3646,8 +3646,8 @@ TEXT ·gemmDot_8x32_amx(SB), NOSPLIT, $0-8
 	MOVQ $0x808080808, R9
 	JMP gemmDot_0x32_amx<>(SB)
 
-// func gemmDecoded_8x32_amx(a *Tile)
-TEXT ·gemmDecoded_8x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_8x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_8x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -3655,9 +3655,9 @@ TEXT ·gemmDecoded_8x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x808080808, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
-TEXT gemmDecoded_0x32_amx<>(SB), NOSPLIT, $0-8
+TEXT gemmDotDecoded_0x32_amx<>(SB), NOSPLIT, $0-8
 	MOVL $16, R12
 	MOVQ $1, Tile_matrices+0(DI)
 	MOVQ $0x0040004000400040, R11
@@ -4061,8 +4061,8 @@ done:
 	VZEROUPPER
 	RET
 
-// func gemmDecoded_9x32_amx(a *Tile)
-TEXT ·gemmDecoded_9x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_9x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_9x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4070,7 +4070,7 @@ TEXT ·gemmDecoded_9x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x909090909, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func gemmDot_10x32_amx(a *Tile)
 TEXT ·gemmDot_10x32_amx(SB), NOSPLIT, $0-8
@@ -4094,8 +4094,8 @@ TEXT ·gemmDot_10x32_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xa0a0a0a0a, R9
 	JMP gemmDot_0x32_amx_widening<>(SB)
 
-// func gemmDecoded_10x32_amx(a *Tile)
-TEXT ·gemmDecoded_10x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_10x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_10x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4103,7 +4103,7 @@ TEXT ·gemmDecoded_10x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xa0a0a0a0a, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func gemmDot_11x32_amx(a *Tile)
 TEXT ·gemmDot_11x32_amx(SB), NOSPLIT, $0-8
@@ -4127,8 +4127,8 @@ TEXT ·gemmDot_11x32_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xb0b0b0b0b, R9
 	JMP gemmDot_0x32_amx_widening<>(SB)
 
-// func gemmDecoded_11x32_amx(a *Tile)
-TEXT ·gemmDecoded_11x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_11x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_11x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4136,7 +4136,7 @@ TEXT ·gemmDecoded_11x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xb0b0b0b0b, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func gemmDot_12x32_amx(a *Tile)
 TEXT ·gemmDot_12x32_amx(SB), NOSPLIT, $0-8
@@ -4160,8 +4160,8 @@ TEXT ·gemmDot_12x32_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xc0c0c0c0c, R9
 	JMP gemmDot_0x32_amx_widening<>(SB)
 
-// func gemmDecoded_12x32_amx(a *Tile)
-TEXT ·gemmDecoded_12x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_12x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_12x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4169,7 +4169,7 @@ TEXT ·gemmDecoded_12x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xc0c0c0c0c, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func gemmDot_13x32_amx(a *Tile)
 TEXT ·gemmDot_13x32_amx(SB), NOSPLIT, $0-8
@@ -4193,8 +4193,8 @@ TEXT ·gemmDot_13x32_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xd0d0d0d0d, R9
 	JMP gemmDot_0x32_amx_widening<>(SB)
 
-// func gemmDecoded_13x32_amx(a *Tile)
-TEXT ·gemmDecoded_13x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_13x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_13x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4202,7 +4202,7 @@ TEXT ·gemmDecoded_13x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xd0d0d0d0d, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func gemmDot_14x32_amx(a *Tile)
 TEXT ·gemmDot_14x32_amx(SB), NOSPLIT, $0-8
@@ -4226,8 +4226,8 @@ TEXT ·gemmDot_14x32_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xe0e0e0e0e, R9
 	JMP gemmDot_0x32_amx_widening<>(SB)
 
-// func gemmDecoded_14x32_amx(a *Tile)
-TEXT ·gemmDecoded_14x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_14x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_14x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4235,7 +4235,7 @@ TEXT ·gemmDecoded_14x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xe0e0e0e0e, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func gemmDot_15x32_amx(a *Tile)
 TEXT ·gemmDot_15x32_amx(SB), NOSPLIT, $0-8
@@ -4259,8 +4259,8 @@ TEXT ·gemmDot_15x32_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0xf0f0f0f0f, R9
 	JMP gemmDot_0x32_amx_widening<>(SB)
 
-// func gemmDecoded_15x32_amx(a *Tile)
-TEXT ·gemmDecoded_15x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_15x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_15x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4268,7 +4268,7 @@ TEXT ·gemmDecoded_15x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0xf0f0f0f0f, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func gemmDot_16x32_amx(a *Tile)
 TEXT ·gemmDot_16x32_amx(SB), NOSPLIT, $0-8
@@ -4292,8 +4292,8 @@ TEXT ·gemmDot_16x32_amx_widening(SB), NOSPLIT, $0-8
 	MOVQ $0x1010101010, R9
 	JMP gemmDot_0x32_amx_widening<>(SB)
 
-// func gemmDecoded_16x32_amx(a *Tile)
-TEXT ·gemmDecoded_16x32_amx(SB), NOSPLIT, $0-8
+// func gemmDotDecoded_16x32_amx(a *Tile)
+TEXT ·gemmDotDecoded_16x32_amx(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -4301,7 +4301,7 @@ TEXT ·gemmDecoded_16x32_amx(SB), NOSPLIT, $0-8
 	MOVQ Tile_StreamStride(DI), R10
 	MOVQ Tile_Steps(DI), CX
 	MOVQ $0x1010101010, R9
-	JMP gemmDecoded_0x32_amx<>(SB)
+	JMP gemmDotDecoded_0x32_amx<>(SB)
 
 // func compress_amx(a *Coding)
 TEXT ·compress_amx(SB), NOSPLIT, $0-8

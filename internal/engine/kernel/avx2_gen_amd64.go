@@ -4,10 +4,13 @@
 
 package kernel
 
+import "github.com/packmul/packmul/internal/engine/arithmetic"
+
 var avx2Gemms = []Gemm{
 	{
-		Packing: Packing{Type: float32Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 0,
+		Packing:    Packing{Type: float32Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 9, WideRows: 7, WidenTiles: 0,
 		Tiles: []Routines{
 			1: {One: gemmF32_1x16_avx2, Wide: Spanning{gemmF32_1x16x4_avx2, 4}, Streaming: Spanning{gemmF32_1x16x2_avx2_streaming, 2}},
 			2: {One: gemmF32_2x16_avx2, Wide: Spanning{gemmF32_2x16x2_avx2, 2}, Streaming: Spanning{gemmF32_2x16x2_avx2_streaming, 2}},
@@ -18,8 +21,9 @@ var avx2Gemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 3,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 9, WideRows: 7, WidenTiles: 3,
 		Tiles: []Routines{
 			1: {One: gemmBF16_1x16_avx2, Wide: Spanning{gemmBF16_1x16x4_avx2, 4}, Streaming: Spanning{gemmBF16_1x16x2_avx2_streaming, 2}},
 			2: {One: gemmBF16_2x16_avx2, Wide: Spanning{gemmBF16_2x16x2_avx2, 2}, Streaming: Spanning{gemmBF16_2x16x2_avx2_streaming, 2}},
@@ -30,8 +34,9 @@ var avx2Gemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: float16Type, Order: Halves, Width: 16, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 3,
+		Packing:    Packing{Type: float16Type, Order: Halves, Width: 16, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 9, WideRows: 7, WidenTiles: 3,
 		Tiles: []Routines{
 			1: {One: gemmF16_1x16_avx2, Wide: Spanning{gemmF16_1x16x4_avx2, 4}, Streaming: Spanning{gemmF16_1x16x2_avx2_streaming, 2}},
 			2: {One: gemmF16_2x16_avx2, Wide: Spanning{gemmF16_2x16x2_avx2, 2}, Streaming: Spanning{gemmF16_2x16x2_avx2_streaming, 2}},
@@ -42,16 +47,17 @@ var avx2Gemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 32},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 9, WidenTiles: 2,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 16, Streams: 8, CodeLanes: 32},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 9, WideRows: 7, WidenTiles: 2,
 		Compress: compress_avx2,
 		Tiles: []Routines{
 			1: {One: gemmBF16Compact_1x16_avx2, Streaming: Spanning{gemmBF16Compact_1x16x2_avx2_streaming, 2}},
 			2: {One: gemmBF16Compact_2x16_avx2, Streaming: Spanning{gemmBF16Compact_2x16x2_avx2_streaming, 2}},
-			3: {One: gemmBF16Compact_3x16_avx2, Decoding: gemmBF16Compact_3x16_avx2_decoding, Decoded: gemmPaired_3x16_avx2, Widened: gemmWidened_3x16_avx2},
-			4: {One: gemmBF16Compact_4x16_avx2, Decoding: gemmBF16Compact_4x16_avx2_decoding, Decoded: gemmPaired_4x16_avx2, Widening: gemmBF16Compact_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
-			5: {One: gemmBF16Compact_5x16_avx2, Decoding: gemmBF16Compact_5x16_avx2_decoding, Decoded: gemmPaired_5x16_avx2, Widening: gemmBF16Compact_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
-			6: {One: gemmBF16Compact_6x16_avx2, Decoding: gemmBF16Compact_6x16_avx2_decoding, Decoded: gemmPaired_6x16_avx2, Widening: gemmBF16Compact_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
+			3: {One: gemmBF16Compact_3x16_avx2, Decoding: gemmBF16Compact_3x16_avx2_decoding, Decoded: gemmBF16Decoded_3x16_avx2, Widened: gemmWidened_3x16_avx2},
+			4: {One: gemmBF16Compact_4x16_avx2, Decoding: gemmBF16Compact_4x16_avx2_decoding, Decoded: gemmBF16Decoded_4x16_avx2, Widening: gemmBF16Compact_4x16_avx2_widening, Widened: gemmWidened_4x16_avx2},
+			5: {One: gemmBF16Compact_5x16_avx2, Decoding: gemmBF16Compact_5x16_avx2_decoding, Decoded: gemmBF16Decoded_5x16_avx2, Widening: gemmBF16Compact_5x16_avx2_widening, Widened: gemmWidened_5x16_avx2},
+			6: {One: gemmBF16Compact_6x16_avx2, Decoding: gemmBF16Compact_6x16_avx2_decoding, Decoded: gemmBF16Decoded_6x16_avx2, Widening: gemmBF16Compact_6x16_avx2_widening, Widened: gemmWidened_6x16_avx2},
 		},
 	},
 }
@@ -238,7 +244,7 @@ func gemmBF16Compact_3x16_avx2(a *Tile)
 func gemmBF16Compact_3x16_avx2_decoding(a *Tile)
 
 //go:noescape
-func gemmPaired_3x16_avx2(a *Tile)
+func gemmBF16Decoded_3x16_avx2(a *Tile)
 
 //go:noescape
 func gemmWidened_3x16_avx2(a *Tile)
@@ -250,7 +256,7 @@ func gemmBF16Compact_4x16_avx2(a *Tile)
 func gemmBF16Compact_4x16_avx2_decoding(a *Tile)
 
 //go:noescape
-func gemmPaired_4x16_avx2(a *Tile)
+func gemmBF16Decoded_4x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x16_avx2_widening(a *Tile)
@@ -262,7 +268,7 @@ func gemmBF16Compact_5x16_avx2(a *Tile)
 func gemmBF16Compact_5x16_avx2_decoding(a *Tile)
 
 //go:noescape
-func gemmPaired_5x16_avx2(a *Tile)
+func gemmBF16Decoded_5x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_5x16_avx2_widening(a *Tile)
@@ -274,7 +280,7 @@ func gemmBF16Compact_6x16_avx2(a *Tile)
 func gemmBF16Compact_6x16_avx2_decoding(a *Tile)
 
 //go:noescape
-func gemmPaired_6x16_avx2(a *Tile)
+func gemmBF16Decoded_6x16_avx2(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_6x16_avx2_widening(a *Tile)

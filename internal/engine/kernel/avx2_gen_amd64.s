@@ -15384,8 +15384,8 @@ store:
 	VZEROUPPER
 	RET
 
-// func gemmPaired_3x16_avx2(a *Tile)
-TEXT ·gemmPaired_3x16_avx2(SB), NOSPLIT, $0-8
+// func gemmBF16Decoded_3x16_avx2(a *Tile)
+TEXT ·gemmBF16Decoded_3x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -16862,8 +16862,8 @@ store:
 	VZEROUPPER
 	RET
 
-// func gemmPaired_4x16_avx2(a *Tile)
-TEXT ·gemmPaired_4x16_avx2(SB), NOSPLIT, $0-8
+// func gemmBF16Decoded_4x16_avx2(a *Tile)
+TEXT ·gemmBF16Decoded_4x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -18748,8 +18748,8 @@ store:
 	VZEROUPPER
 	RET
 
-// func gemmPaired_5x16_avx2(a *Tile)
-TEXT ·gemmPaired_5x16_avx2(SB), NOSPLIT, $0-8
+// func gemmBF16Decoded_5x16_avx2(a *Tile)
+TEXT ·gemmBF16Decoded_5x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8
@@ -20927,8 +20927,8 @@ store:
 	VZEROUPPER
 	RET
 
-// func gemmPaired_6x16_avx2(a *Tile)
-TEXT ·gemmPaired_6x16_avx2(SB), NOSPLIT, $0-8
+// func gemmBF16Decoded_6x16_avx2(a *Tile)
+TEXT ·gemmBF16Decoded_6x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
 	MOVQ Tile_X(DI), SI
 	MOVQ Tile_XStride(DI), R8

@@ -4,58 +4,65 @@
 
 package kernel
 
+import "github.com/packmul/packmul/internal/engine/arithmetic"
+
 var avx512Gemms = []Gemm{
 	{
-		Packing: Packing{Type: float32Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 0,
+		Packing:    Packing{Type: float32Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
-			1: {One: gemmF32_1x64_avx512, Wide: Spanning{gemmF32_1x64x2_avx512, 2}, Streaming: Spanning{gemmF32_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_1x64_avx512_quarter0, gemmF32_1x64_avx512_quarter1, gemmF32_1x64_avx512_quarter2, gemmF32_1x64_avx512_quarter3}},
-			2: {One: gemmF32_2x64_avx512, Streaming: Spanning{gemmF32_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_2x64_avx512_quarter0, gemmF32_2x64_avx512_quarter1, gemmF32_2x64_avx512_quarter2, gemmF32_2x64_avx512_quarter3}},
-			3: {One: gemmF32_3x64_avx512, Streaming: Spanning{gemmF32_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_3x64_avx512_quarter0, gemmF32_3x64_avx512_quarter1, gemmF32_3x64_avx512_quarter2, gemmF32_3x64_avx512_quarter3}},
-			4: {One: gemmF32_4x64_avx512, Streaming: Spanning{gemmF32_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF32_4x64_avx512_quarter0, gemmF32_4x64_avx512_quarter1, gemmF32_4x64_avx512_quarter2, gemmF32_4x64_avx512_quarter3}},
-			5: {One: gemmF32_5x64_avx512, Streaming: Spanning{gemmF32_5x64_avx512_streaming, 1}, Sparse: gemmF32_5x64_avx512_sparse},
-			6: {One: gemmF32_6x64_avx512, Streaming: Spanning{gemmF32_6x64_avx512_streaming, 1}, Sparse: gemmF32_6x64_avx512_sparse},
+			1: {One: gemmF32_1x64_avx512, Wide: Spanning{gemmF32_1x64x2_avx512, 2}, Streaming: Spanning{gemmF32_1x64_avx512_streaming, 1}},
+			2: {One: gemmF32_2x64_avx512, Streaming: Spanning{gemmF32_2x64_avx512_streaming, 1}},
+			3: {One: gemmF32_3x64_avx512, Streaming: Spanning{gemmF32_3x64_avx512_streaming, 1}},
+			4: {One: gemmF32_4x64_avx512, Streaming: Spanning{gemmF32_4x64_avx512_streaming, 1}},
+			5: {One: gemmF32_5x64_avx512, Streaming: Spanning{gemmF32_5x64_avx512_streaming, 1}},
+			6: {One: gemmF32_6x64_avx512, Streaming: Spanning{gemmF32_6x64_avx512_streaming, 1}},
 		},
 	},
 	{
-		Packing: Packing{Type: float32Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 0,
+		Packing:    Packing{Type: float32Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
 			1: {One: gemmF32_1x48_avx512},
 			2: {One: gemmF32_2x48_avx512},
 			3: {One: gemmF32_3x48_avx512},
 			4: {One: gemmF32_4x48_avx512},
-			5: {One: gemmF32_5x48_avx512, Sparse: gemmF32_5x48_avx512_sparse},
-			6: {One: gemmF32_6x48_avx512, Sparse: gemmF32_6x48_avx512_sparse},
+			5: {One: gemmF32_5x48_avx512},
+			6: {One: gemmF32_6x48_avx512},
 		},
 	},
 	{
-		Packing: Packing{Type: float32Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 0,
+		Packing:    Packing{Type: float32Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
 			1: {One: gemmF32_1x32_avx512},
 			2: {One: gemmF32_2x32_avx512},
 			3: {One: gemmF32_3x32_avx512},
 			4: {One: gemmF32_4x32_avx512},
-			5: {One: gemmF32_5x32_avx512, Sparse: gemmF32_5x32_avx512_sparse},
-			6: {One: gemmF32_6x32_avx512, Sparse: gemmF32_6x32_avx512_sparse},
+			5: {One: gemmF32_5x32_avx512},
+			6: {One: gemmF32_6x32_avx512},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 6,
 		Tiles: []Routines{
-			1: {One: gemmBF16_1x64_avx512, Wide: Spanning{gemmBF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmBF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_1x64_avx512_quarter0, gemmBF16_1x64_avx512_quarter1, gemmBF16_1x64_avx512_quarter2, gemmBF16_1x64_avx512_quarter3}},
-			2: {One: gemmBF16_2x64_avx512, Streaming: Spanning{gemmBF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_2x64_avx512_quarter0, gemmBF16_2x64_avx512_quarter1, gemmBF16_2x64_avx512_quarter2, gemmBF16_2x64_avx512_quarter3}},
-			3: {One: gemmBF16_3x64_avx512, Streaming: Spanning{gemmBF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_3x64_avx512_quarter0, gemmBF16_3x64_avx512_quarter1, gemmBF16_3x64_avx512_quarter2, gemmBF16_3x64_avx512_quarter3}},
-			4: {One: gemmBF16_4x64_avx512, Streaming: Spanning{gemmBF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16_4x64_avx512_quarter0, gemmBF16_4x64_avx512_quarter1, gemmBF16_4x64_avx512_quarter2, gemmBF16_4x64_avx512_quarter3}},
+			1: {One: gemmBF16_1x64_avx512, Wide: Spanning{gemmBF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmBF16_1x64_avx512_streaming, 1}},
+			2: {One: gemmBF16_2x64_avx512, Streaming: Spanning{gemmBF16_2x64_avx512_streaming, 1}},
+			3: {One: gemmBF16_3x64_avx512, Streaming: Spanning{gemmBF16_3x64_avx512_streaming, 1}},
+			4: {One: gemmBF16_4x64_avx512, Streaming: Spanning{gemmBF16_4x64_avx512_streaming, 1}},
 			5: {One: gemmBF16_5x64_avx512, Streaming: Spanning{gemmBF16_5x64_avx512_streaming, 1}, Widened: gemmWidened_5x64_avx512},
 			6: {One: gemmBF16_6x64_avx512, Streaming: Spanning{gemmBF16_6x64_avx512_streaming, 1}, Widening: gemmBF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 6,
 		Tiles: []Routines{
 			1: {One: gemmBF16_1x48_avx512},
 			2: {One: gemmBF16_2x48_avx512},
@@ -66,8 +73,9 @@ var avx512Gemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 6,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 6,
 		Tiles: []Routines{
 			1: {One: gemmBF16_1x32_avx512},
 			2: {One: gemmBF16_2x32_avx512},
@@ -78,20 +86,22 @@ var avx512Gemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: float16Type, Order: Halves, Width: 64, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
+		Packing:    Packing{Type: float16Type, Order: Halves, Width: 64, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 3,
 		Tiles: []Routines{
-			1: {One: gemmF16_1x64_avx512, Wide: Spanning{gemmF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmF16_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_1x64_avx512_quarter0, gemmF16_1x64_avx512_quarter1, gemmF16_1x64_avx512_quarter2, gemmF16_1x64_avx512_quarter3}},
-			2: {One: gemmF16_2x64_avx512, Streaming: Spanning{gemmF16_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_2x64_avx512_quarter0, gemmF16_2x64_avx512_quarter1, gemmF16_2x64_avx512_quarter2, gemmF16_2x64_avx512_quarter3}},
-			3: {One: gemmF16_3x64_avx512, Streaming: Spanning{gemmF16_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_3x64_avx512_quarter0, gemmF16_3x64_avx512_quarter1, gemmF16_3x64_avx512_quarter2, gemmF16_3x64_avx512_quarter3}},
-			4: {One: gemmF16_4x64_avx512, Streaming: Spanning{gemmF16_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmF16_4x64_avx512_quarter0, gemmF16_4x64_avx512_quarter1, gemmF16_4x64_avx512_quarter2, gemmF16_4x64_avx512_quarter3}, Widened: gemmWidened_4x64_avx512},
+			1: {One: gemmF16_1x64_avx512, Wide: Spanning{gemmF16_1x64x2_avx512, 2}, Streaming: Spanning{gemmF16_1x64_avx512_streaming, 1}},
+			2: {One: gemmF16_2x64_avx512, Streaming: Spanning{gemmF16_2x64_avx512_streaming, 1}},
+			3: {One: gemmF16_3x64_avx512, Streaming: Spanning{gemmF16_3x64_avx512_streaming, 1}},
+			4: {One: gemmF16_4x64_avx512, Streaming: Spanning{gemmF16_4x64_avx512_streaming, 1}, Widened: gemmWidened_4x64_avx512},
 			5: {One: gemmF16_5x64_avx512, Streaming: Spanning{gemmF16_5x64_avx512_streaming, 1}, Widening: gemmF16_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
 			6: {One: gemmF16_6x64_avx512, Streaming: Spanning{gemmF16_6x64_avx512_streaming, 1}, Widening: gemmF16_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
 		},
 	},
 	{
-		Packing: Packing{Type: float16Type, Order: Halves, Width: 48, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
+		Packing:    Packing{Type: float16Type, Order: Halves, Width: 48, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 3,
 		Tiles: []Routines{
 			1: {One: gemmF16_1x48_avx512},
 			2: {One: gemmF16_2x48_avx512},
@@ -102,8 +112,9 @@ var avx512Gemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: float16Type, Order: Halves, Width: 32, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 3,
+		Packing:    Packing{Type: float16Type, Order: Halves, Width: 32, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 3,
 		Tiles: []Routines{
 			1: {One: gemmF16_1x32_avx512},
 			2: {One: gemmF16_2x32_avx512},
@@ -114,71 +125,72 @@ var avx512Gemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.BFloat16, Rows: 6, RowUnit: 1, Step: 2,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
-			1: {One: gemmDot_1x64_avx512, Wide: Spanning{gemmDot_1x64x2_avx512, 2}, Streaming: Spanning{gemmDot_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_1x64_avx512_quarter0, gemmDot_1x64_avx512_quarter1, gemmDot_1x64_avx512_quarter2, gemmDot_1x64_avx512_quarter3}},
-			2: {One: gemmDot_2x64_avx512, Streaming: Spanning{gemmDot_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_2x64_avx512_quarter0, gemmDot_2x64_avx512_quarter1, gemmDot_2x64_avx512_quarter2, gemmDot_2x64_avx512_quarter3}},
-			3: {One: gemmDot_3x64_avx512, Streaming: Spanning{gemmDot_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_3x64_avx512_quarter0, gemmDot_3x64_avx512_quarter1, gemmDot_3x64_avx512_quarter2, gemmDot_3x64_avx512_quarter3}},
-			4: {One: gemmDot_4x64_avx512, Streaming: Spanning{gemmDot_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDot_4x64_avx512_quarter0, gemmDot_4x64_avx512_quarter1, gemmDot_4x64_avx512_quarter2, gemmDot_4x64_avx512_quarter3}},
-			5: {One: gemmDot_5x64_avx512, Streaming: Spanning{gemmDot_5x64_avx512_streaming, 1}, Sparse: gemmDot_5x64_avx512_sparse},
-			6: {One: gemmDot_6x64_avx512, Streaming: Spanning{gemmDot_6x64_avx512_streaming, 1}, Sparse: gemmDot_6x64_avx512_sparse},
+			1: {One: gemmDot_1x64_avx512, Wide: Spanning{gemmDot_1x64x2_avx512, 2}, Streaming: Spanning{gemmDot_1x64_avx512_streaming, 1}},
+			2: {One: gemmDot_2x64_avx512, Streaming: Spanning{gemmDot_2x64_avx512_streaming, 1}},
+			3: {One: gemmDot_3x64_avx512, Streaming: Spanning{gemmDot_3x64_avx512_streaming, 1}},
+			4: {One: gemmDot_4x64_avx512, Streaming: Spanning{gemmDot_4x64_avx512_streaming, 1}},
+			5: {One: gemmDot_5x64_avx512, Streaming: Spanning{gemmDot_5x64_avx512_streaming, 1}},
+			6: {One: gemmDot_6x64_avx512, Streaming: Spanning{gemmDot_6x64_avx512_streaming, 1}},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 48, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.BFloat16, Rows: 6, RowUnit: 1, Step: 2,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
 			1: {One: gemmDot_1x48_avx512},
 			2: {One: gemmDot_2x48_avx512},
 			3: {One: gemmDot_3x48_avx512},
 			4: {One: gemmDot_4x48_avx512},
-			5: {One: gemmDot_5x48_avx512, Sparse: gemmDot_5x48_avx512_sparse},
-			6: {One: gemmDot_6x48_avx512, Sparse: gemmDot_6x48_avx512_sparse},
+			5: {One: gemmDot_5x48_avx512},
+			6: {One: gemmDot_6x48_avx512},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 0,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 32, Streams: 8, CodeLanes: 0},
+		Arithmetic: arithmetic.BFloat16, Rows: 6, RowUnit: 1, Step: 2,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
 			1: {One: gemmDot_1x32_avx512},
 			2: {One: gemmDot_2x32_avx512},
 			3: {One: gemmDot_3x32_avx512},
 			4: {One: gemmDot_4x32_avx512},
-			5: {One: gemmDot_5x32_avx512, Sparse: gemmDot_5x32_avx512_sparse},
-			6: {One: gemmDot_6x32_avx512, Sparse: gemmDot_6x32_avx512_sparse},
+			5: {One: gemmDot_5x32_avx512},
+			6: {One: gemmDot_6x32_avx512},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 18, WidenTiles: 2,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 2,
 		Compress: compress_avx512,
 		Tiles: []Routines{
-			1:  {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_1x64_avx512_quarter0, gemmBF16Compact_1x64_avx512_quarter1, gemmBF16Compact_1x64_avx512_quarter2, gemmBF16Compact_1x64_avx512_quarter3}},
-			2:  {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_2x64_avx512_quarter0, gemmBF16Compact_2x64_avx512_quarter1, gemmBF16Compact_2x64_avx512_quarter2, gemmBF16Compact_2x64_avx512_quarter3}},
-			3:  {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_3x64_avx512_quarter0, gemmBF16Compact_3x64_avx512_quarter1, gemmBF16Compact_3x64_avx512_quarter2, gemmBF16Compact_3x64_avx512_quarter3}},
-			4:  {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmBF16Compact_4x64_avx512_quarter0, gemmBF16Compact_4x64_avx512_quarter1, gemmBF16Compact_4x64_avx512_quarter2, gemmBF16Compact_4x64_avx512_quarter3}, Decoding: gemmBF16Compact_4x64_avx512_decoding, Decoded: gemmPaired_4x64_avx512, Widened: gemmWidened_4x64_avx512},
-			5:  {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_5x64_avx512_decoding, Decoded: gemmPaired_5x64_avx512, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
-			6:  {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_6x64_avx512_decoding, Decoded: gemmPaired_6x64_avx512, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
-			7:  {Halves: []func(*Tile){gemmBF16Compact_7x64_avx512_half0, gemmBF16Compact_7x64_avx512_half1}},
-			8:  {Halves: []func(*Tile){gemmBF16Compact_8x64_avx512_half0, gemmBF16Compact_8x64_avx512_half1}},
-			9:  {Halves: []func(*Tile){gemmBF16Compact_9x64_avx512_half0, gemmBF16Compact_9x64_avx512_half1}},
-			10: {Halves: []func(*Tile){gemmBF16Compact_10x64_avx512_half0, gemmBF16Compact_10x64_avx512_half1}},
-			11: {Halves: []func(*Tile){gemmBF16Compact_11x64_avx512_half0, gemmBF16Compact_11x64_avx512_half1}},
-			12: {Halves: []func(*Tile){gemmBF16Compact_12x64_avx512_half0, gemmBF16Compact_12x64_avx512_half1}},
+			1: {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}},
+			2: {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}},
+			3: {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}},
+			4: {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_4x64_avx512_decoding, Decoded: gemmBF16Decoded_4x64_avx512, Widened: gemmWidened_4x64_avx512},
+			5: {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_5x64_avx512_decoding, Decoded: gemmBF16Decoded_5x64_avx512, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+			6: {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_6x64_avx512_decoding, Decoded: gemmBF16Decoded_6x64_avx512, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			7: {Halves: []func(*Tile){gemmBF16Compact_7x64_avx512_half0, gemmBF16Compact_7x64_avx512_half1}},
+			8: {Halves: []func(*Tile){gemmBF16Compact_8x64_avx512_half0, gemmBF16Compact_8x64_avx512_half1}},
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
-		Rows:    6, RowUnit: 1, Step: 2, MemoryRows: 18, WidenTiles: 3,
+		Packing:    Packing{Type: bfloat16Type, Order: Words, Width: 64, Streams: 8, CodeLanes: 64},
+		Arithmetic: arithmetic.BFloat16, Rows: 6, RowUnit: 1, Step: 2,
+		MemoryRows: 18, WideRows: 0, WidenTiles: 3,
 		Compress: compress_avx512,
 		Tiles: []Routines{
-			1:  {One: gemmDotCompact_1x64_avx512, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_1x64_avx512_quarter0, gemmDotCompact_1x64_avx512_quarter1, gemmDotCompact_1x64_avx512_quarter2, gemmDotCompact_1x64_avx512_quarter3}},
-			2:  {One: gemmDotCompact_2x64_avx512, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_2x64_avx512_quarter0, gemmDotCompact_2x64_avx512_quarter1, gemmDotCompact_2x64_avx512_quarter2, gemmDotCompact_2x64_avx512_quarter3}},
-			3:  {One: gemmDotCompact_3x64_avx512, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_3x64_avx512_quarter0, gemmDotCompact_3x64_avx512_quarter1, gemmDotCompact_3x64_avx512_quarter2, gemmDotCompact_3x64_avx512_quarter3}},
-			4:  {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}, Quarters: []func(*Tile){gemmDotCompact_4x64_avx512_quarter0, gemmDotCompact_4x64_avx512_quarter1, gemmDotCompact_4x64_avx512_quarter2, gemmDotCompact_4x64_avx512_quarter3}, Widened: gemmDecoded_4x64_avx512},
-			5:  {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Widening: gemmDotCompact_5x64_avx512_widening, Widened: gemmDecoded_5x64_avx512},
-			6:  {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Widening: gemmDotCompact_6x64_avx512_widening, Widened: gemmDecoded_6x64_avx512},
+			1:  {One: gemmDotCompact_1x64_avx512, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}},
+			2:  {One: gemmDotCompact_2x64_avx512, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}},
+			3:  {One: gemmDotCompact_3x64_avx512, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}},
+			4:  {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}, Widened: gemmDotDecoded_4x64_avx512},
+			5:  {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Widening: gemmDotCompact_5x64_avx512_widening, Widened: gemmDotDecoded_5x64_avx512},
+			6:  {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Widening: gemmDotCompact_6x64_avx512_widening, Widened: gemmDotDecoded_6x64_avx512},
 			7:  {Halves: []func(*Tile){gemmDotCompact_7x64_avx512_half0, gemmDotCompact_7x64_avx512_half1}},
 			8:  {Halves: []func(*Tile){gemmDotCompact_8x64_avx512_half0, gemmDotCompact_8x64_avx512_half1}},
 			9:  {Halves: []func(*Tile){gemmDotCompact_9x64_avx512_half0, gemmDotCompact_9x64_avx512_half1}},
@@ -226,34 +238,10 @@ func gemmF32_1x64x2_avx512(a *Tile)
 func gemmF32_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF32_1x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF32_1x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF32_1x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF32_1x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmF32_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF32_2x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmF32_2x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF32_2x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF32_2x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF32_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmF32_3x64_avx512(a *Tile)
@@ -262,34 +250,10 @@ func gemmF32_3x64_avx512(a *Tile)
 func gemmF32_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF32_3x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF32_3x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF32_3x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF32_3x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmF32_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF32_4x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmF32_4x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF32_4x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF32_4x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF32_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmF32_5x64_avx512(a *Tile)
@@ -298,16 +262,10 @@ func gemmF32_5x64_avx512(a *Tile)
 func gemmF32_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF32_5x64_avx512_sparse(a *Tile)
-
-//go:noescape
 func gemmF32_6x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF32_6x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmF32_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_1x48_avx512(a *Tile)
@@ -325,13 +283,7 @@ func gemmF32_4x48_avx512(a *Tile)
 func gemmF32_5x48_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_5x48_avx512_sparse(a *Tile)
-
-//go:noescape
 func gemmF32_6x48_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_6x48_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmF32_1x32_avx512(a *Tile)
@@ -349,13 +301,7 @@ func gemmF32_4x32_avx512(a *Tile)
 func gemmF32_5x32_avx512(a *Tile)
 
 //go:noescape
-func gemmF32_5x32_avx512_sparse(a *Tile)
-
-//go:noescape
 func gemmF32_6x32_avx512(a *Tile)
-
-//go:noescape
-func gemmF32_6x32_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmBF16_1x64_avx512(a *Tile)
@@ -367,34 +313,10 @@ func gemmBF16_1x64x2_avx512(a *Tile)
 func gemmBF16_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16_1x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16_1x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16_1x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16_1x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmBF16_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_2x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmBF16_2x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16_2x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16_2x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmBF16_3x64_avx512(a *Tile)
@@ -403,34 +325,10 @@ func gemmBF16_3x64_avx512(a *Tile)
 func gemmBF16_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16_3x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16_3x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16_3x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16_3x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmBF16_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16_4x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmBF16_4x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16_4x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16_4x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmBF16_5x64_avx512(a *Tile)
@@ -517,34 +415,10 @@ func gemmF16_1x64x2_avx512(a *Tile)
 func gemmF16_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF16_1x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF16_1x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF16_1x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF16_1x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmF16_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_2x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmF16_2x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF16_2x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF16_2x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF16_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmF16_3x64_avx512(a *Tile)
@@ -553,34 +427,10 @@ func gemmF16_3x64_avx512(a *Tile)
 func gemmF16_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmF16_3x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF16_3x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF16_3x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF16_3x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmF16_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmF16_4x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmF16_4x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmF16_4x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmF16_4x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmF16_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmWidened_4x64_avx512(a *Tile)
@@ -667,34 +517,10 @@ func gemmDot_1x64x2_avx512(a *Tile)
 func gemmDot_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDot_1x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDot_1x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDot_1x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDot_1x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmDot_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDot_2x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmDot_2x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDot_2x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDot_2x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDot_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDot_3x64_avx512(a *Tile)
@@ -703,34 +529,10 @@ func gemmDot_3x64_avx512(a *Tile)
 func gemmDot_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDot_3x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDot_3x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDot_3x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDot_3x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmDot_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDot_4x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmDot_4x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDot_4x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDot_4x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDot_4x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDot_5x64_avx512(a *Tile)
@@ -739,16 +541,10 @@ func gemmDot_5x64_avx512(a *Tile)
 func gemmDot_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDot_5x64_avx512_sparse(a *Tile)
-
-//go:noescape
 func gemmDot_6x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDot_6x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmDot_6x64_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmDot_1x48_avx512(a *Tile)
@@ -766,13 +562,7 @@ func gemmDot_4x48_avx512(a *Tile)
 func gemmDot_5x48_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_5x48_avx512_sparse(a *Tile)
-
-//go:noescape
 func gemmDot_6x48_avx512(a *Tile)
-
-//go:noescape
-func gemmDot_6x48_avx512_sparse(a *Tile)
 
 //go:noescape
 func gemmDot_1x32_avx512(a *Tile)
@@ -790,13 +580,7 @@ func gemmDot_4x32_avx512(a *Tile)
 func gemmDot_5x32_avx512(a *Tile)
 
 //go:noescape
-func gemmDot_5x32_avx512_sparse(a *Tile)
-
-//go:noescape
 func gemmDot_6x32_avx512(a *Tile)
-
-//go:noescape
-func gemmDot_6x32_avx512_sparse(a *Tile)
 
 //go:noescape
 func compress_avx512(a *Coding)
@@ -808,34 +592,10 @@ func gemmBF16Compact_1x64_avx512(a *Tile)
 func gemmBF16Compact_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_1x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_1x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_1x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_1x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmBF16Compact_2x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_2x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_2x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_2x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_2x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_2x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_3x64_avx512(a *Tile)
@@ -844,40 +604,16 @@ func gemmBF16Compact_3x64_avx512(a *Tile)
 func gemmBF16Compact_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_3x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_3x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_3x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_3x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmBF16Compact_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_4x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_4x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_4x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_4x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmBF16Compact_4x64_avx512_decoding(a *Tile)
 
 //go:noescape
-func gemmPaired_4x64_avx512(a *Tile)
+func gemmBF16Decoded_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_5x64_avx512(a *Tile)
@@ -889,7 +625,7 @@ func gemmBF16Compact_5x64_avx512_streaming(a *Tile)
 func gemmBF16Compact_5x64_avx512_decoding(a *Tile)
 
 //go:noescape
-func gemmPaired_5x64_avx512(a *Tile)
+func gemmBF16Decoded_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_5x64_avx512_widening(a *Tile)
@@ -904,7 +640,7 @@ func gemmBF16Compact_6x64_avx512_streaming(a *Tile)
 func gemmBF16Compact_6x64_avx512_decoding(a *Tile)
 
 //go:noescape
-func gemmPaired_6x64_avx512(a *Tile)
+func gemmBF16Decoded_6x64_avx512(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_6x64_avx512_widening(a *Tile)
@@ -922,46 +658,10 @@ func gemmBF16Compact_8x64_avx512_half0(a *Tile)
 func gemmBF16Compact_8x64_avx512_half1(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_9x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_9x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_10x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_10x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_11x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_11x64_avx512_half1(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_12x64_avx512_half0(a *Tile)
-
-//go:noescape
-func gemmBF16Compact_12x64_avx512_half1(a *Tile)
-
-//go:noescape
 func gemmDotCompact_1x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_1x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmDotCompact_1x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDotCompact_1x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDotCompact_1x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDotCompact_1x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDotCompact_2x64_avx512(a *Tile)
@@ -970,34 +670,10 @@ func gemmDotCompact_2x64_avx512(a *Tile)
 func gemmDotCompact_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_2x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDotCompact_2x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDotCompact_2x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDotCompact_2x64_avx512_quarter3(a *Tile)
-
-//go:noescape
 func gemmDotCompact_3x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_3x64_avx512_streaming(a *Tile)
-
-//go:noescape
-func gemmDotCompact_3x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDotCompact_3x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDotCompact_3x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDotCompact_3x64_avx512_quarter3(a *Tile)
 
 //go:noescape
 func gemmDotCompact_4x64_avx512(a *Tile)
@@ -1006,19 +682,7 @@ func gemmDotCompact_4x64_avx512(a *Tile)
 func gemmDotCompact_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_4x64_avx512_quarter0(a *Tile)
-
-//go:noescape
-func gemmDotCompact_4x64_avx512_quarter1(a *Tile)
-
-//go:noescape
-func gemmDotCompact_4x64_avx512_quarter2(a *Tile)
-
-//go:noescape
-func gemmDotCompact_4x64_avx512_quarter3(a *Tile)
-
-//go:noescape
-func gemmDecoded_4x64_avx512(a *Tile)
+func gemmDotDecoded_4x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_5x64_avx512(a *Tile)
@@ -1030,7 +694,7 @@ func gemmDotCompact_5x64_avx512_streaming(a *Tile)
 func gemmDotCompact_5x64_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_5x64_avx512(a *Tile)
+func gemmDotDecoded_5x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_6x64_avx512(a *Tile)
@@ -1042,7 +706,7 @@ func gemmDotCompact_6x64_avx512_streaming(a *Tile)
 func gemmDotCompact_6x64_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmDecoded_6x64_avx512(a *Tile)
+func gemmDotDecoded_6x64_avx512(a *Tile)
 
 //go:noescape
 func gemmDotCompact_7x64_avx512_half0(a *Tile)

@@ -3,7 +3,7 @@
 package kernel
 
 import (
-	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -13,12 +13,14 @@ import (
 // Each routine sets up and clears its own state, since a goroutine may change threads between two calls.
 type Gemm struct {
 	Packing
+	Arithmetic arithmetic.Arithmetic
 
 	Rows    int // of the tallest tile on a whole panel
 	RowUnit int // rows of x that are interleaved step by step; tiles start at multiples of it
-	Step    int // values of k that one instruction takes. With more than one, x is bfloat16.
+	Step    int // values of k that one instruction takes
 
 	MemoryRows int // up to so many rows, reading the weights takes longer than multiplying
+	WideRows   int // so many rows end in a tile that is better Wide; 0 is none
 	WidenTiles int // from so many tiles on, the first widens the weights for the others; 0 is never
 
 	Tiles    []Routines    // by their number of rows
@@ -26,12 +28,10 @@ type Gemm struct {
 }
 
 // Input returns the type in which the tiles read x.
-func (g *Gemm) Input() view.DType {
-	if g.Step > 1 {
-		return view.BFloat16
-	}
-	return view.Float32
-}
+func (g *Gemm) Input() view.DType { return g.Arithmetic.Input() }
+
+// Widens reports whether the weights are stored in a narrower type than they are multiplied in.
+func (g *Gemm) Widens() bool { return g.Type != g.Input() }
 
 // Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there,
 // up to Gemm.Rows. Above that there are only Halves.
@@ -44,7 +44,6 @@ type Routines struct {
 	Streaming Spanning
 
 	// Sparse is One with prefetches in one stream only, for when there is a tile for each.
-	// Its fewer instructions gain 2 to 5% when another thread shares the core.
 	Sparse func(*Tile)
 
 	// Widening 16-bit weights takes turns with the FMAs, so the first of several tiles can
@@ -55,10 +54,46 @@ type Routines struct {
 	Decoding, Decoded func(*Tile)
 
 	// Halves each take half of a panel's outputs, which leaves registers for twice the rows.
-	// So each weight is decoded or widened once, and never stored.
+	// So each weight is decoded once, and never stored.
 	Halves []func(*Tile)
-	// Quarters each take a quarter, so that a few rows make enough tasks for many cores.
-	Quarters []func(*Tile)
+}
+
+// A Variant is some routines that serve a block's tiles together.
+type Variant uint8
+
+// The variants, which Routines describes.
+const (
+	Plain Variant = iota
+	Wide
+	Streaming
+	Sparse
+	HalfPanels
+	Widening
+	Decoding
+)
+
+// Shares reports whether the first tile leaves a copy of the weights for the others.
+func (v Variant) Shares() bool { return v >= Widening }
+
+// Of returns a variant's routine for one panel, and any that serves in its place where several panels fit.
+func (r *Routines) Of(v Variant, isFirstTile bool) (one func(*Tile), several Spanning) {
+	switch {
+	case v == Wide:
+		return r.One, r.Wide
+	case v == Streaming:
+		return r.One, r.Streaming
+	case v == Sparse:
+		return r.Sparse, several
+	case v == Widening && isFirstTile:
+		return r.Widening, several
+	case v == Widening:
+		return r.Widened, several
+	case v == Decoding && isFirstTile:
+		return r.Decoding, several
+	case v == Decoding:
+		return r.Decoded, several
+	}
+	return r.One, several
 }
 
 // Spanning is a routine that reads so many panels at once.
@@ -107,37 +142,3 @@ type Tile struct {
 
 // DecodedBytes holds four turns of the widest panel.
 const DecodedBytes = 8 << 10
-
-// Set is one instruction set's tiles.
-type Set struct {
-	gemms       []Gemm // widest first, for each type
-	strided     *stridedTiles
-	transposing *transposingTiles
-
-	// Chains is whether each output is one chain of FMAs, so that all of the tiles give the same bits.
-	Chains bool
-	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
-	Compacts bool
-}
-
-// For returns an instruction set's tiles.
-func For(level isa.Level) *Set { return &sets[level] }
-
-// Gemms lists the kernels.
-func (s *Set) Gemms() []Gemm { return s.gemms }
-
-// Choose returns the kernel whose panel holds so many outputs with the least to spare, or else the widest.
-// On a level that multiplies bfloat16, the weights are rounded to that. It is nil only if compact cannot be had.
-func Choose(level isa.Level, weights view.DType, outputs int, compact bool) (best *Gemm) {
-	rounds, gemms := level != level.Exact(), For(level).gemms
-	for i := range gemms {
-		g := &gemms[i]
-		if rounds != (g.Step > 1) || compact != g.IsCompact() || !rounds && g.Type != weights {
-			continue
-		}
-		if best == nil || g.Width >= outputs && g.Width < best.Width {
-			best = g
-		}
-	}
-	return best
-}

@@ -4,10 +4,13 @@
 
 package kernel
 
+import "github.com/packmul/packmul/internal/engine/arithmetic"
+
 var neonGemms = []Gemm{
 	{
-		Packing: Packing{Type: float32Type, Order: Words, Width: 16, Streams: 1, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 0,
+		Packing:    Packing{Type: float32Type, Order: Words, Width: 16, Streams: 1, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 4, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
 			1: {One: gemmF32_1x16_neon, Wide: Spanning{gemmF32_1x16x4_neon, 4}},
 			2: {One: gemmF32_2x16_neon, Wide: Spanning{gemmF32_2x16x2_neon, 2}},
@@ -18,8 +21,9 @@ var neonGemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 3,
+		Packing:    Packing{Type: bfloat16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 4, WideRows: 0, WidenTiles: 3,
 		Tiles: []Routines{
 			1: {One: gemmBF16_1x16_neon, Wide: Spanning{gemmBF16_1x16x4_neon, 4}},
 			2: {One: gemmBF16_2x16_neon, Wide: Spanning{gemmBF16_2x16x2_neon, 2}},
@@ -30,8 +34,9 @@ var neonGemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: float16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 0},
-		Rows:    6, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 3,
+		Packing:    Packing{Type: float16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 0},
+		Arithmetic: arithmetic.Float32, Rows: 6, RowUnit: 1, Step: 1,
+		MemoryRows: 4, WideRows: 0, WidenTiles: 3,
 		Tiles: []Routines{
 			1: {One: gemmF16_1x16_neon, Wide: Spanning{gemmF16_1x16x4_neon, 4}},
 			2: {One: gemmF16_2x16_neon, Wide: Spanning{gemmF16_2x16x2_neon, 2}},
@@ -42,8 +47,9 @@ var neonGemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 16},
-		Rows:    4, RowUnit: 1, Step: 1, MemoryRows: 4, WidenTiles: 3,
+		Packing:    Packing{Type: bfloat16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 16},
+		Arithmetic: arithmetic.Float32, Rows: 4, RowUnit: 1, Step: 1,
+		MemoryRows: 4, WideRows: 0, WidenTiles: 3,
 		Compress: compress_neon,
 		Tiles: []Routines{
 			1: {One: gemmBF16Compact_1x16_neon},
@@ -53,8 +59,9 @@ var neonGemms = []Gemm{
 		},
 	},
 	{
-		Packing: Packing{Type: bfloat16Type, Order: Quads, Width: 16, Streams: 1, CodeLanes: 0},
-		Rows:    6, RowUnit: 2, Step: 4, MemoryRows: 4, WidenTiles: 0,
+		Packing:    Packing{Type: bfloat16Type, Order: Quads, Width: 16, Streams: 1, CodeLanes: 0},
+		Arithmetic: arithmetic.BFloat16, Rows: 6, RowUnit: 2, Step: 4,
+		MemoryRows: 4, WideRows: 0, WidenTiles: 0,
 		Tiles: []Routines{
 			1: {One: gemmMMLA_1x16_neon, Wide: Spanning{gemmMMLA_1x16x2_neon, 2}},
 			2: {One: gemmMMLA_2x16_neon, Wide: Spanning{gemmMMLA_2x16x2_neon, 2}},

@@ -11,8 +11,8 @@ import (
 // not do: they skip a zero in x, which hides a NaN or Inf in W.
 const portableRows, portableWidth = 6, 8
 
-func portableSet() Set {
-	s := Set{strided: new(stridedTiles)}
+func portableSet() *Set {
+	s := &Set{strided: new(stridedTiles)}
 	for _, dtype := range []view.DType{float32Type, bfloat16Type, float16Type} {
 		g := Gemm{
 			Packing: Packing{Type: dtype, Order: RowBlocks, Width: portableWidth, Streams: 1},

@@ -2,9 +2,14 @@
 
 package kernel
 
-import "github.com/packmul/packmul/internal/engine/isa"
-
-var sets = [isa.Count]Set{isa.Portable: portableSet(), isa.NEON: neonSet, isa.NEONBF16: neonSet}
+import (
+	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/engine/isa"
+)
 
 // By LLVM's models, decoding compact weights is slower than a core's reads: see docs/performance.md.
-var neonSet = Set{gemms: neonGemms, strided: &neonStrided, transposing: &neonTransposing, Chains: true}
+var sets = []*Set{
+	portableSet(),
+	{Level: isa.NEON, Chains: true, gemms: neonGemms, strided: &neonStrided, transposing: &neonTransposing},
+	{Arithmetic: arithmetic.BFloat16, Level: isa.NEONBF16, gemms: neonGemms},
+}

@@ -2,6 +2,4 @@
 
 package kernel
 
-import "github.com/packmul/packmul/internal/engine/isa"
-
-var sets = [isa.Count]Set{isa.Portable: portableSet()}
+var sets = []*Set{portableSet()}

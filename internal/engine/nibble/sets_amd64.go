@@ -3,8 +3,6 @@
 package nibble
 
 import (
-	"github.com/klauspost/cpuid/v2"
-
 	"github.com/packmul/packmul/internal/engine/isa"
 )
 
@@ -15,7 +13,7 @@ func Available(level isa.Level) []*Kernels {
 		return nil
 	case level == isa.AVX2:
 		return []*Kernels{&avx2Kernels}
-	case !cpuid.CPU.Has(cpuid.AVX512VNNI):
+	case !isa.Has(isa.VNNI):
 		return []*Kernels{&avx2Kernels, &avx512Kernels}
 	}
 	return []*Kernels{&avx2Kernels, &avx512Kernels, &avx512vnniKernels}

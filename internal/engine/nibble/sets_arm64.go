@@ -3,14 +3,12 @@
 package nibble
 
 import (
-	"github.com/klauspost/cpuid/v2"
-
 	"github.com/packmul/packmul/internal/engine/isa"
 )
 
 // Available lists the kernels that this CPU can run at a level, from the slowest.
 func Available(level isa.Level) []*Kernels {
-	if level == isa.Portable || !cpuid.CPU.Has(cpuid.ASIMDDP) {
+	if level == isa.Portable || !isa.Has(isa.DotProduct) {
 		return nil
 	}
 	return []*Kernels{&neondotKernels}

@@ -18,7 +18,7 @@ type Probes struct {
 }
 
 // For returns nil where there is no assembly to measure with.
-func For(level isa.Level) *Probes { return probes[level.Exact()] }
+func For(level isa.Level) *Probes { return probes[level.Base()] }
 
 type multiplier struct {
 	routine      func(*run)

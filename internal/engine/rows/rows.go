@@ -14,7 +14,10 @@ type Routines struct {
 }
 
 // For returns an instruction set's routines.
-func For(level isa.Level) Routines { return sets[level.Exact()] }
+func For(level isa.Level) Routines { return sets[level.Base()] }
+
+// Native returns the fastest routines of this CPU, for work whose results do not depend on them.
+func Native() Routines { return For(isa.Native()) }
 
 // Block is how many values the arithmetic takes at a time.
 const Block = 16

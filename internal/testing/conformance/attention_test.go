@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/nn"
@@ -248,7 +248,7 @@ func TestMemoryIsLinearInTheTokens(t *testing.T) {
 	for _, tokens := range []int{2048, 20480} {
 		x, y := matrix(tensor.Float32, tokens, size, constant(1)), tensor.New(tensor.Float32, tokens, size)
 		heap := testkit.Allocated(func() { require.NoError(t, nn.Attention{Heads: 1, Causal: true}.Forward(y, x, x, x)) })
-		assert.Less(t, heap, 2*engine.SharedBytes+100*tokens, "the scores alone would take %d bytes", 4*tokens*tokens)
+		assert.Less(t, heap, 2*tuning.SharedBytes+100*tokens, "the scores alone would take %d bytes", 4*tokens*tokens)
 
 		debug.FreeOSMemory()
 		before := testkit.ResidentBytes(t)

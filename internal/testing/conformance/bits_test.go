@@ -84,20 +84,38 @@ func TestSameBitsOnEveryInstructionSet(t *testing.T) {
 	golden, err := os.ReadFile(filepath.Join(testkit.Root(t), "testdata", "same-bits.sha256"))
 	require.NoError(t, err)
 	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
-		s = s.exact()
-		r, hash := seeded(4), sha256.New()
-		for _, dtype := range dtypes {
-			for _, shape := range [][3]int{{1, 300, 131}, {2, 150, 67}, {3, 150, 66}, {13, 71, 2301}} {
-				m, n, k := shape[0], shape[1], shape[2]
-				opts := linear.Options{Activation: pick(r, linear.None, linear.ReLU)}
-				layer := s.newLayer(t, matrix(dtype, n, k, r.uniform), vector(n, r.uniform), opts)
-				y := matrix(tensor.Float32, m, n, r.uniform)
-				require.NoError(t, layer.ForwardWith(y, matrix(tensor.Float32, m, k, r.uniform), linear.Call{Accumulate: m == 3}))
-				require.NoError(t, binary.Write(hash, binary.LittleEndian, bitsOf(y)))
-			}
-		}
-		require.Equal(t, strings.TrimSpace(string(golden)), hex.EncodeToString(hash.Sum(nil)))
+		require.Equal(t, strings.TrimSpace(string(golden)), s.exact().hashOfBits(t))
 	})
+}
+
+// Each kind of CPU sums bfloat16 in an order of its own.
+func TestBF16MathKeepsItsBitsOnEachInstructionSet(t *testing.T) {
+	hashes := map[string]string{
+		"avx512bf16": "49a3f35038c4316291ab43ffb3d223e10509801bfa9a7cdacff0b0af8ac58ee7",
+		"neonbf16":   "89fabdd521cbd56ab0e2628a568a012e0e16e5704f5f0d6ad4189890dfdc346b",
+	}
+	forSubjectsThat(t, func(s subject) bool { return s.sameBits() && s.bf16Math }, func(t *testing.T, s subject) {
+		if hashes[s.isa] == "" {
+			t.Skipf("no hash has been recorded on %s, and this CPU's is %s", s.isa, s.hashOfBits(t))
+		}
+		require.Equal(t, hashes[s.isa], s.hashOfBits(t))
+	})
+}
+
+func (s subject) hashOfBits(t *testing.T) string {
+	r, hash := seeded(4), sha256.New()
+	for _, dtype := range dtypes {
+		for _, shape := range [][3]int{{1, 300, 131}, {2, 150, 67}, {3, 150, 66}, {13, 71, 2301}} {
+			m, n, k := shape[0], shape[1], shape[2]
+			opts := linear.Options{Activation: pick(r, linear.None, linear.ReLU)}
+			layer := s.newLayer(t, matrix(dtype, n, k, r.uniform), vector(n, r.uniform), opts)
+			y := matrix(tensor.Float32, m, n, r.uniform)
+			x := matrix(tensor.Float32, m, k, r.uniform)
+			require.NoError(t, layer.ForwardWith(y, x, linear.Call{Accumulate: m == 3}))
+			require.NoError(t, binary.Write(hash, binary.LittleEndian, bitsOf(y)))
+		}
+	}
+	return hex.EncodeToString(hash.Sum(nil))
 }
 
 // The products of 16-bit weights and such an x are exact in float32, so plain sums are the fused chain.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -53,14 +53,14 @@ func TestEveryTileEdge(t *testing.T) {
 
 // Long rows are cut into blocks of k, and tall batches into blocks of rows.
 func TestEveryBlockEdge(t *testing.T) {
-	const stretch, stream = engine.StretchDepth, engine.StreamDepth
+	const stretch, stream = tuning.StretchDepth, tuning.StreamDepth
 	forEachSubject(t, func(t *testing.T, s subject) {
 		for _, dtype := range dtypes {
 			for _, k := range scaled(slices.Concat(around(stretch), around(2*stretch), around(stream), []int{2*stream + 3, 33001}), []int{2*stretch + 1, stream + 1}) {
 				s.checkExact(t, dtype, 67, k, scaled([]int{1, 2, 3, 6, 7, 33, 70}, []int{1, 3, 13}), linear.Options{})
 			}
 			s.checkExact(t, dtype, 130, scaled(1100, 300), scaled([]int{10, 11, 20, 21, 42, 43, 49}, []int{10, 43}), linear.Options{})
-			s.checkExact(t, dtype, 35, scaled(2100, 30), append(around(engine.BlockRows), 2*engine.BlockRows+1, 1100), linear.Options{})
+			s.checkExact(t, dtype, 35, scaled(2100, 30), append(around(tuning.BlockRows), 2*tuning.BlockRows+1, 1100), linear.Options{})
 			s.checkExact(t, dtype, scaled(40000, 5000), 3, []int{1, 7, 40}, linear.Options{})
 		}
 	})

@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/matmul"
@@ -58,10 +58,10 @@ func TestRandomProducts(t *testing.T) {
 
 // These reach each way of reading b: where it lies, packed by each task, and packed in one slab or several.
 func TestLargeProducts(t *testing.T) {
-	const tall, deep = engine.BlockRows + 1, engine.StreamDepth + 21
+	const tall, deep = tuning.BlockRows + 1, tuning.StreamDepth + 21
 	shapes := [][3]int{{1, 2100, 50}, {3, 70, deep}, {11, 300, 300}, {13, 330, 1100}, {100, 3, 300}, {tall, 70, 33}}
 	if !testing.Short() && !testkit.Race {
-		shapes = append(shapes, [3]int{tall, engine.SharedBytes/4/deep + 70, deep}, [3]int{tall, 5, 20000}, [3]int{4, 4300, 1100})
+		shapes = append(shapes, [3]int{tall, tuning.SharedBytes/4/deep + 70, deep}, [3]int{tall, 5, 20000}, [3]int{4, 4300, 1100})
 	}
 	forSubjectsThat(t, subject.isInstructionSet, func(t *testing.T, s subject) {
 		r := seeded(14)
@@ -97,7 +97,7 @@ func TestBadProductsLeaveCUntouched(t *testing.T) {
 }
 
 func TestWarmMulAllocatesNothing(t *testing.T) {
-	for _, m := range []int{1, 20, engine.BlockRows + 1} {
+	for _, m := range []int{1, 20, tuning.BlockRows + 1} {
 		for _, b := range []tensor.Matrix{tensor.New(tensor.Float32, 90, 301), tensor.New(tensor.Float16, 301, 90).T()} {
 			c, a := tensor.New(tensor.Float32, m, 301), tensor.New(tensor.BFloat16, m, 90)
 			testkit.RequireNoAllocation(t, func() error { return matmul.Mul(c, a, b, &matmul.Options{Accumulate: true}) })
@@ -107,7 +107,7 @@ func TestWarmMulAllocatesNothing(t *testing.T) {
 
 func TestMulInsideForAndAsync(t *testing.T) {
 	r := seeded(15)
-	a, b := matrix(tensor.Float16, engine.BlockRows+1, 40, r.integer), matrix(tensor.Float32, 500, 40, r.integer)
+	a, b := matrix(tensor.Float16, tuning.BlockRows+1, 40, r.integer), matrix(tensor.Float32, 500, 40, r.integer)
 	proof := project(b, nil)
 	for _, opts := range []pool.Options{{Threads: 3}, {Threads: 3, Pin: true}} {
 		p := testkit.Pool(t, opts)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
@@ -124,25 +125,19 @@ func (s subject) check(t *testing.T, layer *linear.Layer, y tensor.Matrix, p pro
 // compare holds y, which had the given values before the call, to the bound.
 func (s subject) compare(t *testing.T, y tensor.Matrix, before []float32, p problem) {
 	t.Helper()
-	w, x, got := floats(p.w), floats(p.x), floats(y)
-	if s.bf16Math {
-		w, x = floats(p.w.Convert(tensor.BFloat16)), floats(p.x.Convert(tensor.BFloat16))
-	}
+	w, x, got := s.arithmetic().Operands(floats(p.w)), s.arithmetic().Operands(floats(p.x)), floats(y)
 	n, k := p.w.Rows(), p.w.Cols()
 	for at := range got {
 		i, j := at/n, at%n
-		var sum, size float64
-		add := func(term float64) { sum, size = sum+term, size+math.Abs(term) }
+		var bias, old float32
 		if p.bias != nil && !p.call.SkipBias {
-			add(float64(p.bias[j]))
+			bias = p.bias[j]
 		}
 		if p.call.Accumulate {
-			add(float64(before[at]))
+			old = before[at]
 		}
-		for c, weight := range w[j*k : (j+1)*k] {
-			add(float64(x[i*k+c]) * float64(weight))
-		}
-		want, slack := activate(p.activation, sum), 4*math.Sqrt(float64(k+2))*0x1p-24*size
+		sum, slack := arithmetic.Reference(x[i*k:][:k], w[j*k:][:k], bias, old)
+		want := activate(p.activation, sum)
 		if p.exact {
 			slack = 0
 		}

@@ -11,10 +11,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/acl"
-	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/tensor"
 )
@@ -32,6 +33,13 @@ type subject struct {
 // sameBits reports whether the subject promises rows that depend on neither M nor threads.
 func (s subject) sameBits() bool { return s.backend == linear.Fallback && s.isa != "portable" }
 
+func (s subject) arithmetic() arithmetic.Arithmetic {
+	if s.bf16Math {
+		return arithmetic.BFloat16
+	}
+	return arithmetic.Float32
+}
+
 // exact returns the subject without BF16Math.
 func (s subject) exact() subject {
 	s.isa, s.bf16Math = s.exactISA, false
@@ -46,9 +54,9 @@ func subjects(t *testing.T) []subject {
 		if onlyBackend == "onednn" || onlyISA != "" && onlyISA != level.String() {
 			continue
 		}
-		s := subject{name: level.String(), backend: linear.Fallback, isa: level.String(), exactISA: level.Exact().String(), bf16Math: level != level.Exact()}
+		s := subject{name: level.String(), backend: linear.Fallback, isa: level.String(), exactISA: level.Base().String(), bf16Math: level != level.Base()}
 		list = append(list, s)
-		if kernel.Choose(level, view.BFloat16, 1, true) != nil {
+		if set, _ := kernel.For(s.arithmetic(), level); set.Choose(view.BFloat16, 1, true) != nil {
 			s.name, s.compact = s.name+"-compact", true
 			list = append(list, s)
 		}
@@ -61,7 +69,7 @@ func subjects(t *testing.T) []subject {
 		staysExact := mayStayExact && !strings.Contains(probe.Info().Reason, "bfloat16 x")
 		require.NoError(t, probe.Close())
 		list = append(list, subject{name: "onednn", backend: linear.OneDNN})
-		if isa.Native() != isa.Native().Exact() && !staysExact {
+		if isa.Native() != isa.Native().Base() && !staysExact {
 			list = append(list, subject{name: "onednn-bf16", backend: linear.OneDNN, bf16Math: true})
 		}
 	}
@@ -81,6 +89,9 @@ func forSubjectsThat(t *testing.T, fits func(subject) bool, test func(*testing.T
 	for _, s := range list {
 		t.Run(s.name, func(t *testing.T) {
 			t.Setenv(isa.Variable, s.isa)
+			if s.compact {
+				testkit.CompactEveryLayer(t)
+			}
 			test(t, s)
 		})
 	}
@@ -97,9 +108,6 @@ func (s subject) isInstructionSet() bool {
 // options adds what makes the subject run a layer.
 func (s subject) options(opts linear.Options) *linear.Options {
 	opts.Backend, opts.BF16Math = s.backend, s.bf16Math
-	if s.compact {
-		*backend.PackingOf(&opts) = backend.CompactIfItCan
-	}
 	return &opts
 }
 

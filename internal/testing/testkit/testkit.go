@@ -4,6 +4,7 @@ package testkit
 import (
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/pool"
 )
 
@@ -23,7 +25,7 @@ import (
 func NeedBF16Math(t testing.TB) {
 	level, err := isa.Selected()
 	require.NoError(t, err)
-	if level == level.Exact() {
+	if level == level.Base() {
 		t.Skip("this CPU does not multiply bfloat16; under qemu-aarch64 -cpu max it does")
 	}
 }
@@ -164,4 +166,11 @@ func ResetPeak(t testing.TB) int {
 		t.Skip("this system cannot reset the peak of a process's memory:", err)
 	}
 	return ResidentBytes(t)
+}
+
+// CompactEveryLayer has bfloat16 values stored compact for the rest of a test, whether or not that pays.
+func CompactEveryLayer(t testing.TB) {
+	usual := tuning.Compact
+	t.Cleanup(func() { tuning.Compact = usual })
+	tuning.Compact = tuning.CompactLimits{BytesPerWeight: math.Inf(1), EscapesPerWeight: 64, EscapedTurns: 1}
 }

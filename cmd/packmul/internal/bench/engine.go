@@ -157,7 +157,10 @@ func loadRepacking(l workload) (engine, error) {
 		return nil, err
 	}
 	r := &repacking{opts: opts, sources: l.rotated(w.DType())}
-	r.spec = backend.Spec{Weight: backend.WeightsOf(view.Matrix(w)), BF16Math: opts.BF16Math, Packing: backend.Plain, ISA: level, Crew: crew.Of(opts.Pool)}
+	r.spec = backend.Spec{
+		Weight: backend.WeightsOf(view.Matrix(w)), Arithmetic: l.math,
+		IsPlain: true, ISA: level, Crew: crew.Of(opts.Pool),
+	}
 	r.layer, err = fallback.New(r.spec)
 	return r, err
 }

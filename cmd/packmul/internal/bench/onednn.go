@@ -11,6 +11,7 @@ import (
 	"github.com/packmul/packmul/cgo"
 	"github.com/packmul/packmul/internal/backend/dnnl"
 	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -90,7 +91,7 @@ func (o *onednnPeer) prepare(y, x tensor.Matrix) error {
 // one with its format for 128 rows, which can be faster.
 func (o *onednnPeer) candidates(m, threads int) (dnnl.Shape, []*dnnl.Matmul, error) {
 	types := [][2]view.DType{{view.Float32, view.DType(o.w.DType())}, {view.Float32, view.Float32}}
-	if o.opts.BF16Math {
+	if o.math == arithmetic.BFloat16 {
 		types = slices.Insert(types, 0, [2]view.DType{view.BFloat16, view.BFloat16})
 	}
 	for _, pair := range types {

@@ -33,15 +33,15 @@ type Report struct {
 
 // Case is what compare matches rows by.
 type Case struct {
-	Layer    string `json:"layer"`
-	N        int    `json:"n"`
-	K        int    `json:"k"`
-	M        int    `json:"m"`
-	Type     string `json:"type"`
-	BF16Math bool   `json:"bf16_math"`
-	Backend  string `json:"backend"`
-	Threads  int    `json:"threads"`
-	Pool     string `json:"pool"`
+	Layer     string `json:"layer"`
+	N         int    `json:"n"`
+	K         int    `json:"k"`
+	M         int    `json:"m"`
+	Type      string `json:"type"`
+	IsRounded bool   `json:"bf16_math"`
+	Backend   string `json:"backend"`
+	Threads   int    `json:"threads"`
+	Pool      string `json:"pool"`
 
 	Order        Order `json:"mul_b,omitempty"`
 	Cached       bool  `json:"cached,omitempty"`

@@ -9,7 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -30,7 +33,7 @@ type Sweep struct {
 	Types       []tensor.DType // empty: as loaded, or float32
 	Backends    []linear.Backend
 	Packings    []Packing
-	BF16Math    bool
+	Math        mathflags.Flags
 	Cached      bool // call one copy of the weights again and again, however large
 	Settings    []Setting
 	Peers       []Peer
@@ -102,7 +105,7 @@ func (r *runner) runSetting(ctx context.Context) error {
 		return err
 	}
 	defer closePools()
-	r.opts, r.opts.BF16Math = opts, r.BF16Math
+	r.opts = r.Math.Layers(opts)
 	for _, layer := range r.Layers {
 		for i := range max(1, len(r.Types)) {
 			w, err := layer.Weights(r.Types[i:min(i+1, len(r.Types))]...)
@@ -118,10 +121,10 @@ func (r *runner) runSetting(ctx context.Context) error {
 	return nil
 }
 
-// representable rounds m where BF16Math may, so that one check serves every engine.
+// representable rounds m where the arithmetic may, so that one check serves every engine.
 func (r *runner) representable(m tensor.Matrix) tensor.Matrix {
-	if r.BF16Math {
-		return m.Convert(tensor.BFloat16).Convert(m.DType())
+	if kept := tensor.DType(r.Math.Arithmetic().Weights(view.DType(m.DType()))); kept != m.DType() {
+		return m.Convert(kept).Convert(m.DType())
 	}
 	return m
 }
@@ -143,15 +146,16 @@ func (r *runner) runLayer(ctx context.Context, layer Layer, w tensor.Matrix) err
 			c.close()
 		}
 	}()
-	load := workload{w: w, order: layer.Order, cached: r.Cached, opts: r.opts, copiesOf: map[tensor.DType][]tensor.Matrix{}}
+	load := workload{w: w, order: layer.Order, cached: r.Cached, opts: r.opts, math: r.Math.Arithmetic(), copiesOf: map[tensor.DType][]tensor.Matrix{}}
 	if err := r.enter(&field, layer, load); err != nil {
 		return err
 	}
 	proof := newChecker(w)
 	for _, m := range r.rowsOf(layer) {
 		row := Row{Case: Case{
-			Layer: layer.Name, N: layer.N, K: layer.K, M: m, Type: w.DType().String(), BF16Math: r.BF16Math,
-			Threads: PoolFor(r.opts, m).Options().Threads, Pool: r.setting.Label, Order: layer.Order, Cached: r.Cached,
+			Layer: layer.Name, N: layer.N, K: layer.K, M: m, Type: w.DType().String(),
+			IsRounded: r.Math.Arithmetic() == arithmetic.BFloat16,
+			Threads:   PoolFor(r.opts, m).Options().Threads, Pool: r.setting.Label, Order: layer.Order, Cached: r.Cached,
 		}, FromMemory: !r.Cached && bytesOf(w) > cachedBytes}
 		r.Progress(r.done, r.total, fmt.Sprintf("%d×%d %s, M = %d", row.N, row.K, row.Type, m))
 		r.done++
@@ -169,7 +173,7 @@ func (r *runner) enter(field *[]*contestant, layer Layer, load workload) error {
 		if err != nil {
 			return err
 		}
-		*field = append(*field, &contestant{engine: loadMultiplying(load), name: "matmul", info: &linear.Info{Kernel: level.Exact().String()}})
+		*field = append(*field, &contestant{engine: loadMultiplying(load), name: "matmul", info: &linear.Info{Kernel: level.Base().String()}})
 	}
 	for i := 0; i < len(r.Backends)*len(r.Packings) && layer.M == 0; i++ {
 		own := load

@@ -13,6 +13,7 @@ import (
 	"gonum.org/v1/gonum/stat"
 
 	"github.com/packmul/packmul/cmd/packmul/internal/chart"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/internal/testing/measure"
 )
@@ -77,8 +78,8 @@ func caseColumns(rows []Row) (columns []column, shared []string) {
 }
 
 func (r *Row) weights() string {
-	if r.BF16Math {
-		return r.Type + " (BF16Math)"
+	if r.IsRounded {
+		return r.Type + " (" + arithmetic.BFloat16.Option() + ")"
 	}
 	return r.Type
 }
@@ -188,7 +189,7 @@ func (r *Report) WriteCSV(w io.Writer) error {
 		share, limit := row.roofline()
 		record := []string{
 			strconv.Itoa(r.Version), text.Cell(r.CPU), text.Cell(row.Layer), strconv.Itoa(row.N), strconv.Itoa(row.K), strconv.Itoa(row.M),
-			row.Type, strconv.FormatBool(row.BF16Math), row.Backend, row.Kernel, strconv.Itoa(row.Threads), text.Cell(row.Pool),
+			row.Type, strconv.FormatBool(row.IsRounded), row.Backend, row.Kernel, strconv.Itoa(row.Threads), text.Cell(row.Pool),
 			number(seconds), number(row.spread()), number(row.gigaflop() / seconds), number(row.gigabytes() / seconds), number(share), limit,
 		}
 		for i := range row.Peers {

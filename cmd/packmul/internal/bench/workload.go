@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/measure"
@@ -40,6 +41,7 @@ func (o Order) String() string { return string(o) }
 
 // A workload is what every engine loads.
 type workload struct {
+	math   arithmetic.Arithmetic
 	w      tensor.Matrix // [N, K], and contiguous
 	order  Order
 	cached bool // whether to keep to one copy, however large

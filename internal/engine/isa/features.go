@@ -1,0 +1,31 @@
+package isa
+
+import "github.com/klauspost/cpuid/v2"
+
+// A Feature is some integer instructions that a CPU may have beside its level.
+type Feature cpuid.FeatureID
+
+// The features.
+const (
+	VNNI       = Feature(cpuid.AVX512VNNI)
+	AVXVNNI    = Feature(cpuid.AVXVNNI)
+	DotProduct = Feature(cpuid.ASIMDDP)
+	I8MM       = Feature(cpuid.I8MM)
+)
+
+// Has reports whether this CPU has a feature.
+func Has(f Feature) bool { return cpuid.CPU.Has(cpuid.FeatureID(f)) }
+
+// Features names those of this CPU that matter to a matmul.
+func Features() (names []string) {
+	for _, f := range []Feature{
+		Feature(cpuid.AVX2), Feature(cpuid.FMA3), Feature(cpuid.F16C), AVXVNNI,
+		Feature(cpuid.AVX512F), VNNI, Feature(cpuid.AVX512BF16), Feature(cpuid.AMXBF16),
+		Feature(cpuid.ASIMD), Feature(cpuid.ASIMDHP), DotProduct, I8MM, Feature(cpuid.SVE), Feature(cpuid.BF16),
+	} {
+		if Has(f) {
+			names = append(names, cpuid.FeatureID(f).String())
+		}
+	}
+	return names
+}

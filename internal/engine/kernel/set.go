@@ -1,0 +1,71 @@
+package kernel
+
+import (
+	"cmp"
+
+	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// A Set is the kernels of one arithmetic on one instruction set.
+type Set struct {
+	Arithmetic arithmetic.Arithmetic
+	Level      isa.Level
+	// Chains is whether each output is one chain of FMAs, so that all of the tiles give the same bits.
+	Chains bool
+	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
+	Compacts bool
+
+	gemms       []Gemm // widest first, among those of other arithmetics
+	strided     *stridedTiles
+	transposing *transposingTiles
+}
+
+// byLevel has the set that each arithmetic takes under each level. Where it has none of its own, that is float32's.
+var byLevel = func() (table [arithmetic.Count][isa.Count]*Set) {
+	for _, s := range sets {
+		table[s.Arithmetic][s.Level] = s
+	}
+	for a := range table {
+		for level, own := range table[a] {
+			base := isa.Level(level).Base()
+			table[a][level] = cmp.Or(own, table[a][base], table[arithmetic.Float32][base])
+		}
+	}
+	return table
+}()
+
+// Sets lists those of this build, whether or not this CPU can run them.
+func Sets() []*Set { return sets }
+
+// Float32 returns the exact kernels under a level.
+func Float32(level isa.Level) *Set { return byLevel[arithmetic.Float32][level] }
+
+// For returns the kernels for an arithmetic under a level, or else float32's.
+// If the system does not let the best ones run, it returns the next, and why.
+func For(a arithmetic.Arithmetic, level isa.Level) (s *Set, refusal error) {
+	granted, refusal := byLevel[a][level].Level.Request()
+	return byLevel[a][granted], refusal
+}
+
+// Gemms lists the kernels.
+func (s *Set) Gemms(yield func(*Gemm) bool) {
+	for i := range s.gemms {
+		if s.gemms[i].Arithmetic == s.Arithmetic && !yield(&s.gemms[i]) {
+			return
+		}
+	}
+}
+
+// Choose returns the kernel whose panel holds so many outputs with the least to spare, or else the widest.
+// It is nil only if compact cannot be had.
+func (s *Set) Choose(weights view.DType, outputs int, compact bool) (best *Gemm) {
+	weights = s.Arithmetic.Weights(weights)
+	for g := range s.Gemms {
+		if g.Type == weights && g.IsCompact() == compact && (best == nil || outputs <= g.Width && g.Width < best.Width) {
+			best = g
+		}
+	}
+	return best
+}
