@@ -87,7 +87,7 @@ test-arm:
 	for run in cortex-a72:neon max:neonbf16; do \
 		echo "qemu-aarch64 -cpu $${run%:*}, $${run#*:}"; \
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
-			./internal/testing/conformance ./internal/engine/... ./internal/coarse ./linear ./matmul ./nn; \
+			./internal/testing/conformance ./internal/engine/... ./models/internal/coarse ./linear ./matmul ./nn; \
 	done
 	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu max" -run BF16 ./models/internal/transformer
 	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU|Fixtures' \

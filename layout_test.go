@@ -23,8 +23,9 @@ var layers = []string{
 	"models/internal/generate", "models/internal/speculate", "models/internal/prefix", "models/internal/schedule",
 	"models/internal/chat", "models/internal/sample", "models/internal/grammar", "models/internal/jinja",
 	"models/internal/budget", "models/internal/typeschema",
-	"models/internal/transformer", "models/internal/tokenize", "models/internal/folder",
-	"internal/coarse", "loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack",
+	"models/internal/coarse", "models/internal/transformer", "models/internal/seqstate", "models/internal/checkpoint",
+	"models/internal/family", "models/internal/tokenize", "models/internal/folder",
+	"loadgen", "weights", "nn", "matmul", "linear", "onednn", "fallback", "acl", "cgo", "prepack",
 	"pool/poolflags", "internal/poolargs", "pool", "cpus", "tensor",
 	"internal/version", "internal/headroom", "internal/backend", "internal/engine", "internal/threads", "internal/files", "internal/memory",
 }
@@ -41,8 +42,13 @@ var mayImport = map[string][]string{
 		"models/internal/jinja", "models/internal/grammar", "models/internal/tokenize", "models/internal/folder",
 		"models/internal/budget",
 	},
-	"models/internal/prefix":    {"models/internal/transformer"},
-	"models/internal/speculate": {"models/internal/transformer", "models/internal/sample", "models/internal/grammar"},
+	"models/internal/family":   {"models/internal/folder"},
+	"models/internal/seqstate": nil,
+	"models/internal/prefix":   {"models/internal/transformer", "models/internal/seqstate"},
+	"models/internal/speculate": {
+		"models/internal/transformer", "models/internal/seqstate", "models/internal/coarse", "models/internal/sample",
+		"models/internal/grammar",
+	},
 }
 
 func TestNoAssignmentHidesInACondition(t *testing.T) {
@@ -103,10 +109,10 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 			if allowed, isLimited := mayImport[path.Dir(file)]; isLimited && strings.HasPrefix(dir, "models/") {
 				assert.Contains(t, allowed, dir, "%s imports it", file)
 			}
-			// The models prove the public operators, so they share only plumbing and the copy that guesses.
+			// The models prove the public operators, so all but the copy that guesses share only plumbing.
 			// An example shares nothing.
 			isPlumbing := strings.HasPrefix(dir, "internal/files/") || dir == "internal/threads/gate" || dir == "internal/headroom" ||
-				dir == "internal/memory/offheap" || dir == "internal/coarse" || dir == "internal/version"
+				dir == "internal/memory/offheap" || dir == "internal/version" || path.Dir(file) == "models/internal/coarse"
 			isPrivate := strings.HasPrefix(dir, "internal/") && strings.HasPrefix(file, "models/") && !isPlumbing ||
 				strings.Contains(dir, "internal/") && strings.HasPrefix(file, "examples/")
 			assert.False(t, isPrivate, "%s imports %s", file, dir)

@@ -178,8 +178,9 @@ func (j *attentionJob) borrowBlocks(s *sequence) error {
 	}
 	first := oldest / blockKeys
 	s.blocksAt = len(j.blocks) - first
-	for _, b := range (*c.held)[first-c.dropped : engine.CeilDiv(c.length, blockKeys)-c.dropped] {
-		j.blocks = append(j.blocks, b.share())
+	for _, b := range c.held[first-c.dropped : engine.CeilDiv(c.length, blockKeys)-c.dropped] {
+		b.Share()
+		j.blocks = append(j.blocks, b)
 	}
 	return nil
 }

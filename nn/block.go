@@ -3,7 +3,6 @@ package nn
 import (
 	"fmt"
 	"slices"
-	"sync/atomic"
 
 	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/rows"
@@ -65,22 +64,21 @@ func (l *blockLayout) write(r rows.Routines, space *rows.Workspace, block mem.Pt
 // A block has the keys and values of every head, for up to blockKeys tokens.
 // Nobody writes to it while it has several holders, or once it is trimmed.
 type block struct {
-	layout  blockLayout
-	memory  offheap.Block
-	holders atomic.Int64
+	layout blockLayout
+	*offheap.Shared
 }
 
 func newBlock(layout blockLayout, heads int) (*block, error) {
-	memory, err := offheap.AllocateBlock(heads * layout.bytes())
+	memory, err := offheap.AllocateShared(heads * layout.bytes())
 	if err != nil {
 		return nil, noMemory(heads*layout.bytes(), err)
 	}
-	return (&block{layout: layout, memory: memory}).share(), nil
+	return &block{layout, memory}, nil
 }
 
-func (b *block) head(head int) mem.Ptr { return mem.Start(b.memory).Add(head * b.layout.bytes()) }
+func (b *block) head(head int) mem.Ptr { return mem.Start(b.Bytes).Add(head * b.layout.bytes()) }
 
-func (b *block) isWritable() bool { return !b.isShared() && b.layout.trimmed == 0 }
+func (b *block) isWritable() bool { return !b.IsShared() && b.layout.trimmed == 0 }
 
 // copyFrom takes another block's first tokens. It leaves the other pages untouched, so they take no memory yet.
 func (b *block) copyFrom(other *block, heads, tokens int) {
@@ -98,26 +96,13 @@ func noMemory(bytes int, cause error) error {
 	return fmt.Errorf("%w: no memory for %d more bytes of cache: %w", linear.ErrUnsupported, bytes, cause)
 }
 
-func (b *block) share() *block {
-	b.holders.Add(1)
-	return b
-}
-
-func (b *block) isShared() bool { return b.holders.Load() > 1 }
-
-func (b *block) release() {
-	if b.holders.Add(-1) == 0 {
-		b.memory.Release()
-	}
-}
-
 // blocks is a holder's list of them.
 type blocks []*block
 
 // cut releases those from first up to end.
 func (b *blocks) cut(first, end int) {
 	for _, block := range (*b)[first:end] {
-		block.release()
+		block.Release()
 	}
 	*b = slices.Delete(*b, first, end)
 }

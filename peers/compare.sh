@@ -12,7 +12,7 @@ if [[ $2 == operators ]]; then
 	"$cache/python-peers/bin/python" peers/operators.py out/nn.test
 else
 	python=$(scripts/python-references.sh "$cache" onnxruntime openvino onnx gguf)
-	go build -o out/ ./cmd/packmul ./examples/llama ./internal/testing/genllama ./internal/testing/time{en,de}coder
+	go build -o out/ ./cmd/packmul ./examples/llama ./internal/testing/genllama ./peers/time{en,de}coder
 	# packmul's weights are on huge pages, so the peers' are too.
 	GLIBC_TUNABLES=glibc.malloc.hugetlb=1 HF_HUB_DISABLE_PROGRESS_BARS=1 "$python" "peers/$2.py" "$cache/models" "${@:3}"
 fi

@@ -54,7 +54,8 @@ func (j *job) rowsCollide() bool {
 }
 
 func (j *job) run(call crew.Call) error {
-	c := problem{rows: j.product.Y.Rows(), threads: call.Threads(), stagesX: j.input == rowsAt{}, gated: j.product.Gated}
+	c := problem{rows: j.product.Y.Rows(), threads: call.Threads(), stagesX: j.input == rowsAt{},
+		gated: j.product.Gated}
 	if c.gated {
 		half := j.w.firstHalf()
 		j.plan.choose(&half, &c)

@@ -6,6 +6,7 @@ import (
 	"sync"
 
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/nibble"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -16,6 +17,7 @@ import (
 type Scratch struct {
 	Rows     rows.Workspace
 	Strided  kernel.Strided
+	Nibbles  nibble.Tile
 	Courtesy crew.Courtesy
 
 	mu                             sync.Mutex

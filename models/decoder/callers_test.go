@@ -19,6 +19,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/speculate/speculatetest"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
@@ -99,7 +100,7 @@ func TestAnAnswerIsTheSameBitsAmongOthersWithPrefixesAndWithGuesses(t *testing.T
 				opts.Draft = cases.Dir(t, draft)
 			}
 			m := mustOpen(t, cases.Dir(t, name), opts)
-			m.runner.Planner.AssumeRowsAreFree()
+			m.runner.Planner.Prices = speculatetest.FreeGuesses{}
 			var reused, guessed, accepted atomic.Int64
 			inParallel(33, count, func(i int) {
 				got, err := m.Generate(t.Context(), requests[i])

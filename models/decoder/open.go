@@ -9,6 +9,7 @@ import (
 
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/checkpoint"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/generate"
 	"github.com/packmul/packmul/models/internal/prefix"
@@ -21,18 +22,18 @@ const usualParallel = 16
 // Open loads a model from a GGUF file, or from its folder, which hub.Fetch can give.
 // If its weights are written to before Close, later requests get an error that names the file.
 func Open(path string, opts *Options) (*Model, error) {
-	return open(func() (*transformer.Checkpoint, error) { return transformer.Open(path) }, opts)
+	return open(func() (*checkpoint.Checkpoint, error) { return checkpoint.Open(path) }, opts)
 }
 
 // OpenFS is Open for a folder that is the root of a file system, such as a part of an embed.FS.
 func OpenFS(files fs.FS, opts *Options) (*Model, error) {
-	return open(func() (*transformer.Checkpoint, error) { return transformer.OpenFolder(folder.OpenFS(files)) }, opts)
+	return open(func() (*checkpoint.Checkpoint, error) { return checkpoint.OpenFolder(folder.OpenFS(files)) }, opts)
 }
 
-func open(checkpoint func() (*transformer.Checkpoint, error), opts *Options) (*Model, error) {
+func open(opener func() (*checkpoint.Checkpoint, error), opts *Options) (*Model, error) {
 	m := &Model{}
 	m.vocabulary = sync.OnceValue(m.newVocabulary)
-	if err := m.load(checkpoint, *cmp.Or(opts, &Options{})); err != nil {
+	if err := m.load(opener, *cmp.Or(opts, &Options{})); err != nil {
 		return nil, fmt.Errorf("decoder: %w", errors.Join(err, m.free()))
 	}
 	return m, nil
@@ -48,19 +49,19 @@ func (o *Options) check() error {
 	return nil
 }
 
-func (m *Model) load(checkpoint func() (*transformer.Checkpoint, error), opts Options) error {
+func (m *Model) load(opener func() (*checkpoint.Checkpoint, error), opts Options) error {
 	if err := opts.check(); err != nil {
 		return err
 	}
 	opts.Pool = cmp.Or(opts.Pool, pool.Default())
 	opts.BatchPool = cmp.Or(opts.BatchPool, opts.Pool)
-	loading := transformer.Options{
+	loading := checkpoint.Options{
 		Layers:    linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool, BatchPool: opts.BatchPool},
 		Packed:    opts.Packed,
 		Generates: true,
 		Log:       opts.Log,
 	}
-	c, err := checkpoint()
+	c, err := opener()
 	if err != nil {
 		return err
 	}
@@ -92,14 +93,14 @@ var ErrNotADecoder = errors.New("the model sees whole texts at once or classifie
 	"use_bidirectional_attention or architectures), so it cannot generate; use package encoder")
 
 // loadWeights runs check meanwhile, since a tokenizer takes as long to read as a small model.
-func loadWeights(c *transformer.Checkpoint, opts transformer.Options, check func() error) (*transformer.Model, error) {
+func loadWeights(c *checkpoint.Checkpoint, opts checkpoint.Options, check func() error) (*transformer.Model, error) {
 	if !c.Causal || len(c.Labels)+len(c.TokenLabels) > 0 {
 		return nil, errors.Join(ErrNotADecoder, c.Close())
 	}
-	return c.LoadDuring(check, opts)
+	return transformer.LoadDuring(c, opts, check)
 }
 
-func (m *Model) readSettings(c *transformer.Checkpoint, opts Options) (err error) {
+func (m *Model) readSettings(c *checkpoint.Checkpoint, opts Options) (err error) {
 	if c.HasFixedContext && opts.Context > c.Context {
 		return fmt.Errorf("the model takes at most %d tokens, which is fewer than the context of %d that was asked for",
 			c.Context, opts.Context)
@@ -117,8 +118,8 @@ func (m *Model) readSettings(c *transformer.Checkpoint, opts Options) (err error
 	return err
 }
 
-func (m *Model) loadDraft(path string, opts transformer.Options) error {
-	c, err := transformer.Open(path)
+func (m *Model) loadDraft(path string, opts checkpoint.Options) error {
+	c, err := checkpoint.Open(path)
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,7 @@ import (
 	"github.com/packmul/packmul/internal/testing/schemas"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/models/internal/budget"
+	"github.com/packmul/packmul/models/internal/speculate/speculatetest"
 )
 
 // closers makes a model with random weights likelier to end its strings, numbers and lists.
@@ -74,7 +75,7 @@ func TestAnAnswerUnderASchemaIsTheSameBitsAmongOthersAndWithGuesses(t *testing.T
 	bias := closers(alone)
 	for _, draft := range []string{"", dir} {
 		busy := mustOpen(t, dir, &Options{Draft: draft})
-		busy.runner.Planner.AssumeRowsAreFree()
+		busy.runner.Planner.Prices = speculatetest.FreeGuesses{}
 		var accepted atomic.Int64
 		inParallel(4, 40, func(i int) {
 			want, wantErr := alone.Generate(t.Context(), randomSchemaRequest(i, bias))

@@ -7,6 +7,8 @@ import (
 
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/checkpoint"
+	"github.com/packmul/packmul/models/internal/family"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/tokenize"
 	"github.com/packmul/packmul/models/internal/transformer"
@@ -22,7 +24,7 @@ type judging struct {
 	judge *chat.Judge // nil: texts go through no template
 }
 
-func (j *judging) readJudging(c *transformer.Checkpoint, m *modules, module *folder.Settings) {
+func (j *judging) readJudging(c *checkpoint.Checkpoint, m *modules, module *folder.Settings) {
 	isChat := !m.isListed && chat.IsIn(c.Folder) && len(c.Labels)+len(c.TokenLabels) == 0
 	j.byTokens = m.scoresByTokens() || isChat
 	if !j.byTokens && len(c.Labels) == 0 {
@@ -46,7 +48,7 @@ var notVariables = folder.Neutral{
 	"continue_final_message": {"false"}, "truncation": {"true"},
 }
 
-func (p *pipeline) readJudge(c *transformer.Checkpoint, words *tokenize.Tokenizer) (err error) {
+func (p *pipeline) readJudge(c *checkpoint.Checkpoint, words *tokenize.Tokenizer) (err error) {
 	if p.hasMessages {
 		p.judge, err = chat.NewJudge(chat.FromFolder(c.Folder, words), p.variables, p.roles[plain].prompt)
 	}
@@ -57,13 +59,13 @@ func (p *pipeline) readJudge(c *transformer.Checkpoint, words *tokenize.Tokenize
 func scoreByTokens(model *transformer.Model, m *modules, words *tokenize.Tokenizer, layers linear.Options) error {
 	if !m.isListed {
 		yes, no := idOf(words, "yes"), idOf(words, "no")
-		if yes == transformer.NoToken || no == transformer.NoToken {
+		if yes == family.NoToken || no == family.NoToken {
 			return errors.New(`the model would rerank by its tokens "yes" and "no", and it lacks them`)
 		}
 		return model.ScoreByTokens(yes, no, layers)
 	}
 	s := requiredSettings(m.root.Sub(m.rest[0].Path))
-	yes, no := folder.Get(s, "true_token_id", transformer.NoToken), folder.Get(s, "false_token_id", transformer.NoToken)
+	yes, no := folder.Get(s, "true_token_id", family.NoToken), folder.Get(s, "false_token_id", family.NoToken)
 	folder.Require(s, "module_input_name", "causal_logits")
 	s.RefuseTheRest()
 	return cmp.Or(s.Err(), model.ScoreByTokens(yes, no, layers))
@@ -75,5 +77,5 @@ func idOf(words *tokenize.Tokenizer, token string) int {
 			return id
 		}
 	}
-	return transformer.NoToken
+	return family.NoToken
 }

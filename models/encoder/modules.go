@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/family"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/tensor"
@@ -52,20 +53,20 @@ var errClassifierModules = errors.New("the model is a reranker or a classifier (
 
 // readStages reads all that follows the transformer.
 func (p *pipeline) readStages(model *transformer.Model, m *modules, layers linear.Options, dimensions int) (err error) {
-	p.padding = transformer.NoToken
+	p.padding = family.NoToken
 	switch {
 	case len(model.Labels) > 0 && (len(m.rest) > 0 || dimensions > 0):
 		return errClassifierModules
 	case len(model.Labels) > 0:
-		p.poolings = []transformer.Pooling{model.ClassPooling}
+		p.poolings = []family.Pooling{model.ClassPooling}
 		p.stages = model.Classifier
 		p.padding = model.Padding
 		p.dimensions = len(model.Labels)
 		return nil
 	case !m.isListed && strings.HasSuffix(model.Class, "ForCausalLM"):
-		p.poolings = []transformer.Pooling{transformer.LastToken}
+		p.poolings = []family.Pooling{family.LastToken}
 	case !m.isListed:
-		p.poolings = []transformer.Pooling{transformer.Mean}
+		p.poolings = []family.Pooling{family.Mean}
 	case len(m.rest) == 0:
 		return errors.New("the model's modules.json has no Pooling")
 	}
@@ -106,20 +107,20 @@ func requiredSettings(f *folder.Folder) *folder.Settings {
 
 // poolings is in the order in which the old layout joins them.
 var poolings = []struct {
-	transformer.Pooling
+	family.Pooling
 	oldKey string
 }{
-	{transformer.FirstToken, "pooling_mode_cls_token"},
-	{transformer.Max, "pooling_mode_max_tokens"},
-	{transformer.Mean, "pooling_mode_mean_tokens"},
-	{transformer.MeanBySqrt, "pooling_mode_mean_sqrt_len_tokens"},
-	{transformer.WeightedMean, "pooling_mode_weightedmean_tokens"},
-	{transformer.LastToken, "pooling_mode_lasttoken"},
+	{family.FirstToken, "pooling_mode_cls_token"},
+	{family.Max, "pooling_mode_max_tokens"},
+	{family.Mean, "pooling_mode_mean_tokens"},
+	{family.MeanBySqrt, "pooling_mode_mean_sqrt_len_tokens"},
+	{family.WeightedMean, "pooling_mode_weightedmean_tokens"},
+	{family.LastToken, "pooling_mode_lasttoken"},
 }
 
 func (p *pipeline) readPooling(f *folder.Folder) error {
 	s := requiredSettings(f)
-	var known, older folder.List[transformer.Pooling]
+	var known, older folder.List[family.Pooling]
 	for _, one := range poolings {
 		known = append(known, one.Pooling)
 		if folder.Get(s, one.oldKey, false) {
@@ -127,12 +128,12 @@ func (p *pipeline) readPooling(f *folder.Folder) error {
 		}
 	}
 	p.poolings = folder.Get(s, "pooling_mode", older)
-	isUnknown := func(one transformer.Pooling) bool { return !slices.Contains(known, one) }
+	isUnknown := func(one family.Pooling) bool { return !slices.Contains(known, one) }
 	if len(p.poolings) > len(known) || slices.ContainsFunc(p.poolings, isUnknown) {
 		s.Refuse("pooling_mode", fmt.Sprint("only these can be run: ", known))
 	}
 	if len(p.poolings) == 0 {
-		p.poolings = []transformer.Pooling{transformer.Mean}
+		p.poolings = []family.Pooling{family.Mean}
 	}
 	p.skipsPrompt = !folder.Get(s, "include_prompt", true)
 	s.Allow("word_embedding_dimension", "embedding_dimension")

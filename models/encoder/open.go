@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/checkpoint"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
@@ -18,19 +19,19 @@ import (
 // If its weights are written to before Close, later calls get an error that names the file.
 func Open(path string, opts *Options) (*Model, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
-		return open(folder.Open(path), transformer.OpenFolder, opts)
+		return open(folder.Open(path), checkpoint.OpenFolder, opts)
 	}
-	ofFile := func(*folder.Folder) (*transformer.Checkpoint, error) { return transformer.Open(path) }
+	ofFile := func(*folder.Folder) (*checkpoint.Checkpoint, error) { return checkpoint.Open(path) }
 	return open(folder.Open(filepath.Dir(path)), ofFile, opts)
 }
 
 // OpenFS is Open for a folder that is the root of a file system. So a model can be embedded in a program, with
 // fs.Sub of an embed.FS.
 func OpenFS(files fs.FS, opts *Options) (*Model, error) {
-	return open(folder.OpenFS(files), transformer.OpenFolder, opts)
+	return open(folder.OpenFS(files), checkpoint.OpenFolder, opts)
 }
 
-type opener func(*folder.Folder) (*transformer.Checkpoint, error)
+type opener func(*folder.Folder) (*checkpoint.Checkpoint, error)
 
 func open(root *folder.Folder, checkpointIn opener, opts *Options) (*Model, error) {
 	m := &Model{}
@@ -67,7 +68,7 @@ func (m *Model) open(root *folder.Folder, checkpointIn opener, opts Options) err
 }
 
 // load closes the checkpoint if it fails.
-func (m *Model) load(c *transformer.Checkpoint, modules *modules, opts Options) (err error) {
+func (m *Model) load(c *checkpoint.Checkpoint, modules *modules, opts Options) (err error) {
 	readTokenizer := func() (err error) {
 		m.words, err = c.Tokenizer()
 		if err != nil {
@@ -75,8 +76,9 @@ func (m *Model) load(c *transformer.Checkpoint, modules *modules, opts Options) 
 		}
 		return m.readJudge(c, m.words)
 	}
-	layers := linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool}
-	m.weights, err = c.LoadDuring(readTokenizer, transformer.Options{Layers: layers, Packed: opts.Packed})
+	// An encoder has no single rows, for which a thin layer would take narrower panels.
+	layers := linear.Options{BF16Math: opts.BF16Math, Pool: pool.Serial(), BatchPool: cmp.Or(opts.Pool, pool.Default())}
+	m.weights, err = transformer.LoadDuring(c, checkpoint.Options{Layers: layers, Packed: opts.Packed}, readTokenizer)
 	if err != nil {
 		return err
 	}

@@ -4,6 +4,7 @@ import (
 	"math"
 
 	"github.com/packmul/packmul/matmul"
+	"github.com/packmul/packmul/models/internal/family"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
@@ -14,11 +15,11 @@ func (p *pipeline) pooledTokens(text item) (from, to int) {
 	from, to = text.skipped, len(text.tokens)
 	switch {
 	case len(p.poolings) > 1:
-	case p.poolings[0] == transformer.FirstToken && from == to: // the prompt is all that there is
+	case p.poolings[0] == family.FirstToken && from == to: // the prompt is all that there is
 		return 0, 1
-	case p.poolings[0] == transformer.FirstToken:
+	case p.poolings[0] == family.FirstToken:
 		return from, from + 1
-	case p.poolings[0] == transformer.LastToken:
+	case p.poolings[0] == family.LastToken:
 		for to > from+1 && text.tokens[to-1] == p.padding {
 			to--
 		}
@@ -28,17 +29,17 @@ func (p *pipeline) pooledTokens(text item) (from, to int) {
 }
 
 // pool makes one row of a text's states, of which the first is that of token from.
-func (w *worker) pool(into, states tensor.Matrix, pooling transformer.Pooling, from int, threads *pool.Pool) error {
+func (w *worker) pool(into, states tensor.Matrix, pooling family.Pooling, from int, threads *pool.Pool) error {
 	count, values := states.Rows(), tensor.Data[float32](into)
 	switch {
 	case count == 0:
 		clear(values)
 		return nil
-	case pooling == transformer.FirstToken:
+	case pooling == family.FirstToken:
 		return states.ReadRows(into, 0)
-	case pooling == transformer.LastToken:
+	case pooling == family.LastToken:
 		return states.ReadRows(into, count-1)
-	case pooling == transformer.Max:
+	case pooling == family.Max:
 		copy(values, transformer.Row(states, 0))
 		for row := 1; row < count; row++ {
 			for i, value := range transformer.Row(states, row) {
@@ -54,11 +55,11 @@ func (w *worker) pool(into, states tensor.Matrix, pooling transformer.Pooling, f
 	return matmul.Mul(into, tensor.Of(1, count, w.shares), states, &matmul.Options{Pool: threads})
 }
 
-func share(pooling transformer.Pooling, from, i, count int) float32 {
+func share(pooling family.Pooling, from, i, count int) float32 {
 	switch pooling {
-	case transformer.MeanBySqrt:
+	case family.MeanBySqrt:
 		return float32(1 / math.Sqrt(float64(count)))
-	case transformer.WeightedMean:
+	case family.WeightedMean:
 		return float32(from+i+1) / float32(count*(2*from+count+1)/2)
 	default:
 		return 1 / float32(count)

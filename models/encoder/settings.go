@@ -8,6 +8,8 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/checkpoint"
+	"github.com/packmul/packmul/models/internal/family"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/transformer"
 )
@@ -20,9 +22,9 @@ type pipeline struct {
 
 	judging
 
-	poolings    []transformer.Pooling // side by side
+	poolings    []family.Pooling // side by side
 	skipsPrompt bool
-	padding     int // a token that pooling by the last one passes over, or transformer.NoToken
+	padding     int // a token that pooling by the last one passes over, or family.NoToken
 	stages      []transformer.Stage
 	dimensions  int
 }
@@ -49,7 +51,7 @@ var (
 		"and does not say that it has none; fetch it once with the network")
 )
 
-func (p *pipeline) readSettings(c *transformer.Checkpoint, m *modules, opts Options) error {
+func (p *pipeline) readSettings(c *checkpoint.Checkpoint, m *modules, opts Options) error {
 	switch {
 	case c.GGUF != nil:
 		return errors.New("a GGUF file cannot be run as an encoder; use the model's Hugging Face folder")
@@ -71,7 +73,7 @@ func (p *pipeline) readSettings(c *transformer.Checkpoint, m *modules, opts Opti
 	return cmp.Or(words.Err(), module.Err(), p.readPrompts(m.root, opts))
 }
 
-func isLanguageModel(c *transformer.Checkpoint) bool {
+func isLanguageModel(c *checkpoint.Checkpoint) bool {
 	return folder.IsLanguageModel(c.Folder.Settings(folder.Config))
 }
 
@@ -103,7 +105,7 @@ func tokenLimit(s *folder.Settings, key string) int {
 	return limit
 }
 
-func (p *pipeline) readLimits(c *transformer.Checkpoint, words, module *folder.Settings, asked int) {
+func (p *pipeline) readLimits(c *checkpoint.Checkpoint, words, module *folder.Settings, asked int) {
 	ofTokenizer := func(key string) int {
 		s := module.Nested(key)
 		defer s.RefuseTheRest()
@@ -131,7 +133,7 @@ func (p *pipeline) readLimits(c *transformer.Checkpoint, words, module *folder.S
 }
 
 // checkTask refuses a module that takes anything but text, or gives anything but what the model does.
-func (p *pipeline) checkTask(c *transformer.Checkpoint, module *folder.Settings) {
+func (p *pipeline) checkTask(c *checkpoint.Checkpoint, module *folder.Settings) {
 	task := folder.Require(module, "transformer_task",
 		"feature-extraction", "sequence-classification", "text-generation")
 	if task == "text-generation" && !p.byTokens {

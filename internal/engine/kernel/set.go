@@ -63,7 +63,8 @@ func (s *Set) Gemms(yield func(*Gemm) bool) {
 func (s *Set) Choose(weights view.DType, outputs int, compact bool) (best *Gemm) {
 	weights = s.Arithmetic.Weights(weights)
 	for g := range s.Gemms {
-		if g.Type == weights && g.IsCompact() == compact && (best == nil || outputs <= g.Width && g.Width < best.Width) {
+		if g.Type == weights && g.IsCompact() == compact &&
+			(best == nil || outputs <= g.Width && g.Width < best.Width) {
 			best = g
 		}
 	}

@@ -175,7 +175,8 @@ const (
 	SpreadDepth     = 128
 
 	// A stream's padding is at most one part in so many.
-	PlainSlack, CompactSlack = 32, 256
+	PlainSlack   = 32
+	CompactSlack = 256
 	// If more than one value in TailShare has the highest magnitude of a sample, the tail goes on into the next.
 	TailShare = 24
 
@@ -215,20 +216,25 @@ const (
 
 	// Up to so many rows of compact weights take half an AVX-512 panel at a time. On Zen 5 that beats shared decoding
 	// by 4 to 7% with FMAs, and by up to 20% with VDPBF16PS. On AVX2 each FMA would need a load of its own.
-	HalfRows, HalfDotRows = 8, 12
+	HalfRows    = 8
+	HalfDotRows = 12
 
 	// Memory is the limit up to so many rows: nine for each eight lanes, and four on NEON.
-	AVX2MemoryRows, AVX512MemoryRows, NEONMemoryRows = 9, 18, 4
+	AVX2MemoryRows   = 9
+	AVX512MemoryRows = 18
+	NEONMemoryRows   = 4
 	// AVX2WideRows end in a tile that is too low to hide the FMA's latency. Two panels gain it 3 to 11% on Zen 3.
 	AVX2WideRows = TileRows + 1
 
 	// Widening 16-bit weights once pays for storing them from WidenTiles on, and decoding them from DecodeTiles.
-	WidenTiles, DecodeTiles = 3, 2
+	WidenTiles  = 3
+	DecodeTiles = 2
 	// With 16 lanes there is twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more.
 	AVX512WidenTiles = 6
 
 	// A wide tile prefetches so many bytes ahead in each stream of each panel, which lie in the L2 cache.
-	X86WideAhead, NEONWideAhead = 256, 512
+	X86WideAhead  = 256
+	NEONWideAhead = 512
 	// CompactPairAhead is the same for two compact panels from memory.
 	CompactPairAhead = StreamAhead
 	// DirectoryAhead is the same in a compact panel's directory, which is read too slowly for the hardware to follow.

@@ -84,34 +84,7 @@ func (m Memory) unmap() {
 	offHeap.add(-int64(len(m)))
 }
 
-// Block is the memory of a cache's block. Blocks come and go by the thousand, so even small ones stay outside the
-// heap, where they would hold twice their size.
-type Block []byte
-
-const offHeapBlockBytes = 32 << 10
-
 var blockBytes, fileBytes atomic.Int64
-
-// AllocateBlock is Allocate for a Block.
-func AllocateBlock(n int) (Block, error) {
-	if n < offHeapBlockBytes {
-		return mem.Aligned(n), nil
-	}
-	memory, err := allocateOutside(n)
-	blockBytes.Add(int64(len(memory)))
-	return Block(memory), err
-}
-
-// Floats returns b as float32 values.
-func (b Block) Floats() []float32 { return mem.Slice[float32](mem.Start(b), len(b)/4) }
-
-// Release frees b.
-func (b Block) Release() {
-	if len(b) >= offHeapBlockBytes {
-		Memory(b).unmap()
-		blockBytes.Add(-int64(len(b)))
-	}
-}
 
 // CountFile records that so many more bytes of packed files are mapped.
 func CountFile(change int) { fileBytes.Add(int64(change)) }

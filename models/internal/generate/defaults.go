@@ -8,10 +8,10 @@ import (
 	"math"
 	"slices"
 
+	"github.com/packmul/packmul/models/internal/checkpoint"
 	"github.com/packmul/packmul/models/internal/folder"
 	"github.com/packmul/packmul/models/internal/sample"
 	"github.com/packmul/packmul/models/internal/tokenize"
-	"github.com/packmul/packmul/models/internal/transformer"
 )
 
 // Defaults are how a model's files say to generate.
@@ -57,7 +57,7 @@ var otherRules = folder.Neutral{
 }
 
 // ReadDefaults reads generation_config.json, the same settings in an older config.json, or a GGUF's keys.
-func ReadDefaults(c *transformer.Checkpoint, words *tokenize.Tokenizer) (Defaults, error) {
+func ReadDefaults(c *checkpoint.Checkpoint, words *tokenize.Tokenizer) (Defaults, error) {
 	d := Defaults{Begin: words.Begin(), Ends: words.Ends()}
 	var err error
 	if c.GGUF != nil {

@@ -8,9 +8,11 @@ import (
 	"sync"
 
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/coarse"
 	"github.com/packmul/packmul/models/internal/prefix"
 	"github.com/packmul/packmul/models/internal/sample"
 	"github.com/packmul/packmul/models/internal/schedule"
+	"github.com/packmul/packmul/models/internal/seqstate"
 	"github.com/packmul/packmul/models/internal/speculate"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/nn"
@@ -62,7 +64,7 @@ type Runner struct {
 	pass      transformer.Pass
 	scratches []sample.Scratch
 	copier    *copier // nil unless the copy is being made
-	copy      *transformer.Copy
+	copy      *coarse.Copy
 	selfDraft SelfDraft
 	afterPass func() // lets a test look at the states
 }
@@ -112,7 +114,7 @@ func (r *Runner) signal() {
 	}
 }
 
-func (c Config) stateCost() (transformer.Cost, error) {
+func (c Config) stateCost() (seqstate.Cost, error) {
 	own, err := c.Model.StateCost(c.CacheType)
 	if err != nil || c.Draft == nil {
 		return own, err

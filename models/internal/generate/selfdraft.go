@@ -5,8 +5,9 @@ import (
 	"time"
 
 	"github.com/packmul/packmul/internal/headroom"
+	"github.com/packmul/packmul/models/internal/checkpoint"
+	"github.com/packmul/packmul/models/internal/coarse"
 	"github.com/packmul/packmul/models/internal/speculate"
-	"github.com/packmul/packmul/models/internal/transformer"
 )
 
 // SampleText shows a copy which inputs of each layer are large. That hardly depends on the text, and a fixed one keeps
@@ -34,7 +35,7 @@ type SelfDraft struct {
 
 // A copier makes the copy, a little at a time.
 type copier struct {
-	*transformer.Copy
+	*coarse.Copy
 	claim  *headroom.Claim
 	passes int // that it could have made quicker
 }
@@ -46,10 +47,10 @@ func (r *Runner) planCopy() (whyNot string) {
 		return "speculation is switched off"
 	case !r.Model.IsBatchInvariant():
 		return "the model runs on oneDNN, whose bits may change with the number of guesses"
-	case r.Model.PackedBytes() <= transformer.CachedBytes && !r.CopiesSmallModels:
+	case r.Model.PackedBytes() <= checkpoint.CachedBytes && !r.CopiesSmallModels:
 		return "the model is small enough to stay in the CPU's cache"
 	}
-	planned := r.Model.NewCopy(r.Sample)
+	planned := coarse.NewCopy(r.Model, r.Sample)
 	if planned == nil {
 		return "this CPU or build has no dot product of bytes"
 	}

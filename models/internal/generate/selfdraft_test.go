@@ -11,11 +11,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/coarse"
 	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/models/internal/chat"
+	"github.com/packmul/packmul/models/internal/checkpoint"
+	"github.com/packmul/packmul/models/internal/coarse"
 	"github.com/packmul/packmul/models/internal/prefix"
 	"github.com/packmul/packmul/models/internal/sample"
+	"github.com/packmul/packmul/models/internal/speculate/speculatetest"
 	"github.com/packmul/packmul/models/internal/tokenize"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
@@ -23,11 +25,11 @@ import (
 
 func loadFixture(t *testing.T, name, packed string) (*transformer.Model, *tokenize.Tokenizer) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
-	c, err := transformer.Open(cases.Dir(t, name))
+	c, err := checkpoint.Open(cases.Dir(t, name))
 	require.NoError(t, err)
 	words, err := c.Tokenizer()
 	require.NoError(t, err)
-	model, err := c.Load(transformer.Options{Generates: true, Packed: packed})
+	model, err := transformer.Load(c, checkpoint.Options{Generates: true, Packed: packed})
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, model.Close()) })
 	return model, words
@@ -45,12 +47,12 @@ func mustRun(t *testing.T, c Config) *Runner {
 }
 
 func mustDraft(t *testing.T, model *transformer.Model) *Runner {
-	if coarse.Kernel() == "" {
+	if coarse.NewCopy(model, nil) == nil {
 		t.Skip("this CPU or build has no dot product of bytes")
 	}
 	r := mustRun(t, Config{Model: model, MayGuess: true, CopiesSmallModels: true, Sample: []int{1, 9, 20, 7}})
 	r.Planner.MaxLookup = 0
-	r.Planner.AssumeRowsAreFree()
+	r.Planner.Prices = speculatetest.FreeGuesses{}
 	return r
 }
 

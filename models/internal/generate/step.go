@@ -8,6 +8,7 @@ import (
 
 	"github.com/packmul/packmul/models/internal/sample"
 	"github.com/packmul/packmul/models/internal/schedule"
+	"github.com/packmul/packmul/models/internal/seqstate"
 	"github.com/packmul/packmul/models/internal/speculate"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/pool"
@@ -24,7 +25,7 @@ type batch struct {
 // step runs one pass, and gives a token or more to each job whose text has all been read.
 func (r *Runner) step() {
 	jobs, requests := r.candidates()
-	plan := schedule.Choose(requests, r.Parallel, transformer.MaxPassTokens)
+	plan := schedule.Choose(requests, r.Parallel, seqstate.MaxPassTokens)
 	var b batch
 	for i, count := range plan.Tokens {
 		j := jobs[i]

@@ -8,7 +8,7 @@ import (
 	"sort"
 
 	"github.com/packmul/packmul/internal/headroom"
-	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/models/internal/seqstate"
 )
 
 // ErrTooLong is decoder.ErrTooLong.
@@ -34,12 +34,12 @@ type Budget struct {
 
 	loneBytes    int64 // that a request may take while it runs alone
 	askedContext int
-	cost         transformer.Cost
+	cost         seqstate.Cost
 	claim        *headroom.Claim
 }
 
 // NewBudget must come after the weights are loaded, since the default is half of the memory that they leave.
-func NewBudget(limits Limits, cost transformer.Cost) (*Budget, error) {
+func NewBudget(limits Limits, cost seqstate.Cost) (*Budget, error) {
 	b := &Budget{askedContext: cmp.Or(limits.Context, limits.ContextOfModel), cost: cost}
 	b.claim = headroom.Take(func(free int64) int64 { return cmp.Or(limits.Bytes, b.byDefault(limits, free)) })
 	b.Bytes = b.claim.Bytes

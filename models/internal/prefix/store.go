@@ -3,7 +3,7 @@ package prefix
 import (
 	"slices"
 
-	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/models/internal/seqstate"
 )
 
 const (
@@ -18,7 +18,7 @@ const (
 type Text struct {
 	Scope  string
 	Tokens []int
-	State  *transformer.State // or nil
+	State  *seqstate.State // or nil
 	// Ends are the lengths at which a whole prompt or a whole answer ends. These may be shared too.
 	Ends []int
 	// IsLong is that of the state, once there is one.

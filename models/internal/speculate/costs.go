@@ -1,12 +1,14 @@
 package speculate
 
-import "time"
+import (
+	"cmp"
+	"time"
+)
 
 // costs learns what a pass takes on this machine, by its number of rows.
 type costs struct {
 	byRows []timing
 	passes int
-	fixed  float64 // if set, the seconds of every pass, so that a test need not depend on its machine
 }
 
 type timing struct {
@@ -44,9 +46,6 @@ func (c *costs) known(rows int) float64 {
 
 // of returns the seconds of a pass, from the nearest sizes that are known. It is 0 if none is.
 func (c *costs) of(rows int) float64 {
-	if c.fixed > 0 {
-		return c.fixed
-	}
 	below, above := rows, rows
 	for below > 0 && c.known(below) == 0 {
 		below--
@@ -70,7 +69,21 @@ func (c *costs) of(rows int) float64 {
 	return 0
 }
 
+// Prices say how many seconds things take. They are 0 while that is not known.
+type Prices interface {
+	// Pass is for one of the exact model, with so many rows.
+	Pass(rows int) float64
+	// Step is for one guess of a draft, for each of so many sequences.
+	Step(d *Draft, sequences int) float64
+}
+
+func (c *costs) Pass(rows int) float64 { return c.of(rows) }
+
+func (c *costs) Step(d *Draft, sequences int) float64 {
+	return cmp.Or(d.costs.of(sequences), d.size*c.of(sequences))
+}
+
 // withGuesses returns the seconds of a pass with guesses, which is never less than without, whatever noise says.
-func (c *costs) withGuesses(sequences, guesses int) float64 {
-	return max(c.of(sequences+guesses), c.of(sequences))
+func withGuesses(prices Prices, sequences, guesses int) float64 {
+	return max(prices.Pass(sequences+guesses), prices.Pass(sequences))
 }

@@ -1,11 +1,12 @@
 package speculate
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
+	"github.com/packmul/packmul/models/internal/coarse"
 	"github.com/packmul/packmul/models/internal/sample"
+	"github.com/packmul/packmul/models/internal/seqstate"
 	"github.com/packmul/packmul/models/internal/transformer"
 	"github.com/packmul/packmul/tensor"
 )
@@ -24,7 +25,7 @@ type Draft struct {
 	pass transformer.Pass
 	run  RunPass
 	// newState is nil for a draft that reads the exact model's states.
-	newState   func() (*transformer.State, error)
+	newState   func() (*seqstate.State, error)
 	vocabulary int     // of the exact model
 	size       float64 // as a share of the exact model's, which is the best guide until the draft has been timed
 
@@ -39,7 +40,7 @@ func NewModelDraft(draft, exact *transformer.Model, cacheType tensor.DType, run 
 	return &Draft{
 		pass:       transformer.Pass{Model: draft},
 		run:        run,
-		newState:   func() (*transformer.State, error) { return draft.NewState(cacheType) },
+		newState:   func() (*seqstate.State, error) { return draft.NewState(cacheType) },
 		vocabulary: exact.Vocabulary,
 		size:       float64(draft.Bytes) / float64(exact.Bytes),
 		accuracy:   newAccuracy(0.7),
@@ -47,26 +48,18 @@ func NewModelDraft(draft, exact *transformer.Model, cacheType tensor.DType, run 
 }
 
 // NewSelfDraft guesses with a coarse copy of the exact model.
-func NewSelfDraft(exact *transformer.Model, coarse *transformer.Copy, run RunPass) *Draft {
+func NewSelfDraft(exact *transformer.Model, rounded *coarse.Copy, run RunPass) *Draft {
 	return &Draft{
-		pass:       transformer.Pass{Model: exact, Copy: coarse},
+		pass:       transformer.Pass{Model: exact, StandIns: rounded.Layers},
 		run:        run,
 		vocabulary: exact.Vocabulary,
-		size:       min(float64(coarse.Bytes)/float64(exact.PackedBytes()), 1),
+		size:       min(float64(rounded.Bytes)/float64(exact.PackedBytes()), 1),
 		accuracy:   newAccuracy(0.9),
 	}
 }
 
-// stepSeconds returns what one guess for each of so many sequences takes.
-func (d *Draft) stepSeconds(sequences int, exact *costs) float64 {
-	if exact.fixed > 0 {
-		return 0
-	}
-	return cmp.Or(d.costs.of(sequences), d.size*exact.of(sequences))
-}
-
 // promise returns the tokens a second that the best fixed number of guesses would give.
-func (d *Draft) promise(batch []*Sequence, exact *costs) (best float64) {
+func (d *Draft) promise(batch []*Sequence, prices Prices) (best float64) {
 	tokens, chance := float64(len(batch)), 1.0
 	for n := 1; n <= maxDrafted; n++ {
 		chance *= d.accuracy.overall()
@@ -77,7 +70,7 @@ func (d *Draft) promise(batch []*Sequence, exact *costs) (best float64) {
 			}
 		}
 		tokens += float64(guessing) * chance
-		seconds := exact.withGuesses(len(batch), n*guessing) + float64(n)*d.stepSeconds(guessing, exact)
+		seconds := withGuesses(prices, len(batch), n*guessing) + float64(n)*prices.Step(d, guessing)
 		best = max(best, tokens/seconds)
 	}
 	return best
@@ -101,15 +94,15 @@ func (d *Draft) candidates(batch []*Sequence) (all []candidate) {
 
 // guess goes on for as long as one more step is worth more tokens than its time would give at a rate.
 // So a run of guesses ends where the draft is unsure.
-func (d *Draft) guess(batch []*Sequence, exact *costs, rate float64) {
+func (d *Draft) guess(batch []*Sequence, prices Prices, rate float64) {
 	going, guesses := d.candidates(batch), 0
 	for step := 0; step < maxDrafted && len(going) > 0; step++ {
-		checking := exact.withGuesses(len(batch), guesses+len(going)) - exact.withGuesses(len(batch), guesses)
+		checking := withGuesses(prices, len(batch), guesses+len(going)) - withGuesses(prices, len(batch), guesses)
 		worth := 0.0
 		for _, c := range going {
 			worth += c.chance * d.accuracy.overall()
 		}
-		if step > 0 && worth < rate*(max(checking, 0)+d.stepSeconds(len(going), exact)) {
+		if step > 0 && worth < rate*(max(checking, 0)+prices.Step(d, len(going))) {
 			break
 		}
 		going = d.extend(going)
@@ -122,11 +115,11 @@ func (d *Draft) guess(batch []*Sequence, exact *costs, rate float64) {
 func (d *Draft) isDueATrial() bool { return d.credit >= 0 }
 
 // try makes one guess for each sequence, to learn what the draft would give.
-func (d *Draft) try(batch []*Sequence, exact *costs) {
+func (d *Draft) try(batch []*Sequence, prices Prices) {
 	start := time.Now()
 	guesses := len(d.extend(d.candidates(batch)))
 	d.finish(batch)
-	checking := exact.withGuesses(len(batch), guesses) - exact.of(len(batch))
+	checking := withGuesses(prices, len(batch), guesses) - prices.Pass(len(batch))
 	d.credit -= time.Since(start) + time.Duration(checking*float64(time.Second))
 }
 
@@ -140,7 +133,7 @@ func (d *Draft) extend(going []candidate) (served []candidate) {
 	var sequences []transformer.Sequence
 	rows := 0
 	for _, c := range going {
-		next, isReady := d.sequenceOf(c.Sequence, transformer.MaxPassTokens-rows)
+		next, isReady := d.sequenceOf(c.Sequence, seqstate.MaxPassTokens-rows)
 		if len(next.Tokens) > 0 {
 			sequences = append(sequences, next)
 			rows += len(next.Tokens)

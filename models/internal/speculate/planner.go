@@ -9,12 +9,12 @@ import (
 
 	"github.com/packmul/packmul/models/internal/grammar"
 	"github.com/packmul/packmul/models/internal/sample"
-	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/models/internal/seqstate"
 )
 
 const (
 	// MaxGuesses bounds those of one sequence in one pass.
-	MaxGuesses = transformer.MaxTentative - 1
+	MaxGuesses = seqstate.MaxTentative - 1
 	// leastGain is what guesses must promise. It covers the errors of the estimates.
 	leastGain = 1.05
 )
@@ -22,7 +22,7 @@ const (
 // A Sequence is one request. Its owner sets the first fields before each call.
 type Sequence struct {
 	Tokens  []int
-	State   *transformer.State // with all of them but the last
+	State   *seqstate.State // with all of them but the last
 	Sampler *sample.Sampler
 	Matcher *grammar.Matcher // or nil
 	Room    int              // for guesses
@@ -32,7 +32,7 @@ type Sequence struct {
 	before     int       // the number of tokens when it was guessed for
 	margins    []float32 // of a draft's guesses
 	lookup     lookup
-	draftState *transformer.State
+	draftState *seqstate.State
 }
 
 // Close frees what a draft remembers of the sequence.
@@ -45,6 +45,8 @@ func (s *Sequence) Close() {
 type Planner struct {
 	// MaxLookup bounds a sequence's guesses from its own text.
 	MaxLookup int
+	// Prices are at first those that it learns from the passes.
+	Prices Prices
 
 	costs  costs
 	drafts []*Draft
@@ -53,13 +55,14 @@ type Planner struct {
 }
 
 // NewPlanner returns a planner that guesses only from the text itself.
-func NewPlanner() *Planner { return &Planner{MaxLookup: MaxGuesses} }
+func NewPlanner() *Planner {
+	p := &Planner{MaxLookup: MaxGuesses}
+	p.Prices = &p.costs
+	return p
+}
 
 // Add gives the planner one more source of guesses.
 func (p *Planner) Add(d *Draft) { p.drafts = append(p.drafts, d) }
-
-// AssumeRowsAreFree makes the planner guess all that it can, so that a test need not depend on its machine.
-func (p *Planner) AssumeRowsAreFree() { p.costs.fixed = 1 }
 
 // An offer is one more guess of a sequence, and the chance that it and all before it are right.
 type offer struct {
@@ -74,18 +77,18 @@ func (p *Planner) Guess(batch []*Sequence) {
 	for _, s := range batch {
 		s.before = len(s.Tokens)
 	}
-	if p.costs.of(len(batch)) == 0 {
+	if p.Prices.Pass(len(batch)) == 0 {
 		return
 	}
 	rate, taken := p.planLookup(batch)
 	defer clear(p.offers)
 	for _, d := range p.drafts {
-		if promised := d.promise(batch, &p.costs); promised > rate {
+		if promised := d.promise(batch, p.Prices); promised > rate {
 			p.chosen, rate = d, promised
 		}
 	}
 	if p.chosen != nil {
-		p.chosen.guess(batch, &p.costs, rate)
+		p.chosen.guess(batch, p.Prices, rate)
 		return
 	}
 	for _, o := range p.offers[:taken] {
@@ -93,7 +96,7 @@ func (p *Planner) Guess(batch []*Sequence) {
 	}
 	if i := slices.IndexFunc(p.drafts, (*Draft).isDueATrial); i >= 0 && taken == 0 {
 		p.chosen = p.drafts[i]
-		p.chosen.try(batch, &p.costs)
+		p.chosen.try(batch, p.Prices)
 	}
 }
 
@@ -108,10 +111,10 @@ func (p *Planner) planLookup(batch []*Sequence) (rate float64, taken int) {
 	}
 	slices.SortStableFunc(p.offers, func(a, b offer) int { return cmp.Compare(b.chance, a.chance) })
 	tokens := float64(len(batch))
-	rate = leastGain * tokens / p.costs.of(len(batch))
-	for i, o := range p.offers[:min(len(p.offers), transformer.MaxPassTokens)] {
+	rate = leastGain * tokens / p.Prices.Pass(len(batch))
+	for i, o := range p.offers[:min(len(p.offers), seqstate.MaxPassTokens)] {
 		tokens += o.chance
-		if promised := tokens / p.costs.withGuesses(len(batch), i+1); promised > rate {
+		if promised := tokens / withGuesses(p.Prices, len(batch), i+1); promised > rate {
 			rate, taken = promised, i+1
 		}
 	}

@@ -1,36 +1,28 @@
 package transformer
 
 import (
+	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/family"
+	"github.com/packmul/packmul/models/internal/seqstate"
 	"github.com/packmul/packmul/tensor"
 )
 
-// A block is a mixer and a feed-forward part, each of which adds to the residual stream.
-//
-// In a description, its parts have only names and sizes. Loading one returns a copy that has its tensors too.
+// A block is a family.Block with its tensors.
 type block struct {
-	blockNorms
+	mixerNorm, mixerOutputNorm, feedForwardNorm, feedForwardOutputNorm norm
+
 	mixer       mixer
 	feedForward feedForward
 	tail        *tail // or nil
 }
 
-// blockNorms come before each branch, or after its sum. An output norm comes between a branch and its sum.
-type blockNorms struct{ mixerNorm, mixerOutputNorm, feedForwardNorm, feedForwardOutputNorm norm }
-
-// A mixer lets each token see others.
 type mixer interface {
-	load(l *loader, at string) mixer
 	// mix may return only the wanted rows, if it is told that no others are needed.
 	mix(p *Pass, block int, x tensor.Matrix, onlyWanted bool) branch
-	// newMemory returns what a sequence remembers of its tokens here, or nil if that is nothing.
-	newMemory(dtype tensor.DType) (memory, error)
-	// memoryCost returns the most that such a memory holds.
-	memoryCost(dtype tensor.DType) (Cost, error)
+	remembers() seqstate.Part
 }
 
-// A feedForward part works on each token by itself.
 type feedForward interface {
-	load(l *loader, at string) feedForward
 	forward(p *Pass, s stream) branch
 }
 
@@ -40,15 +32,33 @@ type branch struct {
 	last   *projection // nil: the values are the result
 }
 
-func (b block) load(l *loader, at string) block {
-	b.mixerNorm = l.norm(at, b.mixerNorm, l.Width)
-	b.mixer = b.mixer.load(l, at)
-	b.mixerOutputNorm = l.norm(at, b.mixerOutputNorm, l.Width)
-	b.feedForwardNorm = l.norm(at, b.feedForwardNorm, l.Width)
-	b.feedForward = b.feedForward.load(l, at)
-	b.feedForwardOutputNorm = l.norm(at, b.feedForwardOutputNorm, l.Width)
-	if b.tail != nil {
-		b.tail = b.tail.load(l, at)
+func (l *loader) block(at string, described family.Block) (b block) {
+	b.mixerNorm = l.norm(at, described.MixerNorm, l.Width)
+	switch own := described.Mixer.(type) {
+	case family.Attention:
+		b.mixer = l.attention(at, own)
+	case family.Disentangled:
+		b.mixer = l.disentangled(at, own)
+	case family.Recurrence:
+		b.mixer = l.recurrence(at, own)
+	}
+	b.mixerOutputNorm = l.norm(at, described.MixerOutputNorm, l.Width)
+	b.feedForwardNorm = l.norm(at, described.FeedForwardNorm, l.Width)
+	switch own := described.FeedForward.(type) {
+	case family.PlainFeedForward:
+		b.feedForward = l.plainFeedForward(at, own)
+	case family.GatedFeedForward:
+		b.feedForward = l.gatedFeedForward(at, own)
+	case family.Experts:
+		b.feedForward = l.experts(at, own)
+	case family.WithSharedExpert:
+		b.feedForward = l.withSharedExpert(at, own)
+	case family.BesideExperts:
+		b.feedForward = l.besideExperts(at, own)
+	}
+	b.feedForwardOutputNorm = l.norm(at, described.FeedForwardOutputNorm, l.Width)
+	if described.Tail != nil {
+		b.tail = l.tail(at, *described.Tail)
 	}
 	return b
 }
@@ -69,7 +79,7 @@ func (p *Pass) runBlock(i int, s stream) stream {
 	}
 	between, after := b.feedForwardNorm, norm{}
 	switch {
-	case p.normsFollow:
+	case p.NormsFollow:
 		between, after = b.mixerNorm, b.feedForwardNorm
 	case i+1 < len(p.stack):
 		after = p.stack[i+1].mixerNorm
@@ -87,7 +97,7 @@ func (p *Pass) runBlock(i int, s stream) stream {
 // addBranch adds within the branch's last layer if it can, and otherwise within the norm that follows.
 func (p *Pass) addBranch(x tensor.Matrix, b branch, outputNorm, next norm) stream {
 	if b.last != nil && !outputNorm.exists() {
-		p.accumulate(b.last, x, b.values)
+		p.apply(b.last, x, b.values, linear.Call{Accumulate: true})
 		return p.normalized(x, next)
 	}
 	term := p.valuesOf(b)
@@ -115,7 +125,7 @@ func (p *Pass) normalized(x tensor.Matrix, next norm) stream {
 
 // streamOf says where the result of the next norm goes.
 func (p *Pass) streamOf(x tensor.Matrix, next norm) stream {
-	if p.normsFollow || !next.exists() {
+	if p.NormsFollow || !next.exists() {
 		return stream{x, x}
 	}
 	return stream{x, p.layerInput(&p.normed, x.Rows(), x.Cols())}
@@ -125,7 +135,7 @@ func (p *Pass) streamOf(x tensor.Matrix, next norm) stream {
 func (p *Pass) firstStream() stream {
 	x := p.embed()
 	p.perLayerRows = p.embedPerLayer(x)
-	if p.normsFollow {
+	if p.NormsFollow {
 		return stream{x, x}
 	}
 	return p.normalized(x, p.stack[0].mixerNorm)

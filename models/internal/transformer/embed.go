@@ -3,38 +3,36 @@ package transformer
 import (
 	"fmt"
 
+	"github.com/packmul/packmul/models/internal/checkpoint"
+	"github.com/packmul/packmul/models/internal/family"
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
 )
 
-// An embedding turns tokens into what the first block reads. A model lacks the tables that have no name.
 type embedding struct {
-	wordsName, placesName, typesName string
-	norm                             norm
-	scale                            float32 // 0: none
-	// firstPosition, unless it is 0, follows the padding token's id, which is also that token's position.
-	firstPosition int
-
+	family.Embedding
+	norm          norm
 	words         tensor.Source // in its file, since reading it whole would be most of a small model's start
 	places, types tensor.Matrix
 }
 
-func (e embedding) load(l *loader) embedding {
-	words := l.prefix + e.wordsName + ".weight"
-	l.Vocabulary = l.checkShape(words, anySize, l.Width)
-	e.words = l.source(weight{name: words, module: words})
-	e.places = l.table(e.placesName, l.Width)
-	e.types = l.table(e.typesName, l.Width)
-	e.norm = l.norm(l.prefix, e.norm, l.Width)
-	if l.reads() && e.placesName != "" && e.places.Rows() < e.firstPosition+l.Context {
-		l.err = fmt.Errorf("the model has %d position embeddings, which is fewer than its config.json says",
+func (l *loader) loadEmbedding() embedding {
+	e := embedding{Embedding: l.Embedding}
+	words := l.Prefix + e.WordsName + ".weight"
+	l.Vocabulary = l.CheckShape(words, checkpoint.AnySize, l.Width)
+	e.words = l.Source(checkpoint.Weight{Name: words, Module: words})
+	e.places = l.table(e.PlacesName, l.Width)
+	e.types = l.table(e.TypesName, l.Width)
+	e.norm = l.norm(l.Prefix, e.Norm, l.Width)
+	if l.Reads() && e.PlacesName != "" && e.places.Rows() < e.FirstPosition+l.Context {
+		l.Err = fmt.Errorf("the model has %d position embeddings, which is fewer than its config.json says",
 			e.places.Rows())
 	}
 	return e
 }
 
 func (e *embedding) appendPositions(positions []int, s Sequence) []int {
-	next, padding := e.firstPosition+s.State.Len(), e.firstPosition-1
+	next, padding := e.FirstPosition+s.State.Len(), e.FirstPosition-1
 	for _, token := range s.Tokens {
 		if token == padding {
 			positions = append(positions, padding)
@@ -59,8 +57,8 @@ func (p *Pass) embed() tensor.Matrix {
 			e.addTables(Row(x, row), p.positions[row], kind)
 		}
 	}
-	if e.scale != 0 {
-		p.check(nn.Scale(x, x, e.scale, p.pool))
+	if e.Scale != 0 {
+		p.check(nn.Scale(x, x, e.Scale, p.pool))
 	}
 	p.normalize(x, x, e.norm)
 	return x

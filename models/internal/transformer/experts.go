@@ -6,21 +6,15 @@ import (
 	"math"
 
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/family"
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
-const mostExperts = 1 << 12
-
-// experts are many gated feed-forward parts, of which a router chooses a few for each token.
 type experts struct {
-	name          string // comes before their tensors' names
-	count, hidden int
-	activation    linear.Activation
-	router        nn.Router
-	logits        *projection
-
+	family.Experts
+	logits     *projection
 	ups, downs []*projection
 }
 
@@ -32,22 +26,22 @@ type expertScratch struct {
 	inputs, hidden       inputBuffer
 }
 
-func (e experts) load(l *loader, at string) feedForward { return e.loaded(l, at) }
-
-// loaded takes the experts from a tensor each, or from two stacks.
-func (e experts) loaded(l *loader, at string) experts {
-	e.logits = l.projection(at, e.logits.inEveryCopy(), l.Width, e.count)
-	at += e.name
-	isStacked := l.tensors.has(at + "gate_up_proj")
-	for i := 0; i < e.count && l.err == nil; i++ {
-		up, down := layer(false, "gate_proj", "up_proj").gatedBy(e.activation), layer(false, "down_proj")
+// experts takes them from a tensor each, or from two stacks.
+func (l *loader) experts(at string, described family.Experts) experts {
+	e := experts{Experts: described, logits: l.projection(at, described.Logits, l.Width, described.Count)}
+	e.logits.staysExact = true
+	at += e.Name
+	isStacked := l.Has(at + "gate_up_proj")
+	for i := 0; i < e.Count && l.Err == nil; i++ {
+		toHidden, fromHidden := unbiased("gate_proj", "up_proj").Then(e.Activation), unbiased("down_proj")
+		var up, down *projection
 		if isStacked {
-			up = l.fromStack(at+"gate_up_proj", i, up, e.count, 2*e.hidden, l.Width)
-			down = l.fromStack(at+"down_proj", i, down, e.count, l.Width, e.hidden)
+			up = l.fromStack(at+"gate_up_proj", i, toHidden, e.Count, 2*e.Hidden, l.Width)
+			down = l.fromStack(at+"down_proj", i, fromHidden, e.Count, l.Width, e.Hidden)
 		} else {
 			own := fmt.Sprintf("%s%d.", at, i)
-			up = l.projection(own, up, l.Width, e.hidden, e.hidden)
-			down = l.projection(own, down, e.hidden, l.Width)
+			up = l.projection(own, toHidden, l.Width, e.Hidden, e.Hidden)
+			down = l.projection(own, fromHidden, e.Hidden, l.Width)
 		}
 		e.ups = append(e.ups, up)
 		e.downs = append(e.downs, down)
@@ -61,17 +55,17 @@ func (e experts) forward(p *Pass, s stream) branch {
 }
 
 func (e *experts) route(p *Pass, x tensor.Matrix) {
-	logits := p.experts.logits.Matrix(x.Rows(), e.count)
+	logits := p.experts.logits.Matrix(x.Rows(), e.Count)
 	p.project(e.logits, logits, x)
-	router := e.router
+	router := e.Router
 	router.Pool = p.pool
 	p.check(router.Route(&p.experts.routes, logits))
 }
 
 // apply takes each token through the experts of its route, and returns their weighted sum.
 func (e *experts) apply(p *Pass, x tensor.Matrix) tensor.Matrix {
-	s, rows := &p.experts, x.Rows()*e.router.TopK
-	inputs, hidden := p.layerInput(&s.inputs, rows, p.Width), p.layerInput(&s.hidden, rows, e.hidden)
+	s, rows := &p.experts, x.Rows()*e.Router.TopK
+	inputs, hidden := p.layerInput(&s.inputs, rows, p.Width), p.layerInput(&s.hidden, rows, e.Hidden)
 	outputs, sum := s.outputs.Matrix(rows, p.Width), s.sum.Matrix(x.Rows(), p.Width)
 	p.check(s.routes.Gather(inputs, x))
 	if p.err != nil {
@@ -100,7 +94,7 @@ func (e *experts) listChosen(p *Pass) (areEven bool) {
 	const readingRows, partsForEachThread = 4, 4 // reading a layer takes as long as so many rows
 	s, largest, total := &p.experts, 0, 0
 	s.chosen = s.chosen[:0]
-	for expert := range e.count {
+	for expert := range e.Count {
 		if first, end := s.routes.Rows(expert); first < end {
 			s.chosen = append(s.chosen, expert)
 			largest = max(largest, readingRows+end-first)
@@ -109,20 +103,20 @@ func (e *experts) listChosen(p *Pass) (areEven bool) {
 			p.count(e.downs[expert], end-first)
 		}
 	}
-	return p.Copy == nil && !p.UsesOneDNN() && largest*partsForEachThread*p.pool.Options().Threads <= total
+	return p.layers().areConcurrent && largest*partsForEachThread*p.pool.Options().Threads <= total
 }
 
-// withSharedExpert adds one that every token goes through, as far as a gate lets it.
 type withSharedExpert struct {
 	experts
-	shared gatedFeedForward
+	shared denseFeedForward
 	gate   *projection
 }
 
-func (f withSharedExpert) load(l *loader, at string) feedForward {
-	f.experts = f.loaded(l, at)
-	f.shared = f.shared.loaded(l, at)
-	f.gate = l.projection(at, f.gate.inEveryCopy(), l.Width, 1)
+func (l *loader) withSharedExpert(at string, described family.WithSharedExpert) (f withSharedExpert) {
+	f.experts = l.experts(at, described.Experts)
+	f.shared = l.gatedFeedForward(at, described.Shared)
+	f.gate = l.projection(at, described.Gate, l.Width, 1)
+	f.gate.staysExact = true
 	return f
 }
 
@@ -136,25 +130,24 @@ func (f withSharedExpert) forward(p *Pass, s stream) branch {
 	return branch{values: sum}
 }
 
-// besideExperts is Gemma 4's sum of a dense part and experts, which have norms of their own.
 type besideExperts struct {
-	dense   gatedFeedForward
+	dense   denseFeedForward
 	experts experts
 
 	routerNorm, inputNorm, denseOutputNorm, outputNorm norm
 }
 
-func (f besideExperts) load(l *loader, at string) feedForward {
-	f.dense = f.dense.loaded(l, at)
-	f.experts = f.experts.loaded(l, at)
-	f.experts.router.Scales = l.vector(at+"router.per_expert_scale", f.experts.count)
-	f.routerNorm = norm{name: "router.scale", gain: l.vector(at+"router.scale", l.Width)}
+func (l *loader) besideExperts(at string, described family.BesideExperts) (f besideExperts) {
+	f.dense = l.gatedFeedForward(at, described.Dense)
+	f.experts = l.experts(at, described.Experts)
+	f.experts.Router.Scales = l.Vector(at+"router.per_expert_scale", f.experts.Count)
+	f.routerNorm = norm{name: "router.scale", gain: l.Vector(at+"router.scale", l.Width)}
 	for i := range f.routerNorm.gain {
 		f.routerNorm.gain[i] *= float32(1 / math.Sqrt(float64(l.Width)))
 	}
-	f.inputNorm = l.norm(at, normNamed("pre_feedforward_layernorm_2"), l.Width)
-	f.denseOutputNorm = l.norm(at, normNamed("post_feedforward_layernorm_1"), l.Width)
-	f.outputNorm = l.norm(at, normNamed("post_feedforward_layernorm_2"), l.Width)
+	f.inputNorm = l.norm(at, "pre_feedforward_layernorm_2", l.Width)
+	f.denseOutputNorm = l.norm(at, "post_feedforward_layernorm_1", l.Width)
+	f.outputNorm = l.norm(at, "post_feedforward_layernorm_2", l.Width)
 	return f
 }
 

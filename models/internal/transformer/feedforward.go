@@ -2,36 +2,28 @@ package transformer
 
 import (
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/family"
 )
 
-// A plainFeedForward is down(activation(up(x))).
-type plainFeedForward struct {
-	hidden     int
-	activation linear.Activation
-	up, down   *projection
+// A denseFeedForward is a plain one, or a gated one.
+type denseFeedForward struct {
+	hidden   int
+	isGated  bool
+	up, down *projection
 }
 
-func (f plainFeedForward) load(l *loader, at string) feedForward {
-	f.up = l.projection(at, f.up.then(f.activation), l.Width, f.hidden)
-	f.down = l.projection(at, f.down, f.hidden, l.Width)
-	return f
+func (l *loader) plainFeedForward(at string, f family.PlainFeedForward) denseFeedForward {
+	up := l.projection(at, f.Up.Then(f.Activation), l.Width, f.Hidden)
+	return denseFeedForward{hidden: f.Hidden, up: up, down: l.projection(at, f.Down, f.Hidden, l.Width)}
 }
 
-func (f plainFeedForward) forward(p *Pass, s stream) branch {
+func (l *loader) gatedFeedForward(at string, f family.GatedFeedForward) denseFeedForward {
+	up := l.projection(at, f.Up.Then(f.Activation), l.Width, f.Hidden, f.Hidden)
+	return denseFeedForward{hidden: f.Hidden, isGated: true, up: up, down: l.projection(at, f.Down, f.Hidden, l.Width)}
+}
+
+func (f denseFeedForward) forward(p *Pass, s stream) branch {
 	hidden := p.layerInput(&p.wide, s.input.Rows(), f.hidden)
-	p.project(f.up, hidden, s.input)
+	p.apply(f.up, hidden, s.input, linear.Call{Gated: f.isGated})
 	return branch{hidden, f.down}
 }
-
-// A gatedFeedForward is down(activation(gate(x)) × other(x)). Its up has the gate, and then the other half.
-type gatedFeedForward plainFeedForward
-
-func (f gatedFeedForward) load(l *loader, at string) feedForward { return f.loaded(l, at) }
-
-func (f gatedFeedForward) loaded(l *loader, at string) gatedFeedForward {
-	f.up = l.projection(at, f.up.gatedBy(f.activation), l.Width, f.hidden, f.hidden)
-	f.down = l.projection(at, f.down, f.hidden, l.Width)
-	return f
-}
-
-func (f gatedFeedForward) forward(p *Pass, s stream) branch { return plainFeedForward(f).forward(p, s) }

@@ -40,12 +40,9 @@ func (p *Pass) layerInput(b *inputBuffer, rows, cols int) tensor.Matrix {
 	if cols%collidingValues == 0 && !p.UsesOneDNN() {
 		stride += spareValues
 	}
-	if !p.roundsInputs() {
+	if !p.layers().readBF16 {
 		return columns(b.Matrix(rows, stride), 0, cols)
 	}
 	b.halves = slices.Grow(b.halves[:0], rows*stride)[:rows*stride]
 	return tensor.Strided(rows, cols, stride, 1, b.halves)
 }
-
-// roundsInputs reports whether every layer would round its input to bfloat16 in any case.
-func (p *Pass) roundsInputs() bool { return p.allRound && p.Copy == nil && p.observer == nil }

@@ -5,23 +5,18 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/packmul/packmul/models/internal/seqstate"
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
-// MaxPassTokens bounds the tokens that one pass adds to a state, and with them the pass's memory.
-const MaxPassTokens = 512
-
-// MaxTentative is the most tokens of a state that may be tentative at once, within its Cost.
-const MaxTentative = 24
-
 // A Sequence is one text's share of a pass.
 type Sequence struct {
-	Tokens   []int  // which CheckTokens has passed
-	Types    []int  // nil: all are 0
-	State    *State // with the tokens that came before. All sequences of a pass have one, or none.
-	From, To int    // the tokens whose results are wanted
+	Tokens   []int           // which CheckTokens has passed
+	Types    []int           // nil: all are 0
+	State    *seqstate.State // with the tokens that came before. All sequences of a pass have one, or none.
+	From, To int             // the tokens whose results are wanted
 
 	// A recurrence can go back only where it has been told beforehand. Tentative counts the state's last tokens,
 	// once it has these, that may be taken back. Marks are the lengths from which later texts are likely to go on.
@@ -44,14 +39,13 @@ var ErrAbandoned = errors.New("the pass was abandoned")
 // It is only scratch memory, for one goroutine at a time.
 type Pass struct {
 	*Model
-	// Copy, if it is set, stands in for the layers.
-	Copy *Copy
+	// StandIns, if it is set, replaces the model's layers.
+	StandIns *Layers
 	// IsAbandoned, if it is set, is asked before each block.
 	IsAbandoned func() bool
 	// Operations and BytesRead add up the arithmetic of all runs, and the weights that they have read.
 	Operations, BytesRead float64
 
-	observer  *Copy // which is shown each layer's input
 	pool      *pool.Pool
 	err       error
 	sequences []Sequence
@@ -99,10 +93,10 @@ func (p *Pass) Run(sequences []Sequence, threads *pool.Pool) (tensor.Matrix, err
 }
 
 func (p *Pass) capLogits(logits tensor.Matrix) {
-	if p.logitCap != 0 {
-		p.check(nn.Scale(logits, logits, 1/p.logitCap, p.pool))
+	if p.LogitCap != 0 {
+		p.check(nn.Scale(logits, logits, 1/p.LogitCap, p.pool))
 		p.check(nn.Tanh(logits, logits, p.pool))
-		p.check(nn.Scale(logits, logits, p.logitCap, p.pool))
+		p.check(nn.Scale(logits, logits, p.LogitCap, p.pool))
 	}
 }
 
@@ -128,7 +122,7 @@ func (p *Pass) start(sequences []Sequence, threads *pool.Pool) {
 	case slices.Equal(p.wanted, p.lengths):
 		p.narrowsAt = -1
 	case p.wantsOnlyEnds(): // no later token reads anything of the blocks that share
-		p.narrowsAt = len(p.stack) - 1 - p.sharingBlocks
+		p.narrowsAt = len(p.stack) - 1 - p.SharingBlocks
 	default:
 		p.narrowsAt = len(p.stack) - 1
 	}
@@ -153,9 +147,9 @@ func (p *Pass) settleStates() {
 		switch {
 		case s.State == nil:
 		case p.err == nil:
-			s.State.length += len(s.Tokens)
-		case s.State.rewindMemories(s.State.length) != nil:
-			s.State.Close() // so that it fails by itself in the next run
+			s.State.Settle(len(s.Tokens))
+		default:
+			s.State.Undo()
 		}
 	}
 	p.sequences = nil
@@ -216,7 +210,7 @@ func (p *Pass) narrow(x tensor.Matrix) tensor.Matrix {
 	}
 	p.positions = kept
 	p.counts = p.wanted
-	if p.perLayer.size > 0 {
+	if p.PerLayerSize > 0 {
 		p.perLayerRows = p.keepWanted(p.perLayerRows)
 	}
 	return p.keepWanted(x)

@@ -8,9 +8,10 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	must "github.com/stretchr/testify/require"
+	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/testing/published"
+	"github.com/packmul/packmul/models/internal/checkpoint"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -34,16 +35,16 @@ func compareGenerated(t *testing.T, kind, fewest string, bound float64) {
 		arguments = append(arguments, fewest)
 	}
 	var all []generatedCase
-	must.NoError(t, json.Unmarshal(published.RunPython(t, nil, "generated.py", arguments...), &all))
-	must.NotEmpty(t, all)
+	require.NoError(t, json.Unmarshal(published.RunPython(t, nil, "generated.py", arguments...), &all))
+	require.NotEmpty(t, all)
 	for _, c := range all {
 		t.Run(c.Name, func(t *testing.T) {
-			m := loadFrom(t, filepath.Join(dir, c.Name), Options{})
+			m := loadFrom(t, filepath.Join(dir, c.Name), checkpoint.Options{})
 			whole := resultOf(t, m, Sequence{Tokens: c.Tokens, To: len(c.Tokens)})
 			rows := slices.Collect(slices.Chunk(whole, len(whole)/len(c.Tokens)))
 			worst := 0.0
 			for i, row := range c.Rows {
-				must.Len(t, rows[row], len(c.Results[i]))
+				require.Len(t, rows[row], len(c.Results[i]))
 				for j, want := range c.Results[i] {
 					worst = max(worst, math.Abs(float64(want-rows[row][j])))
 				}
@@ -61,7 +62,7 @@ func compareGenerated(t *testing.T, kind, fewest string, bound float64) {
 
 func lastInChunks(t *testing.T, m *Model, tokens []int, size int) (last []float32) {
 	state, err := m.NewState(tensor.Float32)
-	must.NoError(t, err)
+	require.NoError(t, err)
 	defer state.Close()
 	state.IsLong = m.IsLong(len(tokens))
 	for chunk := range slices.Chunk(tokens, size) {

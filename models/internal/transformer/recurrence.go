@@ -6,19 +6,14 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/models/internal/family"
+	"github.com/packmul/packmul/models/internal/seqstate"
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
 )
 
-// These are the limits of nn.DeltaRule.
-const mostRecurrentHeads, mostRecurrentSize = 1 << 12, 512
-
-// A recurrence is Qwen3.5's mixer: a short convolution, the gated delta rule, and a gated norm.
 type recurrence struct {
-	name       string // comes before its tensors' names
-	rule       nn.DeltaRule
-	taps       int
-	activation linear.Activation // of the convolution
+	family.Recurrence
 
 	// input gives q, k and v, then a and b, and then the gate.
 	input, output   *projection
@@ -26,35 +21,36 @@ type recurrence struct {
 	unitGains, gain []float32
 }
 
-func (r *recurrence) keys() int   { return r.rule.KeyHeads * r.rule.KeySize }
-func (r *recurrence) values() int { return r.rule.Heads * r.rule.ValueSize }
+func (r *recurrence) keys() int   { return r.Rule.KeyHeads * r.Rule.KeySize }
+func (r *recurrence) values() int { return r.Rule.Heads * r.Rule.ValueSize }
 
 // channels returns the columns that are convolved, and inputs those on which the state depends.
 func (r *recurrence) channels() int { return 2*r.keys() + r.values() }
-func (r *recurrence) inputs() int   { return r.channels() + 2*r.rule.Heads }
+func (r *recurrence) inputs() int   { return r.channels() + 2*r.Rule.Heads }
 
 // stateValues counts the rule's state, and after it the rows that the next convolution reads.
-func (r *recurrence) stateValues() int { return r.rule.StateValues() + (r.taps-1)*r.channels() }
+func (r *recurrence) stateValues() int { return r.Rule.StateValues() + (r.Taps-1)*r.channels() }
 
-func (r recurrence) load(l *loader, at string) mixer {
-	at += r.name
-	heads := r.rule.Heads
-	parts := layer(false, "in_proj_qkv", "in_proj_a", "in_proj_b", "in_proj_z")
+func (l *loader) recurrence(at string, described family.Recurrence) recurrence {
+	r := recurrence{Recurrence: described}
+	at += r.Name
+	heads := r.Rule.Heads
+	parts := unbiased("in_proj_qkv", "in_proj_a", "in_proj_b", "in_proj_z")
 	r.input = l.projection(at, parts, l.Width, r.channels(), heads, heads, r.values())
-	r.output = l.projection(at, layer(false, "out_proj"), r.values(), l.Width)
-	r.filter = l.flattened(at+"conv1d.weight", r.channels(), 1, r.taps).T().Convert(tensor.Float32)
-	r.gain = l.vector(at+"norm.weight", r.rule.ValueSize)
-	r.rule.Biases = l.vector(at+"dt_bias", heads)
-	r.rule.Rates = l.vector(at+"A_log", heads)
-	if !l.reads() {
+	r.output = l.projection(at, unbiased("out_proj"), r.values(), l.Width)
+	r.filter = l.Flattened(at+"conv1d.weight", r.channels(), 1, r.Taps).T().Convert(tensor.Float32)
+	r.gain = l.Vector(at+"norm.weight", r.Rule.ValueSize)
+	r.Rule.Biases = l.Vector(at+"dt_bias", heads)
+	r.Rule.Rates = l.Vector(at+"A_log", heads)
+	if !l.Reads() {
 		return r
 	}
-	for i, logarithm := range r.rule.Rates {
-		r.rule.Rates[i] = float32(math.Exp(float64(logarithm)))
+	for i, logarithm := range r.Rule.Rates {
+		r.Rule.Rates[i] = float32(math.Exp(float64(logarithm)))
 	}
-	r.zeros = tensor.New(tensor.Float32, r.taps-1, r.channels())
+	r.zeros = tensor.New(tensor.Float32, r.Taps-1, r.channels())
 	// A length of 1 is a root mean square of 1/√size, and queries are scaled by that once more.
-	size := float64(r.rule.KeySize)
+	size := float64(r.Rule.KeySize)
 	ofQueries, ofKeys := []float32{float32(1 / size)}, []float32{float32(1 / math.Sqrt(size))}
 	r.unitGains = slices.Concat(slices.Repeat(ofQueries, r.keys()), slices.Repeat(ofKeys, r.keys()))
 	return r
@@ -70,38 +66,38 @@ func (r recurrence) mix(p *Pass, block int, x tensor.Matrix, _ bool) branch {
 		if s.State == nil {
 			return r.advance(p, p.rowsOf(i, work), p.rowsOf(i, inputs), nil, nil)
 		}
-		own, _ := s.State.memories[block].(*snapshots)
+		own := s.State.Snapshots(block)
 		if err := r.catchUp(p, own, &p.scratch[i]); err != nil {
 			return err
 		}
 		return r.extend(p, own, s, p.rowsOf(i, work), p.rowsOf(i, inputs))
 	})
 	const operationsForEachValue = 7
-	p.Operations += operationsForEachValue * float64(x.Rows()) * float64(r.values()*r.rule.KeySize)
+	p.Operations += operationsForEachValue * float64(x.Rows()) * float64(r.values()*r.Rule.KeySize)
 
 	results, y := columns(work, 2*r.keys(), r.values()), p.layerInput(&p.normed, x.Rows(), r.values())
-	p.check(nn.RMSNormHeads(results, results, r.rule.ValueSize, r.gain, p.epsilon, p.pool))
+	p.check(nn.RMSNormHeads(results, results, r.Rule.ValueSize, r.gain, p.Epsilon, p.pool))
 	p.check(nn.Gate(y, columns(all, r.inputs(), r.values()), results, linear.SiLU, p.pool))
 	return branch{y, r.output}
 }
 
 // catchUp follows a rewind to a token that has no snapshot. It runs the logged inputs up to there again.
-func (r *recurrence) catchUp(p *Pass, m *snapshots, scratch *Buffer) error {
-	missed := m.missed()
+func (r *recurrence) catchUp(p *Pass, m *seqstate.Snapshots, scratch *Buffer) error {
+	missed := m.Missed()
 	if missed.Rows() == 0 {
 		return nil
 	}
-	return m.add(m.length, false, func(before, after []float32) error {
+	return m.Add(m.Len(), false, func(before, after []float32) error {
 		return r.advance(p, scratch.Matrix(missed.Rows(), r.channels()), missed, before, after)
 	})
 }
 
 // extend adds a sequence's tokens. It stops for a snapshot at each mark, before the tentative tokens, and at the end.
-func (r *recurrence) extend(p *Pass, m *snapshots, s *Sequence, work, inputs tensor.Matrix) error {
-	start := m.length
+func (r *recurrence) extend(p *Pass, m *seqstate.Snapshots, s *Sequence, work, inputs tensor.Matrix) error {
+	start := m.Len()
 	end := start + inputs.Rows()
 	settled := max(0, end-s.Tentative)
-	if err := m.beginPass(settled); err != nil {
+	if err := m.BeginPass(settled); err != nil {
 		return err
 	}
 	for at := start; at < end; {
@@ -115,7 +111,7 @@ func (r *recurrence) extend(p *Pass, m *snapshots, s *Sequence, work, inputs ten
 			}
 		}
 		own := func(all tensor.Matrix) tensor.Matrix { return Rows(all, at-start, stop-at) }
-		err := m.add(stop, stop <= settled && slices.Contains(s.Marks, stop), func(before, after []float32) error {
+		err := m.Add(stop, stop <= settled && slices.Contains(s.Marks, stop), func(before, after []float32) error {
 			return r.advance(p, own(work), own(inputs), before, after)
 		})
 		if err != nil {
@@ -123,18 +119,18 @@ func (r *recurrence) extend(p *Pass, m *snapshots, s *Sequence, work, inputs ten
 		}
 		at = stop
 	}
-	return m.endPass(inputs, settled)
+	return m.EndPass(inputs, settled)
 }
 
 // advance takes some tokens from one state to another, either of which may be nil. It leaves their results in work,
 // in place of the values.
 func (r *recurrence) advance(p *Pass, work, inputs tensor.Matrix, before, after []float32) error {
 	const lengthEpsilon = 1e-6
-	rule, raw := r.rule, columns(inputs, 0, r.channels())
+	rule, raw := r.Rule, columns(inputs, 0, r.channels())
 	rule.Pool = p.pool
 	stateBefore, rowsBefore := r.split(before)
 	stateAfter, rowsAfter := r.split(after)
-	err := nn.Convolve(work, raw, rowsBefore, r.filter, r.activation, p.pool)
+	err := nn.Convolve(work, raw, rowsBefore, r.filter, r.Activation, p.pool)
 	if after != nil {
 		err = cmp.Or(err, keepLastRows(rowsAfter, rowsBefore, raw))
 	}
@@ -154,8 +150,8 @@ func (r *recurrence) split(state []float32) (ofRule []float32, rows tensor.Matri
 	if state == nil {
 		return nil, r.zeros
 	}
-	size := r.rule.StateValues()
-	return state[:size], tensor.Of(r.taps-1, r.channels(), state[size:])
+	size := r.Rule.StateValues()
+	return state[:size], tensor.Of(r.Taps-1, r.channels(), state[size:])
 }
 
 // keepLastRows fills dst with the last rows of two matrices, one below the other. The first is as high as dst.
@@ -166,11 +162,6 @@ func keepLastRows(dst, first, second tensor.Matrix) error {
 	return cmp.Or(err, second.ReadRows(Rows(dst, older, newer), second.Rows()-newer))
 }
 
-func (r recurrence) newMemory(tensor.DType) (memory, error) {
-	return &snapshots{values: r.stateValues(), inputs: r.inputs()}, nil
-}
-
-func (r recurrence) memoryCost(tensor.DType) (Cost, error) {
-	empty := snapshots{values: r.stateValues(), inputs: r.inputs()}
-	return func(tokens int, _ bool) int64 { return empty.mostBytes(tokens) }, nil
+func (r recurrence) remembers() seqstate.Part {
+	return seqstate.Recurrence{Values: r.stateValues(), Inputs: r.inputs()}
 }

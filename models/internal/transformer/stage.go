@@ -20,9 +20,8 @@ type Stage struct {
 
 // AddDense makes a stage of a layer, which the model then owns.
 func (m *Model) AddDense(layer *linear.Layer, tanh bool) Stage {
-	m.addedLayers = append(m.addedLayers, layer)
-	m.usesOneDNN = m.usesOneDNN || layer.Info().Backend == linear.OneDNN
-	return Stage{dense: &projection{layer: layer}, tanh: tanh}
+	m.Own(layer)
+	return Stage{dense: m.add(&projection{layer: layer}), tanh: tanh}
 }
 
 // Finish takes a row for each text through some stages. It follows a run, whose result it may overwrite.

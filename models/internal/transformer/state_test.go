@@ -6,15 +6,17 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/assert"
-	must "github.com/stretchr/testify/require"
+	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/testing/cases"
+	"github.com/packmul/packmul/models/internal/checkpoint"
+	"github.com/packmul/packmul/models/internal/seqstate"
 	"github.com/packmul/packmul/tensor"
 )
 
 // A history is a state, and the tokens that it should hold.
 type history struct {
-	state  *State
+	state  *seqstate.State
 	tokens []int
 }
 
@@ -24,46 +26,46 @@ func (h *history) extend(t *testing.T, m *Model, random *rand.Rand) {
 		added[i] = 4 + random.IntN(60)
 	}
 	s := Sequence{Tokens: added, State: h.state, From: len(added) - 1, To: len(added)}
-	s.Tentative = random.IntN(min(len(added), MaxTentative))
+	s.Tentative = random.IntN(min(len(added), seqstate.MaxTentative))
 	s.Marks = []int{len(h.tokens) + random.IntN(2*len(added)), len(h.tokens) + random.IntN(2*len(added))}
 	h.tokens = append(h.tokens, added...)
 	whole := Sequence{Tokens: h.tokens, From: len(h.tokens) - 1, To: len(h.tokens)}
-	must.Equal(t, resultOf(t, m, whole), resultOf(t, m, s))
+	require.Equal(t, resultOf(t, m, whole), resultOf(t, m, s))
 	for length := len(h.tokens) - s.Tentative; length <= len(h.tokens); length++ {
-		must.Equal(t, length, h.state.Restorable(length))
+		require.Equal(t, length, h.state.Restorable(length))
 	}
 }
 
 func TestAStateGivesTheSameBitsWhateverItHasBeenThrough(t *testing.T) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	for _, name := range []string{"qwen3.5", "gemma4"} {
-		m, random := loadFrom(t, cases.Dir(t, name), Options{Generates: true}), rand.New(rand.NewPCG(3, 3))
+		m, random := loadFrom(t, cases.Dir(t, name), checkpoint.Options{Generates: true}), rand.New(rand.NewPCG(3, 3))
 		cost, err := m.StateCost(tensor.Float32)
-		must.NoError(t, err)
+		require.NoError(t, err)
 		all := make([]history, 3)
 		for i := range all {
 			all[i].state, err = m.NewState(tensor.Float32)
-			must.NoError(t, err)
+			require.NoError(t, err)
 		}
 		for range 600 {
 			h, other := &all[random.IntN(3)], &all[random.IntN(3)]
 			back := h.state.Restorable(max(0, len(h.tokens)-random.IntN(1<<random.IntN(9))))
 			switch action := random.IntN(8); {
 			case action < 2 || len(h.tokens) > 190:
-				must.NoError(t, h.state.Rewind(back))
+				require.NoError(t, h.state.Rewind(back))
 				h.tokens = h.tokens[:back]
 			case action == 2:
 				fork, err := h.state.Fork(back)
-				must.NoError(t, err)
+				require.NoError(t, err)
 				other.state.Close()
 				*other = history{fork, slices.Clone(h.tokens[:back])}
 			case action == 3:
-				must.NoError(t, h.state.Trim())
+				require.NoError(t, h.state.Trim())
 			default:
 				h.extend(t, m, random)
 			}
-			must.Len(t, h.tokens, h.state.Len())
-			must.LessOrEqual(t, h.state.Bytes(), cost(256, false))
+			require.Len(t, h.tokens, h.state.Len())
+			require.LessOrEqual(t, h.state.Bytes(), cost(256, false))
 		}
 		for _, h := range all {
 			h.state.Close()
