@@ -178,7 +178,7 @@ func (j *attentionJob) borrowBlocks(s *sequence) error {
 	}
 	first := oldest / blockKeys
 	s.blocksAt = len(j.blocks) - first
-	for _, b := range c.held[first-c.dropped : engine.CeilDiv(c.length, blockKeys)-c.dropped] {
+	for _, b := range (*c.held)[first-c.dropped : engine.CeilDiv(c.length, blockKeys)-c.dropped] {
 		b.Share()
 		j.blocks = append(j.blocks, b)
 	}

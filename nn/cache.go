@@ -2,6 +2,7 @@ package nn
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 	"sync"
 
@@ -23,8 +24,8 @@ type Cache struct {
 
 	mu      sync.Mutex
 	length  int
-	dropped int // blocks before the first that is held
-	held    blocks
+	dropped int     // blocks before the first that is held
+	held    *blocks // apart from Cache, so that a cleanup can reach it once the cache is garbage
 }
 
 var (
@@ -43,10 +44,12 @@ func NewCache(kvHeads, headSize int, dtype tensor.DType) (*Cache, error) {
 }
 
 func newCache(layout blockLayout, heads int) *Cache {
-	return &Cache{layout: layout, heads: heads}
+	c := &Cache{layout: layout, heads: heads, held: new(blocks)}
+	runtime.AddCleanup(c, (*blocks).release, c.held)
+	return c
 }
 
-func (c *Cache) isMade() bool { return c != nil && c.heads > 0 }
+func (c *Cache) isMade() bool { return c != nil && c.held != nil }
 
 // enter admits a call. Unless there is an error, the caller must leave c.calls.
 func (c *Cache) enter() error {
@@ -94,7 +97,7 @@ func (c *Cache) Bytes() int64 {
 	}
 	defer c.unlock()
 	var bytes int64
-	for _, b := range c.held {
+	for _, b := range *c.held {
 		bytes += int64(len(b.Bytes))
 	}
 	return bytes
@@ -107,15 +110,15 @@ func (c *Cache) Trim() error {
 		return err
 	}
 	defer c.unlock()
-	c.held.cut(c.blocksFor(c.length), len(c.held))
+	c.held.cut(c.blocksFor(c.length), len(*c.held))
 	tokens := c.length % blockKeys
 	if tokens == 0 {
 		return nil
 	}
 	layout := c.layout
 	layout.trimmed = blockKeys - wholeBlocks(tokens)
-	last := len(c.held) - 1
-	if c.held[last].layout.trimmed >= layout.trimmed {
+	last := len(*c.held) - 1
+	if (*c.held)[last].layout.trimmed >= layout.trimmed {
 		return nil
 	}
 	return c.replaceBlock(last, layout, tokens)
@@ -127,9 +130,9 @@ func (c *Cache) replaceBlock(i int, layout blockLayout, tokens int) error {
 	if err != nil {
 		return err
 	}
-	own.copyFrom(c.held[i], c.heads, tokens)
-	c.held[i].Release()
-	c.held[i] = own
+	own.copyFrom((*c.held)[i], c.heads, tokens)
+	(*c.held)[i].Release()
+	(*c.held)[i] = own
 	return nil
 }
 
@@ -142,8 +145,8 @@ func (c *Cache) Fork() (*Cache, error) {
 	defer c.unlock()
 	fork := newCache(c.layout, c.heads)
 	fork.length, fork.dropped = c.length, c.dropped
-	fork.held = slices.Clone(c.held[:c.blocksFor(c.length)])
-	for _, b := range fork.held {
+	*fork.held = slices.Clone((*c.held)[:c.blocksFor(c.length)])
+	for _, b := range *fork.held {
 		b.Share()
 	}
 	return fork, nil
@@ -165,8 +168,8 @@ func (c *Cache) Truncate(n int) error {
 		return shapeError("a cache that has dropped its first %d tokens cannot be cut back to %d", c.dropped*blockKeys, n)
 	}
 	c.length = n
-	for i := len(c.held) - 1; i >= c.blocksFor(n); i-- {
-		if !c.held[i].isWritable() {
+	for i := len(*c.held) - 1; i >= c.blocksFor(n); i-- {
+		if !(*c.held)[i].isWritable() {
 			c.held.cut(i, i+1)
 		}
 	}

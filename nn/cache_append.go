@@ -55,7 +55,7 @@ func (c *Cache) makeRoom(tokens int) error {
 	if (float64(c.length-c.dropped*blockKeys)+float64(tokens))/blockKeys*float64(c.blockBytes()) > view.MaxBytes {
 		return fmt.Errorf("%w: %d more tokens would take the cache past the limit of %d bytes", linear.ErrUnsupported, tokens, view.MaxBytes)
 	}
-	before, after := len(c.held), c.blocksFor(c.length+tokens)
+	before, after := len(*c.held), c.blocksFor(c.length+tokens)
 	moreBytes := (after - before) * c.blockBytes()
 	if err := offheap.Probe(moreBytes); err != nil {
 		return noMemory(moreBytes, err)
@@ -63,21 +63,21 @@ func (c *Cache) makeRoom(tokens int) error {
 	for range after - before {
 		own, err := newBlock(c.layout, c.heads)
 		if err != nil {
-			c.held.cut(before, len(c.held))
+			c.held.cut(before, len(*c.held))
 			return err
 		}
 		if c.length+tokens < pageKeys { // most of a short text's block is never touched, and so need not be zeroed
 			mem.KeepSmallPages(own.Bytes)
 		}
-		c.held = append(c.held, own)
+		*c.held = append(*c.held, own)
 	}
 	for i := c.length/blockKeys - c.dropped; i < min(before, after); i++ {
-		if c.held[i].isWritable() {
+		if (*c.held)[i].isWritable() {
 			continue
 		}
 		kept := max(0, c.length-(i+c.dropped)*blockKeys)
 		if err := c.replaceBlock(i, c.layout, kept); err != nil {
-			c.held.cut(before, len(c.held))
+			c.held.cut(before, len(*c.held))
 			return err
 		}
 	}
@@ -124,6 +124,6 @@ func (j *appendJob) runTask(task, worker int) {
 		index, head := c.length/blockKeys+part/c.heads, part%c.heads
 		start := index*blockKeys - c.length // the row that the block starts at
 		from := span{max(start, 0), min(start+blockKeys, j.k.Rows())}
-		c.layout.write(j.routines, &s.Rows, c.held[index-c.dropped].head(head), from.first-start, &j.k, &j.v, from, head)
+		c.layout.write(j.routines, &s.Rows, (*c.held)[index-c.dropped].head(head), from.first-start, &j.k, &j.v, from, head)
 	}
 }

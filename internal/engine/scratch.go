@@ -27,6 +27,8 @@ type Scratch struct {
 	tiles                          []tile
 	x, sums, widened, weights, own mem.Buffer
 	strip                          []byte // a strip of weights, or a pair of rows of x
+
+	_ [2 * mem.CacheLine]byte // keeps the next thread's apart
 }
 
 // scratches bounds scratch memory, however many goroutines call. A task waits
