@@ -106,7 +106,8 @@ type group struct {
 	weights            rowsAt // a row for each panel, from first on
 	offset, edgeOffset int    // of the stretch, in a full panel and in the last
 	length             int    // of the stretch, in each stream
-	ahead              int    // how far on the weights to prefetch lie
+	turnStride         int
+	ahead              int // how far on the weights to prefetch lie
 }
 
 // runGroup passes every tile over the panels [first, end).
@@ -125,7 +126,7 @@ func (t *task) runGroup(first, end int) {
 		if t.k0 > 0 { // which spares a tiny call two divisions
 			g.offset, g.edgeOffset = w.Offset(t.k0), w.edge.Offset(t.k0)
 		}
-		t.scratch.tile.StreamStride = w.StreamStride
+		t.scratch.tile.StreamStride, g.turnStride = w.strides(&w.Packing)
 	} else {
 		t.packGroup(&g)
 	}
@@ -150,7 +151,8 @@ func (t *task) packGroup(g *group) {
 	packed.layOut(w.gemm, edge, weights.Rows(), weights.Cols())
 	packed.Data = t.scratch.weights.Room(packed.Bytes())
 	packed.Pack(t.scratch, 0, weights)
-	g.weights, t.scratch.tile.StreamStride = rowsAt{packed.Data, packed.PanelStride}, packed.StreamStride
+	g.weights = rowsAt{packed.Data, packed.PanelStride}
+	t.scratch.tile.StreamStride, g.turnStride = packed.strides(&packed.Packing)
 }
 
 func (t *task) runTile(tile *tile, g *group) {
@@ -164,13 +166,14 @@ func (t *task) runTile(tile *tile, g *group) {
 	if t.k0 == 0 {
 		args.StartStride = 0
 	}
+	args.TurnStride = g.turnStride
 	sums, panelWork := t.sums.at(tile.row, 0), args.Steps*(tile.rows+tuning.WeightRows)*width
 	for panel := g.first; panel < g.end; {
 		routine, next, offset := tile.one, panel+1, g.offset
 		if g.canSpan(panel, tile.spanning.Panels) {
 			routine, next = tile.spanning.Routine, panel+tile.spanning.Panels
 		} else if panel == g.fullEnd {
-			routine, offset = tile.edge, g.edgeOffset
+			routine, offset, args.TurnStride = tile.edge, g.edgeOffset, t.w.edge.ChunkBytes()
 		}
 		weights, out := g.weights.at(panel-g.first, offset), sums.Add(4*(panel-t.span0)*width)
 		start, outStride := out, tile.pitch*t.sums.stride

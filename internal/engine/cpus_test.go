@@ -29,9 +29,19 @@ func TestNoRowOfCPUsChangesAResult(t *testing.T) {
 		}
 		uncached := 3 * tuning.CachedBytes / 2 / (k * g.Type.Size())
 		for _, n := range []int{2*g.Width + 1, roundUp(uncached, g.Width)} {
-			operand := packed(operandFor(set, g, n, k), integers(g.Type, n, k))
+			w, linear := integers(g.Type, n, k), operandFor(set, g, n, k)
+			usual := packed(operandFor(set, g, n, k), w)
+			inOneStream := usual
+			if g.ReadsLinear() {
+				linear.makeLinear()
+				inOneStream = packed(linear, w)
+			}
 			for _, m := range []int{1, 4, 7, 12, 16, 18, tuning.FewRows, tuning.FewRows + 1} {
 				run := func(cpu *tuning.CPU) []float32 {
+					operand := usual
+					if cpu.LinearAhead > 0 {
+						operand = inOneStream
+					}
 					operand.cpu = cpu
 					p := Product{X: x.Slice(0, m, 0, k), Y: view.New(view.Float32, m, n)}
 					require.NoError(t, Multiply(call, &p, operand))

@@ -45,6 +45,15 @@ func (l *Layout) packingOf(panel int) kernel.Packing {
 	return p
 }
 
+// strides returns how far apart a panel's chunks lie within a turn, and its turns.
+func (l *Layout) strides(panel *kernel.Packing) (chunk, turn int) {
+	bytes := panel.ChunkBytes()
+	if l.Streams == 1 {
+		return bytes, kernel.TurnChunks * bytes
+	}
+	return l.StreamStride, bytes
+}
+
 // paddedDepth returns In, rounded up to what is packed at a time.
 func (l *Layout) paddedDepth() int { return roundUp(l.In, rows.StripUnitBytes/l.Type.Size()) }
 

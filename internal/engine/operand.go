@@ -50,6 +50,9 @@ func NewOperand(set *kernel.Set, dtype view.DType, out, in, threads int, compact
 	}
 	o.set = set
 	o.layOut(g, edge, out, in)
+	if o.cpu.LinearAhead > 0 {
+		o.makeLinear()
+	}
 	return o, true
 }
 
@@ -64,9 +67,17 @@ func (o *Operand) layOut(g, edge *kernel.Gemm, out, in int) {
 	}
 }
 
+// makeLinear lays the weights out in one stream, if the kernel can read that.
+func (o *Operand) makeLinear() {
+	if o.gemm.ReadsLinear() {
+		o.Streams = 1
+		o.spaceOut()
+	}
+}
+
 // Adopt makes o use stored weights of its size where they lie, if its kernel can read them.
 func (o *Operand) Adopt(stored *Operand) bool {
-	if stored.Packing != o.Packing || stored.EdgeWidth != o.EdgeWidth {
+	if stored.Packing != o.Packing && stored.Packing != o.gemm.Packing || stored.EdgeWidth != o.EdgeWidth {
 		return false
 	}
 	o.Layout, o.Data, o.Side, o.Escapes = stored.Layout, stored.Data, stored.Side, stored.Escapes
@@ -82,7 +93,7 @@ func (o *Operand) routines() rows.Routines { return rows.For(o.set.Level) }
 // describe fills in the case of a call with so many rows.
 func (o *Operand) describe(c *strategy.Case, rows int, stagesX bool) {
 	c.Kernel, c.CPU, c.StagesX = o.gemm, o.cpu, stagesX
-	c.Rows, c.Outputs, c.Depth = rows, o.Out, o.In
+	c.Rows, c.Outputs, c.Depth, c.IsLinear = rows, o.Out, o.In, o.isLinear()
 	c.IsThin = o.panels*o.Width <= tuning.ThinOutputs && o.Bytes() <= tuning.CachedBytes
 	c.Place, c.Spreads = strategy.PlaceOf(o.cpu, o.Bytes(), o.IsCompact(), o.Cold), false
 	if !o.Unpacked.Empty() {

@@ -34,10 +34,7 @@ type panel struct {
 
 func (o *Operand) panelAt(index int) panel {
 	p := panel{Packing: o.packingOf(index), first: o.Data.Add(index * o.PanelStride)}
-	p.chunkStride, p.turnStride = o.StreamStride, p.ChunkBytes()
-	if o.Streams == 1 {
-		p.chunkStride, p.turnStride = p.ChunkBytes(), kernel.TurnChunks*p.ChunkBytes()
-	}
+	p.chunkStride, p.turnStride = o.strides(&p.Packing)
 	return p
 }
 

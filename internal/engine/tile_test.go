@@ -43,7 +43,7 @@ func operandFor(set *kernel.Set, g *kernel.Gemm, out, in int) Operand {
 // routinesOf lists a tile's routines, with each that fills the shared copy before the one that reads it.
 func routinesOf(r kernel.Routines) []kernel.Spanning {
 	all := []kernel.Spanning{r.Wide, r.Streaming}
-	for _, routine := range []func(*kernel.Tile){r.One, r.Sparse, r.Widening, r.Widened, r.Decoding, r.Decoded} {
+	for _, routine := range []func(*kernel.Tile){r.One, r.Linear, r.Sparse, r.Widening, r.Widened, r.Decoding, r.Decoded} {
 		all = append(all, kernel.Spanning{Routine: routine, Panels: 1})
 	}
 	if r.Halves != nil {
@@ -77,7 +77,11 @@ func newTileCase(set *kernel.Set, g *kernel.Gemm, depth int) *tileCase {
 	for range 3 { // escapes, where the weights are compact
 		w.Set(random.IntN(cols), random.IntN(depth), 1<<13)
 	}
-	o := *packed(operandFor(set, g, cols, depth), w)
+	o := operandFor(set, g, cols, depth)
+	if depth%2 == 1 {
+		o.makeLinear()
+	}
+	o = *packed(o, w)
 	s := TakeScratch(0)
 	defer s.Release()
 	input := inputIn(new(mem.Buffer), g, tallest, depth)
@@ -85,10 +89,11 @@ func newTileCase(set *kernel.Set, g *kernel.Gemm, depth int) *tileCase {
 
 	c := &tileCase{out: view.New(view.Float32, tallest, cols), exact: view.New(view.Float32, tallest, cols)}
 	c.args = kernel.Tile{
-		X: input.first, XStride: input.stride, Steps: CeilDiv(depth, g.Step), W: o.Data, PanelStride: o.PanelStride, StreamStride: o.StreamStride,
+		X: input.first, XStride: input.stride, Steps: CeilDiv(depth, g.Step), W: o.Data, PanelStride: o.PanelStride,
 		Start: start.Ptr(0, 0), StartStride: start.RowBytes(), Out: c.out.Ptr(0, 0), OutStride: c.out.RowBytes(),
 		Widened: mem.Start(mem.Aligned(4 * g.Width * o.paddedDepth())), Decoded: mem.Start(mem.Aligned(kernel.DecodedBytes)),
 	}
+	c.args.StreamStride, c.args.TurnStride = o.strides(&o.Packing)
 	if o.IsCompact() {
 		c.args.Table, c.args.Directory, c.args.SideStride, c.args.Escapes = o.Side, o.Side.Add(kernel.TableBytes), o.SideStride, mem.Start(o.Escapes)
 	}

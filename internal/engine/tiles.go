@@ -28,8 +28,19 @@ type share struct {
 
 const shareUnits = 1 << 10
 
-func shareOf(place, sharers int) share {
-	return share{start: place * shareUnits / sharers, step: CeilDiv(mem.CacheLine, sharers)}
+// isLinear reports whether weights that the kernel would have in several streams lie in one.
+func (o *Operand) isLinear() bool { return o.Streams < o.gemm.Streams }
+
+// fullStep is the AheadStep that keeps up with the tile.
+func (o *Operand) fullStep() int {
+	if o.isLinear() {
+		return o.gemm.Streams * mem.CacheLine
+	}
+	return mem.CacheLine
+}
+
+func (o *Operand) shareOf(place, sharers int) share {
+	return share{start: place * shareUnits / sharers, step: CeilDiv(o.fullStep(), sharers)}
 }
 
 // offset returns where the share starts, if a panel's stretch has so many bytes in each stream.
@@ -40,7 +51,7 @@ func (o *Operand) cutTiles(tiles []tile, rows int, s *strategy.Strategy) []tile 
 	g, count := o.gemm, 1
 	if s.Variant == kernel.HalfPanels {
 		for i, routine := range g.Tiles[rows].Halves {
-			t := tile{rows: rows, pitch: 1, one: routine, edge: routine, share: shareOf(i, 2), leavesHalf: i == 0}
+			t := tile{rows: rows, pitch: 1, one: routine, edge: routine, share: o.shareOf(i, 2), leavesHalf: i == 0}
 			tiles = append(tiles, t)
 		}
 		return tiles
@@ -63,14 +74,14 @@ func (o *Operand) cutTiles(tiles []tile, rows int, s *strategy.Strategy) []tile 
 		t.edge, _ = o.edge.Tiles[t.rows].Of(s.Variant, i == 0)
 		switch {
 		case s.Prefetch == strategy.Own:
-			t.share.step, t.share.own = mem.CacheLine, s.Ahead
+			t.share.step, t.share.own = o.fullStep(), s.Ahead
 		case s.Prefetch == strategy.Nothing:
 		case s.Variant == kernel.Sparse:
 			stream := i % o.Streams
-			t.share = shareOf(i/o.Streams, CeilDiv(count-stream, o.Streams))
+			t.share = o.shareOf(i/o.Streams, CeilDiv(count-stream, o.Streams))
 			t.share.stream = stream * o.StreamStride
 		default:
-			t.share = shareOf(i, count)
+			t.share = o.shareOf(i, count)
 		}
 		row += t.rows
 	}

@@ -70,10 +70,13 @@ func TestEveryRoutineIsReached(t *testing.T) {
 	})
 	forEachKernel(func(set *kernel.Set, g *kernel.Gemm) {
 		for _, shape := range [][2]int{{g.Width, 64}, {1024 + g.Width, 64}, {4096 + g.Width, 4096}, {4097, 4096}} {
-			o := operandFor(set, g, shape[0], shape[1])
 			for i := range len(tuning.CPUs) * tuning.BlockRows {
 				rows := 1 + i/len(tuning.CPUs)
+				o := operandFor(set, g, shape[0], shape[1])
 				o.cpu = &tuning.CPUs[i%len(tuning.CPUs)]
+				if o.cpu.LinearAhead > 0 {
+					o.makeLinear()
+				}
 				tiles, _ := tilesFor(&o, rows)
 				for _, tile := range tiles {
 					require.True(t, tile.one != nil && tile.edge != nil, "%+v lacks one for %d rows", g.Packing, rows)

@@ -25,9 +25,9 @@ func (o *Operand) widen(s *Scratch, routine func(*kernel.Tile), from *strip) vie
 	args.Out, args.OutStride = s.sums.Room(4*o.Width), 0
 	args.Steps = from.depth
 	args.W = o.Data.Add(from.index*o.PanelStride + o.Offset(from.k0))
-	args.StreamStride = o.StreamStride
+	args.StreamStride, args.TurnStride = o.strides(&o.Packing)
 	args.Ahead = args.W.Addr() + uintptr(o.strategyFor(o.gemm.Rows).Ahead)
-	args.AheadStep = mem.CacheLine
+	args.AheadStep = o.fullStep()
 	args.Widened = s.widened.Room(4 * stripDepth * o.Width)
 	if o.IsCompact() {
 		args.Escapes = mem.Start(o.Escapes)

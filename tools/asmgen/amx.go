@@ -30,7 +30,7 @@ func newAMX(f *file) amx {
 			continue
 		}
 		k.rows, k.widenTiles = amxRows, tuning.DecodeTiles
-		k.tallRows, k.widePanels = 0, nil
+		k.tallRows, k.widePanels, k.isLinear = 0, nil, false
 		if k.streamingPanels != nil {
 			k.streamingPanels = onePanelUpTo(amxRows)
 		}

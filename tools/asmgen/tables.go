@@ -110,9 +110,12 @@ func (w kernelWriter) write(t tile) string {
 // lowest returns the fewest rows of the first tile, and of any other, when there are so many tiles or more.
 // Rows are shared out evenly, so only those heights need the routines that serve beside others.
 func (k kernel) lowest(tiles int) (first, other int) {
-	rows := max((tiles-1)*k.rows, k.tallRows) + 1 // the halves take what they can
-	tiles = (rows + k.rows - 1) / k.rows
-	return (rows + tiles - 1) / tiles, rows / tiles
+	first, other = k.rows, k.rows
+	for rows := max((tiles-1)*k.rows, k.tallRows) + 1; rows <= k.rows*(tiles+k.rows); rows++ { // halves take what they can
+		count := (rows + k.rows - 1) / k.rows
+		first, other = min(first, (rows+count-1)/count), min(other, rows/count)
+	}
+	return first, other
 }
 
 // routines writes a plain tile and its variants, and returns the fields of their kernel.Routines.
@@ -122,7 +125,12 @@ func (w kernelWriter) routines(k kernel, t tile) string {
 		variant.role, variant.panels = role, panels
 		return w.write(variant)
 	}
-	fields := "One: " + w.write(t)
+	var fields string
+	if k.isLinear {
+		fields = "One: " + as(streaming, 1) + ", Linear: " + as(linear, 1)
+	} else {
+		fields = "One: " + w.write(t)
+	}
 	if panels := k.widePanels[t.rows]; panels > 0 {
 		fields += fmt.Sprintf(", Wide: Spanning{%s, %d}", as(plain, panels), panels)
 	}

@@ -90,6 +90,8 @@ type kernel struct {
 	decodes bool
 	// With a tile for each stream, each may prefetch in only one.
 	isSparse bool
+	// The weights may also lie in one stream. Such a kernel's tiles are lone, or else they share.
+	isLinear bool
 	// Above rows, and up to tallRows, there is a tile for each half of a panel.
 	tallRows int
 }
@@ -100,6 +102,7 @@ type role string
 const (
 	plain     role = ""
 	streaming role = "_streaming"
+	linear    role = "_linear"
 	sparse    role = "_sparse"
 	widening  role = "_widening"
 	decoding  role = "_decoding"

@@ -44,6 +44,7 @@ func avx512(f *file) x86 {
 	for _, k := range kinds {
 		k.vectors, k.rows, k.streamingPanels = 4, tuning.TileRows, onePanelUpTo(tuning.TileRows)
 		if k.source == compactPanel {
+			k.isLinear = true
 			k.tallRows = [...]int{fma: tuning.HalfRows, dot: tuning.HalfDotRows}[k.multiplier]
 			kernels = append(kernels, k)
 			continue

@@ -70,7 +70,7 @@ func (t x86Compact) write() {
 	x.ins("SUBQ $%d, CX", steps)
 	x.label("next")
 	for panel := range t.panels {
-		x.ins("ADDQ $%d, %s", t.turnBytes(), panelRegisters[panel])
+		x.ins("ADDQ %s, %s", turnStride, panelRegisters[panel])
 		x.ins("ADDQ $4, %s", directoryRegisters[panel])
 	}
 	t.advancePrefetch()

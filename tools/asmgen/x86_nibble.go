@@ -2,8 +2,6 @@ package main
 
 import (
 	"fmt"
-
-	"github.com/packmul/packmul/internal/engine/tuning"
 )
 
 // x86Nibbles multiplies nibbles by bytes: with VPDPBUSD, or else with VPMADDUBSW,
@@ -28,8 +26,11 @@ const (
 // The tile's general registers:
 //
 //	SI  the first stream    R8, R9  one and three times their stride    DX  x    CX  blocks left
+//	AX  the prefetch cursor
 func (x x86Nibbles) multiplyNibbles() {
 	x.arguments("Tile", "W", "SI", "StreamStride", "R8", "X", "DX", "Blocks", "CX", "Out", "BX")
+	x.ins("MOVQ Tile_Ahead(DI), AX")
+	x.ins("ADDQ SI, AX")
 	x.ins("LEAQ (R8)(R8*2), R9")
 	x.constant(x86NibbleMask, 0x0f0f0f0f)
 	x.constant(x86Ones, 0x00010001)
@@ -38,13 +39,14 @@ func (x x86Nibbles) multiplyNibbles() {
 		x.ins("VXORPS X%d, X%[1]d, X%[1]d", sum)
 	}
 	x.label("block")
-	for group := range 2 {
-		for stream := range nibbleStreams {
+	for stream := range nibbleStreams { // in the order in which they lie, if they make one stream
+		for group := range 2 {
 			x.dotGroup(stream, group)
 			x.scaleGroup(stream, group)
 		}
 	}
-	x.ins("ADDQ $%d, SI", nibbleBlockSize)
+	x.ins("ADDQ Tile_BlockStride(DI), SI")
+	x.ins("ADDQ Tile_BlockStride(DI), AX")
 	x.ins("ADDQ $Input__size, DX")
 	x.ins("DECQ CX")
 	x.ins("JGT block")
@@ -61,7 +63,7 @@ func (x x86Nibbles) dotGroup(stream, group int) {
 	}
 	for i := range groupLines {
 		line := group*groupLines + i
-		x.ins("PREFETCHT0 %s", inRow(stream, tuning.NibbleAhead+line*lineBytes, "SI"))
+		x.ins("PREFETCHT0 %s", inRow(stream, line*lineBytes, "AX"))
 		x.ins("VPBROADCASTD %d(DX), %s", line*nibblesInWord, x.v(x86FirstInputs))
 		x.ins("VPBROADCASTD %d(DX), %s", line*nibblesInWord+4, x.v(x86SecondInputs))
 		for part := range x.parts() {
@@ -100,7 +102,7 @@ func (x x86Nibbles) scaleGroup(stream, group int) {
 	const inputScale, highHalves, scales = x86FirstInputs, x86SecondInputs, x86LowNibbles
 	x.ins("VBROADCASTSS Input_Scales+%d(DX), %s", 4*group, x.v(inputScale))
 	if group == 0 {
-		x.ins("PREFETCHT0 %s", inRow(stream, tuning.NibbleAhead+scalesLine*lineBytes, "SI"))
+		x.ins("PREFETCHT0 %s", inRow(stream, scalesLine*lineBytes, "AX"))
 	} else {
 		x.constant(highHalves, 0xffff0000)
 	}

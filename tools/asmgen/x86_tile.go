@@ -56,7 +56,10 @@ func (t x86Tile) turnSteps() int { return t.streams * t.stepsPerWord() }
 
 func (t x86Tile) stepsPerWord() int { return 4 / t.columnBytes() }
 
-// turnBytes returns how far a turn moves along each stream.
+// turnStride is how far a turn moves the panels. In eight streams that is turnBytes, and in one it is eight times that.
+const turnStride = "Tile_TurnStride(DI)"
+
+// turnBytes returns how much of a turn each of eight streams has.
 func (t x86Tile) turnBytes() int { return t.chunkBytes() }
 
 func (t x86Tile) write() {
@@ -75,7 +78,7 @@ func (t x86Tile) write() {
 		}
 		t.step(k)
 	}
-	t.advance(steps, fmt.Sprint("$", t.turnBytes()))
+	t.advance(steps, turnStride)
 	t.advancePrefetch()
 	x.ins("SUBQ $%d, CX", steps)
 	x.ins("JGE loop")
@@ -145,7 +148,7 @@ func (t x86Tile) advancePrefetch() {
 		t.x.ins("ADDQ R14, DX")
 	case t.hasPairCursors():
 		for _, cursor := range pairCursors {
-			t.x.ins("ADDQ $%d, %s", t.turnBytes(), cursor)
+			t.x.ins("ADDQ %s, %s", turnStride, cursor)
 		}
 	}
 }
@@ -201,8 +204,14 @@ func (t x86Tile) prefetch(word int) {
 		for line := word * lines / t.streams; line < (word+1)*lines/t.streams; line++ {
 			t.x.ins("PREFETCHT1 %d(DX)", line*cacheLine)
 		}
+	case t.role == linear: // on Zen 5, this hint and this order each gain about 10%
+		for line := range lines {
+			t.x.ins("PREFETCHT0 %s", inStream(word, line*cacheLine, "DX"))
+		}
 	case t.panels == 1:
-		if t.role != streaming {
+		if t.prefetchesWholeChunks() {
+			lines = 3 * t.panelWidth() / cacheLine
+		} else if t.role != streaming {
 			lines = (lines + 1) / 2 // enough for a share, and cheaper when the weights are in cache
 		}
 		// A line of each stream in turn reads 5% faster than a stream's lines together.
@@ -222,6 +231,13 @@ func (t x86Tile) prefetch(word int) {
 			t.x.ins("PREFETCHT0 %s", inStream(word, tuning.X86WideAhead, panel))
 		}
 	}
+}
+
+// prefetchesWholeChunks reports whether t shares compact weights that may lie in one stream, where half of each
+// chunk would leave gaps.
+func (t x86Tile) prefetchesWholeChunks() bool {
+	decodes := t.role == decoding || t.role == widening && t.multiplier == dot
+	return (decodes || t.role == half || t.source == decodedCopy) && t.name == "avx512"
 }
 
 // inStream addresses base + offset, moved on to one of the eight streams.

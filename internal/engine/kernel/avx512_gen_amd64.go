@@ -169,14 +169,16 @@ var avx512Gemms = []Gemm{
 		MemoryRows: 18, WideRows: 0, WidenTiles: 2,
 		Compress: compress_avx512,
 		Tiles: []Routines{
-			1: {One: gemmBF16Compact_1x64_avx512, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}},
-			2: {One: gemmBF16Compact_2x64_avx512, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}},
-			3: {One: gemmBF16Compact_3x64_avx512, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}},
-			4: {One: gemmBF16Compact_4x64_avx512, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_4x64_avx512_decoding, Decoded: gemmBF16Decoded_4x64_avx512, Widened: gemmWidened_4x64_avx512},
-			5: {One: gemmBF16Compact_5x64_avx512, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_5x64_avx512_decoding, Decoded: gemmBF16Decoded_5x64_avx512, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
-			6: {One: gemmBF16Compact_6x64_avx512, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_6x64_avx512_decoding, Decoded: gemmBF16Decoded_6x64_avx512, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
-			7: {Halves: []func(*Tile){gemmBF16Compact_7x64_avx512_half0, gemmBF16Compact_7x64_avx512_half1}},
-			8: {Halves: []func(*Tile){gemmBF16Compact_8x64_avx512_half0, gemmBF16Compact_8x64_avx512_half1}},
+			1:  {One: gemmBF16Compact_1x64_avx512_streaming, Linear: gemmBF16Compact_1x64_avx512_linear, Streaming: Spanning{gemmBF16Compact_1x64_avx512_streaming, 1}},
+			2:  {One: gemmBF16Compact_2x64_avx512_streaming, Linear: gemmBF16Compact_2x64_avx512_linear, Streaming: Spanning{gemmBF16Compact_2x64_avx512_streaming, 1}},
+			3:  {One: gemmBF16Compact_3x64_avx512_streaming, Linear: gemmBF16Compact_3x64_avx512_linear, Streaming: Spanning{gemmBF16Compact_3x64_avx512_streaming, 1}},
+			4:  {One: gemmBF16Compact_4x64_avx512_streaming, Linear: gemmBF16Compact_4x64_avx512_linear, Streaming: Spanning{gemmBF16Compact_4x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_4x64_avx512_decoding, Decoded: gemmBF16Decoded_4x64_avx512, Widened: gemmWidened_4x64_avx512},
+			5:  {One: gemmBF16Compact_5x64_avx512_streaming, Linear: gemmBF16Compact_5x64_avx512_linear, Streaming: Spanning{gemmBF16Compact_5x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_5x64_avx512_decoding, Decoded: gemmBF16Decoded_5x64_avx512, Widening: gemmBF16Compact_5x64_avx512_widening, Widened: gemmWidened_5x64_avx512},
+			6:  {One: gemmBF16Compact_6x64_avx512_streaming, Linear: gemmBF16Compact_6x64_avx512_linear, Streaming: Spanning{gemmBF16Compact_6x64_avx512_streaming, 1}, Decoding: gemmBF16Compact_6x64_avx512_decoding, Decoded: gemmBF16Decoded_6x64_avx512, Widening: gemmBF16Compact_6x64_avx512_widening, Widened: gemmWidened_6x64_avx512},
+			7:  {Halves: []func(*Tile){gemmBF16Compact_7x64_avx512_half0, gemmBF16Compact_7x64_avx512_half1}},
+			8:  {Halves: []func(*Tile){gemmBF16Compact_8x64_avx512_half0, gemmBF16Compact_8x64_avx512_half1}},
+			9:  {Halves: []func(*Tile){gemmBF16Compact_9x64_avx512_half0, gemmBF16Compact_9x64_avx512_half1}},
+			10: {Halves: []func(*Tile){gemmBF16Compact_10x64_avx512_half0, gemmBF16Compact_10x64_avx512_half1}},
 		},
 	},
 	{
@@ -185,12 +187,12 @@ var avx512Gemms = []Gemm{
 		MemoryRows: 18, WideRows: 0, WidenTiles: 3,
 		Compress: compress_avx512,
 		Tiles: []Routines{
-			1:  {One: gemmDotCompact_1x64_avx512, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}},
-			2:  {One: gemmDotCompact_2x64_avx512, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}},
-			3:  {One: gemmDotCompact_3x64_avx512, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}},
-			4:  {One: gemmDotCompact_4x64_avx512, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}, Widened: gemmDotDecoded_4x64_avx512},
-			5:  {One: gemmDotCompact_5x64_avx512, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Widening: gemmDotCompact_5x64_avx512_widening, Widened: gemmDotDecoded_5x64_avx512},
-			6:  {One: gemmDotCompact_6x64_avx512, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Widening: gemmDotCompact_6x64_avx512_widening, Widened: gemmDotDecoded_6x64_avx512},
+			1:  {One: gemmDotCompact_1x64_avx512_streaming, Linear: gemmDotCompact_1x64_avx512_linear, Streaming: Spanning{gemmDotCompact_1x64_avx512_streaming, 1}},
+			2:  {One: gemmDotCompact_2x64_avx512_streaming, Linear: gemmDotCompact_2x64_avx512_linear, Streaming: Spanning{gemmDotCompact_2x64_avx512_streaming, 1}},
+			3:  {One: gemmDotCompact_3x64_avx512_streaming, Linear: gemmDotCompact_3x64_avx512_linear, Streaming: Spanning{gemmDotCompact_3x64_avx512_streaming, 1}},
+			4:  {One: gemmDotCompact_4x64_avx512_streaming, Linear: gemmDotCompact_4x64_avx512_linear, Streaming: Spanning{gemmDotCompact_4x64_avx512_streaming, 1}, Widened: gemmDotDecoded_4x64_avx512},
+			5:  {One: gemmDotCompact_5x64_avx512_streaming, Linear: gemmDotCompact_5x64_avx512_linear, Streaming: Spanning{gemmDotCompact_5x64_avx512_streaming, 1}, Widening: gemmDotCompact_5x64_avx512_widening, Widened: gemmDotDecoded_5x64_avx512},
+			6:  {One: gemmDotCompact_6x64_avx512_streaming, Linear: gemmDotCompact_6x64_avx512_linear, Streaming: Spanning{gemmDotCompact_6x64_avx512_streaming, 1}, Widening: gemmDotCompact_6x64_avx512_widening, Widened: gemmDotDecoded_6x64_avx512},
 			7:  {Halves: []func(*Tile){gemmDotCompact_7x64_avx512_half0, gemmDotCompact_7x64_avx512_half1}},
 			8:  {Halves: []func(*Tile){gemmDotCompact_8x64_avx512_half0, gemmDotCompact_8x64_avx512_half1}},
 			9:  {Halves: []func(*Tile){gemmDotCompact_9x64_avx512_half0, gemmDotCompact_9x64_avx512_half1}},
@@ -586,28 +588,28 @@ func gemmDot_6x32_avx512(a *Tile)
 func compress_avx512(a *Coding)
 
 //go:noescape
-func gemmBF16Compact_1x64_avx512(a *Tile)
-
-//go:noescape
 func gemmBF16Compact_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_2x64_avx512(a *Tile)
+func gemmBF16Compact_1x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_3x64_avx512(a *Tile)
+func gemmBF16Compact_2x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_4x64_avx512(a *Tile)
+func gemmBF16Compact_3x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512_streaming(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_4x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_4x64_avx512_decoding(a *Tile)
@@ -616,10 +618,10 @@ func gemmBF16Compact_4x64_avx512_decoding(a *Tile)
 func gemmBF16Decoded_4x64_avx512(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_5x64_avx512(a *Tile)
+func gemmBF16Compact_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_5x64_avx512_streaming(a *Tile)
+func gemmBF16Compact_5x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_5x64_avx512_decoding(a *Tile)
@@ -631,10 +633,10 @@ func gemmBF16Decoded_5x64_avx512(a *Tile)
 func gemmBF16Compact_5x64_avx512_widening(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_6x64_avx512(a *Tile)
+func gemmBF16Compact_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmBF16Compact_6x64_avx512_streaming(a *Tile)
+func gemmBF16Compact_6x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmBF16Compact_6x64_avx512_decoding(a *Tile)
@@ -658,37 +660,49 @@ func gemmBF16Compact_8x64_avx512_half0(a *Tile)
 func gemmBF16Compact_8x64_avx512_half1(a *Tile)
 
 //go:noescape
-func gemmDotCompact_1x64_avx512(a *Tile)
+func gemmBF16Compact_9x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_9x64_avx512_half1(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_10x64_avx512_half0(a *Tile)
+
+//go:noescape
+func gemmBF16Compact_10x64_avx512_half1(a *Tile)
 
 //go:noescape
 func gemmDotCompact_1x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_2x64_avx512(a *Tile)
+func gemmDotCompact_1x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmDotCompact_2x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_3x64_avx512(a *Tile)
+func gemmDotCompact_2x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmDotCompact_3x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_4x64_avx512(a *Tile)
+func gemmDotCompact_3x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmDotCompact_4x64_avx512_streaming(a *Tile)
 
 //go:noescape
+func gemmDotCompact_4x64_avx512_linear(a *Tile)
+
+//go:noescape
 func gemmDotDecoded_4x64_avx512(a *Tile)
 
 //go:noescape
-func gemmDotCompact_5x64_avx512(a *Tile)
+func gemmDotCompact_5x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_5x64_avx512_streaming(a *Tile)
+func gemmDotCompact_5x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmDotCompact_5x64_avx512_widening(a *Tile)
@@ -697,10 +711,10 @@ func gemmDotCompact_5x64_avx512_widening(a *Tile)
 func gemmDotDecoded_5x64_avx512(a *Tile)
 
 //go:noescape
-func gemmDotCompact_6x64_avx512(a *Tile)
+func gemmDotCompact_6x64_avx512_streaming(a *Tile)
 
 //go:noescape
-func gemmDotCompact_6x64_avx512_streaming(a *Tile)
+func gemmDotCompact_6x64_avx512_linear(a *Tile)
 
 //go:noescape
 func gemmDotCompact_6x64_avx512_widening(a *Tile)

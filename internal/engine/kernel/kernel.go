@@ -30,6 +30,9 @@ type Gemm struct {
 // Input returns the type in which the tiles read x.
 func (g *Gemm) Input() view.DType { return g.Arithmetic.Input() }
 
+// ReadsLinear reports whether the tiles also read weights that lie in one stream.
+func (g *Gemm) ReadsLinear() bool { return g.Tiles[1].Linear != nil }
+
 // Widens reports whether the weights are stored in a narrower type than they are multiplied in.
 func (g *Gemm) Widens() bool { return g.Type != g.Input() }
 
@@ -42,6 +45,8 @@ type Routines struct {
 	Wide Spanning
 	// Streaming is for a lone tile on a layer that may come from memory.
 	Streaming Spanning
+	// Linear is for a lone tile on weights that lie in one stream. If it is there, all the routines can read those.
+	Linear func(*Tile)
 
 	// Sparse is One with prefetches in one stream only, for when there is a tile for each.
 	Sparse func(*Tile)
@@ -66,6 +71,7 @@ const (
 	Plain Variant = iota
 	Wide
 	Streaming
+	Linear
 	Sparse
 	HalfPanels
 	Widening
@@ -82,6 +88,8 @@ func (r *Routines) Of(v Variant, isFirstTile bool) (one func(*Tile), several Spa
 		return r.One, r.Wide
 	case v == Streaming:
 		return r.One, r.Streaming
+	case v == Linear:
+		return r.Linear, several
 	case v == Sparse:
 		return r.Sparse, several
 	case v == Widening && isFirstTile:
@@ -112,7 +120,8 @@ type Tile struct {
 	XStride      int     // between units of rows
 	W            mem.Ptr // in the first stream
 	PanelStride  int
-	StreamStride int
+	StreamStride int // from one of a turn's chunks to the next
+	TurnStride   int
 	Steps        int
 	Start        mem.Ptr
 	StartStride  int

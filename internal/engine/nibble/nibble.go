@@ -37,6 +37,8 @@ type Input struct {
 type Tile struct {
 	W            mem.Ptr // in the first stream
 	StreamStride int
+	BlockStride  int // NEON's tile takes only BlockBytes
+	Ahead        int // how far x86's tiles prefetch
 	X            *Input
 	Blocks       int
 	Out          *[Streams * Width]float32
@@ -62,10 +64,10 @@ func For(level isa.Level) *Kernels {
 }
 
 // RoundWeights writes a panel's blocks. The weights are those of Width outputs for one k, and then for the next.
-func (k *Kernels) RoundWeights(panel []byte, weights []float32) {
-	blocks := len(panel) / BlockBytes
+func (k *Kernels) RoundWeights(panel []byte, blockStride int, weights []float32) {
+	blocks := len(weights) / (Depth * Width)
 	k.round(&Args{
-		Y: mem.Start(panel), YStride: BlockBytes,
+		Y: mem.Start(panel), YStride: blockStride,
 		A: mem.Start(weights[:blocks*Depth*Width]), AStride: 4 * Depth * Width,
 		B: mem.Start(panel), C: mem.Start(panel), // not read, but they must stay addresses
 		Rows: blocks, Count: Width,

@@ -49,7 +49,7 @@ func TestRoundedWeightsAreNearTheExactOnes(t *testing.T) {
 		weights := slices.Concat(normal(r, 3*Depth*Width, 0.02), normal(r, Depth*Width, 1e4), normal(r, Depth*Width, 0))
 		guarded := slices.Repeat([]byte{0x5a}, blocks*BlockBytes+64)
 		panel := guarded[:blocks*BlockBytes]
-		k.RoundWeights(panel, weights)
+		k.RoundWeights(panel, BlockBytes, weights)
 		assert.Equal(t, slices.Repeat([]byte{0x5a}, 64), guarded[len(panel):])
 		var squaredError float64
 		for i, exact := range weights {
@@ -83,7 +83,7 @@ func TestTilesGiveTheProductOfTheRoundedValues(t *testing.T) {
 				stride := blocks*BlockBytes + 128
 				w, x := make([]byte, Streams*stride), normal(r, blocks*Depth, 1)
 				for panel := range slices.Chunk(w, stride) {
-					k.RoundWeights(panel[:blocks*BlockBytes], normal(r, blocks*Depth*Width, 1))
+					k.RoundWeights(panel[:blocks*BlockBytes], BlockBytes, normal(r, blocks*Depth*Width, 1))
 					if isExtreme {
 						copy(panel, slices.Repeat([]byte{0xff}, 8*4*Width))
 						copy(x, slices.Repeat([]float32{-1}, Depth))
@@ -92,7 +92,8 @@ func TestTilesGiveTheProductOfTheRoundedValues(t *testing.T) {
 				in := make([]Input, blocks)
 				RoundInput(in, x)
 				var out [2][Streams * Width]float32
-				k.Multiply(&Tile{W: mem.Start(w), StreamStride: stride, X: &in[0], Blocks: blocks, Out: &out[0]})
+				k.Multiply(&Tile{BlockStride: BlockBytes, W: mem.Start(w), StreamStride: stride, X: &in[0],
+					Blocks: blocks, Out: &out[0]})
 				for output, got := range out[0] {
 					var want float64
 					for at := range x {

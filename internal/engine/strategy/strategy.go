@@ -37,6 +37,7 @@ type Case struct {
 	CPU                  *tuning.CPU
 	Rows, Outputs, Depth int
 	Place                Place
+	IsLinear             bool // whether weights that the kernel would have in several streams lie in one
 	IsThin               bool // whether reading x costs more than reading the weights
 	StagesX              bool // whether each task copies its part of x, once for each span
 	Spreads              bool // whether weights in Scratch are packed from [in, out]
@@ -86,6 +87,8 @@ func (s *Strategy) chooseLoneTile(c *Case) {
 	tile := &g.Tiles[c.Rows]
 	pairs, wantsFewStreams := tile.Streaming.Panels > 1, c.CPU.FewStreams && c.Place > SecondLevel
 	switch {
+	case c.IsLinear:
+		s.Variant = kernel.Linear
 	case c.trustsCache() && !g.Widens(): // a wide tile would lose 8%
 	case !c.isCached() && wantsFewStreams:
 	case !c.isCached() && tile.Streaming.Routine != nil, pairs && (tile.Wide.Routine == nil || wantsFewStreams):
@@ -207,6 +210,8 @@ func (c *Case) trustsCache() bool {
 // ownAhead returns how many bytes ahead a tile on one panel prefetches its own weights.
 func (c *Case) ownAhead() int {
 	switch {
+	case c.IsLinear:
+		return c.CPU.LinearAhead
 	case c.Kernel.IsCompact():
 		return c.CPU.CompactAhead
 	case c.Place == Memory && c.Kernel.Type.Size() == 2:

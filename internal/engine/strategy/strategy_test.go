@@ -60,6 +60,8 @@ var tables = map[string]string{
 		avx512     bfloat16 L3          2 | streaming own          256    4096   all
 		avx512     bfloat16 memory      2 | streaming own         1024    4096   all
 		avx512     bfloat16 memory     64 | plain     next-group     -    1024     1
+		avx512     linear   memory      1 | linear    own         6144    4096   all
+		avx512     linear   memory      8 | halves    next-group     -     512     1
 		avx512     compact  memory      1 | streaming own          256    4096   all
 		avx512     compact  memory      4 | streaming own          384    4096   all
 		avx512     compact  memory      8 | halves    next-group     -     512     1
@@ -91,9 +93,10 @@ var tables = map[string]string{
 
 var (
 	places     = []string{"scratch", "L2", "spilling", "L3", "memory"}
-	variants   = []string{"plain", "wide", "streaming", "sparse", "halves", "widening", "decoding"}
+	variants   = []string{"plain", "wide", "streaming", "linear", "sparse", "halves", "widening", "decoding"}
 	prefetches = []string{"own", "next-group", "nothing"}
-	types      = map[string]view.DType{"float32": view.Float32, "bfloat16": view.BFloat16, "compact": view.BFloat16}
+	types      = map[string]view.DType{"float32": view.Float32, "bfloat16": view.BFloat16, "compact": view.BFloat16,
+		"linear": view.BFloat16}
 )
 
 // caseOf reports false for a kernel of another architecture.
@@ -104,8 +107,10 @@ func caseOf(t *testing.T, cpu *tuning.CPU, columns []string) (Case, bool) {
 	}
 	rows, err := strconv.Atoi(columns[3])
 	require.NoError(t, err)
-	g := kernel.Sets()[at].Choose(types[columns[1]], 4096, columns[1] == "compact")
-	return Case{Kernel: g, CPU: cpu, Place: Place(slices.Index(places, columns[2])), Rows: rows, Depth: 4096}, true
+	c := Case{CPU: cpu, Place: Place(slices.Index(places, columns[2])), Rows: rows, Depth: 4096}
+	c.IsLinear = columns[1] == "linear"
+	c.Kernel = kernel.Sets()[at].Choose(types[columns[1]], 4096, c.IsLinear || columns[1] == "compact")
+	return c, true
 }
 
 func describe(s Strategy) string {

@@ -10,6 +10,9 @@ type CPU struct {
 	// A lone tile prefetches so many bytes ahead in each stream, which is about one memory latency: on one plain panel,
 	// on one of 16-bit weights from memory, on one compact panel, and on two panels.
 	PlainAhead, NarrowAhead, CompactAhead, PairAhead int
+	// Unless LinearAhead is 0, compact weights on AVX-512 and the 4-bit copy lie in one stream, and are prefetched so
+	// far ahead. Plain weights stay in eight, since one loses them over 10% at 16 rows.
+	LinearAhead int
 	// Up to a kernel's MemoryRows, a stretch has so many bytes of weights: for two tiles, and for three.
 	TwoTilesBytes, ThreeTilesBytes int
 	// FewRowsGroupBytes replaces GroupBytes for up to FewRows, whose next group is needed so soon that all of it waits
@@ -44,13 +47,13 @@ var CPUs = [...]CPU{
 		FewStreams: true, InOrder: true, WidensFreely: true,
 	},
 	// Zen 5 widens beside its FMAs. 13 to 64 rows of 16-bit weights gain 3 to 15%, a lone tile 3 to 10% from memory
-	// and up to 25% from the L3 cache, and its larger tasks up to 10%.
+	// and up to 25% from the L3 cache, and its larger tasks up to 10%. One stream gains a token about 20%.
 	{
 		Name: "Zen 5", Models: Models{Vendor: "AMD", FirstFamily: 0x1a},
 		PlainAhead: 256, NarrowAhead: StreamAhead, CompactAhead: 256, PairAhead: 256,
 		TwoTilesBytes: ShortStretchBytes, ThreeTilesBytes: ShortStretchBytes,
 		FewRowsGroupBytes: GroupBytes, SecondLevelBytes: CachedBytes, CachedTaskWork: 8 * TaskWork,
-		TrustedWidth: 32, WidensFreely: true,
+		LinearAhead: 6 << 10, TrustedWidth: 32, WidensFreely: true,
 	},
 	// Zen 4 reads as well from its L2 cache as from its L1, so short stretches only add calls. 7 to 18 rows on a cached
 	// layer gain 12 to 16%, and a lone tile from memory 10 to 25%.
@@ -91,6 +94,8 @@ const (
 	ThirdLevelBytes = 16 << 20
 	// StreamAhead is how many bytes ahead a single tile usually prefetches in each stream: about one memory latency.
 	StreamAhead = 1024
+	// NibbleAhead is the same for the 4-bit copy's four. On Zen 3, twice or half as far loses 3 to 10%.
+	NibbleAhead = 640
 	// A lone compact tile of LowRows or more loses 3% on Zen 5 with less than TallCompactAhead.
 	TallCompactAhead = 384
 
@@ -216,7 +221,7 @@ const (
 
 	// Up to so many rows of compact weights take half an AVX-512 panel at a time. On Zen 5 that beats shared decoding
 	// by 4 to 7% with FMAs, and by up to 20% with VDPBF16PS. On AVX2 each FMA would need a load of its own.
-	HalfRows    = 8
+	HalfRows    = 10
 	HalfDotRows = 12
 
 	// Memory is the limit up to so many rows: nine for each eight lanes, and four on NEON.
@@ -239,8 +244,6 @@ const (
 	CompactPairAhead = StreamAhead
 	// DirectoryAhead is the same in a compact panel's directory, which is read too slowly for the hardware to follow.
 	DirectoryAhead = 64
-	// NibbleAhead is the same for the 4-bit copy. On Zen 3, twice or half as far loses 3 to 10%.
-	NibbleAhead = 640
 	// StridedPrefetchRows is the tallest strided tile that prefetches. Taller ones leave the hardware time enough.
 	StridedPrefetchRows = 4
 )

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math"
 	"math/rand/v2"
+	"runtime"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -28,6 +29,9 @@ func mustCopy(t testing.TB, exact *linear.Layer, bias []float32, activation line
 		t.Skip("this CPU or build has no dot product of bytes")
 	}
 	l := newLayer(exact, bias, activation, new(workspace))
+	if runtime.GOARCH == "amd64" && exact.Out() < 1000 { // so that any CPU tests both layouts
+		l.layOut(exact.Out() % 2)
+	}
 	t.Cleanup(l.close)
 	l.observe(normal(rand.New(rand.NewPCG(3, 4)), 20, exact.In()))
 	for !l.isFilled() {

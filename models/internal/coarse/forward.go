@@ -86,7 +86,8 @@ func (p *product) compute(task, worker int) {
 	s := engine.TakeScratch(worker)
 	defer s.Release()
 	sums := mem.Slice[float32](s.Room(4*tileOutputs), tileOutputs)
-	s.Nibbles = nibble.Tile{StreamStride: p.streamStride(), Blocks: p.blocks, Out: (*[tileOutputs]float32)(sums)}
+	s.Nibbles = p.tile
+	s.Nibbles.Out = (*[tileOutputs]float32)(sums)
 	for tile := task * p.tiles / p.tasks; tile < (task+1)*p.tiles/p.tasks; tile++ {
 		s.Nibbles.W = p.memory.Start().Add(tile * p.panelBytes())
 		for row := range p.y.Rows() {

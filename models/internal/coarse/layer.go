@@ -9,6 +9,7 @@ import (
 	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/nibble"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/offheap"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -39,6 +40,7 @@ type layer struct {
 	gains, inverseGains []float32
 
 	kernels       *nibble.Kernels
+	tile          nibble.Tile // with only its sizes
 	blocks, tiles int
 	filled        int // tiles
 	memory        offheap.Memory
@@ -47,7 +49,7 @@ type layer struct {
 
 // newLayer returns a copy that has no weights yet. There must be kernels.
 func newLayer(exact *linear.Layer, bias []float32, activation linear.Activation, shared *workspace) *layer {
-	return &layer{
+	l := &layer{
 		exact:      exact,
 		shared:     shared,
 		bias:       bias,
@@ -56,16 +58,26 @@ func newLayer(exact *linear.Layer, bias []float32, activation linear.Activation,
 		blocks:     engine.CeilDiv(exact.In(), nibble.Depth),
 		tiles:      engine.CeilDiv(exact.Out(), tileOutputs),
 	}
+	l.layOut(tuning.Host.LinearAhead)
+	return l
 }
 
-func (l *layer) panelBytes() int { return l.blocks * nibble.BlockBytes }
+func (l *layer) panelBytes() int { return l.blocks * l.tile.BlockStride }
 
-// streamStride keeps the streams out of each other's cache sets.
-func (l *layer) streamStride() int {
-	return engine.CeilDiv(l.tiles*l.panelBytes(), mem.L1WayBytes)*mem.L1WayBytes + mem.L1WayBytes/nibble.Streams
+// layOut puts a tile's four panels in one stream, block by block, or else keeps four out of each other's cache sets.
+func (l *layer) layOut(linearAhead int) {
+	if linearAhead > 0 {
+		l.tile = nibble.Tile{StreamStride: nibble.BlockBytes, BlockStride: nibble.Streams * nibble.BlockBytes}
+		l.tile.Ahead = linearAhead
+	} else {
+		l.tile = nibble.Tile{BlockStride: nibble.BlockBytes, Ahead: tuning.NibbleAhead}
+		ways := engine.CeilDiv(l.tiles*l.panelBytes(), mem.L1WayBytes)
+		l.tile.StreamStride = ways*mem.L1WayBytes + mem.L1WayBytes/nibble.Streams
+	}
+	l.tile.Blocks = l.blocks
 }
 
-func (l *layer) bytes() int { return nibble.Streams * l.streamStride() }
+func (l *layer) bytes() int { return (nibble.Streams-1)*l.tile.StreamStride + l.tiles*l.panelBytes() }
 
 func (l *layer) isFilled() bool { return l.filled == l.tiles }
 
@@ -124,8 +136,8 @@ func (l *layer) fillPanel(panel int, strip *[]float32) error {
 			Rows: in, Count: nibble.Width,
 		})
 	}
-	at := panel%nibble.Streams*l.streamStride() + panel/nibble.Streams*l.panelBytes()
-	l.kernels.RoundWeights(l.memory[at:at+l.panelBytes()], *strip)
+	at := panel%nibble.Streams*l.tile.StreamStride + panel/nibble.Streams*l.panelBytes()
+	l.kernels.RoundWeights(l.memory[at:], l.tile.BlockStride, *strip)
 	return nil
 }
 
