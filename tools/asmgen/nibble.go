@@ -1,8 +1,11 @@
 package main
 
+import "fmt"
+
 // The layout of package nibble.
 const (
 	nibbleStreams   = 4
+	nibbleRows      = 4
 	nibbleGroup     = 32
 	nibblesInWord   = 8
 	groupLines      = nibbleGroup / nibblesInWord
@@ -22,6 +25,16 @@ func writeNibbleKernels(f *file, name string, u nibbleUnit) {
 	f.table("var %sKernels = Kernels{\nName: %[1]q,", name)
 	f.entry("Multiply", "Tile", on)
 	u.multiplyNibbles()
+	if x, isX86 := u.(x86Nibbles); isX86 && x.hasVNNI {
+		f.table("Taller: []func(*Tile){")
+		for rows := 2; rows <= nibbleRows; rows++ {
+			routine := fmt.Sprintf("multiply%d_%s", rows, name)
+			f.routine(routine, "Tile")
+			f.table("%d: %s,", rows, routine)
+			x.multiplyRows(rows)
+		}
+		f.table("},")
+	}
 	f.entry("round", "Args", on)
 	u.eachRow(func() { u.sweep(func(part int) { roundBlock(u, part) }) })
 	f.table("}")

@@ -28,26 +28,37 @@ const (
 //	SI  the first stream    R8, R9  one and three times their stride    DX  x    CX  blocks left
 //	AX  the prefetch cursor
 func (x x86Nibbles) multiplyNibbles() {
-	x.arguments("Tile", "W", "SI", "StreamStride", "R8", "X", "DX", "Blocks", "CX", "Out", "BX")
-	x.ins("MOVQ Tile_Ahead(DI), AX")
-	x.ins("ADDQ SI, AX")
-	x.ins("LEAQ (R8)(R8*2), R9")
+	x.nibbleArguments()
 	x.constant(x86NibbleMask, 0x0f0f0f0f)
 	x.constant(x86Ones, 0x00010001)
-	sums := nibbleStreams * x.parts()
+	x.eachBlock(nibbleStreams*x.parts(), []string{"DX"}, func(stream, group int) {
+		x.dotGroup(stream, group)
+		x.scaleGroup(stream, group)
+	})
+}
+
+func (x x86Nibbles) nibbleArguments() {
+	x.arguments("Tile", "W", "SI", "StreamStride", "R8", "X", "DX", "Blocks", "CX", "Out", "BX", "Ahead", "AX")
+	x.ins("ADDQ SI, AX")
+	x.ins("LEAQ (R8)(R8*2), R9")
+}
+
+// eachBlock clears the sums, loops over k, and stores them.
+func (x x86Nibbles) eachBlock(sums int, inputs []string, multiply func(stream, group int)) {
 	for sum := range sums {
 		x.ins("VXORPS X%d, X%[1]d, X%[1]d", sum)
 	}
 	x.label("block")
 	for stream := range nibbleStreams { // in the order in which they lie, if they make one stream
 		for group := range 2 {
-			x.dotGroup(stream, group)
-			x.scaleGroup(stream, group)
+			multiply(stream, group)
 		}
 	}
 	x.ins("ADDQ Tile_BlockStride(DI), SI")
 	x.ins("ADDQ Tile_BlockStride(DI), AX")
-	x.ins("ADDQ $Input__size, DX")
+	for _, input := range inputs {
+		x.ins("ADDQ $Input__size, %s", input)
+	}
 	x.ins("DECQ CX")
 	x.ins("JGT block")
 	for sum := range sums {

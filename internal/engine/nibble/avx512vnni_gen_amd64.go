@@ -7,11 +7,25 @@ package nibble
 var avx512vnniKernels = Kernels{
 	Name:     "avx512vnni",
 	Multiply: multiply_avx512vnni,
-	round:    round_avx512vnni,
+	Taller: []func(*Tile){
+		2: multiply2_avx512vnni,
+		3: multiply3_avx512vnni,
+		4: multiply4_avx512vnni,
+	},
+	round: round_avx512vnni,
 }
 
 //go:noescape
 func multiply_avx512vnni(a *Tile)
+
+//go:noescape
+func multiply2_avx512vnni(a *Tile)
+
+//go:noescape
+func multiply3_avx512vnni(a *Tile)
+
+//go:noescape
+func multiply4_avx512vnni(a *Tile)
 
 //go:noescape
 func round_avx512vnni(a *Args)

@@ -22,6 +22,11 @@ const (
 	// BlockBytes is a panel's block: for each output, eight words of eight nibbles and a word of two bfloat16 scales.
 	BlockBytes = 9 * 4 * Width
 
+	// MostRows are those of the tallest tile.
+	MostRows = 4
+	// InputBytes is the size of an Input.
+	InputBytes = Depth + 4*4
+
 	// zero is the nibble that stands for 0.
 	zero = 8
 )
@@ -33,15 +38,16 @@ type Input struct {
 	Offsets [2]int32 // what cancels the nibbles' zero
 }
 
-// A Tile is the argument of Multiply, which writes Streams × Width sums of one row.
+// A Tile is the argument of Multiply, which writes Streams × Width sums for each row.
 type Tile struct {
 	W            mem.Ptr // in the first stream
 	StreamStride int
 	BlockStride  int // NEON's tile takes only BlockBytes
 	Ahead        int // how far x86's tiles prefetch
 	X            *Input
+	XStride      int // between rows
 	Blocks       int
-	Out          *[Streams * Width]float32
+	Out          *float32
 }
 
 // Args is the argument of the routine that rounds weights.
@@ -51,6 +57,7 @@ type Args rows.Args
 type Kernels struct {
 	Name     string
 	Multiply func(*Tile)
+	Taller   []func(*Tile) // by their rows, from 2 on, if there are any
 	round    func(*Args)
 }
 
@@ -61,6 +68,17 @@ func For(level isa.Level) *Kernels {
 		return nil
 	}
 	return all[len(all)-1]
+}
+
+// Rows returns how many rows one tile takes at most.
+func (k *Kernels) Rows() int { return max(1, len(k.Taller)-1) }
+
+// TileOf returns the one for up to Rows.
+func (k *Kernels) TileOf(rows int) func(*Tile) {
+	if rows == 1 {
+		return k.Multiply
+	}
+	return k.Taller[rows]
 }
 
 // RoundWeights writes a panel's blocks. The weights are those of Width outputs for one k, and then for the next.

@@ -93,7 +93,7 @@ func TestTilesGiveTheProductOfTheRoundedValues(t *testing.T) {
 				RoundInput(in, x)
 				var out [2][Streams * Width]float32
 				k.Multiply(&Tile{BlockStride: BlockBytes, W: mem.Start(w), StreamStride: stride, X: &in[0],
-					Blocks: blocks, Out: &out[0]})
+					Blocks: blocks, Out: &out[0][0]})
 				for output, got := range out[0] {
 					var want float64
 					for at := range x {
@@ -105,6 +105,28 @@ func TestTilesGiveTheProductOfTheRoundedValues(t *testing.T) {
 				}
 				assert.Zero(t, out[1])
 			}
+		}
+	})
+}
+
+func TestATallerTileGivesEachRowItsOwnSums(t *testing.T) {
+	const blocks, outputs = 3, Streams * Width
+	require.Equal(t, InputBytes, binary.Size(Input{}))
+	forEachKernel(t, func(t *testing.T, k *Kernels, r *rand.Rand) {
+		w, in := make([]byte, Streams*blocks*BlockBytes), make([]Input, MostRows*blocks)
+		for panel := range slices.Chunk(w, blocks*BlockBytes) {
+			k.RoundWeights(panel, BlockBytes, normal(r, blocks*Depth*Width, 1))
+		}
+		RoundInput(in, normal(r, len(in)*Depth, 1))
+		tile := Tile{W: mem.Start(w), StreamStride: blocks * BlockBytes, BlockStride: BlockBytes, Blocks: blocks}
+		tile.XStride = blocks * InputBytes
+		var want, got [MostRows * outputs]float32
+		for rows := 1; rows <= k.Rows(); rows++ {
+			tile.X, tile.Out = &in[(rows-1)*blocks], &want[(rows-1)*outputs]
+			k.Multiply(&tile)
+			tile.X, tile.Out = &in[0], &got[0]
+			k.TileOf(rows)(&tile)
+			require.Equal(t, want, got, "%d rows", rows)
 		}
 	})
 }

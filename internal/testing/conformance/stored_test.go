@@ -13,6 +13,7 @@ import (
 
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
 
@@ -106,6 +107,39 @@ func TestFilesFromEveryMachineOpen(t *testing.T) {
 			if s.backend == linear.Fallback && filepath.Base(path) == "v1-"+s.fileName()+".safetensors" {
 				require.True(t, mapped, path)
 			}
+		}
+	})
+}
+
+func TestAThinLayerOnManyThreadsKeepsItsBitsAndOpensAnywhere(t *testing.T) {
+	many, err := pool.New(pool.Options{Threads: 64})
+	require.NoError(t, err)
+	defer func() { require.NoError(t, many.Close()) }()
+	r := seeded(27)
+	w, x := matrix(tensor.BFloat16, 70, 31_000, r.uniform), r.uniformMatrix(scaled(13, 2), 31_000)
+	resultOf := func(layer *linear.Layer) []uint32 {
+		y := tensor.New(tensor.Float32, x.Rows(), w.Rows())
+		require.NoError(t, layer.Forward(y, x))
+		return bitsOf(y)
+	}
+	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
+		pools := map[string]*pool.Pool{"wide": pool.Serial(), "narrow": many}
+		layers, path := map[string]*linear.Layer{}, filepath.Join(t.TempDir(), "layers")
+		for name, threads := range pools {
+			layers[name] = s.newLayer(t, w, nil, linear.Options{Pool: threads})
+		}
+		want := resultOf(layers["wide"])
+		require.Equal(t, want, resultOf(layers["narrow"]))
+		require.NoError(t, linear.Save(path, layers, nil))
+		file, err := linear.Open(path)
+		require.NoError(t, err)
+		defer func() { require.NoError(t, file.Close()) }()
+		for name, other := range map[string]string{"wide": "narrow", "narrow": "wide"} {
+			layer, err := file.Layer(name, s.options(linear.Options{Pool: pools[other]}))
+			require.NoError(t, err)
+			require.True(t, name == "narrow" || layer.Info().Mapped)
+			require.Equal(t, want, resultOf(layer))
+			require.NoError(t, layer.Close())
 		}
 	})
 }

@@ -41,6 +41,9 @@ func NewCopy(m *transformer.Model, sample []int) *Copy {
 	return c
 }
 
+// TileRows returns how many rows the copy multiplies as it reads its weights once.
+func (c *Copy) TileRows() int { return c.layers[0].kernels.Rows() }
+
 // IsWhole reports whether a pass can use the copy.
 func (c *Copy) IsWhole() bool { return c.filled == len(c.layers) }
 

@@ -85,15 +85,16 @@ func (p *product) roundInputs(x view.Matrix) {
 func (p *product) compute(task, worker int) {
 	s := engine.TakeScratch(worker)
 	defer s.Release()
-	sums := mem.Slice[float32](s.Room(4*tileOutputs), tileOutputs)
+	sums := mem.Slice[float32](s.Room(4*nibble.MostRows*tileOutputs), nibble.MostRows*tileOutputs)
 	s.Nibbles = p.tile
-	s.Nibbles.Out = (*[tileOutputs]float32)(sums)
+	s.Nibbles.XStride, s.Nibbles.Out = p.blocks*nibble.InputBytes, &sums[0]
 	for tile := task * p.tiles / p.tasks; tile < (task+1)*p.tiles/p.tasks; tile++ {
 		s.Nibbles.W = p.memory.Start().Add(tile * p.panelBytes())
-		for row := range p.y.Rows() {
+		for row := 0; row < p.y.Rows(); row += p.kernels.Rows() {
+			height := min(p.kernels.Rows(), p.y.Rows()-row)
 			s.Nibbles.X = &p.inputs[row*p.blocks]
-			p.kernels.Multiply(&s.Nibbles)
-			p.finish(s, sums, row, tile*tileOutputs)
+			p.kernels.TileOf(height)(&s.Nibbles)
+			p.finish(s, sums[:height*tileOutputs], row, tile*tileOutputs)
 		}
 		s.Courtesy.Spend((p.y.Rows() + tuning.WeightRows) * tileOutputs * p.blocks * nibble.Depth)
 	}
@@ -102,12 +103,12 @@ func (p *product) compute(task, worker int) {
 
 func (p *product) finish(s *engine.Scratch, sums []float32, row, first int) {
 	end := min(first+tileOutputs, p.y.Cols())
-	if len(p.bias) > 0 {
+	for at := 0; at < len(sums) && len(p.bias) > 0; at += tileOutputs {
 		for i, bias := range p.bias[first:end] {
-			sums[i] += bias
+			sums[at+i] += bias
 		}
 	}
-	y := p.y.Slice(row, row+1, first, end)
-	own := view.Dense(view.Float32, 1, end-first, tileOutputs, mem.Start(sums))
+	y := p.y.Slice(row, row+len(sums)/tileOutputs, first, end)
+	own := view.Dense(view.Float32, y.Rows(), y.Cols(), tileOutputs, mem.Start(sums))
 	rows.Native().Finish(&s.Rows, &y, &own, rows.Activation(p.then), p.accumulate)
 }

@@ -13,6 +13,8 @@ import (
 
 const (
 	maxDrafted = 12
+	// A guess from the text rides in a pass of the 4-bit copy if it has at least leastRidingChance.
+	leastRidingChance = 0.1
 	// trialShare is the part of the time that may go to trying a draft that does not seem to pay.
 	trialShare = 0.01
 )
@@ -28,6 +30,8 @@ type Draft struct {
 	newState   func() (*seqstate.State, error)
 	vocabulary int     // of the exact model
 	size       float64 // as a share of the exact model's, which is the best guide until the draft has been timed
+
+	cheapRows int // that take little longer than one
 
 	costs    costs
 	accuracy accuracy
@@ -54,6 +58,7 @@ func NewSelfDraft(exact *transformer.Model, rounded *coarse.Copy, run RunPass) *
 		run:        run,
 		vocabulary: exact.Vocabulary,
 		size:       min(float64(rounded.Bytes)/float64(exact.PackedBytes()), 1),
+		cheapRows:  rounded.TileRows(),
 		accuracy:   newAccuracy(0.9),
 	}
 }
@@ -80,13 +85,14 @@ func (d *Draft) promise(batch []*Sequence, prices Prices) (best float64) {
 type candidate struct {
 	*Sequence
 	chance float64
+	riders []int // guesses from the text, which follow its own in the draft's pass
 }
 
 func (d *Draft) candidates(batch []*Sequence) (all []candidate) {
 	for _, s := range batch {
 		s.margins = s.margins[:0]
 		if s.Room > 0 {
-			all = append(all, candidate{s, 1})
+			all = append(all, candidate{Sequence: s, chance: 1})
 		}
 	}
 	return all
@@ -96,7 +102,7 @@ func (d *Draft) candidates(batch []*Sequence) (all []candidate) {
 // So a run of guesses ends where the draft is unsure.
 func (d *Draft) guess(batch []*Sequence, prices Prices, rate float64) {
 	going, guesses := d.candidates(batch), 0
-	for step := 0; step < maxDrafted && len(going) > 0; step++ {
+	for step := 0; len(going) > 0; step++ {
 		checking := withGuesses(prices, len(batch), guesses+len(going)) - withGuesses(prices, len(batch), guesses)
 		worth := 0.0
 		for _, c := range going {
@@ -105,9 +111,12 @@ func (d *Draft) guess(batch []*Sequence, prices Prices, rate float64) {
 		if step > 0 && worth < rate*(max(checking, 0)+prices.Step(d, len(going))) {
 			break
 		}
-		going = d.extend(going)
-		guesses += len(going)
-		going = slices.DeleteFunc(going, func(c candidate) bool { return len(c.Guesses) == c.Room })
+		going = d.extend(going, d.cheapRows/len(going)-1)
+		guesses = 0
+		for _, s := range batch {
+			guesses += len(s.Guesses)
+		}
+		going = slices.DeleteFunc(going, func(c candidate) bool { return len(c.Guesses) >= min(c.Room, maxDrafted) })
 	}
 	d.finish(batch)
 }
@@ -117,7 +126,7 @@ func (d *Draft) isDueATrial() bool { return d.credit >= 0 }
 // try makes one guess for each sequence, to learn what the draft would give.
 func (d *Draft) try(batch []*Sequence, prices Prices) {
 	start := time.Now()
-	guesses := len(d.extend(d.candidates(batch)))
+	guesses := len(d.extend(d.candidates(batch), 0))
 	d.finish(batch)
 	checking := withGuesses(prices, len(batch), guesses) - prices.Pass(len(batch))
 	d.credit -= time.Since(start) + time.Duration(checking*float64(time.Second))
@@ -127,13 +136,17 @@ func (d *Draft) earn(took time.Duration) {
 	d.credit = min(d.credit+time.Duration(trialShare*float64(took)), took)
 }
 
-// extend adds a guess to each of some sequences, and returns those that got one. A draft that fails only stops
-// guessing.
-func (d *Draft) extend(going []candidate) (served []candidate) {
+// extend adds a guess to each of some sequences, and one more for each of up to so many riders that it agrees with.
+// It returns those that got any. A draft that fails only stops guessing.
+func (d *Draft) extend(going []candidate, riders int) (served []candidate) {
 	var sequences []transformer.Sequence
 	rows := 0
 	for _, c := range going {
 		next, isReady := d.sequenceOf(c.Sequence, seqstate.MaxPassTokens-rows)
+		c.riders = nil
+		if isReady {
+			c.board(&next, riders)
+		}
 		if len(next.Tokens) > 0 {
 			sequences = append(sequences, next)
 			rows += len(next.Tokens)
@@ -147,8 +160,10 @@ func (d *Draft) extend(going []candidate) (served []candidate) {
 	}
 	start := time.Now()
 	logits, err := d.run(&d.pass, sequences)
-	for i := 0; i < len(served) && err == nil; i++ {
-		err = d.choose(&served[i], transformer.Row(logits, i))
+	for i, row := 0, 0; i < len(served) && err == nil; i++ {
+		c := &served[i]
+		err = d.follow(c, transformer.Rows(logits, row, 1+len(c.riders)))
+		row += 1 + len(c.riders)
 	}
 	if err != nil {
 		d.accuracy.giveUp()
@@ -187,6 +202,35 @@ func (d *Draft) sequenceOf(s *Sequence, most int) (next transformer.Sequence, is
 		next.From--
 	}
 	return next, next.From < next.To
+}
+
+// board adds the text's likely guesses to a pass of the draft, in which a few more rows cost little.
+func (c *candidate) board(next *transformer.Sequence, most int) {
+	most = min(most, min(c.Room, maxDrafted)-len(c.Guesses)-1)
+	if most <= 0 {
+		return
+	}
+	guesses, chances := c.lookup.guess(slices.Concat(c.Tokens, c.Guesses), most)
+	if unlikely := slices.IndexFunc(chances, func(p float64) bool { return p < leastRidingChance }); unlikely >= 0 {
+		guesses = guesses[:unlikely]
+	}
+	c.riders = guesses
+	next.Tokens = slices.Concat(next.Tokens, guesses)
+	next.To += len(guesses)
+	next.Tentative += len(guesses)
+}
+
+// follow takes a guess from each row, up to the first that parts from the riders.
+func (d *Draft) follow(c *candidate, logits tensor.Matrix) error {
+	for row := range logits.Rows() {
+		if err := d.choose(c, transformer.Row(logits, row)); err != nil {
+			return err
+		}
+		if row < len(c.riders) && (c.Guesses[len(c.Guesses)-1] != c.riders[row] || len(c.Guesses) == c.Room) {
+			return c.State.Rewind(len(c.Tokens) + len(c.Guesses) - 1)
+		}
+	}
+	return nil
 }
 
 func (d *Draft) choose(c *candidate, logits []float32) error {
