@@ -63,6 +63,9 @@ func New(spec backend.Spec) (backend.Layer, error) {
 // Open makes a layer on stored weights, where they lie, if they are as New would pack them here.
 // The layer then owns the mapping. Otherwise it returns nil.
 func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (backend.Layer, error) {
+	if own, _ := layOut(&spec, stored.IsCompact()); own.Width < stored.Width {
+		spec.RowThreads = 1 // sharing a file's pages counts for more than narrow panels
+	}
 	whyPlain := plainByRule(&spec)
 	switch {
 	case whyPlain != "" || stored.IsCompact():
@@ -76,10 +79,6 @@ func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (bac
 		}
 	}
 	operand, _ := layOut(&spec, whyPlain == "")
-	if operand.Width < stored.Width { // sharing a file's pages counts for more than narrow panels
-		spec.RowThreads = 1
-		operand, _ = layOut(&spec, whyPlain == "")
-	}
 	if !operand.Adopt(&stored.Operand) {
 		return nil, nil
 	}
