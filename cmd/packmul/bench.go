@@ -22,6 +22,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 	presets := listFlag(flags, "preset", "", "`models` whose layer shapes to time: "+bench.PresetNames()+" (default "+defaultPreset+")", bench.Preset)
 	shapes := listFlag(flags, "shapes", "", "`shapes` to time, each outputs by inputs, such as 14336x4096", parseShape)
 	model := flags.String("model", "", "a `checkpoint`, or a file of packed layers, whose own layers to time, one of each shape")
+	wholeModel := flags.String("decoder", "", "a `model` whose tokens to time beside a plain read of memory")
 	products := listFlag(flags, "mul", "", "`products` to time with matmul.Mul, each MxKxN, such as 512x64x512", parseProduct)
 	orders := listFlag(flags, "mul-b", "kn,nk", "`orders` in which a product's b is stored: kn, nk", named(bench.KN, bench.NK))
 	packings := listFlag(flags, "packing", "auto", "`packings`: auto, which is compact where that pays, or plain", named(bench.AutoPacking, bench.PlainPacking))
@@ -48,6 +49,9 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 	pools := definePoolFlags(flags, true)
 
 	return func(in *invocation) error {
+		if err := refuseLayerFlags(flags); err != nil && *wholeModel != "" {
+			return err
+		}
 		write := map[string]func(*bench.Report, io.Writer) error{
 			"md": (*bench.Report).WriteMarkdown, "csv": (*bench.Report).WriteCSV, "json": (*bench.Report).WriteJSON,
 		}[*format]
@@ -92,6 +96,9 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 				Label: strings.Join(setting.labels, " "),
 				Open:  func() (linear.Options, func(), error) { return setting.open(in.stderr) },
 			})
+		}
+		if *wholeModel != "" {
+			return benchDecoder(in, *wholeModel, sweep)
 		}
 		return runSweep(in, sweep, write, *picture)
 	}

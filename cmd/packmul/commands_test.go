@@ -14,6 +14,7 @@ import (
 
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/loadgen"
 )
@@ -27,6 +28,7 @@ func TestWrongCommandLines(t *testing.T) {
 		"bench -m 9999999": "limit", "bench -types q4": "not one of", "bench -o xml": "md, csv or json", "bench -preset gpt": "bert-base",
 		"bench -plot a.gif": ".svg or .png", "bench -peers mkl": "gonum", "loadgen -scenario x": "SingleStream",
 		"loadgen -scenario offline -search": "Server", "loadgen -latency 100": "its unit", "loadgen -qps -1": "positive",
+		"bench -decoder a -m 4": "does not go with -decoder",
 	} {
 		o := packmul(t, words(line)...)
 		assert.Equal(t, 2, o.status, line)
@@ -61,6 +63,14 @@ func TestBenchSweepsEveryCombination(t *testing.T) {
 	report := testkit.Write(t, dir, "a.json", []byte(succeed(t, words(quickBench+"-o json -shapes 40x30 -m 3")...).stdout))
 	assert.Regexp(t, `40×30 .* 1\.00× \| +noise`, succeed(t, "compare", report, report).stdout)
 	assert.Contains(t, packmul(t, "compare", report, smallModel(t)).stderr, "not a benchmark report")
+}
+
+func TestBenchTimesAWholeDecoder(t *testing.T) {
+	if level, _ := isa.Selected(); testing.Short() || level == isa.Portable {
+		t.Skip("measuring the hardware's limits needs assembly, and is too slow for -short")
+	}
+	o := succeed(t, words("bench -r 1 -threads 1,2 -decoder", cases.Dir(t, "llama"))...)
+	assert.Regexp(t, `(?s)plain read.*\n\| 1 \| [1-9].*% \|\n\| 2 \| [1-9].*% \|\n$`, o.stdout)
 }
 
 func TestNamesFromAFileStayText(t *testing.T) {

@@ -24,8 +24,9 @@ type reading struct {
 	ahead   int // bytes to prefetch ahead, or 0
 }
 
-// CPUs differ in which way is fastest: Zen 3 loses by prefetching, and Ice Lake gains by it and by more streams.
-func (x x86) readings() []reading  { return []reading{{4, 0}, {16, 1024}} }
+// CPUs differ in which way is fastest: Zen 3 loses by prefetching, Ice Lake gains by it and by more streams,
+// and Zen 5 wants one stream.
+func (x x86) readings() []reading  { return []reading{{4, 0}, {16, 1024}, {1, 6 << 10}} }
 func (n neon) readings() []reading { return []reading{{4, 0}, {8, 512}} }
 
 func writeProbes(f *file, isa instructionSet) {

@@ -9,6 +9,7 @@ var avx2Multiplier = multiplier{routine: multiplyOnly_avx2, flopsPerTurn: 192}
 var avx2Readers = []Reader{
 	{routine: readOnly4_avx2, streams: 4},
 	{routine: readOnly16_avx2, streams: 16},
+	{routine: readOnly1_avx2, streams: 1},
 }
 
 //go:noescape
@@ -19,3 +20,6 @@ func readOnly4_avx2(a *run)
 
 //go:noescape
 func readOnly16_avx2(a *run)
+
+//go:noescape
+func readOnly1_avx2(a *run)

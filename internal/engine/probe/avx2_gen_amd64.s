@@ -144,6 +144,24 @@ loop:
 	VZEROUPPER
 	RET
 
+// func readOnly1_avx2(a *run)
+TEXT ·readOnly1_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ run_src(DI), SI
+	MOVQ run_count(DI), CX
+	MOVQ run_count(DI), R8
+loop:
+	MOVQ SI, AX
+	PREFETCHT0 6144(AX)
+	VMOVUPS 0(AX), Y0
+	VMOVUPS 32(AX), Y0
+	ADDQ R8, AX
+	ADDQ $64, SI
+	SUBQ $64, CX
+	JGT loop
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/8, $0x0000000000000000
 DATA constants<>+8(SB)/8, $0x0000000000000000
 DATA constants<>+16(SB)/8, $0x0000000000000000
