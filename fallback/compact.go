@@ -91,12 +91,12 @@ func (l *layer) tryCompact(spec *backend.Spec) (whyPlain string, err error) {
 
 func (l *layer) compress(spec *backend.Spec) error {
 	o := &l.stored.Operand
-	byPanel := make([][]uint32, o.Panels())
+	byPanel, rounds := make([][]uint32, o.Panels()), mayRound(spec)
 	mostEscapes := int64(tuning.Compact.EscapesPerWeight * float64(o.Out) * float64(o.In))
 	mostTurns := int64(tuning.Compact.EscapedTurns * float64(o.Panels()*o.PanelTurns()))
 	var escapes, escapedTurns atomic.Int64
 	err := eachWindow(spec, o.Width, func(win *backend.Window, worker, first int, rows view.Matrix) error {
-		rows, exact := win.BF16(rows, mayRound(spec))
+		rows, exact := win.BF16(rows, rounds)
 		if !exact {
 			return errNotBF16
 		}

@@ -4,7 +4,6 @@ import (
 	"runtime/debug"
 	"sync"
 
-	"github.com/packmul/packmul/internal/engine/strategy"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
@@ -75,9 +74,7 @@ func (j *job) compute(index, worker int) {
 	t.product, t.w, t.scratch, t.input = &j.product, j.w, s, j.input
 	t.block = j.plan.block(index)
 	// Choosing again is quicker than fetching the caller's choice from another core, and suits a block of fewer rows.
-	var own strategy.Case
-	j.w.describe(&own, t.block.rows, j.input == rowsAt{})
-	t.strategy.Choose(&own)
+	j.w.choose(&t.strategy, t.block.rows, j.input == rowsAt{})
 	switch {
 	case j.product.Gated:
 		t.runGated()

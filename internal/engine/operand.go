@@ -90,20 +90,25 @@ func (o *Operand) Set() *kernel.Set { return o.set }
 
 func (o *Operand) routines() rows.Routines { return rows.For(o.set.Level) }
 
-// describe fills in the case of a call with so many rows.
-func (o *Operand) describe(c *strategy.Case, rows int, stagesX bool) {
+// isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.
+func (o *Operand) isThin() bool {
+	return o.panels*o.Width <= tuning.ThinOutputs && o.Bytes() <= tuning.CachedBytes
+}
+
+// choose sets the strategy for so many rows.
+func (o *Operand) choose(s *strategy.Strategy, rows int, stagesX bool) {
+	var c strategy.Case
 	c.Kernel, c.CPU, c.StagesX = o.gemm, o.cpu, stagesX
-	c.Rows, c.Outputs, c.Depth, c.IsLinear = rows, o.Out, o.In, o.isLinear()
-	c.IsThin = o.panels*o.Width <= tuning.ThinOutputs && o.Bytes() <= tuning.CachedBytes
-	c.Place, c.Spreads = strategy.PlaceOf(o.cpu, o.Bytes(), o.IsCompact(), o.Cold), false
+	c.Rows, c.Outputs, c.Depth = rows, o.Out, o.In
+	c.IsLinear, c.IsThin = o.isLinear(), o.isThin()
+	c.Place = strategy.PlaceOf(o.cpu, o.Bytes(), o.IsCompact(), o.Cold)
 	if !o.Unpacked.Empty() {
 		c.Place, c.Spreads = strategy.Scratch, o.canSpread(&o.Unpacked)
 	}
+	s.Choose(&c)
 }
 
 func (o *Operand) strategyFor(rows int) (s strategy.Strategy) {
-	var c strategy.Case
-	o.describe(&c, rows, false)
-	s.Choose(&c)
+	o.choose(&s, rows, false)
 	return s
 }

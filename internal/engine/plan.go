@@ -56,13 +56,11 @@ func (p *plan) choose(w *Operand, c *problem) {
 	if WantedTasks(work, c.threads) == 1 {
 		return
 	}
-	var call strategy.Case
 	var s strategy.Strategy
-	w.describe(&call, c.rows, c.stagesX)
-	s.Choose(&call)
+	w.choose(&s, c.rows, c.stagesX)
 	wanted := tasksFor(work, c.threads, float64(halves*s.TaskWork)) // so that each half's run of weights is as long
 	switch {
-	case call.IsThin && c.rows >= min(wanted, c.threads)*tuning.ThinRows:
+	case w.isThin() && c.rows >= min(wanted, c.threads)*tuning.ThinRows:
 		p.cutRows(w, wanted, c.threads)
 	default:
 		p.cutColumnsFirst(w, &s, wanted, c.threads)
