@@ -39,8 +39,16 @@ func (o *Operand) fullStep() int {
 	return mem.CacheLine
 }
 
-func (o *Operand) shareOf(place, sharers int) share {
-	return share{start: place * shareUnits / sharers, step: CeilDiv(o.fullStep(), sharers)}
+// shareOf deals the streams among tiles that prefetch only in some. Tiles with the same streams share their length.
+func (o *Operand) shareOf(v kernel.Variant, place, sharers int) (s share) {
+	if each := o.gemm.StreamsPrefetched(v); each < o.Streams {
+		teams := o.Streams / each
+		team := place % teams
+		s.stream = team * each * o.StreamStride
+		place, sharers = place/teams, CeilDiv(sharers-team, teams)
+	}
+	s.start, s.step = place*shareUnits/sharers, CeilDiv(o.fullStep(), sharers)
+	return s
 }
 
 // offset returns where the share starts, if a panel's stretch has so many bytes in each stream.
@@ -51,7 +59,8 @@ func (o *Operand) cutTiles(tiles []tile, rows int, s *strategy.Strategy) []tile 
 	g, count := o.gemm, 1
 	if s.Variant == kernel.HalfPanels {
 		for i, routine := range g.Tiles[rows].Halves {
-			t := tile{rows: rows, pitch: 1, one: routine, edge: routine, share: o.shareOf(i, 2), leavesHalf: i == 0}
+			t := tile{rows: rows, pitch: 1, one: routine, edge: routine, leavesHalf: i == 0}
+			t.share = o.shareOf(s.Variant, i, 2)
 			tiles = append(tiles, t)
 		}
 		return tiles
@@ -72,16 +81,11 @@ func (o *Operand) cutTiles(tiles []tile, rows int, s *strategy.Strategy) []tile 
 		t.unit = CeilDiv(t.row, g.RowUnit)
 		t.one, t.spanning = g.Tiles[t.rows].Of(s.Variant, i == 0)
 		t.edge, _ = o.edge.Tiles[t.rows].Of(s.Variant, i == 0)
-		switch {
-		case s.Prefetch == strategy.Own:
+		switch s.Prefetch {
+		case strategy.Own:
 			t.share.step, t.share.own = o.fullStep(), s.Ahead
-		case s.Prefetch == strategy.Nothing:
-		case s.Variant == kernel.Sparse:
-			stream := i % o.Streams
-			t.share = o.shareOf(i/o.Streams, CeilDiv(count-stream, o.Streams))
-			t.share.stream = stream * o.StreamStride
-		default:
-			t.share = o.shareOf(i, count)
+		case strategy.NextGroup:
+			t.share = o.shareOf(s.Variant, i, count)
 		}
 		row += t.rows
 	}

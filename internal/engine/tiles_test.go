@@ -39,12 +39,9 @@ func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 			}
 			require.Equal(t, slices.Repeat([]int{1}, rows), covered)
 
-			streams := 1 // each tile does the same in all of them
-			if s.Variant == kernel.Sparse {
-				streams = l.Streams
-			}
-			for i := range streams * lines {
-				if !fetched[i/lines*l.StreamStride/mem.CacheLine+i%lines] {
+			each := l.gemm.StreamsPrefetched(s.Variant) // a tile does the same in all of these
+			for i := range l.Streams / each * lines {
+				if !fetched[i/lines*each*l.StreamStride/mem.CacheLine+i%lines] {
 					require.Failf(t, "a line is left out", "%s, %d rows: line %d", set.Level, rows, i)
 				}
 			}

@@ -208,8 +208,13 @@ func (t x86Tile) prefetch(word int) {
 		for line := range lines {
 			t.x.ins("PREFETCHNTA %s", inStream(word, line*cacheLine, "DX"))
 		}
+	case t.prefetchesHalfTurns():
+		const chunkLines, halfTurnLines = 3, 3 * turnChunks / 2
+		for i := word * halfTurnLines / turnChunks; i < (word+1)*halfTurnLines/turnChunks; i++ {
+			t.x.ins("PREFETCHT0 %s", inStream(i/chunkLines, i%chunkLines*cacheLine, "DX"))
+		}
 	case t.panels == 1:
-		if t.prefetchesWholeChunks() {
+		if t.sharesDots() { // half of each chunk would leave gaps in one stream
 			lines = 3 * t.panelWidth() / cacheLine
 		} else if t.role != streaming {
 			lines = (lines + 1) / 2 // enough for a share, and cheaper when the weights are in cache
@@ -233,11 +238,15 @@ func (t x86Tile) prefetch(word int) {
 	}
 }
 
-// prefetchesWholeChunks reports whether t shares compact weights that may lie in one stream, where half of each
-// chunk would leave gaps.
-func (t x86Tile) prefetchesWholeChunks() bool {
-	decodes := t.role == decoding || t.role == widening && t.multiplier == dot
-	return (decodes || t.role == half || t.source == decodedCopy) && t.name == "avx512"
+// prefetchesHalfTurns reports whether t shares compact weights, which may lie in one stream, and prefetches only four
+// chunks of each turn. On Zen 5 that gains 8 to 16 rows about 5%.
+func (t x86Tile) prefetchesHalfTurns() bool {
+	return (t.sharesPairs() || t.role == half) && t.name == "avx512"
+}
+
+// sharesDots reports whether t shares compact weights for VDPBF16PS, which leaves too little time for half turns.
+func (t x86Tile) sharesDots() bool {
+	return t.multiplier == dot && t.usesWidened() && t.name == "avx512"
 }
 
 // inStream addresses base + offset, moved on to one of the eight streams.

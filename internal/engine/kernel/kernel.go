@@ -33,6 +33,17 @@ func (g *Gemm) Input() view.DType { return g.Arithmetic.Input() }
 // ReadsLinear reports whether the tiles also read weights that lie in one stream.
 func (g *Gemm) ReadsLinear() bool { return g.Tiles[1].Linear != nil }
 
+// StreamsPrefetched returns in how many adjacent streams each of a variant's tiles prefetches.
+func (g *Gemm) StreamsPrefetched(v Variant) int {
+	switch {
+	case v == Sparse:
+		return 1
+	case g.ReadsLinear() && (v == HalfPanels || v == Decoding):
+		return g.Streams / 2
+	}
+	return g.Streams
+}
+
 // Widens reports whether the weights are stored in a narrower type than they are multiplied in.
 func (g *Gemm) Widens() bool { return g.Type != g.Input() }
 
