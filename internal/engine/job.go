@@ -4,6 +4,7 @@ import (
 	"runtime/debug"
 	"sync"
 
+	"github.com/packmul/packmul/internal/engine/distance"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
@@ -14,6 +15,7 @@ type job struct {
 	w                        *Operand
 	plan                     plan
 	input                    rowsAt
+	prefetch                 distance.Call
 	backwards                bool // every other call is
 	computeBody, convertBody func(task, worker int)
 }
@@ -61,7 +63,13 @@ func (j *job) run(call crew.Call) error {
 	} else {
 		j.plan.choose(j.w, &c)
 	}
-	return call.Costing(Work(c.rows, j.w.panels*j.w.Width, j.w.In)).Compute(j.plan.tasks(), j.computeBody)
+	j.prefetch = distance.Call{}
+	if learner := j.w.learnerFor(c.rows); learner != nil {
+		j.prefetch = learner.Begin()
+	}
+	err := call.Costing(Work(c.rows, j.w.panels*j.w.Width, j.w.In)).Compute(j.plan.tasks(), j.computeBody)
+	j.prefetch.End(distance.Size{Bytes: j.w.Bytes(), Rows: c.rows})
+	return err
 }
 
 func (j *job) compute(index, worker int) {
@@ -75,6 +83,7 @@ func (j *job) compute(index, worker int) {
 	t.block = j.plan.block(index)
 	// Choosing again is quicker than fetching the caller's choice from another core, and suits a block of fewer rows.
 	j.w.choose(&t.strategy, t.block.rows, j.input == rowsAt{})
+	t.strategy.Ahead = j.prefetch.Ahead(t.strategy.Ahead)
 	switch {
 	case j.product.Gated:
 		t.runGated()

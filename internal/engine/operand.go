@@ -3,6 +3,7 @@ package engine
 import (
 	"math"
 
+	"github.com/packmul/packmul/internal/engine/distance"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/engine/strategy"
@@ -95,13 +96,35 @@ func (o *Operand) isThin() bool {
 	return o.panels*o.Width <= tuning.ThinOutputs && o.Bytes() <= tuning.CachedBytes
 }
 
+func (o *Operand) place() strategy.Place {
+	return strategy.PlaceOf(o.cpu, o.Bytes(), o.IsCompact(), o.Cold)
+}
+
+// learners has one for each kind of panel that a lone tile reads at its own pace.
+var learners struct{ words, halves, compact, linear distance.Learner }
+
+// learnerFor returns the one that knows how far ahead so many rows should prefetch, or nil.
+func (o *Operand) learnerFor(rows int) *distance.Learner {
+	switch {
+	case o.Bytes() < tuning.LearningBytes || rows > o.gemm.Rows || o.place() != strategy.Memory || !o.Unpacked.Empty():
+		return nil
+	case o.isLinear():
+		return &learners.linear
+	case o.IsCompact():
+		return &learners.compact
+	case o.Type.Size() == 2:
+		return &learners.halves
+	}
+	return &learners.words
+}
+
 // choose sets the strategy for so many rows.
 func (o *Operand) choose(s *strategy.Strategy, rows int, stagesX bool) {
 	var c strategy.Case
 	c.Kernel, c.CPU, c.StagesX = o.gemm, o.cpu, stagesX
 	c.Rows, c.Outputs, c.Depth = rows, o.Out, o.In
 	c.IsLinear, c.IsThin = o.isLinear(), o.isThin()
-	c.Place = strategy.PlaceOf(o.cpu, o.Bytes(), o.IsCompact(), o.Cold)
+	c.Place = o.place()
 	if !o.Unpacked.Empty() {
 		c.Place, c.Spreads = strategy.Scratch, o.canSpread(&o.Unpacked)
 	}

@@ -94,6 +94,8 @@ const (
 	ThirdLevelBytes = 16 << 20
 	// StreamAhead is how many bytes ahead a single tile usually prefetches in each stream: about one memory latency.
 	StreamAhead = 1024
+	// Calls on LearningBytes or more take long enough to show whether such a distance should be halved or doubled.
+	LearningBytes = 512 << 10
 	// NibbleAhead is the same for the 4-bit copy's four. On Zen 3, twice or half as far loses 3 to 10%.
 	NibbleAhead = 640
 	// A lone compact tile of LowRows or more loses 3% on Zen 5 with less than TallCompactAhead.
