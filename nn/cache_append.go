@@ -101,7 +101,11 @@ var appendJobs = sync.Pool{New: func() any {
 
 func (j *appendJob) run(p *pool.Pool) error {
 	const serialValues = 1 << 14 // fewer are not worth a hand-off, or starting the default pool
+	const missValues = 64        // what it costs that even one key touches a cache line for each of its values
 	c, values := j.cache, j.k.Rows()*j.k.Cols()
+	if p != nil {
+		values += missValues * j.k.Cols()
+	}
 	j.parts = c.heads * engine.CeilDiv(c.length%blockKeys+j.k.Rows(), blockKeys)
 	j.perTask = j.parts
 	if values < serialValues {

@@ -25,7 +25,14 @@ func writeNibbleKernels(f *file, name string, u nibbleUnit) {
 	f.table("var %sKernels = Kernels{\nName: %[1]q,", name)
 	f.entry("Multiply", "Tile", on)
 	u.multiplyNibbles()
-	if x, isX86 := u.(x86Nibbles); isX86 && x.hasVNNI {
+	x, isX86 := u.(x86Nibbles)
+	if isX86 {
+		f.entry("roundInputs", "Rounding", on)
+		avx2(f).roundInputs()
+	} else {
+		f.table("roundInputs: roundInputs,")
+	}
+	if x.hasVNNI {
 		f.table("Taller: []func(*Tile){")
 		for rows := 2; rows <= nibbleRows; rows++ {
 			routine := fmt.Sprintf("multiply%d_%s", rows, name)

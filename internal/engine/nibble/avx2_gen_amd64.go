@@ -5,13 +5,17 @@
 package nibble
 
 var avx2Kernels = Kernels{
-	Name:     "avx2",
-	Multiply: multiply_avx2,
-	round:    round_avx2,
+	Name:        "avx2",
+	Multiply:    multiply_avx2,
+	roundInputs: roundInputs_avx2,
+	round:       round_avx2,
 }
 
 //go:noescape
 func multiply_avx2(a *Tile)
+
+//go:noescape
+func roundInputs_avx2(a *Rounding)
 
 //go:noescape
 func round_avx2(a *Args)

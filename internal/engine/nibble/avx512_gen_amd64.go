@@ -5,13 +5,17 @@
 package nibble
 
 var avx512Kernels = Kernels{
-	Name:     "avx512",
-	Multiply: multiply_avx512,
-	round:    round_avx512,
+	Name:        "avx512",
+	Multiply:    multiply_avx512,
+	roundInputs: roundInputs_avx512,
+	round:       round_avx512,
 }
 
 //go:noescape
 func multiply_avx512(a *Tile)
+
+//go:noescape
+func roundInputs_avx512(a *Rounding)
 
 //go:noescape
 func round_avx512(a *Args)

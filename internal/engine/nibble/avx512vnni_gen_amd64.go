@@ -5,8 +5,9 @@
 package nibble
 
 var avx512vnniKernels = Kernels{
-	Name:     "avx512vnni",
-	Multiply: multiply_avx512vnni,
+	Name:        "avx512vnni",
+	Multiply:    multiply_avx512vnni,
+	roundInputs: roundInputs_avx512vnni,
 	Taller: []func(*Tile){
 		2: multiply2_avx512vnni,
 		3: multiply3_avx512vnni,
@@ -17,6 +18,9 @@ var avx512vnniKernels = Kernels{
 
 //go:noescape
 func multiply_avx512vnni(a *Tile)
+
+//go:noescape
+func roundInputs_avx512vnni(a *Rounding)
 
 //go:noescape
 func multiply2_avx512vnni(a *Tile)

@@ -5,9 +5,10 @@
 package nibble
 
 var neondotKernels = Kernels{
-	Name:     "neondot",
-	Multiply: multiply_neondot,
-	round:    round_neondot,
+	Name:        "neondot",
+	Multiply:    multiply_neondot,
+	roundInputs: roundInputs,
+	round:       round_neondot,
 }
 
 //go:noescape

@@ -3,8 +3,6 @@
 package nibble
 
 import (
-	"math"
-
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -55,10 +53,11 @@ type Args rows.Args
 
 // Kernels is one instruction set's.
 type Kernels struct {
-	Name     string
-	Multiply func(*Tile)
-	Taller   []func(*Tile) // by their rows, from 2 on, if there are any
-	round    func(*Args)
+	Name        string
+	Multiply    func(*Tile)
+	Taller      []func(*Tile) // by their rows, from 2 on, if there are any
+	round       func(*Args)
+	roundInputs func(*Rounding)
 }
 
 // For returns the fastest kernels at a level, or nil if this CPU has no dot product of bytes there.
@@ -90,38 +89,4 @@ func (k *Kernels) RoundWeights(panel []byte, blockStride int, weights []float32)
 		B: mem.Start(panel), C: mem.Start(panel), // not read, but they must stay addresses
 		Rows: blocks, Count: Width,
 	})
-}
-
-// RoundInput rounds x, which it completes with zeros.
-func RoundInput(dst []Input, x []float32) {
-	for group := range 2 * len(dst) {
-		values := x[min(group*Group, len(x)):]
-		if len(values) < Group {
-			var padded [Group]float32
-			copy(padded[:], values)
-			values = padded[:]
-		}
-		dst[group/2].round(group%2, (*[Group]float32)(values))
-	}
-}
-
-func (in *Input) round(half int, x *[Group]float32) {
-	// Adding rounder leaves the nearest integer in the low bits.
-	const rounder, signBit, tiny = 3 << 22, 1 << 31, 1e-30
-	var even, odd uint32
-	for i := 0; i < Group; i += 2 {
-		even = max(even, math.Float32bits(x[i])&^signBit)
-		odd = max(odd, math.Float32bits(x[i+1])&^signBit)
-	}
-	scale := math.Float32frombits(max(even, odd))/math.MaxInt8 + tiny
-	inverse := 1 / scale
-	values := (*[Group]int8)(in.Values[half*Group:])
-	var sum int32
-	for i, value := range x {
-		rounded := int8(math.Float32bits(value*inverse + rounder))
-		values[i] = rounded
-		sum += int32(rounded)
-	}
-	in.Scales[half] = scale
-	in.Offsets[half] = -zero * sum
 }

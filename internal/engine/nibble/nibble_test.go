@@ -63,17 +63,27 @@ func TestRoundedWeightsAreNearTheExactOnes(t *testing.T) {
 	})
 }
 
+func roundInput(k *Kernels, dst []Input, x []float32) {
+	k.RoundInput(new(Rounding), dst, x, slices.Repeat([]float32{1}, len(dst)*Depth))
+}
+
 func TestRoundedInputIsNearTheExactOne(t *testing.T) {
-	x := normal(rand.New(rand.NewPCG(3, 4)), Depth+Group+5, 3)
-	clear(x[:Group])
-	rounded := make([]Input, 2)
-	RoundInput(rounded, x)
-	for k, exact := range slices.Concat(x, make([]float32, 2*Depth-len(x))) {
-		in := rounded[k/Depth]
-		scale := in.Scales[k%Depth/Group]
-		assert.InDelta(t, exact, scale*float32(in.Values[k%Depth]), 0.501*float64(scale), "k %d", k)
-		assert.Less(t, scale, float32(0.1))
+	test := func(t *testing.T, k *Kernels, r *rand.Rand) {
+		x, gains := normal(r, Depth+Group+5, 3), normal(r, 2*Depth, 0.3)
+		clear(x[:Group])
+		rounded := make([]Input, 2)
+		k.RoundInput(new(Rounding), rounded, x, gains)
+		for at, exact := range slices.Concat(x, make([]float32, 2*Depth-len(x))) {
+			in, group := &rounded[at/Depth], at%Depth/Group
+			scale := in.Scales[group]
+			assert.InDelta(t, exact*gains[at], scale*float32(in.Values[at%Depth]), 0.501*float64(scale), "k %d", at)
+			assert.Less(t, scale, float32(0.1))
+			in.Offsets[group] += zero * int32(in.Values[at%Depth])
+		}
+		assert.Zero(t, [...][2]int32{rounded[0].Offsets, rounded[1].Offsets})
 	}
+	test(t, &Kernels{roundInputs: roundInputs}, rand.New(rand.NewPCG(3, 4)))
+	forEachKernel(t, test)
 }
 
 func TestTilesGiveTheProductOfTheRoundedValues(t *testing.T) {
@@ -90,7 +100,7 @@ func TestTilesGiveTheProductOfTheRoundedValues(t *testing.T) {
 					}
 				}
 				in := make([]Input, blocks)
-				RoundInput(in, x)
+				roundInput(k, in, x)
 				var out [2][Streams * Width]float32
 				k.Multiply(&Tile{BlockStride: BlockBytes, W: mem.Start(w), StreamStride: stride, X: &in[0],
 					Blocks: blocks, Out: &out[0][0]})
@@ -117,7 +127,7 @@ func TestATallerTileGivesEachRowItsOwnSums(t *testing.T) {
 		for panel := range slices.Chunk(w, blocks*BlockBytes) {
 			k.RoundWeights(panel, BlockBytes, normal(r, blocks*Depth*Width, 1))
 		}
-		RoundInput(in, normal(r, len(in)*Depth, 1))
+		roundInput(k, in, normal(r, len(in)*Depth, 1))
 		tile := Tile{W: mem.Start(w), StreamStride: blocks * BlockBytes, BlockStride: BlockBytes, Blocks: blocks}
 		tile.XStride = blocks * InputBytes
 		var want, got [MostRows * outputs]float32

@@ -25,6 +25,11 @@ func (r Routines) Copy(w *Workspace, dst, src view.Matrix) {
 	if src.Empty() {
 		return
 	}
+	if src.Cols() == 1 && dst.RowBytes() != dst.DType().Size() { // as rows, each value would take a call
+		dst, src = dst.T(), src.T()
+		copyStrided(&dst, &src)
+		return
+	}
 	if !dst.HasDenseRows(dst.DType()) {
 		dst, src = dst.T(), src.T()
 	}

@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/distance"
 	"github.com/packmul/packmul/internal/engine/nibble"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/engine/tuning"
@@ -15,6 +16,8 @@ import (
 	"github.com/packmul/packmul/nn"
 	"github.com/packmul/packmul/tensor"
 )
+
+var learner distance.Learner
 
 // A workspace is what the layers of a copy share.
 type workspace struct {
@@ -28,11 +31,12 @@ type workspace struct {
 type product struct {
 	*layer
 	y          view.Matrix
-	scaled     []float32
+	rounding   nibble.Rounding
 	inputs     []nibble.Input
 	then       linear.Activation
 	accumulate bool
 	tasks      int
+	ahead      int // how far its tiles prefetch
 	body       func(task, worker int)
 }
 
@@ -63,6 +67,9 @@ func (l *layer) multiply(y, x tensor.Matrix, call linear.Call, then linear.Activ
 	p.layer, p.y, p.then, p.accumulate = l, view.Matrix(y), then, call.Accumulate
 	p.tasks = min(l.tiles, engine.WantedTasks(work, threads.Threads()))
 	p.roundInputs(view.Matrix(x))
+	prefetch := learner.Begin()
+	defer prefetch.End(distance.Size{Bytes: l.bytes(), Rows: x.Rows()})
+	p.ahead = prefetch.Ahead(l.tile.Ahead)
 	return threads.Costing(work).Compute(p.tasks, p.body)
 }
 
@@ -71,14 +78,7 @@ func (p *product) roundInputs(x view.Matrix) {
 	p.inputs = slices.Grow(p.inputs[:0], count)[:count]
 	for row := range x.Rows() {
 		values := mem.Slice[float32](x.Ptr(row, 0), x.Cols())
-		if p.inverseGains != nil {
-			p.scaled = slices.Grow(p.scaled[:0], len(values))[:len(values)]
-			for k, gain := range p.inverseGains {
-				p.scaled[k] = values[k] * gain
-			}
-			values = p.scaled
-		}
-		nibble.RoundInput(p.inputs[row*p.blocks:][:p.blocks], values)
+		p.kernels.RoundInput(&p.rounding, p.inputs[row*p.blocks:][:p.blocks], values, p.inverseGains)
 	}
 }
 
@@ -87,6 +87,7 @@ func (p *product) compute(task, worker int) {
 	defer s.Release()
 	sums := mem.Slice[float32](s.Room(4*nibble.MostRows*tileOutputs), nibble.MostRows*tileOutputs)
 	s.Nibbles = p.tile
+	s.Nibbles.Ahead = p.ahead
 	s.Nibbles.XStride, s.Nibbles.Out = p.blocks*nibble.InputBytes, &sums[0]
 	for tile := task * p.tiles / p.tasks; tile < (task+1)*p.tiles/p.tasks; tile++ {
 		s.Nibbles.W = p.memory.Start().Add(tile * p.panelBytes())

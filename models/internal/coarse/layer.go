@@ -58,6 +58,7 @@ func newLayer(exact *linear.Layer, bias []float32, activation linear.Activation,
 		blocks:     engine.CeilDiv(exact.In(), nibble.Depth),
 		tiles:      engine.CeilDiv(exact.Out(), tileOutputs),
 	}
+	l.inverseGains = slices.Repeat([]float32{1}, l.blocks*nibble.Depth)
 	l.layOut(tuning.Host.LinearAhead)
 	return l
 }
@@ -168,7 +169,6 @@ func (l *layer) observe(x tensor.Matrix) {
 		return
 	}
 	l.gains = make([]float32, len(sizes))
-	l.inverseGains = make([]float32, len(sizes))
 	for k, size := range sizes {
 		gain := math.Pow(size/total*float64(len(sizes))+floor, power)
 		l.gains[k] = float32(gain)
