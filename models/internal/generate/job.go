@@ -11,6 +11,7 @@ import (
 	"github.com/packmul/packmul/models/internal/schedule"
 	"github.com/packmul/packmul/models/internal/speculate"
 	"github.com/packmul/packmul/models/internal/transformer"
+	"github.com/packmul/packmul/tensor"
 )
 
 // A Request is one that has been checked.
@@ -101,12 +102,16 @@ func (j *job) guessGiven() {
 	j.guess.Guesses = append(j.guess.Guesses, rest[:min(len(rest)-1, j.room(), speculate.MaxGuesses)]...)
 }
 
-// sequence returns the job's share of a pass: so many of its own tokens, and then its guesses.
+// sequence returns the job's share of a pass: so many of its own tokens, its guesses, and their leaves.
 func (j *job) sequence(own int) transformer.Sequence {
 	cached := j.text.State.Len()
 	tokens := slices.Concat(j.text.Tokens[cached:cached+own], j.guess.Guesses)
-	s := transformer.Sequence{Tokens: tokens, State: j.text.State, From: len(tokens), To: len(tokens)}
-	s.Tentative = len(j.guess.Guesses)
+	s := transformer.Sequence{Tokens: tokens, State: j.text.State, Tentative: len(j.guess.Guesses)}
+	for _, leaf := range j.guess.Leaves {
+		s.Tokens = append(s.Tokens, leaf.Token)
+		s.Leaves = append(s.Leaves, own+leaf.Guess)
+	}
+	s.From, s.To = len(s.Tokens), len(s.Tokens)
 	if cached < len(j.Prompt.IDs) {
 		s.Marks = j.text.Marks(min(j.Prompt.Settled, len(j.Prompt.IDs)-1)) // the same prompt would run its last token
 	}
@@ -116,29 +121,46 @@ func (j *job) sequence(own int) transformer.Sequence {
 	return s
 }
 
-// advance samples a token from each row of logits, for as long as the guesses that led to that row were right.
-func (j *job) advance(scratch *sample.Scratch, logits []float32) error {
-	guesses := j.guess.Guesses
-	j.answer.update(func(p *Progress) { p.Guessed += len(guesses) })
-	accepted := 0
-	for row := range slices.Chunk(logits, len(logits)/(1+len(guesses))) {
-		step, err := j.choose(scratch, row)
+// advance samples a token from each row of a pass's logits, for as long as the guesses that led to that row were right.
+func (j *job) advance(scratch *sample.Scratch, logits tensor.Matrix, pass *transformer.Pass) error {
+	guesses, leaves := j.guess.Guesses, j.guess.Leaves
+	j.answer.update(func(p *Progress) { p.Guessed += len(guesses) + len(leaves) })
+	for row := 0; ; row++ {
+		token, err := j.addToken(scratch, transformer.Row(logits, row), row > 0)
 		if err != nil {
 			return err
 		}
-		j.text.Tokens = append(j.text.Tokens, step.ID)
-		j.Turn = max(j.Turn-1, 0)
-		if j.Matcher != nil && !slices.Contains(j.Ends, step.ID) && !j.Matcher.Add(step.ID) {
-			j.delay = &delay{step: step, savedPass: accepted > 0}
-			break
+		goesOn := j.delay == nil && !j.hasEnded
+		if goesOn && row < len(guesses) && token == guesses[row] {
+			continue
 		}
-		j.emit(step, accepted > 0)
-		if j.hasEnded || accepted == len(guesses) || step.ID != guesses[accepted] {
-			break
+		err = j.text.State.Rewind(len(j.text.Tokens) - 1)
+		leaf := slices.IndexFunc(leaves, func(l speculate.Leaf) bool { return l.Guess == row && l.Token == token })
+		if err != nil || !goesOn || leaf < 0 {
+			return err
 		}
-		accepted++
+		if err := pass.Graft(j.text.State, leaf); err != nil {
+			return err
+		}
+		_, err = j.addToken(scratch, transformer.Row(logits, 1+len(guesses)+leaf), true)
+		return err
 	}
-	return j.text.State.Rewind(len(j.text.Tokens) - 1)
+}
+
+// addToken samples the text's next token. savedPass says that a right guess led to it.
+func (j *job) addToken(scratch *sample.Scratch, logits []float32, savedPass bool) (int, error) {
+	step, err := j.choose(scratch, logits)
+	if err != nil {
+		return 0, err
+	}
+	j.text.Tokens = append(j.text.Tokens, step.ID)
+	j.Turn = max(j.Turn-1, 0)
+	if j.Matcher != nil && !slices.Contains(j.Ends, step.ID) && !j.Matcher.Add(step.ID) {
+		j.delay = &delay{step: step, savedPass: savedPass}
+	} else {
+		j.emit(step, savedPass)
+	}
+	return step.ID, nil
 }
 
 func (j *job) choose(scratch *sample.Scratch, logits []float32) (step Step, err error) {
@@ -170,7 +192,7 @@ func (j *job) nextToken(scratch *sample.Scratch, logits []float32) (int, error) 
 	return choice.Token, err
 }
 
-// emit adds the text's last token to the answer. savedPass says that a right guess led to it.
+// emit adds the text's last token to the answer.
 func (j *job) emit(step Step, savedPass bool) {
 	ending := j.limitReached()
 	if j.Writer != nil {

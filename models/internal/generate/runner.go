@@ -320,6 +320,9 @@ func (r *Runner) keepState(j *job) {
 func (r *Runner) end(j *job, err error) {
 	r.queue = slices.DeleteFunc(r.queue, func(other *job) bool { return other == j })
 	r.release(j)
+	if len(r.queue) == 0 { // no pass is held up, and none would count the trims later
+		r.kept.AwaitTrims()
+	}
 	r.makeRoom()
 	j.answer.finish(err)
 }

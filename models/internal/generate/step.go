@@ -35,7 +35,7 @@ func (r *Runner) step() {
 		}
 		if count > 0 && j.delay == nil {
 			j.hasRun = true
-			j.guess.Guesses = j.guess.Guesses[:0]
+			j.guess.ClearGuesses()
 			b.jobs = append(b.jobs, j)
 			b.own = append(b.own, count)
 		}
@@ -148,7 +148,7 @@ func (r *Runner) sample(b batch, logits tensor.Matrix) []error {
 	advance := func(i, _ int) {
 		if rows := firstRows[i+1] - firstRows[i]; rows > 0 {
 			own := transformer.Rows(logits, firstRows[i], rows)
-			errs[i] = b.jobs[i].advance(&r.scratches[i], tensor.Data[float32](own))
+			errs[i] = b.jobs[i].advance(&r.scratches[i], own, &r.pass)
 		}
 	}
 	threads := r.BatchPool

@@ -84,7 +84,8 @@ type Store struct {
 
 type kept struct {
 	*Text
-	bytes int64
+	bytes     int64
+	isTrimmed bool // whether bytes is its size after that
 }
 
 // Bytes returns the size of all that is kept.
@@ -100,7 +101,7 @@ func (s *Store) Keep(t *Text) {
 		own.State.Close()
 		return
 	}
-	if len(own.Tokens) < BlockTokens && len(own.Ends) == 0 || own.State.Trim() != nil {
+	if len(own.Tokens) < BlockTokens && len(own.Ends) == 0 {
 		own.State.Close()
 		return
 	}
@@ -110,13 +111,28 @@ func (s *Store) Keep(t *Text) {
 			s.forget(i)
 		}
 	}
-	s.kept = append(s.kept, kept{own, own.State.Bytes()})
+	s.kept = append(s.kept, kept{Text: own, bytes: own.State.Bytes()})
 	s.bytes += own.State.Bytes()
+	own.State.Trim()
+}
+
+// AwaitTrims returns once Bytes counts no room that is being freed.
+func (s *Store) AwaitTrims() { s.countTrims(-1) }
+
+// countTrims takes in the trims that have ended, and waits for others while the texts exceed so many bytes.
+func (s *Store) countTrims(most int64) {
+	for i := range s.kept {
+		if k := &s.kept[i]; !k.isTrimmed && (s.bytes > most || !k.State.IsTrimming()) {
+			s.bytes += k.State.Bytes() - k.bytes
+			k.bytes, k.isTrimmed = k.State.Bytes(), true
+		}
+	}
 }
 
 // Shrink frees texts until the others fit in so many bytes. Each is the least recently used one of the scope that has
 // the most, so that no scope can push out all the others' texts.
 func (s *Store) Shrink(bytes int64) {
+	s.countTrims(bytes)
 	for len(s.kept) > 0 && s.bytes > bytes {
 		s.forget(s.oldestOfLargest(func(k kept) int64 { return k.bytes }))
 	}
@@ -154,6 +170,9 @@ func (s *Store) Reuse(t *Text, running []*Text) error {
 	consider := func(other *Text) {
 		shared := other.shareWith(t)
 		t.Branch = max(t.Branch, shared)
+		if shared <= longest {
+			return
+		}
 		if restorable := other.State.Restorable(shared); restorable > longest {
 			best, longest = other, restorable
 		}

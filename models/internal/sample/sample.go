@@ -80,10 +80,33 @@ func (s *Sampler) draw(place int) float64 {
 	return s.draws[place]
 }
 
-// A Choice is a token, and by how many logits it beat the next best.
+// A Choice is a token, and those that came nearest to it.
 type Choice struct {
 	Token  int
+	Rivals [Rivals]Rival // from the nearest
+}
+
+// Rivals is how many a choice lists.
+const Rivals = 2
+
+// A Rival is a token, and by how many logits it lost. That is infinite if there is no such token.
+type Rival struct {
+	Token  int
 	Margin float32
+}
+
+func unrivalled(token int) Choice {
+	none := Rival{Token: token, Margin: float32(math.Inf(1))}
+	return Choice{Token: token, Rivals: [Rivals]Rival{none, none}}
+}
+
+// admit keeps a rival if it is among the nearest.
+func (c *Choice) admit(r Rival) {
+	for i := range c.Rivals {
+		if r.Margin < c.Rivals[i].Margin {
+			c.Rivals[i], r = r, c.Rivals[i]
+		}
+	}
 }
 
 // Scratch is the memory of one thread that samples. Its zero value is ready.

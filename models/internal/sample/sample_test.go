@@ -84,3 +84,26 @@ func TestALargeVocabularyIsSampledFairlyAndAsADraftWould(t *testing.T) {
 	assert.InDeltaMapValues(t, shares, counts, 0.025)
 	assert.Greater(t, agreed, draws*95/100)
 }
+
+func TestARivalIsWhatWinsOnceItMakesUpItsMargin(t *testing.T) {
+	var c Scratch
+	for _, settings := range []Settings{{}, {Temperature: 0.7}, {Temperature: 1, TopK: 5}} {
+		for seed := range uint64(50) {
+			logits, s := slices.Repeat([]float32{-40}, 1000), New(settings, seed, 0)
+			logits[3], logits[300], logits[900] = 1, 0.5, 0.2 // in three sections
+			choice, err := c.Choose(s, logits, nil, nil)
+			require.NoError(t, err)
+			require.ElementsMatch(t, []int{3, 300, 900},
+				[]int{choice.Token, choice.Rivals[0].Token, choice.Rivals[1].Token})
+			for _, rival := range choice.Rivals {
+				for gain, want := range map[float32]int{-0.001: choice.Token, 0.001: rival.Token} {
+					raised := slices.Clone(logits)
+					raised[rival.Token] += rival.Margin + gain
+					again, err := c.Choose(s, raised, nil, nil)
+					require.NoError(t, err)
+					require.Equal(t, want, again.Token, "%+v, seed %d", settings, seed)
+				}
+			}
+		}
+	}
+}

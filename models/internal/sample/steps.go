@@ -3,7 +3,6 @@ package sample
 import (
 	"math"
 	"math/bits"
-	"math/rand/v2"
 	"slices"
 
 	"github.com/packmul/packmul/nn"
@@ -87,7 +86,7 @@ func applyMask(c *Scratch) error {
 }
 
 func findLikeliest(c *Scratch) error {
-	best, err := c.Rank(c.scores, 2)
+	best, err := c.Rank(c.scores, 1+Rivals)
 	if err != nil {
 		return err
 	}
@@ -98,7 +97,10 @@ func findLikeliest(c *Scratch) error {
 	if math.IsNaN(float64(highest)) || math.IsInf(float64(highest), 0) {
 		return errNotFinite
 	}
-	c.Choice = Choice{Token: best[0], Margin: highest - c.scores[best[len(best)-1]]}
+	c.Choice = unrivalled(best[0])
+	for _, token := range best[1:] {
+		c.admit(Rival{token, highest - c.scores[token]})
+	}
 	return nil
 }
 
@@ -154,78 +156,4 @@ func (c *Scratch) keepShare(wanted float64) bool {
 		}
 	}
 	return false
-}
-
-// drawToken gives each token a random time that is shorter the larger its share, and takes the first to finish.
-// The times depend only on the draw and the token, so a draft with nearly the same shares has the same winner.
-func drawToken(c *Scratch) error {
-	seed := math.Float64bits(c.draw(len(c.before) - c.promptLength))
-	final := newRace(seed, c.Token)
-	lead := math.Inf(1)
-	if c.order == nil {
-		var first int
-		first, lead = c.raceSections(seed)
-		for token := first; token < min(first+sectionTokens, len(c.shares)); token++ {
-			c.enter(&final, token)
-		}
-	}
-	for _, token := range c.order {
-		c.enter(&final, token)
-	}
-	c.Choice = Choice{Token: final.winner, Margin: c.Temperature * float32(min(lead, final.lead()))}
-	return nil
-}
-
-func (c *Scratch) enter(r *race, token int) {
-	if c.shares[token] >= c.least {
-		r.enter(token, c.shares[token])
-	}
-}
-
-// A race of the whole vocabulary would be slow. So its sections race first, and then the tokens of the winner.
-const sectionTokens = 256
-
-// raceSections returns the first token of the section that wins, and its lead.
-func (c *Scratch) raceSections(seed uint64) (first int, lead float64) {
-	r := newRace(^seed, c.Token/sectionTokens)
-	for section := 0; section*sectionTokens < len(c.shares); section++ {
-		var total float32
-		shares := c.shares[section*sectionTokens:]
-		for _, share := range shares[:min(sectionTokens, len(shares))] {
-			if share >= c.least {
-				total += share
-			}
-		}
-		r.enter(section, total)
-	}
-	return r.winner * sectionTokens, r.lead()
-}
-
-// A race keeps its two shortest times.
-type race struct {
-	seed          uint64
-	first, second float64
-	winner        int
-}
-
-func newRace(seed uint64, likeliest int) race {
-	return race{seed: seed, first: math.Inf(1), second: math.Inf(1), winner: likeliest}
-}
-
-// lead is in logits, at a temperature of 1.
-func (r *race) lead() float64 { return math.Log(r.second / r.first) }
-
-func (r *race) enter(token int, share float32) {
-	var own rand.PCG
-	own.Seed(r.seed, uint64(token))
-	uniform := (float64(own.Uint64()>>12) + 0.5) / (1 << 52)
-	if 1-uniform > 1.001*r.second*float64(share) { // −log u is at least 1−u, so few tokens need the logarithm
-		return
-	}
-	time := -math.Log(uniform) / float64(share)
-	if time < r.first {
-		r.winner = token
-	}
-	r.second = min(r.second, max(r.first, time))
-	r.first = min(r.first, time)
 }

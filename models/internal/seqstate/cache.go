@@ -36,6 +36,7 @@ func (a Attention) cost(dtype tensor.DType) (Cost, error) {
 
 // Cache returns that of a block whose part is Attention.
 func (s *State) Cache(block int) *nn.Cache {
+	s.awaitTrim()
 	own, _ := s.memories[block].(*keysAndValues)
 	return own.cache
 }

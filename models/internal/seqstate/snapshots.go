@@ -32,6 +32,7 @@ func (r Recurrence) cost(tensor.DType) (Cost, error) { //nolint:unparam // as ab
 
 // Snapshots returns those of a block whose part is a Recurrence.
 func (s *State) Snapshots(block int) *Snapshots {
+	s.awaitTrim()
 	own, _ := s.memories[block].(*Snapshots)
 	return own
 }

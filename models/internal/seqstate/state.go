@@ -38,6 +38,7 @@ type State struct {
 
 	memories []memory // by block; nil for a mixer that keeps nothing of its own
 	length   int
+	trimmed  chan struct{} // is closed when a Trim ends; nil: there is none to wait for
 }
 
 // New returns a state that has no tokens, and keeps keys and values in a type.
@@ -65,11 +66,16 @@ func (s *State) Undo() {
 	}
 }
 
-func (s *State) each(visit func(memory) error) (err error) {
+func (s *State) each(visit func(memory) error) error {
 	if s == nil {
 		return nil
 	}
-	for _, m := range s.memories {
+	s.awaitTrim()
+	return eachOf(s.memories, visit)
+}
+
+func eachOf(memories []memory, visit func(memory) error) (err error) {
+	for _, m := range memories {
 		if m != nil {
 			err = errors.Join(err, visit(m))
 		}
@@ -118,6 +124,7 @@ func (s *State) rewindMemories(length int) error {
 
 // Fork returns a state with the first so many tokens, which must be restorable. The two share memory where they can.
 func (s *State) Fork(length int) (*State, error) {
+	s.awaitTrim()
 	fork := &State{IsLong: s.IsLong, memories: make([]memory, len(s.memories)), length: s.length}
 	var err error
 	for i := 0; i < len(s.memories) && err == nil; i++ {
@@ -138,8 +145,34 @@ func (s *State) Fork(length int) (*State, error) {
 // DropPassed frees what later tokens will not need. The state may then be unable to go back.
 func (s *State) DropPassed() error { return s.each(memory.dropPassed) }
 
-// Trim frees the room for further tokens, in a state that is kept for later.
-func (s *State) Trim() error { return s.each(memory.trim) }
+// Trim frees the room for further tokens, in a state that is kept for later. That takes milliseconds, so it returns at
+// once, and the methods that need the state's memory wait for it.
+func (s *State) Trim() {
+	s.awaitTrim()
+	trimmed := make(chan struct{})
+	s.trimmed = trimmed
+	go func() {
+		defer close(trimmed)
+		_ = eachOf(s.memories, memory.trim) // a memory that fails keeps its room
+	}()
+}
+
+// IsTrimming reports whether the other methods may have to wait.
+func (s *State) IsTrimming() bool {
+	select {
+	case <-s.trimmed:
+		s.trimmed = nil
+	default:
+	}
+	return s.trimmed != nil
+}
+
+func (s *State) awaitTrim() {
+	if s.trimmed != nil {
+		<-s.trimmed
+		s.trimmed = nil
+	}
+}
 
 // Bytes returns the state's size. What forks share counts for each of them.
 func (s *State) Bytes() (bytes int64) {

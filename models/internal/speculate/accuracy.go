@@ -3,6 +3,8 @@ package speculate
 import (
 	"math"
 	"sort"
+
+	"github.com/packmul/packmul/models/internal/sample"
 )
 
 // A tally is how often guesses of one kind have been right of late.
@@ -26,11 +28,12 @@ func (t *tally) chance(usual float64) float64 {
 // margins divide a draft's guesses by how many logits they beat its second choice.
 var margins = [...]float32{0.15, 0.4, 0.8, 1.6, 3.2}
 
-// accuracy learns how likely a draft's guess is to be right.
+// accuracy learns how likely a draft's guess is to be right, and each of its rivals.
 type accuracy struct {
 	usual    float64
 	all      tally
 	byMargin [len(margins) + 1]tally
+	rivals   [sample.Rivals][len(margins)]tally
 }
 
 func newAccuracy(usual float64) accuracy { return accuracy{usual: usual} }
@@ -41,17 +44,32 @@ func classOf(margin float32) int {
 
 func (a *accuracy) overall() float64 { return a.all.chance(a.usual) }
 
-func (a *accuracy) at(margin float32) float64 {
-	class := classOf(margin)
-	// A close call is nearly a toss, and each class up halves the chance of a miss or better.
-	usual := 1 - 0.5*math.Pow(0.5, float64(class))
-	return a.byMargin[class].chance(usual * min(1, a.usual/0.9))
+// usualMiss says that a close call is nearly a toss, and that each class up halves the chance of a miss or better.
+func usualMiss(class int) float64 { return 0.5 * math.Pow(0.5, float64(class)) }
+
+func (a *accuracy) of(c sample.Choice) float64 {
+	class := classOf(c.Rivals[0].Margin)
+	return a.byMargin[class].chance((1 - usualMiss(class)) * min(1, a.usual/0.9))
 }
 
-func (a *accuracy) learn(margin float32, isRight bool) {
+func (a *accuracy) ofRival(place int, margin float32) float64 {
+	const secondsShare = 0.7 // of the misses
+	class := classOf(margin)
+	if class == len(margins) {
+		return 0
+	}
+	return a.rivals[place][class].chance(usualMiss(class) * secondsShare / float64(1+place))
+}
+
+func (a *accuracy) learn(c sample.Choice, right int) {
 	const memory = 0.99
-	a.all.learn(isRight, memory)
-	a.byMargin[classOf(margin)].learn(isRight, memory)
+	a.all.learn(c.Token == right, memory)
+	a.byMargin[classOf(c.Rivals[0].Margin)].learn(c.Token == right, memory)
+	for place, rival := range c.Rivals {
+		if class := classOf(rival.Margin); class < len(margins) {
+			a.rivals[place][class].learn(rival.Token == right, memory)
+		}
+	}
 }
 
 func (a *accuracy) giveUp() { a.all = tally{tried: 100} }

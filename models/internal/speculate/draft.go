@@ -31,7 +31,9 @@ type Draft struct {
 	vocabulary int     // of the exact model
 	size       float64 // as a share of the exact model's, which is the best guide until the draft has been timed
 
-	cheapRows int // that take little longer than one
+	cheapRows  int // that take little longer than one
+	hasLeaves  bool
+	exactBytes int64
 
 	costs    costs
 	accuracy accuracy
@@ -47,6 +49,8 @@ func NewModelDraft(draft, exact *transformer.Model, cacheType tensor.DType, run 
 		newState:   func() (*seqstate.State, error) { return draft.NewState(cacheType) },
 		vocabulary: exact.Vocabulary,
 		size:       float64(draft.Bytes) / float64(exact.Bytes),
+		hasLeaves:  exact.TakesLeaves(),
+		exactBytes: exact.PackedBytes(),
 		accuracy:   newAccuracy(0.7),
 	}
 }
@@ -59,6 +63,8 @@ func NewSelfDraft(exact *transformer.Model, rounded *coarse.Copy, run RunPass) *
 		vocabulary: exact.Vocabulary,
 		size:       min(float64(rounded.Bytes)/float64(exact.PackedBytes()), 1),
 		cheapRows:  rounded.TileRows(),
+		hasLeaves:  exact.TakesLeaves(),
+		exactBytes: exact.PackedBytes(),
 		accuracy:   newAccuracy(0.9),
 	}
 }
@@ -90,7 +96,7 @@ type candidate struct {
 
 func (d *Draft) candidates(batch []*Sequence) (all []candidate) {
 	for _, s := range batch {
-		s.margins = s.margins[:0]
+		s.choices = s.choices[:0]
 		if s.Room > 0 {
 			all = append(all, candidate{Sequence: s, chance: 1})
 		}
@@ -119,6 +125,9 @@ func (d *Draft) guess(batch []*Sequence, prices Prices, rate float64) {
 		going = slices.DeleteFunc(going, func(c candidate) bool { return len(c.Guesses) >= min(c.Room, maxDrafted) })
 	}
 	d.finish(batch)
+	if len(batch) == 1 && d.hasLeaves {
+		d.addLeaves(batch[0], prices, rate)
+	}
 }
 
 func (d *Draft) isDueATrial() bool { return d.credit >= 0 }
@@ -247,8 +256,8 @@ func (d *Draft) choose(c *candidate, logits []float32) error {
 	if c.Matcher != nil && c.Matcher.AllowedAfter(c.Guesses) == nil {
 		c.Room = len(c.Guesses)
 	}
-	c.margins = append(c.margins, choice.Margin)
-	c.chance *= d.accuracy.at(choice.Margin)
+	c.choices = append(c.choices, choice)
+	c.chance *= d.accuracy.of(choice)
 	return nil
 }
 
@@ -265,10 +274,14 @@ func (d *Draft) finish(batch []*Sequence) {
 func (d *Draft) learn(batch []*Sequence) {
 	for _, s := range batch {
 		sampled := s.Tokens[s.before:]
-		for i := range min(len(sampled), len(s.Guesses)) {
-			d.accuracy.learn(s.margins[i], sampled[i] == s.Guesses[i])
+		right := 0
+		for ; right < min(len(sampled), len(s.Guesses)); right++ {
+			d.accuracy.learn(s.choices[right], sampled[right])
+			if sampled[right] != s.Guesses[right] {
+				break
+			}
 		}
-		if s.draftState.Rewind(len(s.Tokens)-1) != nil {
+		if s.draftState.Rewind(min(s.before+right, len(s.Tokens)-1)) != nil {
 			s.Close()
 		}
 	}

@@ -28,9 +28,10 @@ type Sequence struct {
 	Room    int              // for guesses
 
 	Guesses []int
+	Leaves  []Leaf // in the order of their guesses
 
-	before     int       // the number of tokens when it was guessed for
-	margins    []float32 // of a draft's guesses
+	before     int             // the number of tokens when it was guessed for
+	choices    []sample.Choice // of a draft
 	lookup     lookup
 	draftState *seqstate.State
 }
@@ -135,7 +136,7 @@ func (s *Sequence) guessFromText(most int) (guesses []int, chances []float64) {
 func (p *Planner) Learn(batch []*Sequence, took time.Duration) {
 	rows := len(batch)
 	for _, s := range batch {
-		rows += len(s.Guesses)
+		rows += len(s.Guesses) + len(s.Leaves)
 		for i := s.before; i < len(s.Tokens); i++ {
 			s.lookup.learn(s.Tokens[:i], s.Tokens[i])
 		}

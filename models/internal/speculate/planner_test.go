@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+
+	"github.com/packmul/packmul/models/internal/sample"
 )
 
 func plannerWhoseRowsCost(share float64) *Planner {
@@ -38,4 +40,23 @@ func TestADraftPromisesAGainOnlyIfItIsCheapAndOftenRight(t *testing.T) {
 	}
 	assert.InDelta(t, 1.6, gain(0.36, 0.92, 0.03), 0.1)
 	assert.Less(t, max(gain(0.9, 0.92, 0.03), gain(0.36, 0.3, 0.03), gain(0.36, 0.92, 0.6)), leastGain)
+}
+
+func TestLeavesGoWhereTheDraftIsUnsureAndRowsAreCheap(t *testing.T) {
+	leaves := func(rowShare float64) (tokens []int) {
+		p, d := plannerWhoseRowsCost(rowShare), &Draft{accuracy: newAccuracy(0.9), exactBytes: 1}
+		s := &Sequence{Guesses: []int{10, 20, 30}, choices: []sample.Choice{
+			{Token: 10, Rivals: [2]sample.Rival{{Token: 11, Margin: 5}, {Token: 12, Margin: 6}}},
+			{Token: 20, Rivals: [2]sample.Rival{{Token: 21, Margin: 0.1}, {Token: 22, Margin: 0.12}}},
+			{Token: 30, Rivals: [2]sample.Rival{{Token: 31, Margin: 0.5}, {Token: 32, Margin: 9}}},
+		}}
+		d.addLeaves(s, &p.costs, 1.5/p.costs.of(1))
+		for _, leaf := range s.Leaves {
+			tokens = append(tokens, leaf.Token)
+		}
+		return tokens
+	}
+	assert.Equal(t, []int{21, 22}, leaves(0.05))
+	assert.Equal(t, []int{21}, leaves(0.2))
+	assert.Empty(t, leaves(0.5))
 }

@@ -94,11 +94,16 @@ func (a attention) mix(p *Pass, block int, x tensor.Matrix, onlyWanted bool) bra
 	if p.layers().readBF16 && !a.IsGated {
 		y = p.layerInput(&p.normed, q.Rows(), q.Cols())
 	}
-	if p.sequences[0].State == nil {
+	switch {
+	case p.sequences[0].State == nil:
 		k, v = a.share(p, block, k, v)
 		op.KeyLengths = p.lengths
 		p.check(op.Forward(y, q, k, v))
-	} else {
+	case len(p.sequences[0].Leaves) > 0:
+		a.count(p)
+		p.attendWithLeaves(op, block, y, q, k, v)
+	default:
+		a.count(p)
 		a.remember(p, block, k, v)
 		p.check(op.ForwardCached(y, q, p.caches...))
 	}
@@ -180,15 +185,21 @@ func (a *attention) remember(p *Pass, block int, k, v tensor.Matrix) {
 		block = a.Lender
 	}
 	p.caches = p.caches[:0]
-	for i, s := range p.sequences {
+	for _, s := range p.sequences {
 		p.caches = append(p.caches, s.State.Cache(block))
+	}
+	if !a.Borrows { // A key touches a cache line for each of its values, so several sequences share the threads.
+		p.forEachSequence(func(i int) error { return p.caches[i].AppendOn(p.rowsOf(i, k), p.rowsOf(i, v), p.pool) })
+	}
+}
+
+// count adds up the arithmetic of attending to the caches.
+func (a *attention) count(p *Pass) {
+	for i, s := range p.sequences {
 		seen := float64(s.State.Len()+p.lengths[i]) - float64(p.counts[i]-1)/2
 		if a.Window > 0 {
 			seen = min(seen, float64(a.Window))
 		}
 		p.Operations += 4 * float64(p.counts[i]*a.queries()) * seen
-	}
-	if !a.Borrows { // A key touches a cache line for each of its values, so several sequences share the threads.
-		p.forEachSequence(func(i int) error { return p.caches[i].AppendOn(p.rowsOf(i, k), p.rowsOf(i, v), p.pool) })
 	}
 }

@@ -33,13 +33,16 @@ func (l *loader) loadEmbedding() embedding {
 
 func (e *embedding) appendPositions(positions []int, s Sequence) []int {
 	next, padding := e.FirstPosition+s.State.Len(), e.FirstPosition-1
-	for _, token := range s.Tokens {
+	for _, token := range s.Tokens[:s.trunk()] {
 		if token == padding {
 			positions = append(positions, padding)
 			continue
 		}
 		positions = append(positions, next)
 		next++
+	}
+	for _, before := range s.Leaves {
+		positions = append(positions, e.FirstPosition+s.State.Len()+before)
 	}
 	return positions
 }

@@ -22,6 +22,11 @@ type Sequence struct {
 	// once it has these, that may be taken back. Marks are the lengths from which later texts are likely to go on.
 	Tentative int
 	Marks     []int
+
+	// Leaves makes the last few Tokens other choices for some of the rest. For each, it says how many of those come
+	// before it, from the fewest. The state keeps no leaf. Such a sequence is alone in its pass, and wants all its
+	// rows.
+	Leaves []int
 }
 
 // A SequenceError is a failure of one sequence, as when its state cannot grow. The others may run again.
@@ -60,8 +65,9 @@ type Pass struct {
 
 	stream, added, logits, perLayerBuffer Buffer
 	normed, wide                          inputBuffer
-	scratch                               []Buffer // for each sequence, or for each thread
-	lent                                  []Buffer // by block
+	scratch                               []Buffer   // for each sequence, or for each thread
+	lent                                  []Buffer   // by block
+	leaves                                []leafRows // by block
 	experts                               expertScratch
 }
 
@@ -109,7 +115,7 @@ func (p *Pass) start(sequences []Sequence, threads *pool.Pool) {
 	p.starts, p.lengths, p.wanted = p.starts[:0], p.lengths[:0], p.wanted[:0]
 	p.positions = p.positions[:0]
 	for i, s := range sequences {
-		if p.IsLong(s.State.Len()+len(s.Tokens)) && !p.isLong(s) {
+		if p.IsLong(s.State.Len()+s.trunk()) && !p.isLong(s) {
 			p.check(SequenceError{errNotLong, i})
 		}
 		p.starts = append(p.starts, len(p.positions))
@@ -147,7 +153,7 @@ func (p *Pass) settleStates() {
 		switch {
 		case s.State == nil:
 		case p.err == nil:
-			s.State.Settle(len(s.Tokens))
+			s.State.Settle(s.trunk())
 		default:
 			s.State.Undo()
 		}

@@ -60,7 +60,7 @@ func TestAStateGivesTheSameBitsWhateverItHasBeenThrough(t *testing.T) {
 				other.state.Close()
 				*other = history{fork, slices.Clone(h.tokens[:back])}
 			case action == 3:
-				require.NoError(t, h.state.Trim())
+				h.state.Trim()
 			default:
 				h.extend(t, m, random)
 			}
