@@ -18,21 +18,14 @@ from pathlib import Path
 
 import gguf
 from llama_cpp import Complete, convert_smollm2, fetch_smollm2, serve
+from prompts import CODE, DOCUMENTS, QUESTIONS
 from transformers import AutoTokenizer
 
 THREADS = os.environ["THREADS"]
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 TOKENS = int(os.environ.get("TOKENS", "64"))
-QUESTIONS = [
-    "Write a short story about a lighthouse keeper.",
-    "Why is the sky blue?",
-    "Suggest a weekend in Lisbon.",
-    "How do vaccines work?",
-    "Give me advice for a job interview.",
-    "Describe the fall of Rome.",
-    "What makes a poem good?",
-    "Explain inflation to a child.",
-]
+# llama.cpp's default of 12 tokens seldom matches in a short text.
+NGRAM_GUESSES = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 6"
 
 # A Generate takes a prompt, a temperature and a seed. It returns the tokens, and the seconds after the first.
 Generate = Callable[[list[int], float, int], tuple[list[int], float]]
@@ -60,14 +53,14 @@ def generate_with(
     return answer["tokens"], answer["timings"]["predicted_ms"] / 1000
 
 
-def at_its_best(stack: ExitStack, llama_cpp: Path, file: Path, prompt: list[int]) -> Complete:
+def at_its_best(stack: ExitStack, llama_cpp: Path, file: Path, prompt: list[int]) -> tuple[Complete, str]:
     def seconds(flags: str) -> float:
         with serve(llama_cpp, file, flags) as complete:
             return min(generate_with(complete, prompt, 0, 1, 16)[1] for _ in range(2))
 
     best = min((f"-t {THREADS} -np 1 -c 1024 -fa {flash}" for flash in ["on", "off"]), key=seconds)
     print(f"llama-server runs {file.name} with {best}", file=sys.stderr)
-    return stack.enter_context(serve(llama_cpp, file, best))
+    return stack.enter_context(serve(llama_cpp, file, best)), best
 
 
 def agreement(complete: Complete, prompts: list[list[int]], answers: list[list[int]]) -> float:
@@ -84,7 +77,9 @@ def agreement(complete: Complete, prompts: list[list[int]], answers: list[list[i
     return 1 - misses / sum(map(len, answers))
 
 
-def time_in_turn(engines: dict[str, Generate], prompts: list[list[int]], temperature: float) -> list[list[int]]:
+def time_in_turn(
+    engines: dict[str, Generate], work: str, prompts: list[list[int]], temperature: float
+) -> list[list[int]]:
     """Prints a row of the table, and returns the exact answers."""
     rates: dict[str, list[float]] = {name: [] for name in engines}
     answers = []
@@ -95,7 +90,7 @@ def time_in_turn(engines: dict[str, Generate], prompts: list[list[int]], tempera
             if name == "packmul":
                 answers.append(tokens)
     ours = rates.pop("packmul")
-    cells = [f"temperature {temperature:g}, t/s", f"{statistics.median(ours):.1f}"]
+    cells = [f"{work}, temperature {temperature:g}, t/s", f"{statistics.median(ours):.1f}"]
     for theirs in rates.values():
         ratio = statistics.median(a / b for a, b in zip(ours, theirs))
         cells.append(f"{statistics.median(theirs):.1f} ({ratio:.2f}×)")
@@ -106,8 +101,12 @@ def time_in_turn(engines: dict[str, Generate], prompts: list[list[int]], tempera
 def compare(folder: Path, llama_cpp: Path, size: str) -> None:
     model = fetch_smollm2(size)
     words = AutoTokenizer.from_pretrained(model)
-    chats = ([{"role": "user", "content": question}] for question in QUESTIONS)
-    prompts = [words.apply_chat_template(chat, add_generation_prompt=True)["input_ids"] for chat in chats]
+
+    def encode(texts: list[str]) -> list[list[int]]:
+        chats = ([{"role": "user", "content": text}] for text in texts)
+        return [words.apply_chat_template(chat, add_generation_prompt=True)["input_ids"] for chat in chats]
+
+    prompts = encode(QUESTIONS)
     with ExitStack() as stack:
         engines = {"packmul": stack.enter_context(packmul("out/timedecoder", model))}
         if "BASELINE" in os.environ:
@@ -120,11 +119,15 @@ def compare(folder: Path, llama_cpp: Path, size: str) -> None:
             file = folder / f"smollm2-{size}.{kind.name}.gguf"
             if not file.exists():
                 convert_smollm2(model, file, kind)
-            servers[kind.name] = at_its_best(stack, llama_cpp, file, prompts[0])
+            servers[kind.name], flags = at_its_best(stack, llama_cpp, file, prompts[0])
             engines[kind.name] = partial(generate_with, servers[kind.name])
+        guessing = stack.enter_context(serve(llama_cpp, file, f"{flags} {NGRAM_GUESSES}"))
+        engines[f"{kind.name} with n-grams"] = partial(generate_with, guessing)
         print(f"\n| SmolLM2-{size} | {' | '.join(engines)} |\n| --- |{' ---: |' * len(engines)}")
-        answers = time_in_turn(engines, prompts, 0)
-        time_in_turn(engines, prompts, 0.7)
+        answers = time_in_turn(engines, "open questions", prompts, 0)
+        time_in_turn(engines, "open questions", prompts, 0.7)
+        time_in_turn(engines, "answers from a document", encode(DOCUMENTS), 0)
+        time_in_turn(engines, "changes to code", encode(CODE), 0)
         shares = [f"{agreement(servers[name], prompts, answers):.1%}" if name in servers else "" for name in engines]
         print(f"| greedy tokens that are the exact model's | {' | '.join(shares)} |", flush=True)
 
