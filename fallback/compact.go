@@ -18,7 +18,7 @@ type misfit string
 func (m misfit) Error() string { return string(m) }
 
 const (
-	errNotBF16 misfit = "they are not all bfloat16 values"
+	errNotBF16 misfit = engine.NotBF16
 	errEscapes misfit = "their exponents vary too much to be stored in fewer bits"
 )
 

@@ -9,6 +9,7 @@ import (
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -45,6 +46,9 @@ func New(spec backend.Spec) (backend.Layer, error) {
 	if err := engine.CheckSize(w.Type, w.Rows, w.Cols); err != nil {
 		return nil, fmt.Errorf("%w: %w", backend.ErrUnsupported, err)
 	}
+	if spec.Arithmetic == arithmetic.Int16 {
+		return newInt16(spec)
+	}
 	l := &layer{}
 	whyPlain, err := l.tryCompact(&spec)
 	if err == nil && whyPlain != "" {
@@ -60,9 +64,27 @@ func New(spec backend.Spec) (backend.Layer, error) {
 	return l, nil
 }
 
-// Open makes a layer on stored weights, where they lie, if they are as New would pack them here.
-// The layer then owns the mapping. Otherwise it returns nil.
+// Open makes a layer of stored weights. It runs on them where they lie, and then owns the mapping, if they are as New
+// would pack them here.
 func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (backend.Layer, error) {
+	if stored.Order == kernel.Integers { // they are never read as floats
+		spec.Weight.Type = stored.Source
+	}
+	l, err := adopt(spec, stored, mapping)
+	if l == nil && err == nil && stored.Order == kernel.Integers {
+		l, err = repackInt16(&spec, &stored.Operand)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case l == nil:
+		return New(spec)
+	}
+	return l, nil
+}
+
+// adopt returns nil if the weights must be repacked.
+func adopt(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (*layer, error) {
 	if own, _ := layOut(&spec, stored.IsCompact()); own.Width < stored.Width {
 		spec.RowThreads = 1 // sharing a file's pages counts for more than narrow panels
 	}
@@ -71,6 +93,8 @@ func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (bac
 	case whyPlain != "" || stored.IsCompact():
 	case stored.Settled:
 		whyPlain = "they did not suit the compact layout when they were packed"
+	case spec.Arithmetic == arithmetic.Int16:
+		return nil, nil
 	default:
 		var err error
 		whyPlain, err = probe(&spec)
@@ -90,14 +114,14 @@ func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (bac
 }
 
 func (l *layer) format() packed.Format {
-	return packed.Format{ID: l.stored.Set().Level.String(), Bytes: l.stored.Bytes() + l.stored.SideBytes()}
+	return packed.Format{ID: l.stored.Set().Name(), Bytes: l.stored.Bytes() + l.stored.SideBytes()}
 }
 
 // fill gives the operand its memory, and has pack write it.
 func (l *layer) fill(pack func() error) (err error) {
 	l.store, err = prepack.New(l.format(), func(w *packed.Weights) error {
 		l.stored.Data = w.Data
-		if l.stored.IsCompact() {
+		if l.stored.SideBytes() > 0 {
 			l.stored.Side = w.Data.Add(l.stored.Bytes())
 		}
 		return pack()
@@ -113,12 +137,16 @@ func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 		copy(o.Bias, spec.Bias)
 	}
 	l.extraBytes = 4 * int64(len(o.Escapes))
-	l.state.Kernel, l.state.Compact, l.state.Note = o.Set().Level.String(), o.IsCompact(), "; the weights are plain, as "+whyPlain
+	l.state.Kernel, l.state.Compact, l.state.Note = o.Set().Name(), o.IsCompact(), "; the weights are plain, as "+whyPlain
 	l.state.Input = o.Set().Arithmetic.Input()
 	if o.IsCompact() {
 		bits := 8 * float64(int64(l.format().Bytes)+l.extraBytes) / float64(o.Out) / float64(o.In)
 		l.state.Note = fmt.Sprintf("; the weights are compact, in %.2f bits each, as all are bfloat16 values and too large for the cache", bits)
 	}
+	if o.Order == kernel.Integers {
+		l.state.Note += "; it multiplies 16-bit integers, as Options." + spec.Arithmetic.Option() + " allows"
+	}
+	l.state.Note += spec.Note
 	if _, refusal := kernel.For(spec.Arithmetic, spec.ISA); refusal != nil {
 		l.state.Note += fmt.Sprintf("; %v is not used, as %v", spec.ISA, refusal)
 	}

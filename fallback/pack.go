@@ -6,6 +6,7 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -22,14 +23,22 @@ func putWindow(win *backend.Window) {
 	windows.Put(win)
 }
 
+type visitor func(win *backend.Window, worker, first int, rows view.Matrix) error
+
 // eachWindow passes all the weights to visit, in parallel, so many rows at a time. It stops at the first error.
-func eachWindow(spec *backend.Spec, height int, visit func(win *backend.Window, worker, first int, rows view.Matrix) error) error {
+func eachWindow(spec *backend.Spec, height int, visit visitor) error {
+	w := &spec.Weight
+	taskRows := height * engine.CeilDiv(tuning.PackTaskBytes, max(1, height*w.Cols*w.Type.Size()))
+	return eachWindowOfTasks(spec, height, taskRows, visit)
+}
+
+// eachWindowOfTasks is eachWindow where each task has so many rows, which it visits in order.
+func eachWindowOfTasks(spec *backend.Spec, height, taskRows int, visit visitor) error {
 	w := &spec.Weight
 	run, tasks := spec.Crew.Compute, 0
 	if !w.InMemory() {
 		run = spec.Crew.For
 	}
-	taskRows := height * engine.CeilDiv(tuning.PackTaskBytes, max(1, height*w.Cols*w.Type.Size()))
 	if w.Cols > 0 { // with nothing to pack, a closed pool is an error all the same
 		tasks = engine.CeilDiv(w.Rows, taskRows)
 	}
@@ -54,6 +63,9 @@ func eachWindow(spec *backend.Spec, height int, visit func(win *backend.Window, 
 }
 
 func (l *layer) Overwrite(spec backend.Spec) error {
+	if l.stored.Order == kernel.Integers {
+		return round(&l.stored.Operand, &spec)
+	}
 	// Rows that are read must stay in the L2 cache until they are packed.
 	height := l.stored.Width
 	if parts := spec.Weight.Parts; len(parts) == 1 && spec.Weight.InMemory() {

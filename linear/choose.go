@@ -8,25 +8,30 @@ import (
 	"strings"
 
 	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/onednn"
 )
 
 const backendVariable = "PACKMUL_BACKEND"
 
 // choose picks the backend, packs the weights for it, and records why.
-func (l *Layer) choose(asked Backend, spec backend.Spec, newFallback func(backend.Spec) (backend.Layer, error)) (err error) {
+func (l *Layer) choose(asked Backend, spec backend.Spec, from origin) (err error) {
 	asked, reason, err := resolve(asked)
 	if err != nil {
 		return err
 	}
+	if why := whyNoInt16(&spec, asked, from); why != "" {
+		spec.StayInFloat32(why)
+	}
 	if asked != Fallback {
 		var about string
-		l.impl, about, err = onednn.New(spec, asked == Auto)
+		l.impl, about, err = newOneDNN(spec, asked == Auto)
 		var declined backend.Declined
 		switch {
 		case err == nil:
-			l.backend, l.reason = OneDNN, reason+about
+			l.backend, l.reason = OneDNN, reason+about+spec.Note
 			return nil
 		case !errors.As(err, &declined):
 			return err
@@ -36,8 +41,31 @@ func (l *Layer) choose(asked Backend, spec backend.Spec, newFallback func(backen
 		reason = err.Error() + "; "
 	}
 	l.backend, l.reason = Fallback, reason+describe(spec.ISA)
-	l.impl, err = newFallback(spec)
+	l.impl, err = from.newFallback(spec)
 	return err
+}
+
+// whyNoInt16 returns why a layer that may multiply integers will not, or "". Stored integers keep their results even
+// where they are slow.
+func whyNoInt16(spec *backend.Spec, asked Backend, from origin) string {
+	switch {
+	case spec.Arithmetic != arithmetic.Int16:
+	case from.isInt16 && asked == OneDNN:
+		return "oneDNN cannot multiply the integers of its file"
+	case from.isInt16:
+	case !kernel.Int16Gains(spec.ISA):
+		return "integers would be no faster with this CPU and " + spec.ISA.Base().String()
+	case spec.Weight.Rows == 0 || spec.Weight.Cols == 0:
+		return "it has no weights"
+	}
+	return ""
+}
+
+func newOneDNN(spec backend.Spec, isAuto bool) (layer backend.Layer, about string, err error) {
+	if spec.Arithmetic == arithmetic.Int16 {
+		return nil, "", backend.Declined("oneDNN has no " + spec.Arithmetic.Option())
+	}
+	return onednn.New(spec, isAuto)
 }
 
 // resolve applies PACKMUL_BACKEND. Unless the result is Auto, the reason says who asked for it.

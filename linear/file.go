@@ -32,7 +32,10 @@ func Save(path string, layers map[string]*Layer, notes map[string]string) error 
 		}
 		defer l.calls.Leave()
 		s := l.impl.Stored()
-		s.Rounded = s.Rounded || l.rounded
+		if l.roundedBy == arithmetic.Int16 && s.RoundedBy() != l.roundedBy {
+			return fmt.Errorf("%w: layer %q no longer has the integers of its file, so save it from the fallback", ErrUnsupported, name)
+		}
+		s.Rounded = s.Rounded || l.roundedBy != arithmetic.Float32
 		stored[name] = &s
 	}
 	write := func(w io.Writer) error {
@@ -126,19 +129,18 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 			mapping.Release()
 		}
 	}()
-	if stored.Rounded && opts.arithmetic() != arithmetic.BFloat16 {
-		const why = "%w: its %v weights were rounded to bfloat16 under Options.%s, so it opens only with that option"
-		return nil, fmt.Errorf(why, ErrUnsupported, stored.Source, arithmetic.BFloat16.Option())
+	by := stored.RoundedBy()
+	if by != arithmetic.Float32 && by != opts.arithmetic() {
+		const why = "%w: its %v weights were rounded under Options.%s, so it opens only with that option"
+		return nil, fmt.Errorf(why, ErrUnsupported, stored.Source, by.Option())
 	}
 	original := backend.Weights{Parts: []backend.Part{{Rows: stored.Out, Read: stored.ReadRows}}, Rows: stored.Out, Cols: stored.In, Type: stored.Original()}
-	l, err := build(original, stored.Bias, opts, func(spec backend.Spec) (backend.Layer, error) {
+	open := func(spec backend.Spec) (backend.Layer, error) {
 		impl, err := fallback.Open(spec, stored, mapping)
-		mapped = impl != nil
-		if mapped || err != nil {
-			return impl, err
-		}
-		return fallback.New(spec)
-	})
+		mapped = err == nil && impl.State().Mapped
+		return impl, err
+	}
+	l, err := build(original, stored.Bias, opts, origin{open, by == arithmetic.Int16})
 	changed := f.file.Watched().Check()
 	if changed != nil && err == nil {
 		l.Close()
@@ -146,7 +148,7 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 	if err := cmp.Or(changed, err); err != nil {
 		return nil, err
 	}
-	l.rounded, l.origin = stored.Rounded, "; it was repacked from its file, whose layout is not the one for this CPU, backend and options"
+	l.roundedBy, l.origin = by, "; it was repacked from its file, whose layout is not the one for this CPU, backend and options"
 	if mapped {
 		l.origin = "; it runs on its file's pages"
 		l.file = f.file.Watched()

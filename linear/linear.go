@@ -18,6 +18,7 @@ import (
 
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/internal/files/watch"
@@ -47,7 +48,7 @@ type Layer struct {
 	in, out            int
 	backend            Backend
 	reason, origin     string
-	rounded            bool // by its arithmetic, before the layer was saved
+	roundedBy          arithmetic.Arithmetic // before the layer was saved
 	impl               backend.Layer
 	file               *watch.File // whose pages it runs on, or nil
 	rowCrew, batchCrew *crew.Crew
@@ -72,16 +73,21 @@ func NewFrom(weights []tensor.Source, bias []float32, opts *Options) (*Layer, er
 	if err := checkBias(&w, bias); err != nil {
 		return nil, err
 	}
-	return build(w, bias, opts, fallback.New)
+	return build(w, bias, opts, origin{newFallback: fallback.New})
 }
 
-// build makes a layer, with newFallback unless oneDNN takes it.
-func build(w backend.Weights, bias []float32, opts *Options, newFallback func(backend.Spec) (backend.Layer, error)) (*Layer, error) {
+// An origin is where a layer's weights come from.
+type origin struct {
+	newFallback func(backend.Spec) (backend.Layer, error) // makes the layer, unless oneDNN takes it
+	isInt16     bool                                      // whether they have been rounded to integers already
+}
+
+func build(w backend.Weights, bias []float32, opts *Options, from origin) (*Layer, error) {
 	if opts == nil {
 		opts = &Options{}
 	}
-	if opts.Activation > SiLU {
-		return nil, fmt.Errorf("%w: unknown %v", ErrUnsupported, opts.Activation)
+	if err := opts.check(); err != nil {
+		return nil, err
 	}
 	level, err := backend.Level()
 	if err != nil {
@@ -97,7 +103,7 @@ func build(w backend.Weights, bias []float32, opts *Options, newFallback func(ba
 		IsPlain: opts.PlainPacking, Cold: opts.Cold, ISA: level, Crew: l.batchCrew,
 		RowThreads: rowPool.Options().Threads,
 	}
-	if err := l.choose(opts.Backend, spec, newFallback); err != nil {
+	if err := l.choose(opts.Backend, spec, from); err != nil {
 		return nil, err
 	}
 	return l, nil
@@ -164,7 +170,7 @@ func (l *Layer) enter() error {
 }
 
 // Row copies row i of the weights into dst, which has In values, so that a tied embedding
-// table is held once. They are exact, unless BF16Math has rounded them.
+// table is held once. They are exact, unless BF16Math or Int16Math has rounded them.
 func (l *Layer) Row(dst []float32, i int) error {
 	if err := l.enter(); err != nil {
 		return err

@@ -58,6 +58,7 @@ type Options struct {
 	Backend    Backend
 	Activation Activation
 	BF16Math   bool       // allow rounding W and x to bfloat16, where the CPU has instructions for it
+	Int16Math  bool       // allow rounding W and x to scaled 16-bit integers, where that is faster; not with BF16Math
 	Pool       *pool.Pool // nil: pool.Default()
 	BatchPool  *pool.Pool // for calls with more than one row, and for packing; nil: Pool
 
@@ -69,10 +70,23 @@ type Options struct {
 }
 
 func (o *Options) arithmetic() arithmetic.Arithmetic {
-	if o.BF16Math {
+	switch {
+	case o.BF16Math:
 		return arithmetic.BFloat16
+	case o.Int16Math:
+		return arithmetic.Int16
 	}
 	return arithmetic.Float32
+}
+
+func (o *Options) check() error {
+	switch {
+	case o.Activation > SiLU:
+		return fmt.Errorf("%w: unknown %v", ErrUnsupported, o.Activation)
+	case o.BF16Math && o.Int16Math:
+		return fmt.Errorf("%w: BF16Math and Int16Math are both set; choose one", ErrUnsupported)
+	}
+	return nil
 }
 
 func (o *Options) rowPool() *pool.Pool {
@@ -99,8 +113,8 @@ type Info struct {
 	Reason      string  // why this backend and this packing, in words that a user can act on
 	PackedBytes int64   // of every format that is held; 0 after Close
 	Packs       int     // 1, plus one for each repack; 0 if it is Mapped
-	Compact     bool    // whether each weight is held exactly, in about 12 bits
+	Compact     bool    // whether each weight is held in about 12 bits, with no change to any result
 	Mapped      bool    // whether the layer runs on a file's pages, with no copy
-	// Input is the type in which the layer multiplies x. An x of another type is converted in each call.
+	// Input is the type in which the layer takes x. An x of another type is converted in each call.
 	Input tensor.DType
 }

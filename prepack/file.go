@@ -13,6 +13,7 @@ import (
 
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/files/watch"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/offheap"
@@ -147,9 +148,18 @@ func (f *File) Take(name string, threads *crew.Crew) (*packed.Stored, packed.Map
 // file overwritten, they could lead anywhere. Its other bytes could only give numbers, which nobody would be given.
 func (l *storedLayer) attach(s *packed.Stored, content []byte) {
 	starts := l.offsets(&s.Layout)
-	own := mem.Aligned(len(content[starts[sidePart]:]) + 1)
-	copy(own, content[starts[sidePart]:])
-	part := func(which int) mem.Ptr { return mem.Start(own[starts[which]-starts[sidePart]:]) }
+	copied := starts[sidePart]
+	if s.Order == kernel.Integers {
+		copied = starts[escapesPart]
+	}
+	own := mem.Aligned(len(content[copied:]) + 1)
+	copy(own, content[copied:])
+	part := func(which int) mem.Ptr {
+		if starts[which] < copied {
+			return mem.Start(content[starts[which]:])
+		}
+		return mem.Start(own[starts[which]-copied:])
+	}
 	s.Data, s.IsMapped = mem.Start(content), true
 	s.Side = part(sidePart)
 	s.Escapes = mem.Slice[uint32](part(escapesPart), l.Escapes)

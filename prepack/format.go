@@ -17,8 +17,9 @@ import (
 // A file of packed layers is a safetensors file of bytes. docs/packed.md describes it.
 const (
 	// FormatName is the value of "format" in its metadata.
-	FormatName    = "packmul-layers"
-	formatVersion = "1"
+	FormatName = "packmul-layers"
+	// A file has the first version unless it holds integers, so that earlier releases can read it.
+	firstVersion, int16Version = "1", "2"
 	// checksumsName is the last tensor: a checksum of the header, and then one for each layer by the order of their names.
 	checksumsName = "checksums"
 	layerPrefix   = "layers/"
@@ -69,12 +70,20 @@ type description struct {
 
 var (
 	typeNames  = []string{view.Float32: "float32", view.BFloat16: "bfloat16", view.Float16: "float16"}
-	orderNames = []string{kernel.Words: "words", kernel.Halves: "halves", kernel.Quads: "quads", kernel.RowBlocks: "row_blocks"}
+	orderNames = []string{kernel.Words: "words", kernel.Halves: "halves", kernel.Quads: "quads", kernel.RowBlocks: "row_blocks", kernel.Integers: "int16_words"}
 )
+
+// typeName says what the values are. The engine moves integers as it does bfloat16 values.
+func typeName(p *kernel.Packing) string {
+	if p.Order == kernel.Integers {
+		return "int16"
+	}
+	return typeNames[p.Type]
+}
 
 func describe(s *packed.Stored) description {
 	return description{
-		Out: s.Out, In: s.In, Type: typeNames[s.Type], Order: orderNames[s.Order], Width: s.Width, EdgeWidth: s.EdgeWidth,
+		Out: s.Out, In: s.In, Type: typeName(&s.Packing), Order: orderNames[s.Order], Width: s.Width, EdgeWidth: s.EdgeWidth,
 		Streams: s.Streams, CodeLanes: s.CodeLanes, PanelStride: s.PanelStride, StreamStride: s.StreamStride, SideStride: s.SideStride,
 		Escapes: len(s.Escapes), Bias: len(s.Bias) > 0, Source: typeNames[s.Source], Rounded: s.Rounded, Settled: s.Settled,
 	}
@@ -83,6 +92,12 @@ func describe(s *packed.Stored) description {
 // stored checks a description, and returns the layer without its memory.
 func (d *description) stored() (*packed.Stored, error) {
 	dtype, source, order := slices.Index(typeNames, d.Type), slices.Index(typeNames, d.Source), slices.Index(orderNames, d.Order)
+	if integers := (kernel.Packing{Order: kernel.Integers}); order == int(integers.Order) {
+		dtype = -1
+		if d.Type == typeName(&integers) && d.Escapes == 0 {
+			dtype = int(view.BFloat16)
+		}
+	}
 	if min(dtype, source, order) < 0 {
 		return nil, fmt.Errorf("its types %.20q and %.20q, or its order %.20q, are unknown", d.Type, d.Source, d.Order)
 	}

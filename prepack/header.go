@@ -72,8 +72,8 @@ func readContents(file io.ReaderAt, size int64) (*contents, error) {
 	}
 	err = json.Unmarshal(header[8:], &head)
 	switch m := &head.Metadata; {
-	case m.Format == FormatName && m.Version != formatVersion:
-		return nil, fmt.Errorf("the file has version %.20q, and this packmul reads version %s; use a newer packmul, or pack it again", m.Version, formatVersion)
+	case m.Format == FormatName && m.Version != firstVersion && m.Version != int16Version:
+		return nil, fmt.Errorf("the file has version %.20q, and this packmul reads versions up to %s; use a newer packmul, or pack it again", m.Version, int16Version)
 	case err != nil:
 		return nil, damaged("its header cannot be read (%v)", err)
 	case m.Format != FormatName:

@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/packmul/packmul/internal/backend/packed"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -54,14 +55,18 @@ func makeHeader(names []string, layers map[string]*packed.Stored, notes map[stri
 	addTensor := func(name, dtype string, elements, bytes int64) {
 		members[name], end = encode(tensorEntry{dtype, [1]int64{elements}, [2]int64{end, end + bytes}}), end+bytes
 	}
+	version := firstVersion
 	for _, name := range names {
+		if layers[name].Order == kernel.Integers {
+			version = int16Version
+		}
 		d := describe(layers[name])
 		descriptions[name] = d
 		size := d.offsets(&layers[name].Layout)[partCount]
 		addTensor(layerPrefix+name, "U8", size, size)
 	}
 	addTensor(checksumsName, "U32", int64(1+len(names)), int64(4+4*len(names)))
-	members["__metadata__"] = encode(metadata{FormatName, formatVersion, string(encode(descriptions)), string(encode(notes))})
+	members["__metadata__"] = encode(metadata{FormatName, version, string(encode(descriptions)), string(encode(notes))})
 
 	text := encode(members)
 	text = append(text, strings.Repeat(" ", padding(8+len(text)))...)

@@ -2,6 +2,8 @@
 package backend
 
 import (
+	"fmt"
+
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
@@ -21,6 +23,13 @@ type Spec struct {
 	ISA        isa.Level
 	Crew       *crew.Crew // for packing
 	RowThreads int        // that share a call of one row
+	Note       string     // for the reason that a layer gives
+}
+
+// StayInFloat32 gives up the arithmetic that is allowed.
+func (s *Spec) StayInFloat32(why string) {
+	s.Note += fmt.Sprintf("; it stays in float32 despite Options.%s, as %s", s.Arithmetic.Option(), why)
+	s.Arithmetic = arithmetic.Float32
 }
 
 // Call is one checked call, whose Y is not empty.

@@ -71,6 +71,7 @@ func (t *task) prepare() {
 	s.tiles = w.cutTiles(s.tiles[:0], t.block.rows, &t.strategy)
 	t.tiles = s.tiles
 	s.tile.Escapes, s.tile.SideStride = mem.Start(w.Escapes), w.SideStride
+	s.tile.AheadStride = w.aheadStride()
 
 	// A spare cache line keeps the rows of sums out of each other's cache sets.
 	panelSums := 4 * w.Width
@@ -92,7 +93,7 @@ func (t *task) findX() {
 		t.x = rowsAt{t.input.at(CeilDiv(b.row0, g.RowUnit), inputBytes(g, t.k0)), t.input.stride}
 	default:
 		t.x = inputIn(&t.scratch.x, g, b.rows, t.k1-t.k0)
-		t.scratch.packInput(t.w, t.x, t.product.X.Slice(b.row0, b.row0+b.rows, t.k0, t.k1))
+		t.scratch.packInput(t.w, t.x, t.product.X.Slice(b.row0, b.row0+b.rows, t.k0, t.k1), t.k0)
 	}
 	t.scratch.tile.Steps = CeilDiv(t.k1-t.k0, g.Step)
 }
@@ -186,9 +187,8 @@ func (t *task) runTile(tile *tile, g *group) {
 		}
 		args.W, args.Ahead, args.Widened = weights, weights.Addr()+uintptr(ahead), t.widened.at(panel-g.first, 0)
 		args.Start, args.Out, args.OutStride = start, out, outStride
-		if t.w.IsCompact() {
-			args.Table = t.w.Side.Add(panel * t.w.SideStride)
-			args.Directory = args.Table.Add(kernel.TableBytes + t.k0/compactTurnDepth*4)
+		if t.w.SideStride > 0 {
+			t.w.pointAtSide(args, panel, t.k0)
 		}
 		preemptibly(routine, args)
 		t.scratch.Courtesy.Spend(panelWork * (next - panel))

@@ -45,7 +45,7 @@ func (o *Operand) sideOf(panel int) (table []byte, directory []uint32) {
 
 // CheckEscapes says what is wrong with directories and escapes that came from outside.
 func (o *Operand) CheckEscapes() error {
-	for panel := 0; panel < o.Panels() && o.IsCompact(); panel++ {
+	for panel := 0; panel < o.Panels() && o.HasEscapes(); panel++ {
 		if _, directory := o.sideOf(panel); !slices.IsSorted(directory) || int64(directory[o.turns()]) > int64(len(o.Escapes)) {
 			return errors.New("its directory of escapes leads outside them")
 		}

@@ -17,11 +17,16 @@ func (r rowsAt) at(row, bytes int) mem.Ptr { return r.first.Add(row*r.stride + b
 
 // canRead reports whether a kernel's tiles can read x where it lies.
 func canRead(g *kernel.Gemm, x *view.Matrix) bool {
-	return g.RowUnit == 1 && x.HasDenseRows(g.Input()) && x.Cols()&(g.Step-1) == 0
+	return g.RowUnit == 1 && g.Order != kernel.Integers && x.HasDenseRows(g.Input()) && x.Cols()&(g.Step-1) == 0
 }
 
 // inputBytes returns the size of so many values of k, in a unit of packed rows.
-func inputBytes(g *kernel.Gemm, depth int) int { return depth * g.RowUnit * g.Input().Size() }
+func inputBytes(g *kernel.Gemm, depth int) int {
+	if g.Order == kernel.Integers {
+		return recordBytes(depth)
+	}
+	return depth * g.RowUnit * g.Input().Size()
+}
 
 // inputDepth rounds up to what interleaving takes at a time, which is whole steps too.
 func inputDepth(depth int) int { return roundUp(depth, rows.StripUnitBytes/2) }
@@ -37,8 +42,12 @@ func inputIn(buffer *mem.Buffer, g *kernel.Gemm, height, depth int) rowsAt {
 	return rowsAt{buffer.Room(CeilDiv(height, g.RowUnit) * stride), stride}
 }
 
-// packInput converts x for a kernel, and completes its last step with zeros.
-func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix) {
+// packInput converts the columns of x from k0 on for a kernel, and completes its last step with zeros.
+func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix, k0 int) {
+	if o.Order == kernel.Integers {
+		s.round(o, dst, &x, o.Gains()[k0:])
+		return
+	}
 	if o.gemm.RowUnit == 1 {
 		s.convertInput(o, dst, x)
 		return

@@ -127,8 +127,11 @@ func (j *job) rowsToConvert() int {
 }
 
 func (j *job) convert(task, worker int) {
+	if j.w.IsMapped { // it may read the gains
+		defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
+	}
 	s, x := TakeScratch(worker), &j.product.X
 	defer s.Release()
 	first, end := task*j.rowsToConvert(), min((task+1)*j.rowsToConvert(), x.Rows())
-	s.packInput(j.w, rowsAt{j.input.at(first/j.w.gemm.RowUnit, 0), j.input.stride}, x.Slice(first, end, 0, x.Cols()))
+	s.packInput(j.w, rowsAt{j.input.at(first/j.w.gemm.RowUnit, 0), j.input.stride}, x.Slice(first, end, 0, x.Cols()), 0)
 }

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -25,6 +27,16 @@ func packed(o Operand, w view.Matrix) *Operand {
 	s := TakeScratch(0)
 	defer s.Release()
 	o.Data, o.Side = mem.Start(mem.Aligned(o.Bytes())), mem.Start(mem.Aligned(o.SideBytes()))
+	if o.Order == kernel.Integers {
+		gains := slices.Repeat([]float32{1}, len(o.Gains()))
+		copy(o.Gains(), gains)
+		for p := range o.Panels() {
+			if err := o.PackRounded(s, p, w.Slice(p*o.Width, min((p+1)*o.Width, o.Out), 0, o.In), gains); err != nil {
+				panic(err)
+			}
+		}
+		return &o
+	}
 	if !o.IsCompact() {
 		o.Pack(s, 0, w)
 		return &o

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/engine/tuning"
@@ -24,7 +25,7 @@ type Layout struct {
 	Out, In                   int
 	EdgeWidth                 int // of the last panel, which may be narrower
 	PanelStride, StreamStride int
-	SideStride                int // between compact panels' tables, each followed by its directory
+	SideStride                int // between panels' tables, each followed by its directory, or their scales
 }
 
 // Panels returns the number of panels.
@@ -33,8 +34,24 @@ func (l *Layout) Panels() int { return CeilDiv(l.Out, l.Width) }
 // Bytes returns the size of the streams.
 func (l *Layout) Bytes() int { return l.Streams * l.StreamStride }
 
-// SideBytes returns the size of the tables and directories.
-func (l *Layout) SideBytes() int { return l.Panels() * l.SideStride }
+// SideBytes returns the size of the tables and directories, or of the scales and then the gains.
+func (l *Layout) SideBytes() int {
+	if l.Order == kernel.Integers {
+		return l.Panels()*l.SideStride + 4*roundUp(l.In, kernel.UnitDepth)
+	}
+	return l.Panels() * l.SideStride
+}
+
+// leastSide returns the bytes that each panel has beside its streams.
+func (l *Layout) leastSide() int {
+	switch {
+	case l.Order == kernel.Integers:
+		return CeilDiv(l.In, arithmetic.Block) * l.BlockSideBytes()
+	case l.IsCompact():
+		return kernel.TableBytes + 4*(l.turns()+1)
+	}
+	return 0
+}
 
 // packingOf returns the packing of one panel.
 func (l *Layout) packingOf(panel int) kernel.Packing {
@@ -55,7 +72,12 @@ func (l *Layout) strides(panel *kernel.Packing) (chunk, turn int) {
 }
 
 // paddedDepth returns In, rounded up to what is packed at a time.
-func (l *Layout) paddedDepth() int { return roundUp(l.In, rows.StripUnitBytes/l.Type.Size()) }
+func (l *Layout) paddedDepth() int {
+	if l.Order == kernel.Integers {
+		return roundUp(l.In, kernel.TurnChunks*l.ChunkDepth())
+	}
+	return roundUp(l.In, rows.StripUnitBytes/l.Type.Size())
+}
 
 // turns returns the turns in a compact panel.
 func (l *Layout) turns() int { return CeilDiv(l.In, compactTurnDepth) }
@@ -78,9 +100,9 @@ func (l *Layout) spaceOut() {
 	least := l.leastStream()
 	slack := least / tuning.PlainSlack
 	if l.IsCompact() {
-		l.SideStride, slack = kernel.TableBytes+4*(l.turns()+1), least/tuning.CompactSlack
+		slack = least / tuning.CompactSlack
 	}
-	l.StreamStride = least
+	l.StreamStride, l.SideStride = least, l.leastSide()
 	if l.Streams > 1 {
 		l.StreamStride = streamStride(least, slack)
 	}
@@ -108,7 +130,7 @@ func RowMajor(dtype view.DType, out, in int) Layout {
 
 // CheckSize refuses weights whose packed size could not be counted.
 func CheckSize(dtype view.DType, out, in int) error {
-	const widestPanel, deepestTurn = 64, 16
+	const widestPanel, deepestTurn = 64, 32
 	if (float64(out)+widestPanel)*(float64(in)+deepestTurn)*float64(dtype.Size()) > view.MaxBytes {
 		return fmt.Errorf("%d×%d weights are past the limit of %d bytes", out, in, view.MaxBytes)
 	}
@@ -124,20 +146,24 @@ func (l *Layout) Check() error {
 		return fmt.Errorf("its size of %d×%d is impossible", l.Out, l.In)
 	case !between(1, l.EdgeWidth, l.Width) || l.Width > widest || l.Out > 0 && (l.Out-1)%l.Width >= l.EdgeWidth:
 		return fmt.Errorf("its panels of %d and %d outputs are impossible", l.Width, l.EdgeWidth)
-	case l.Streams != 1 && (l.Streams != kernel.TurnChunks || l.Order > kernel.Halves),
+	case l.Streams != 1 && (l.Streams != kernel.TurnChunks || l.Order == kernel.Quads || l.Order == kernel.RowBlocks),
+		l.Order == kernel.Integers && (l.Type != view.BFloat16 || l.EdgeWidth != l.Width || l.Out == 0 || l.In == 0),
 		l.Type == view.Float32 && (l.Order == kernel.Halves || l.Order == kernel.Quads),
 		l.CodeLanes != 0 && !l.canDecode():
 		return errors.New("its type, order, streams and lanes do not go together")
 	case !between(l.Offset(l.paddedDepth()), l.PanelStride, view.MaxBytes/max(l.Panels(), 1)),
 		!between(l.leastStream(), l.StreamStride, view.MaxBytes/l.Streams),
-		!between(0, l.SideStride, view.MaxBytes/max(l.Panels(), 1)),
-		l.IsCompact() && l.SideStride < kernel.TableBytes+4*(l.turns()+1), (l.PanelStride|l.StreamStride|l.SideStride)%4 != 0:
+		!between(l.leastSide(), l.SideStride, view.MaxBytes/max(l.Panels(), 1)),
+		(l.PanelStride|l.StreamStride|l.SideStride)%4 != 0:
 		return errors.New("its strides do not fit its size")
 	}
 	return nil
 }
 
 func (l *Layout) canDecode() bool {
+	if l.Order == kernel.Integers {
+		return l.CodeLanes == 2*l.Width
+	}
 	return l.Type == view.BFloat16 && l.Order <= kernel.Halves && l.EdgeWidth == l.Width &&
 		l.CodeLanes > 0 && l.CodeLanes%kernel.TableBytes == 0 && 2*l.Width%l.CodeLanes == 0
 }

@@ -16,7 +16,7 @@ import (
 type Operand struct {
 	Layout
 	Data    mem.Ptr
-	Side    mem.Ptr  // a compact layout's tables and directories
+	Side    mem.Ptr  // a compact layout's tables and directories, or the scales and gains of integers
 	Escapes []uint32 // and its high bytes that no table holds
 
 	// Unpacked, unless it is empty, stands in for Data: each task packs what it needs of it.

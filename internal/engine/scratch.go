@@ -24,6 +24,8 @@ type Scratch struct {
 	tile                           kernel.Tile
 	half                           Product // of a gated product
 	coding                         kernel.Coding
+	rounding                       kernel.Rounding
+	floats                         mem.Buffer // rows on their way to being rounded
 	tiles                          []tile
 	x, sums, widened, weights, own mem.Buffer
 	strip                          []byte // a strip of weights, or a pair of rows of x
@@ -66,6 +68,7 @@ func (s *Scratch) Release() {
 	var none mem.Ptr
 	t := &s.tile
 	t.X, t.W, t.Start, t.Out, t.Table, t.Directory, t.Escapes, s.coding.Compact = none, none, none, none, none, none, none, none
+	s.rounding.X, s.rounding.Gains = none, none
 	if s.half.Y.Rows() > 0 {
 		s.half = Product{}
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/mem"
@@ -18,7 +19,7 @@ import (
 
 // runnableSets lists those that this CPU has.
 func runnableSets() []*kernel.Set {
-	lacks := func(s *kernel.Set) bool { return !slices.Contains(isa.Available(), s.Level) }
+	lacks := func(s *kernel.Set) bool { return !slices.Contains(isa.Available(), s.Level) || !s.HasItsFeature() }
 	return slices.DeleteFunc(slices.Clone(kernel.Sets()), lacks)
 }
 
@@ -85,7 +86,7 @@ func newTileCase(set *kernel.Set, g *kernel.Gemm, depth int) *tileCase {
 	s := TakeScratch(0)
 	defer s.Release()
 	input := inputIn(new(mem.Buffer), g, tallest, depth)
-	s.packInput(&o, input, x)
+	s.packInput(&o, input, x, 0)
 
 	c := &tileCase{out: view.New(view.Float32, tallest, cols), exact: view.New(view.Float32, tallest, cols)}
 	c.args = kernel.Tile{
@@ -94,8 +95,9 @@ func newTileCase(set *kernel.Set, g *kernel.Gemm, depth int) *tileCase {
 		Widened: mem.Start(mem.Aligned(4 * g.Width * o.paddedDepth())), Decoded: mem.Start(mem.Aligned(kernel.DecodedBytes)),
 	}
 	c.args.StreamStride, c.args.TurnStride = o.strides(&o.Packing)
-	if o.IsCompact() {
-		c.args.Table, c.args.Directory, c.args.SideStride, c.args.Escapes = o.Side, o.Side.Add(kernel.TableBytes), o.SideStride, mem.Start(o.Escapes)
+	if o.SideStride > 0 {
+		o.pointAtSide(&c.args, 0, 0)
+		c.args.SideStride, c.args.Escapes = o.SideStride, mem.Start(o.Escapes)
 	}
 	for i := range tallest * cols {
 		sum := start.At(i/cols, i%cols)
@@ -125,12 +127,16 @@ func (c *tileCase) isRight(routine func(*kernel.Tile), height, cols int) bool {
 // The driver picks among the routines by size, so small layers would leave most of them untried.
 func TestEveryRoutineAtEveryDepth(t *testing.T) {
 	forEachKernel(func(set *kernel.Set, g *kernel.Gemm) {
-		t.Run(fmt.Sprint(set.Level, g.Packing), func(t *testing.T) {
+		t.Run(fmt.Sprint(set.Name(), g.Packing), func(t *testing.T) {
 			loop := 16 // values of k
 			if set.Level == isa.AMX {
 				loop = 32
 			}
-			for depth := 1; depth <= 3*loop+1; depth++ {
+			step := 1
+			if g.Order == kernel.Integers {
+				loop, step = arithmetic.Block, 7
+			}
+			for depth := 1; depth <= 3*loop+1; depth += step {
 				c := newTileCase(set, g, depth)
 				for height := len(g.Tiles) - 1; height >= 1; height-- {
 					clear(mem.Slice[byte](c.args.Widened, 4*g.Width*depth))
@@ -163,7 +169,7 @@ func FuzzCompress(f *testing.F) {
 			copy(piece, content)
 		}
 		for _, set := range runnableSets() {
-			if o, ok := NewOperand(set, view.BFloat16, w.Rows(), w.Cols(), 1, true); ok {
+			if o, ok := NewOperand(set, view.BFloat16, w.Rows(), w.Cols(), 1, true); ok && o.HasEscapes() {
 				compact, s := packed(o, w), TakeScratch(0)
 				compact.Unpack(s, got, 0)
 				s.Release()

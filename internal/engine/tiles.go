@@ -39,6 +39,24 @@ func (o *Operand) fullStep() int {
 	return mem.CacheLine
 }
 
+// aheadStride returns how far apart the lines lie that a tile prefetches for its share.
+func (o *Operand) aheadStride() int {
+	if o.Streams == 1 {
+		return mem.CacheLine
+	}
+	return o.StreamStride
+}
+
+// pointAtSide gives a tile what lies beside a panel's weights, from k on.
+func (o *Operand) pointAtSide(args *kernel.Tile, panel, k int) {
+	if o.Order == kernel.Integers {
+		args.Table = o.blockSide(panel, k)
+		return
+	}
+	args.Table = o.Side.Add(panel * o.SideStride)
+	args.Directory = args.Table.Add(kernel.TableBytes + k/compactTurnDepth*4)
+}
+
 // shareOf deals the streams among tiles that prefetch only in some. Tiles with the same streams share their length.
 func (o *Operand) shareOf(v kernel.Variant, place, sharers int) (s share) {
 	if each := o.gemm.StreamsPrefetched(v); each < o.Streams {

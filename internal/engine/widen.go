@@ -31,8 +31,7 @@ func (o *Operand) widen(s *Scratch, routine func(*kernel.Tile), from *strip) vie
 	args.Widened = s.widened.Room(4 * stripDepth * o.Width)
 	if o.IsCompact() {
 		args.Escapes = mem.Start(o.Escapes)
-		args.Table = o.Side.Add(from.index * o.SideStride)
-		args.Directory = args.Table.Add(kernel.TableBytes + from.k0/compactTurnDepth*4)
+		o.pointAtSide(args, from.index, from.k0)
 	}
 	preemptibly(routine, args)
 	return view.Dense(view.Float32, from.depth, from.outputs, o.Width, args.Widened.Add(4*from.output))

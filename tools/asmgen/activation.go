@@ -15,6 +15,7 @@ const (
 	opMulAdd // d += a·b, rounded once
 	opAnd
 	opOr
+	opAddIntegers
 )
 
 // A vectorUnit is what the activations need of an instruction set. They are

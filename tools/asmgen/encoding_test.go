@@ -22,12 +22,13 @@ var (
 func TestEncodingsMatchGNUBinutils(t *testing.T) {
 	files := generate()
 	for name, c := range map[string]struct{ prefix, preamble string }{
-		"kernel/neon_gen_arm64.s":    {"aarch64-linux-gnu-", ".arch armv8.2-a+bf16"},
-		"nibble/neondot_gen_arm64.s": {"aarch64-linux-gnu-", ".arch armv8.2-a+dotprod"},
-		"probe/neon_gen_arm64.s":     {"aarch64-linux-gnu-", ".arch armv8-a"},
-		"rows/neon_gen_arm64.s":      {"aarch64-linux-gnu-", ".arch armv8-a"},
-		"kernel/avx512_gen_amd64.s":  {"x86_64-linux-gnu-", ""},
-		"kernel/amx_gen_amd64.s":     {"x86_64-linux-gnu-", ""},
+		"kernel/neon_gen_arm64.s":          {"aarch64-linux-gnu-", ".arch armv8.2-a+bf16"},
+		"nibble/neondot_gen_arm64.s":       {"aarch64-linux-gnu-", ".arch armv8.2-a+dotprod"},
+		"probe/neon_gen_arm64.s":           {"aarch64-linux-gnu-", ".arch armv8-a"},
+		"rows/neon_gen_arm64.s":            {"aarch64-linux-gnu-", ".arch armv8-a"},
+		"kernel/avx512_gen_amd64.s":        {"x86_64-linux-gnu-", ""},
+		"kernel/int16_avxvnni_gen_amd64.s": {"x86_64-linux-gnu-", ""},
+		"kernel/amx_gen_amd64.s":           {"x86_64-linux-gnu-", ""},
 	} {
 		t.Run(name, func(t *testing.T) {
 			lines := encodedLine.FindAllStringSubmatch(string(files[name]), -1)

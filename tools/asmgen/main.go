@@ -63,6 +63,24 @@ func generate() map[string][]byte {
 	}
 	add("kernel", "amx", "amd64", func(f *file) { writeGemms(f, newAMX(f)) })
 	for _, set := range []struct {
+		name   string
+		on     func(*file) x86
+		form   int16Form
+		rounds bool // whether it has the routines that the other forms of its width share
+	}{
+		{"avx2", avx2, multiplyThenAdd, true},
+		{"avxvnni", avx2, dotProduct, false},
+		{"avx512vnni", avx512, dotProduct, true},
+		{"winograd", avx512, winograd, false},
+	} {
+		add("kernel", "int16_"+set.name, "amd64", func(f *file) {
+			x86Int16{set.on(f), set.name, set.form}.writeKernels()
+			if set.rounds {
+				set.on(f).writeInt16Rounding()
+			}
+		})
+	}
+	for _, set := range []struct {
 		name, arch string
 		on         func(*file) nibbleUnit
 	}{

@@ -33,6 +33,26 @@ func largest(u rowUnit) {
 	})
 }
 
+func magnitude(u rowUnit) {
+	u.constant(regParameter, math.MaxInt32)
+	reduce(u, opMax, 0, func(part int) int {
+		u.loadPart(regX, toA, part)
+		u.op(opAnd, regX, regX, regParameter)
+		return regX
+	})
+	u.storeFirst(toB, regPartial)
+}
+
+func addSquares(u rowUnit) {
+	u.loadFirst(regParameter, toB)
+	each(u, func(part int) {
+		u.op(opMul, regX, regX, regParameter)
+		u.op(opMul, regX, regX, regX)
+		u.loadPart(regArgument, toY, part)
+		u.op(opAdd, regX, regX, regArgument)
+	})
+}
+
 // decay replaces v by 2^((v − top)·P1), for v ≤ top. It is exactly 1 at top, and exactly 0 from 2⁻¹²⁷ down.
 func decay(u rowUnit, v, top int) {
 	const whole = regSeries

@@ -69,6 +69,8 @@ var rowRoutines = []struct {
 	{"SigmoidGate", 0, sigmoidGate},
 	{"Add", 0, add},
 	{"Tanh", 0, func(u rowUnit) { each(u, func(int) { tanh(u) }) }},
+	{"Magnitude", 0, magnitude},
+	{"AddSquares", 0, addSquares},
 	{"Sum", 0, sum},
 	{"Moments", 0, moments},
 	{"Normalize", 3, normalize},

@@ -121,6 +121,7 @@ func (x x86) opName(op vectorOp) string {
 	return [...]string{
 		opAdd: "VADDPS", opSub: "VSUBPS", opMul: "VMULPS", opDiv: "VDIVPS",
 		opMin: "VMINPS", opMax: "VMAXPS", opMulAdd: "VFMADD231PS", opAnd: x.and(), opOr: x.bitwise("VPOR"),
+		opAddIntegers: "VPADDD",
 	}[op]
 }
 
@@ -153,6 +154,8 @@ func (x x86) fromConstant(name string, d, a int, bits uint32) {
 func (x x86) constant(d int, bits uint32) {
 	x.ins("VBROADCASTSS constants<>+%d(SB), %s", x.constantOffset(bits), x.v(d))
 }
+
+func (x x86) zero(d int) { x.ins("%s %s, %[2]s, %[2]s", x.bitwise("VPXOR"), x.v(d)) }
 
 func (x x86) shiftLeft(d, a, bits int) { x.ins("VPSLLD $%d, %s, %s", bits, x.v(a), x.v(d)) }
 

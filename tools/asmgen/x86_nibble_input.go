@@ -6,49 +6,43 @@ import "math"
 func (x x86) roundInputs() {
 	const (
 		vectors = nibbleGroup / 8
-		folded  = vectors + iota
+		first   = regX + 1 // of them
+		folded  = first + vectors + iota
 		other
 		absolute
 		one
 	)
-	fold := func(name string) {
-		for _, swap := range []string{"VPERM2I128 $1, %s, %[1]s, %s", "VPSHUFD $0x4e, %s, %s",
-			"VPSHUFD $0xb1, %s, %s"} {
-			x.ins(swap, x.v(folded), x.v(other))
-			x.ins("%s %s, %s, %[3]s", name, x.v(other), x.v(folded))
-		}
-	}
 	x.arguments("Rounding", "Dst", "BX", "X", "SI", "Gains", "DX", "Blocks", "CX")
 	x.constant(absolute, math.MaxInt32)
 	load(x, one, 1)
 	x.label("block")
 	for group := range 2 {
-		x.ins("VPXOR %s, %[1]s, %[1]s", x.v(folded))
+		x.zero(folded)
 		for v := range vectors {
 			offset := (group*vectors + v) * x.vectorBytes()
-			x.ins("VMOVUPS %d(SI), %s", offset, x.v(v))
-			x.ins("VMULPS %d(DX), %s, %[2]s", offset, x.v(v))
-			x.op(opAnd, other, v, absolute)
+			x.ins("VMOVUPS %d(SI), %s", offset, x.v(first+v))
+			x.ins("VMULPS %d(DX), %s, %[2]s", offset, x.v(first+v))
+			x.op(opAnd, other, first+v, absolute)
 			x.op(opMax, folded, folded, other)
 		}
-		fold("VMAXPS")
+		x.foldRegister(opMax, folded)
 		with(x, opMul, folded, folded, 1.0/math.MaxInt8)
 		with(x, opAdd, folded, folded, 1e-30)
 		x.ins("VMOVSS X%d, Input_Scales+%d(BX)", folded, 4*group)
 		x.op(opDiv, other, one, folded)
-		x.ins("VPXOR %s, %[1]s, %[1]s", x.v(folded))
+		x.zero(folded)
 		for v := range vectors {
-			x.op(opMul, v, v, other)
-			x.ins("VCVTPS2DQ %s, %[1]s", x.v(v))
-			x.ins("VPSUBD %s, %s, %[2]s", x.v(v), x.v(folded))
+			x.op(opMul, first+v, first+v, other)
+			x.ins("VCVTPS2DQ %s, %[1]s", x.v(first+v))
+			x.ins("VPSUBD %s, %s, %[2]s", x.v(first+v), x.v(folded))
 		}
-		fold("VPADDD")
+		x.foldRegister(opAddIntegers, folded)
 		x.shiftLeft(folded, folded, 3) // times the nibble that stands for 0
 		x.ins("VMOVSS X%d, Input_Offsets+%d(BX)", folded, 4*group)
-		x.packInOrder("VPACKSSDW", 0, 0, 1)
-		x.packInOrder("VPACKSSDW", 2, 2, 3)
-		x.packInOrder("VPACKSSWB", 0, 0, 2)
-		x.ins("VMOVUPS Y0, Input_Values+%d(BX)", group*nibbleGroup)
+		x.packInOrder("VPACKSSDW", first, first, first+1)
+		x.packInOrder("VPACKSSDW", first+2, first+2, first+3)
+		x.packInOrder("VPACKSSWB", first, first, first+2)
+		x.ins("VMOVUPS %s, Input_Values+%d(BX)", x.v(first), group*nibbleGroup)
 	}
 	x.ins("ADDQ $%d, SI", 2*4*nibbleGroup)
 	x.ins("ADDQ $%d, DX", 2*4*nibbleGroup)

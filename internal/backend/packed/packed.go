@@ -3,6 +3,8 @@ package packed
 
 import (
 	"github.com/packmul/packmul/internal/engine"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -52,10 +54,25 @@ type Stored struct {
 
 // Original returns the type of the weights that the layer was made from, or of what is left of them if they were rounded.
 func (s *Stored) Original() view.DType {
-	if s.Rounded {
+	switch s.RoundedBy() {
+	case arithmetic.BFloat16:
 		return s.Type
+	case arithmetic.Int16:
+		return view.Float32
+	default:
+		return s.Source
 	}
-	return s.Source
+}
+
+// RoundedBy returns the arithmetic that has rounded the weights, or else Float32.
+func (s *Stored) RoundedBy() arithmetic.Arithmetic {
+	switch {
+	case s.Order == kernel.Integers:
+		return arithmetic.Int16
+	case s.Rounded:
+		return arithmetic.BFloat16
+	}
+	return arithmetic.Float32
 }
 
 // ReadRows copies rows of weights that are in memory into dst, from row first on.

@@ -7,41 +7,43 @@ import (
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
-// An Arithmetic says what a layer rounds before it multiplies. All sum in float32.
+// An Arithmetic says what a layer rounds before it multiplies.
 type Arithmetic uint8
 
 // The arithmetics.
 const (
 	Float32  Arithmetic = iota // rounds nothing
 	BFloat16                   // rounds W and x to the nearest bfloat16
+	Int16                      // rounds blocks of W and x to integers, as int16.go defines
 	Count    = iota
 )
 
 var definitions = [Count]struct {
-	option string
-	input  view.DType
+	option         string
+	input, weights view.DType
 }{
-	Float32:  {"", view.Float32},
-	BFloat16: {"BF16Math", view.BFloat16},
+	Float32:  {"", view.Float32, view.Float32},
+	BFloat16: {"BF16Math", view.BFloat16, view.BFloat16},
+	Int16:    {"Int16Math", view.Float32, view.BFloat16},
 }
 
 // Option names the field of a layer's options that allows a, for messages. Float32 needs none.
 func (a Arithmetic) Option() string { return definitions[a].option }
 
-// Input returns the type in which a multiplies x.
+// Input returns the type in which a takes x with no conversion.
 func (a Arithmetic) Input() view.DType { return definitions[a].input }
 
-// Weights returns the type in which a keeps weights of some type.
+// Weights returns the type in which a keeps weights of some type. Integers move about as bfloat16 values do.
 func (a Arithmetic) Weights(given view.DType) view.DType {
 	if a == Float32 {
 		return given
 	}
-	return a.Input()
+	return definitions[a].weights
 }
 
-// Operands returns some values of x or W as a multiplies them.
+// Operands returns some values of x or W as Reference takes them. Int16 has a reference of its own.
 func (a Arithmetic) Operands(values []float32) []float32 {
-	if a == Float32 {
+	if a != BFloat16 {
 		return values
 	}
 	rounded := make([]float32, len(values))

@@ -16,6 +16,19 @@ const (
 // Has reports whether this CPU has a feature.
 func Has(f Feature) bool { return cpuid.CPU.Has(cpuid.FeatureID(f)) }
 
+// MultipliesWordsQuickly is false where only one pipe multiplies integers: before Intel's Skylake, and AMD's Zen 3.
+func MultipliesWordsQuickly() bool {
+	const zen3 = 0x19
+	switch cpu := &cpuid.CPU; cpu.VendorID {
+	case cpuid.Intel:
+		return cpu.Has(cpuid.XSAVEC)
+	case cpuid.AMD, cpuid.Hygon:
+		return cpu.Family >= zen3
+	default:
+		return true
+	}
+}
+
 // Features names those of this CPU that matter to a matmul.
 func Features() (names []string) {
 	for _, f := range []Feature{

@@ -23,8 +23,9 @@ type Gemm struct {
 	WideRows   int // so many rows end in a tile that is better Wide; 0 is none
 	WidenTiles int // from so many tiles on, the first widens the weights for the others; 0 is never
 
-	Tiles    []Routines    // by their number of rows
-	Compress func(*Coding) // for a compact packing
+	Tiles          []Routines      // by their number of rows
+	Compress       func(*Coding)   // for a compact packing
+	Measure, Round func(*Rounding) // for Integers
 }
 
 // Input returns the type in which the tiles read x.
@@ -45,7 +46,7 @@ func (g *Gemm) StreamsPrefetched(v Variant) int {
 }
 
 // Widens reports whether the weights are stored in a narrower type than they are multiplied in.
-func (g *Gemm) Widens() bool { return g.Type != g.Input() }
+func (g *Gemm) Widens() bool { return g.Type != g.Input() && g.Order != Integers }
 
 // Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there,
 // up to Gemm.Rows. Above that there are only Halves.
@@ -141,9 +142,10 @@ type Tile struct {
 
 	// A one-panel or streaming routine prefetches from Ahead, which need not be a valid address. It
 	// moves that on by AheadStep for each cache line that it moves along a stream of W.
-	Ahead     uintptr
-	AheadStep int
-	turnStep  int //nolint:unused // assembly keeps a multiple of AheadStep here
+	Ahead       uintptr
+	AheadStep   int
+	AheadStride int // between the lines that a tile of Integers prefetches at once, unless it is alone
+	turnStep    int //nolint:unused // assembly keeps a multiple of AheadStep here
 
 	// Widened holds 16-bit weights as the tile multiplies them, one step after another, with room for whole turns.
 	Widened mem.Ptr
@@ -151,9 +153,12 @@ type Tile struct {
 	Decoded mem.Ptr
 
 	// For compact weights: the panel's table, its directory from the first turn on, and the layer's escapes.
+	// For Integers, Table is the first block's scales.
 	Table, Directory, Escapes mem.Ptr
 	SideStride                int
 	table                     [TableBytes]byte //nolint:unused // assembly keeps a copy here
+
+	units, swap, before, beforeStride uintptr //nolint:unused // tiles of Integers keep these here
 
 	// AMX's configuration. Assembly writes all but its reserved bytes, which must stay zero.
 	matrices [64]byte //nolint:unused // only assembly uses it

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -25,6 +26,8 @@ const (
 	Quads
 	// RowBlocks holds RowBlock values of one output, then as many of the next. The last block may be shorter.
 	RowBlocks
+	// Integers is Words of int16 values, whose scales lie beside them. A compact chunk has two words of each output.
+	Integers
 )
 
 const (
@@ -47,15 +50,26 @@ type Packing struct {
 	CodeLanes int
 }
 
-// IsCompact reports whether each bfloat16 is stored in 12 bits.
+// HasEscapes reports whether the packing is compact through a table, which may lack some values.
+func (p *Packing) HasEscapes() bool { return p.IsCompact() && p.Order != Integers }
+
+// BlockSideBytes returns what a panel of Integers has beside each block: its scales and terms, or their exponents.
+func (p *Packing) BlockSideBytes() int {
+	if p.IsCompact() {
+		return p.Width
+	}
+	return 8 * p.Width
+}
+
+// IsCompact reports whether each weight is stored in 12 bits.
 func (p *Packing) IsCompact() bool { return p.CodeLanes > 0 }
 
 // ChunkDepth returns the values of k in a chunk.
 func (p *Packing) ChunkDepth() int {
-	switch p.Order {
-	case Quads:
+	switch {
+	case p.Order == Quads, p.Order == Integers && p.IsCompact():
 		return 4
-	case RowBlocks:
+	case p.Order == RowBlocks:
 		return RowBlock
 	default:
 		return 4 / p.Type.Size()
@@ -82,10 +96,14 @@ func (p *Packing) bytes(depth int) int {
 
 // DepthUnit divides every offset along k at which a tile may start.
 func (p *Packing) DepthUnit() int {
-	if p.Order == RowBlocks {
+	switch p.Order {
+	case RowBlocks:
 		return RowBlock
+	case Integers:
+		return arithmetic.Block
+	default:
+		return 64 // whole turns of every loop, and whole cache lines of x
 	}
-	return 64 // whole turns of every loop, and whole cache lines of x
 }
 
 // Coding is the argument of the encoder, which turns plain chunks that lie end to end into compact ones.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
@@ -16,6 +17,10 @@ type Set struct {
 	Chains bool
 	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
 	Compacts bool
+
+	name       string      // if it is not its level's
+	needs      isa.Feature // beside the level, or 0
+	isWinograd bool
 
 	gemms       []Gemm // widest first, among those of other arithmetics
 	strided     *stridedTiles
@@ -45,9 +50,34 @@ func Float32(level isa.Level) *Set { return byLevel[arithmetic.Float32][level] }
 // For returns the kernels for an arithmetic under a level, or else float32's.
 // If the system does not let the best ones run, it returns the next, and why.
 func For(a arithmetic.Arithmetic, level isa.Level) (s *Set, refusal error) {
+	if a == arithmetic.Int16 {
+		return int16For(level.Base()), nil
+	}
 	granted, refusal := byLevel[a][level].Level.Request()
 	return byLevel[a][granted], refusal
 }
+
+// int16For returns the last set that suits this CPU. There is always one, though it may be slower than float32.
+func int16For(level isa.Level) (best *Set) {
+	for _, s := range sets {
+		isAllowed := s.Level == level || s.Level == isa.Portable || s.Level == isa.AVX2 && level == isa.AVX512
+		if s.Arithmetic == arithmetic.Int16 && isAllowed && s.HasItsFeature() && (!s.isWinograd || tuning.Host.AddsFreely) {
+			best = s
+		}
+	}
+	return best
+}
+
+// HasItsFeature reports whether this CPU has what s needs beside its level.
+func (s *Set) HasItsFeature() bool { return s.needs == 0 || isa.Has(s.needs) }
+
+// Int16Gains reports whether Int16 is faster than float32 under a level.
+func Int16Gains(level isa.Level) bool {
+	return level != isa.Portable && int16For(level.Base()).Level == level.Base() && isa.MultipliesWordsQuickly()
+}
+
+// Name tells the set from all others.
+func (s *Set) Name() string { return cmp.Or(s.name, s.Level.String()) }
 
 // Gemms lists the kernels.
 func (s *Set) Gemms(yield func(*Gemm) bool) {

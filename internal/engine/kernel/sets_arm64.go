@@ -10,6 +10,7 @@ import (
 // By LLVM's models, decoding compact weights is slower than a core's reads: see docs/performance.md.
 var sets = []*Set{
 	portableSet(),
+	portableInt16Set(),
 	{Level: isa.NEON, Chains: true, gemms: neonGemms, strided: &neonStrided, transposing: &neonTransposing},
 	{Arithmetic: arithmetic.BFloat16, Level: isa.NEONBF16, gemms: neonGemms},
 }

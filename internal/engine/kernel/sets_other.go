@@ -2,4 +2,4 @@
 
 package kernel
 
-var sets = []*Set{portableSet()}
+var sets = []*Set{portableSet(), portableInt16Set()}

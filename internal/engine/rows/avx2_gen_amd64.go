@@ -17,6 +17,8 @@ var avx2Arithmetic = Arithmetic{
 	SigmoidGate:  sigmoidGate_avx2,
 	Add:          add_avx2,
 	Tanh:         tanh_avx2,
+	Magnitude:    magnitude_avx2,
+	AddSquares:   addSquares_avx2,
 	Sum:          sum_avx2,
 	Moments:      moments_avx2,
 	Normalize:    normalize_avx2,
@@ -80,6 +82,12 @@ func add_avx2(a *Args)
 
 //go:noescape
 func tanh_avx2(a *Args)
+
+//go:noescape
+func magnitude_avx2(a *Args)
+
+//go:noescape
+func addSquares_avx2(a *Args)
 
 //go:noescape
 func sum_avx2(a *Args)

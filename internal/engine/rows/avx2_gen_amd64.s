@@ -746,6 +746,86 @@ loop18:
 	VZEROUPPER
 	RET
 
+// func magnitude_avx2(a *Args)
+TEXT ·magnitude_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	VBROADCASTSS constants<>+800(SB), Y12
+	VBROADCASTSS constants<>+32(SB), Y8
+	VBROADCASTSS constants<>+32(SB), Y9
+	XORL AX, AX
+loop19:
+	VMOVUPS 0(R9)(AX*1), Y0
+	VPAND Y12, Y0, Y0
+	VMAXPS Y8, Y0, Y8
+	VMOVUPS 32(R9)(AX*1), Y0
+	VPAND Y12, Y0, Y0
+	VMAXPS Y9, Y0, Y9
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop19
+	VMAXPS Y8, Y9, Y8
+	VPERM2F128 $1, Y8, Y8, Y0
+	VMAXPS Y8, Y0, Y8
+	VPERMILPS $0x4e, Y8, Y0
+	VMAXPS Y8, Y0, Y8
+	VPERMILPS $0xb1, Y8, Y0
+	VMAXPS Y8, Y0, Y8
+	VMOVSS X8, (R10)
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func addSquares_avx2(a *Args)
+TEXT ·addSquares_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	VBROADCASTSS (R10), Y12
+	XORL AX, AX
+loop20:
+	VMOVUPS 0(R9)(AX*1), Y0
+	VMULPS Y12, Y0, Y0
+	VMULPS Y0, Y0, Y0
+	VMOVUPS 0(R8)(AX*1), Y2
+	VADDPS Y2, Y0, Y0
+	VMOVUPS Y0, 0(R8)(AX*1)
+	VMOVUPS 32(R9)(AX*1), Y0
+	VMULPS Y12, Y0, Y0
+	VMULPS Y0, Y0, Y0
+	VMOVUPS 32(R8)(AX*1), Y2
+	VADDPS Y2, Y0, Y0
+	VMOVUPS Y0, 32(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop20
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
 // func sum_avx2(a *Args)
 TEXT ·sum_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -761,7 +841,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop19:
+loop21:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
 	VADDPS Y0, Y8, Y8
@@ -770,7 +850,7 @@ loop19:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop19
+	JLT loop21
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -805,7 +885,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop20:
+loop22:
 	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
@@ -817,7 +897,7 @@ loop20:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop20
+	JLT loop22
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -858,7 +938,7 @@ row:
 	VBROADCASTSS Args_P+4(DI), Y13
 	VBROADCASTSS Args_P+8(DI), Y14
 	XORL AX, AX
-loop21:
+loop23:
 	VMOVUPS 0(R9)(AX*1), Y0
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
@@ -880,7 +960,7 @@ loop21:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop21
+	JLT loop23
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -902,7 +982,7 @@ TEXT ·rotatePairs_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop22:
+loop24:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VPERMILPS $0xb1, Y0, Y2
 	VMOVUPS 0(R10)(AX*1), Y1
@@ -919,7 +999,7 @@ loop22:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop22
+	JLT loop24
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -941,7 +1021,7 @@ TEXT ·rotateHalves_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop23:
+loop25:
 	VMOVUPS 0(R8)(AX*1), Y0
 	VMOVUPS 0(R9)(AX*1), Y2
 	VMOVUPS 0(R10)(AX*1), Y3
@@ -966,7 +1046,7 @@ loop23:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop23
+	JLT loop25
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10

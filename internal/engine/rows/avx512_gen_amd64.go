@@ -17,6 +17,8 @@ var avx512Arithmetic = Arithmetic{
 	SigmoidGate:  sigmoidGate_avx512,
 	Add:          add_avx512,
 	Tanh:         tanh_avx512,
+	Magnitude:    magnitude_avx512,
+	AddSquares:   addSquares_avx512,
 	Sum:          sum_avx512,
 	Moments:      moments_avx512,
 	Normalize:    normalize_avx512,
@@ -75,6 +77,12 @@ func add_avx512(a *Args)
 
 //go:noescape
 func tanh_avx512(a *Args)
+
+//go:noescape
+func magnitude_avx512(a *Args)
+
+//go:noescape
+func addSquares_avx512(a *Args)
 
 //go:noescape
 func sum_avx512(a *Args)

@@ -658,6 +658,77 @@ loop18:
 	VZEROUPPER
 	RET
 
+// func magnitude_avx512(a *Args)
+TEXT ·magnitude_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	VBROADCASTSS constants<>+800(SB), Z12
+	VBROADCASTSS constants<>+32(SB), Z8
+	XORL AX, AX
+loop19:
+	VMOVUPS 0(R9)(AX*1), Z0
+	VPANDD Z12, Z0, Z0
+	VMAXPS Z8, Z0, Z8
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop19
+	VSHUFF32X4 $0x4e, Z8, Z8, Z0
+	VMAXPS Z8, Z0, Z8
+	VSHUFF32X4 $0xb1, Z8, Z8, Z0
+	VMAXPS Z8, Z0, Z8
+	VPERMILPS $0x4e, Z8, Z0
+	VMAXPS Z8, Z0, Z8
+	VPERMILPS $0xb1, Z8, Z0
+	VMAXPS Z8, Z0, Z8
+	VMOVSS X8, (R10)
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
+// func addSquares_avx512(a *Args)
+TEXT ·addSquares_avx512(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Args_Count(DI), CX
+	MOVQ Args_Rows(DI), BX
+	SHLQ $2, CX
+	MOVQ Args_Y(DI), R8
+	MOVQ Args_A(DI), R9
+	MOVQ Args_B(DI), R10
+	MOVQ Args_C(DI), R11
+row:
+	VBROADCASTSS (R10), Z12
+	XORL AX, AX
+loop20:
+	VMOVUPS 0(R9)(AX*1), Z0
+	VMULPS Z12, Z0, Z0
+	VMULPS Z0, Z0, Z0
+	VMOVUPS 0(R8)(AX*1), Z2
+	VADDPS Z2, Z0, Z0
+	VMOVUPS Z0, 0(R8)(AX*1)
+	ADDQ $64, AX
+	CMPQ AX, CX
+	JLT loop20
+	ADDQ Args_YStride(DI), R8
+	ADDQ Args_AStride(DI), R9
+	ADDQ Args_BStride(DI), R10
+	ADDQ Args_CStride(DI), R11
+	DECQ BX
+	JGT row
+	VZEROUPPER
+	RET
+
 // func sum_avx512(a *Args)
 TEXT ·sum_avx512(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -672,13 +743,13 @@ row:
 	VBROADCASTSS (R10), Z12
 	VBROADCASTSS constants<>+32(SB), Z8
 	XORL AX, AX
-loop19:
+loop21:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
 	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop19
+	JLT loop21
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -712,7 +783,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Z2
 	VBROADCASTSS constants<>+32(SB), Z8
 	XORL AX, AX
-loop20:
+loop22:
 	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Z0
 	VSUBPS Z12, Z0, Z0
@@ -720,7 +791,7 @@ loop20:
 	VADDPS Z0, Z8, Z8
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop20
+	JLT loop22
 	VSHUFF32X4 $0x4e, Z8, Z8, Z0
 	VADDPS Z0, Z8, Z8
 	VSHUFF32X4 $0xb1, Z8, Z8, Z0
@@ -763,7 +834,7 @@ row:
 	VBROADCASTSS Args_P+4(DI), Z13
 	VBROADCASTSS Args_P+8(DI), Z14
 	XORL AX, AX
-loop21:
+loop23:
 	VMOVUPS 0(R9)(AX*1), Z0
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
@@ -777,7 +848,7 @@ loop21:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop21
+	JLT loop23
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -799,7 +870,7 @@ TEXT ·rotatePairs_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop22:
+loop24:
 	VMOVUPS 0(R9)(AX*1), Z0
 	VPERMILPS $0xb1, Z0, Z2
 	VMOVUPS 0(R10)(AX*1), Z1
@@ -809,7 +880,7 @@ loop22:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop22
+	JLT loop24
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -831,7 +902,7 @@ TEXT ·rotateHalves_avx512(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop23:
+loop25:
 	VMOVUPS 0(R8)(AX*1), Z0
 	VMOVUPS 0(R9)(AX*1), Z2
 	VMOVUPS 0(R10)(AX*1), Z3
@@ -845,7 +916,7 @@ loop23:
 	VMOVUPS Z0, 0(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop23
+	JLT loop25
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10

@@ -38,7 +38,7 @@ func (r Routines) Copy(w *Workspace, dst, src view.Matrix) {
 		return
 	}
 	columns := src.T()
-	turns := r.TransposeWords != nil && dst.HasDenseRows(dst.DType()) && columns.HasDenseRows(src.DType())
+	turns := r.TransposeHalves != nil && dst.HasDenseRows(dst.DType()) && columns.HasDenseRows(src.DType())
 	for i0 := 0; i0 < src.Rows(); i0 += copyBlock {
 		for j0 := 0; j0 < src.Cols(); j0 += copyBlock {
 			i1, j1 := min(i0+copyBlock, src.Rows()), min(j0+copyBlock, src.Cols())

@@ -17,6 +17,8 @@ var neonArithmetic = Arithmetic{
 	SigmoidGate:  sigmoidGate_neon,
 	Add:          add_neon,
 	Tanh:         tanh_neon,
+	Magnitude:    magnitude_neon,
+	AddSquares:   addSquares_neon,
 	Sum:          sum_neon,
 	Moments:      moments_neon,
 	Normalize:    normalize_neon,
@@ -81,6 +83,12 @@ func add_neon(a *Args)
 
 //go:noescape
 func tanh_neon(a *Args)
+
+//go:noescape
+func magnitude_neon(a *Args)
+
+//go:noescape
+func addSquares_neon(a *Args)
 
 //go:noescape
 func sum_neon(a *Args)

@@ -1175,6 +1175,124 @@ loop12:
 	BGT row
 	RET
 
+// func magnitude_neon(a *Args)
+TEXT ·magnitude_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	WORD $0x3dc065ec // ldr q12, [x15, #400]
+	WORD $0x3dc005e8 // ldr q8, [x15, #16]
+	WORD $0x3dc005e9 // ldr q9, [x15, #16]
+	WORD $0x3dc005ea // ldr q10, [x15, #16]
+	WORD $0x3dc005eb // ldr q11, [x15, #16]
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop13:
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	WORD $0x4e2c1c00 // and v0.16b, v0.16b, v12.16b
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x3dc004c0 // ldr q0, [x6, #16]
+	WORD $0x4e2c1c00 // and v0.16b, v0.16b, v12.16b
+	WORD $0x4e20f529 // fmax v9.4s, v9.4s, v0.4s
+	WORD $0x3dc008c0 // ldr q0, [x6, #32]
+	WORD $0x4e2c1c00 // and v0.16b, v0.16b, v12.16b
+	WORD $0x4e20f54a // fmax v10.4s, v10.4s, v0.4s
+	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
+	WORD $0x4e2c1c00 // and v0.16b, v0.16b, v12.16b
+	WORD $0x4e20f56b // fmax v11.4s, v11.4s, v0.4s
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop13
+	WORD $0x4e2af508 // fmax v8.4s, v8.4s, v10.4s
+	WORD $0x4e2bf529 // fmax v9.4s, v9.4s, v11.4s
+	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
+	WORD $0x6e084100 // ext v0.16b, v8.16b, v8.16b, #8
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0x4ea00900 // rev64 v0.4s, v8.4s
+	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
+	WORD $0xbd000068 // str s8, [x3, #0]
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
+// func addSquares_neon(a *Args)
+TEXT ·addSquares_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Args_Rows(R0), R10
+	MOVD Args_Y(R0), R1
+	MOVD Args_A(R0), R2
+	MOVD Args_B(R0), R3
+	MOVD Args_C(R0), R4
+row:
+	WORD $0x4d40c86c // ld1r {v12.4s}, [x3]
+	MOVD Args_Count(R0), R9
+	MOVD R1, R5
+	MOVD R2, R6
+	MOVD R3, R7
+	MOVD R4, R8
+loop14:
+	WORD $0x3dc000c0 // ldr q0, [x6, #0]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x3dc000a2 // ldr q2, [x5, #0]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x3d8000a0 // str q0, [x5, #0]
+	WORD $0x3dc004c0 // ldr q0, [x6, #16]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x3dc004a2 // ldr q2, [x5, #16]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x3d8004a0 // str q0, [x5, #16]
+	WORD $0x3dc008c0 // ldr q0, [x6, #32]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x3dc008a2 // ldr q2, [x5, #32]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x3d8008a0 // str q0, [x5, #32]
+	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
+	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
+	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
+	WORD $0x3dc00ca2 // ldr q2, [x5, #48]
+	WORD $0x4e22d400 // fadd v0.4s, v0.4s, v2.4s
+	WORD $0x3d800ca0 // str q0, [x5, #48]
+	WORD $0x910100a5 // add x5, x5, #64
+	WORD $0x910100c6 // add x6, x6, #64
+	WORD $0x910100e7 // add x7, x7, #64
+	WORD $0x91010108 // add x8, x8, #64
+	WORD $0xf1004129 // subs x9, x9, #16
+	BGT loop14
+	MOVD Args_YStride(R0), R11
+	WORD $0x8b0b0021 // add x1, x1, x11
+	MOVD Args_AStride(R0), R11
+	WORD $0x8b0b0042 // add x2, x2, x11
+	MOVD Args_BStride(R0), R11
+	WORD $0x8b0b0063 // add x3, x3, x11
+	MOVD Args_CStride(R0), R11
+	WORD $0x8b0b0084 // add x4, x4, x11
+	WORD $0xf100054a // subs x10, x10, #1
+	BGT row
+	RET
+
 // func sum_neon(a *Args)
 TEXT ·sum_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -1195,7 +1313,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop13:
+loop15:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
@@ -1213,7 +1331,7 @@ loop13:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop13
+	BGT loop15
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1258,7 +1376,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop14:
+loop16:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20cc02 // fmla v2.4s, v0.4s, v0.4s
@@ -1280,7 +1398,7 @@ loop14:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop14
+	BGT loop16
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1330,7 +1448,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop15:
+loop17:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd402 // fsub v2.4s, v0.4s, v12.4s
 	WORD $0x4eadd442 // fsub v2.4s, v2.4s, v13.4s
@@ -1368,7 +1486,7 @@ loop15:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop15
+	BGT loop17
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1396,7 +1514,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop16:
+loop18:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4ea00802 // rev64 v2.4s, v0.4s
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
@@ -1430,7 +1548,7 @@ loop16:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop16
+	BGT loop18
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1458,7 +1576,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop17:
+loop19:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
 	WORD $0x3dc000e3 // ldr q3, [x7, #0]
@@ -1512,7 +1630,7 @@ loop17:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop17
+	BGT loop19
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11

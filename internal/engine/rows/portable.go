@@ -45,6 +45,14 @@ var portable = Routines{
 		SigmoidGate: mapping(func(r row, i int, a float32) float32 {
 			return float32(sigmoid(float64(a))) * r.b(r.Count)[i]
 		}),
+		Magnitude: eachRow(func(r row) { r.b(1)[0] = max(slices.Max(r.a()), -slices.Min(r.a()), 0) }),
+		AddSquares: eachRow(func(r row) {
+			y, factor := r.y(), r.b(1)[0]
+			for i, a := range r.a() {
+				scaled := a * factor
+				y[i] += float32(scaled * scaled)
+			}
+		}),
 		Delta:        portableDelta,
 		DeltaColumns: Block,
 		finish: finishers{
@@ -56,7 +64,8 @@ var portable = Routines{
 		},
 	},
 	&Movers{
-		widenBF16: portableWiden(view.WidenBF16), narrowBF16: portableNarrow(view.NarrowBF16),
+		TransposeWords: portableTranspose,
+		widenBF16:      portableWiden(view.WidenBF16), narrowBF16: portableNarrow(view.NarrowBF16),
 		widenF16: portableWiden(view.WidenF16), narrowF16: portableNarrow(view.NarrowF16),
 	},
 }
@@ -158,6 +167,14 @@ func portableNarrow(narrow func(float32) uint16) func(*run) {
 		dst := mem.Slice[uint16](r.dst, r.count)
 		for i, value := range mem.Slice[float32](r.src, r.count) {
 			dst[i] = narrow(value)
+		}
+	}
+}
+
+func portableTranspose(s *Strip) {
+	for row := range StripRows {
+		for i, word := range mem.Slice[uint32](s.Src.Add(row*s.SrcStride), s.Words) {
+			*mem.At[uint32](s.Dst.Add(i/StripRows*s.TurnStride + i%StripRows*s.ChunkStride + 4*row)) = word
 		}
 	}
 }

@@ -52,6 +52,10 @@ type Arithmetic struct {
 	Moments   func(*Args) // c, b = Σ(A − b), Σ(A − b)²; it prefetches Y
 	Normalize func(*Args) // Y = (A − P0 − P1)·P2·B + C; it prefetches Ahead
 
+	// These two give the same bits on the portable set too.
+	Magnitude  func(*Args) // b = max |A|
+	AddSquares func(*Args) // Y += (A·b)², with each step rounded
+
 	MultiplyAdd func(*Args) // Y += A·B
 	SigmoidGate func(*Args) // Y = sigmoid(A)·B
 
@@ -67,7 +71,7 @@ type Arithmetic struct {
 	finishNarrow finishers
 }
 
-// Movers is routines that move and convert data. The portable set has only the conversions.
+// Movers is routines that move and convert data. The portable set has only the conversions and TransposeWords.
 type Movers struct {
 	// These turn eight rows into columns: of 32-bit words, of their halves, or of pairs of words.
 	TransposeWords, TransposeHalves, TransposeQuads func(*Strip)

@@ -33,6 +33,8 @@ type CPU struct {
 	InOrder bool
 	// WidensFreely is whether widening has pipes of its own. Tiles then share no float32 copy, which gains up to 15%.
 	WidensFreely bool
+	// AddsFreely is whether two pipes add integers beside the two that multiply them, so that Winograd's product gains.
+	AddsFreely bool
 }
 
 // CPUs has a row for each kind. The first that fits is used.
@@ -53,7 +55,7 @@ var CPUs = [...]CPU{
 		PlainAhead: 256, NarrowAhead: StreamAhead, CompactAhead: 256, PairAhead: 256,
 		TwoTilesBytes: ShortStretchBytes, ThreeTilesBytes: ShortStretchBytes,
 		FewRowsGroupBytes: GroupBytes, SecondLevelBytes: CachedBytes, CachedTaskWork: 8 * TaskWork,
-		LinearAhead: 6 << 10, TrustedWidth: 32, WidensFreely: true,
+		LinearAhead: 6 << 10, TrustedWidth: 32, WidensFreely: true, AddsFreely: true,
 	},
 	// Zen 4 reads as well from its L2 cache as from its L1, so short stretches only add calls. 7 to 18 rows on a cached
 	// layer gain 12 to 16%, and a lone tile from memory 10 to 25%.
@@ -62,6 +64,7 @@ var CPUs = [...]CPU{
 		PlainAhead: 384, NarrowAhead: 384, CompactAhead: StreamAhead, PairAhead: 256,
 		TwoTilesBytes: GroupBytes / 2, ThreeTilesBytes: GroupBytes,
 		FewRowsGroupBytes: GroupBytes, SecondLevelBytes: CachedBytes, CachedTaskWork: TaskWork,
+		AddsFreely: true,
 	},
 	// This was tuned on Ice Lake and Skylake.
 	{
@@ -238,6 +241,14 @@ const (
 	DecodeTiles = 2
 	// With 16 lanes there is twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more.
 	AVX512WidenTiles = 6
+
+	// A tile of integers on AVX-512 has up to so many rows of two registers, and from WinogradRows on it takes that form.
+	AVX512Int16Rows = 8
+	WinogradRows    = 4
+	// Integers multiply about Int16Speed times as fast, so memory is the limit for as many more rows.
+	Int16Speed = 2
+	// Their tiles prefetch the scales so many blocks ahead.
+	ScalesAhead = 4
 
 	// A wide tile prefetches so many bytes ahead in each stream of each panel, which lie in the L2 cache.
 	X86WideAhead  = 256

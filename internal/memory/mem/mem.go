@@ -6,7 +6,7 @@ import "unsafe"
 
 // Number is an element type that holds no pointers, so any bytes may be read as one.
 type Number interface {
-	~uint8 | ~uint16 | ~uint32 | ~float32
+	~uint8 | ~uint16 | ~uint32 | ~int16 | ~int32 | ~float32
 }
 
 // Ptr is an address that keeps its memory alive. It must never point past the

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/testing/testkit"
@@ -53,7 +54,7 @@ func TestRefusedAMXStepsDown(t *testing.T) {
 	exact := subject{backend: linear.Fallback, isa: "avx512"} // which must not ask
 	exact.check(t, exact.newLayer(t, p.w, nil, linear.Options{}), y, p)
 
-	next := subject{backend: linear.Fallback, isa: "avx512", bf16Math: true} // Intel's VDPBF16PS is slower than its FMAs
+	next := subject{backend: linear.Fallback, isa: "avx512", math: arithmetic.BFloat16} // Intel's VDPBF16PS is slower than its FMAs
 	var layer *linear.Layer
 	withSmallSignalStack(t, func() { layer = next.newLayer(t, p.w, nil, linear.Options{}) })
 	require.Contains(t, layer.Info().Reason, "amx is not used, as the system refused it")

@@ -58,7 +58,7 @@ func TestFewRowsOfALargeLayerHaveTheBitsOfABatch(t *testing.T) {
 	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
 		pools := []*pool.Pool{testkit.Pool(t, pool.Options{Threads: 2}), testkit.Pool(t, pool.Options{Threads: 64, Poll: -1})}
 		for _, dtype := range dtypes {
-			if (s.compact || s.bf16Math) && dtype != tensor.BFloat16 {
+			if (s.compact || s.isBF16()) && dtype != tensor.BFloat16 {
 				continue
 			}
 			layer := s.newLayer(t, w.Convert(dtype), vector(n, r.uniform), linear.Options{PlainPacking: !s.compact})
@@ -94,7 +94,7 @@ func TestBF16MathKeepsItsBitsOnEachInstructionSet(t *testing.T) {
 		"avx512bf16": "49a3f35038c4316291ab43ffb3d223e10509801bfa9a7cdacff0b0af8ac58ee7",
 		"neonbf16":   "89fabdd521cbd56ab0e2628a568a012e0e16e5704f5f0d6ad4189890dfdc346b",
 	}
-	forSubjectsThat(t, func(s subject) bool { return s.sameBits() && s.bf16Math }, func(t *testing.T, s subject) {
+	forSubjectsThat(t, func(s subject) bool { return s.sameBits() && s.isBF16() }, func(t *testing.T, s subject) {
 		if hashes[s.isa] == "" {
 			t.Skipf("no hash has been recorded on %s, and this CPU's is %s", s.isa, s.hashOfBits(t))
 		}

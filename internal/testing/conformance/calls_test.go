@@ -166,7 +166,7 @@ func TestPackedSize(t *testing.T) {
 			for _, shape := range [][2]int{{1, 1}, {64, 64}, {10, 500}, {1023, 491}} {
 				info := s.newLayer(t, tensor.New(dtype, shape[0], shape[1]), nil, linear.Options{}).Info()
 				size := 4
-				if s.bf16Math || dtype != tensor.Float32 && !strings.Contains(info.Reason, " float32 weights") {
+				if s.isBF16() || dtype != tensor.Float32 && !strings.Contains(info.Reason, " float32 weights") {
 					size = 2
 				}
 				padded := (shape[0] + 63) / 64 * 64 * ((shape[1] + 63) / 64 * 64) * size

@@ -67,7 +67,7 @@ func TestXOfTheLayersInputTypeGivesTheSameBits(t *testing.T) {
 	forSubjectsThat(t, subject.sameBits, func(t *testing.T, s subject) {
 		r := seeded(13)
 		layer := s.newLayer(t, matrix(tensor.BFloat16, 70, 90, r.uniform), nil, linear.Options{})
-		require.Equal(t, s.bf16Math, layer.Info().Input == tensor.BFloat16)
+		require.Equal(t, s.isBF16(), layer.Info().Input == tensor.BFloat16)
 		x := matrix(tensor.Float32, 9, 90, r.uniform)
 		want, got := tensor.New(tensor.Float32, 9, 70), tensor.New(tensor.Float32, 9, 70)
 		require.NoError(t, layer.Forward(want, x))

@@ -18,14 +18,14 @@ func TestResultsMatchPyTorch(t *testing.T) {
 	require.NoError(t, err)
 	defer func() { require.NoError(t, golden.Close()) }()
 
-	forEachSubject(t, func(t *testing.T, s subject) {
+	forSubjectsThat(t, func(s subject) bool { return !s.isInt16() }, func(t *testing.T, s subject) {
 		read := func(name string) tensor.Matrix {
 			m, err := golden.Matrix(name)
 			require.NoError(t, err)
 			return m
 		}
 		names := []string{"bf16", "range", "f32", "f16"}
-		if s.bf16Math {
+		if s.isBF16() {
 			names = names[:2] // it would round the others
 		}
 		for _, name := range names {

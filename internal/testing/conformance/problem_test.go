@@ -125,8 +125,12 @@ func (s subject) check(t *testing.T, layer *linear.Layer, y tensor.Matrix, p pro
 // compare holds y, which had the given values before the call, to the bound.
 func (s subject) compare(t *testing.T, y tensor.Matrix, before []float32, p problem) {
 	t.Helper()
-	w, x, got := s.arithmetic().Operands(floats(p.w)), s.arithmetic().Operands(floats(p.x)), floats(y)
+	w, x, got := s.math.Operands(floats(p.w)), s.math.Operands(floats(p.x)), floats(y)
 	n, k := p.w.Rows(), p.w.Cols()
+	var defined []float32
+	if s.isInt16() && len(got) > 0 {
+		defined = floats(definedProduct(p.x, p.w, map[bool][]float32{false: p.bias}[p.call.SkipBias]))
+	}
 	for at := range got {
 		i, j := at/n, at%n
 		var bias, old float32
@@ -137,6 +141,9 @@ func (s subject) compare(t *testing.T, y tensor.Matrix, before []float32, p prob
 			old = before[at]
 		}
 		sum, slack := arithmetic.Reference(x[i*k:][:k], w[j*k:][:k], bias, old)
+		if defined != nil && !p.exact {
+			sum, slack = float64(defined[at]+old), 0
+		}
 		want := activate(p.activation, sum)
 		if p.exact {
 			slack = 0

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -87,7 +88,7 @@ func TestRandomCalls(t *testing.T) {
 }
 
 func TestNaNAndInfStayInTheirRowOrColumn(t *testing.T) {
-	forEachSubject(t, func(t *testing.T, s subject) {
+	forSubjectsThat(t, func(s subject) bool { return !s.isInt16() }, func(t *testing.T, s subject) {
 		for seed := range scaled(120, 30) {
 			r := seeded(seed)
 			m, n, k := 1+r.IntN(14), 1+r.IntN(90), 1+r.IntN(40)
@@ -107,8 +108,8 @@ func TestNaNAndInfStayInTheirRowOrColumn(t *testing.T) {
 
 func TestSubnormalWeightsCount(t *testing.T) {
 	forEachSubject(t, func(t *testing.T, s subject) {
-		if s.bf16Math {
-			t.Skip("BF16Math may flush subnormals")
+		if s.math != arithmetic.Float32 {
+			t.Skip(s.math.Option() + " may flush subnormals")
 		}
 		for dtype, tiny := range map[tensor.DType]float32{tensor.Float32: 0x1p-140, tensor.BFloat16: 0x1p-130, tensor.Float16: 0x1p-24} {
 			for _, shape := range [][2]int{{3, 20}, {1, 16}, {3, 16}, {1, 256}, {9, 256}} {

@@ -41,7 +41,10 @@ func samples() map[string]sample {
 }
 
 // fileName names the subject's files. AMX has none of its own, as it reads the same panels as VDPBF16PS.
-func (s subject) fileName() string { return strings.Replace(s.name, "amx", "avx512bf16", 1) }
+// Nor has AVX-VNNI.
+func (s subject) fileName() string {
+	return strings.NewReplacer("amx", "avx512bf16", "avxvnni", "avx2").Replace(s.name)
+}
 
 func (s subject) save(t *testing.T, path string) {
 	layers := map[string]*linear.Layer{}
@@ -59,7 +62,7 @@ func (s subject) checkFile(t *testing.T, path string) (mapped bool) {
 	rounded, layers := strings.Contains(file.Notes()["made on"], "bf16"), map[string]*linear.Layer{}
 	for name, sample := range samples() {
 		layer, err := file.Layer(name, s.options(linear.Options{Activation: linear.ReLU}))
-		if rounded && !s.bf16Math && sample.w.DType() != tensor.BFloat16 && name != "empty" {
+		if rounded && !s.isBF16() && sample.w.DType() != tensor.BFloat16 && name != "empty" {
 			require.ErrorContains(t, err, "BF16Math")
 			continue
 		}
@@ -90,7 +93,7 @@ func TestSavedLayersOpenInPlace(t *testing.T) {
 	forEachSubject(t, func(t *testing.T, s subject) {
 		path := filepath.Join(t.TempDir(), "layers")
 		if *record {
-			path = filepath.Join(testkit.Root(t), "testdata", "packed", "v1-"+s.fileName()+".safetensors")
+			path = filepath.Join(testkit.Root(t), "testdata", "packed", map[bool]string{false: "v1-", true: "v2-"}[s.isInt16()]+s.fileName()+".safetensors")
 		}
 		s.save(t, path)
 		require.Equal(t, s.backend == linear.Fallback, s.checkFile(t, path))
@@ -98,7 +101,7 @@ func TestSavedLayersOpenInPlace(t *testing.T) {
 }
 
 func TestFilesFromEveryMachineOpen(t *testing.T) {
-	paths, err := filepath.Glob(filepath.Join(testkit.Root(t), "testdata", "packed", "*.safetensors"))
+	paths, err := filepath.Glob(filepath.Join(testkit.Root(t), "testdata", "packed", "v1-*.safetensors"))
 	require.NoError(t, err)
 	require.GreaterOrEqual(t, len(paths), 11)
 	forEachSubject(t, func(t *testing.T, s subject) {

@@ -25,24 +25,20 @@ type subject struct {
 	name     string
 	backend  linear.Backend
 	isa      string
-	exactISA string // which runs without BF16Math
-	bf16Math bool
-	compact  bool // whenever the values allow it, however small the layer
+	exactISA string // which runs in float32
+	math     arithmetic.Arithmetic
+	int16Set *kernel.Set // or nil
+	compact  bool        // whenever the values allow it, however small the layer
 }
 
 // sameBits reports whether the subject promises rows that depend on neither M nor threads.
 func (s subject) sameBits() bool { return s.backend == linear.Fallback && s.isa != "portable" }
 
-func (s subject) arithmetic() arithmetic.Arithmetic {
-	if s.bf16Math {
-		return arithmetic.BFloat16
-	}
-	return arithmetic.Float32
-}
+func (s subject) isBF16() bool { return s.math == arithmetic.BFloat16 }
 
-// exact returns the subject without BF16Math.
+// exact returns the subject in float32.
 func (s subject) exact() subject {
-	s.isa, s.bf16Math = s.exactISA, false
+	s.isa, s.math = s.exactISA, arithmetic.Float32
 	return s
 }
 
@@ -54,11 +50,17 @@ func subjects(t *testing.T) []subject {
 		if onlyBackend == "onednn" || onlyISA != "" && onlyISA != level.String() {
 			continue
 		}
-		s := subject{name: level.String(), backend: linear.Fallback, isa: level.String(), exactISA: level.Base().String(), bf16Math: level != level.Base()}
-		list = append(list, s)
-		if set, _ := kernel.For(s.arithmetic(), level); set.Choose(view.BFloat16, 1, true) != nil {
-			s.name, s.compact = s.name+"-compact", true
-			list = append(list, s)
+		s := subject{name: level.String(), backend: linear.Fallback, isa: level.String(), exactISA: level.Base().String()}
+		if level != level.Base() {
+			s.math = arithmetic.BFloat16
+		}
+		own, _ := kernel.For(s.math, level)
+		list = append(list, s.withItsPackings(own)...)
+		for _, set := range kernel.Sets() {
+			if set.Arithmetic == arithmetic.Int16 && set.Level == level && set.HasItsFeature() && kernel.Int16Gains(level) {
+				s.name, s.math, s.int16Set = set.Name(), set.Arithmetic, set
+				list = append(list, s.withItsPackings(set)...)
+			}
 		}
 	}
 	probe, err := linear.New(tensor.New(tensor.Float32, 8, 8), nil, &linear.Options{Backend: linear.OneDNN, BF16Math: true})
@@ -70,11 +72,20 @@ func subjects(t *testing.T) []subject {
 		require.NoError(t, probe.Close())
 		list = append(list, subject{name: "onednn", backend: linear.OneDNN})
 		if isa.Native() != isa.Native().Base() && !staysExact {
-			list = append(list, subject{name: "onednn-bf16", backend: linear.OneDNN, bf16Math: true})
+			list = append(list, subject{name: "onednn-bf16", backend: linear.OneDNN, math: arithmetic.BFloat16})
 		}
 	}
 	require.NotEmpty(t, list, "oneDNN: %v", err)
 	return list
+}
+
+func (s subject) withItsPackings(set *kernel.Set) []subject {
+	if set.Choose(view.BFloat16, 1, true) == nil {
+		return []subject{s}
+	}
+	compact := s
+	compact.name, compact.compact = s.name+"-compact", true
+	return []subject{s, compact}
 }
 
 func forEachSubject(t *testing.T, test func(*testing.T, subject)) {
@@ -92,6 +103,9 @@ func forSubjectsThat(t *testing.T, fits func(subject) bool, test func(*testing.T
 			if s.compact {
 				testkit.CompactEveryLayer(t)
 			}
+			if s.isInt16() {
+				testkit.PreferInt16Set(t, s.int16Set)
+			}
 			test(t, s)
 		})
 	}
@@ -102,12 +116,12 @@ func (s subject) isPlain() bool { return !s.compact }
 
 // isInstructionSet reports whether the subject is one of those that matmul and nn have.
 func (s subject) isInstructionSet() bool {
-	return s.backend == linear.Fallback && !s.compact && !s.bf16Math
+	return s.backend == linear.Fallback && !s.compact && s.math == arithmetic.Float32
 }
 
 // options adds what makes the subject run a layer.
 func (s subject) options(opts linear.Options) *linear.Options {
-	opts.Backend, opts.BF16Math = s.backend, s.bf16Math
+	opts.Backend, opts.BF16Math, opts.Int16Math = s.backend, s.isBF16(), s.isInt16()
 	return &opts
 }
 
@@ -121,13 +135,17 @@ func (s subject) newLayer(t *testing.T, weight tensor.Matrix, bias []float32, op
 	info := layer.Info()
 	require.Equal(t, s.backend, info.Backend)
 	if s.backend == linear.Fallback {
-		require.Equal(t, s.isa, info.Kernel)
+		name := s.isa
+		if s.isInt16() && weight.Rows()*weight.Cols() > 0 {
+			name = s.int16Set.Name()
+		}
+		require.Equal(t, name, info.Kernel)
 		if s.compact && !opts.PlainPacking && weight.DType() == tensor.BFloat16 && weight.Rows()*weight.Cols() > 0 {
 			require.True(t, info.Compact, info.Reason)
 		}
 	} else if acl.Supported() && weight.Rows()*weight.Cols() > 0 {
 		require.Contains(t, info.Kernel, "acl")
-		require.Equal(t, s.bf16Math && cpuid.CPU.Has(cpuid.BF16), strings.Contains(info.Reason, "bfloat16 x"), info.Reason)
+		require.Equal(t, s.isBF16() && cpuid.CPU.Has(cpuid.BF16), strings.Contains(info.Reason, "bfloat16 x"), info.Reason)
 	}
 	return layer
 }

@@ -50,14 +50,14 @@ func requireRows(t *testing.T, layer *linear.Layer, want tensor.Matrix) {
 }
 
 func TestHostileWeightsSurviveCompaction(t *testing.T) {
-	forSubjectsThat(t, func(s subject) bool { return s.compact }, func(t *testing.T, s subject) {
+	forSubjectsThat(t, func(s subject) bool { return s.compact && !s.isInt16() }, func(t *testing.T, s subject) {
 		r := seeded(17)
 		for name, w := range hostileWeights() {
 			plain := s.newLayer(t, w, nil, linear.Options{PlainPacking: true})
 			require.False(t, plain.Info().Compact)
 			compact := s.newLayer(t, w, nil, linear.Options{})
 			requireRows(t, compact, w)
-			if !s.bf16Math { // rounding would make a NaN quiet
+			if !s.isBF16() { // rounding would make a NaN quiet
 				requireRows(t, s.newLayer(t, w.Convert(tensor.Float32), nil, linear.Options{}), w)
 			}
 			for _, m := range []int{1, 2, 3, 4, 5, 6, 7, 13, 43} {
@@ -76,10 +76,13 @@ func TestRowReturnsEachWeight(t *testing.T) {
 		for _, dtype := range dtypes {
 			for _, shape := range [][2]int{{1, 1}, {70, 301}, {145, 16}, {3, 4500}} {
 				w := matrix(dtype, shape[0], shape[1], r.uniform)
-				if s.bf16Math {
+				if s.isBF16() {
 					w = w.Convert(tensor.BFloat16).Convert(dtype)
 				}
 				layer := s.newLayer(t, w, nil, linear.Options{})
+				if s.isInt16() {
+					w = definedWeights(w)
+				}
 				requireRows(t, layer, w)
 				require.ErrorIs(t, layer.Row(make([]float32, w.Cols()), w.Rows()), linear.ErrShape)
 				require.ErrorIs(t, layer.Row(make([]float32, w.Cols()+1), 0), linear.ErrShape)

@@ -1,0 +1,90 @@
+package engine
+
+import (
+	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
+)
+
+// recordBytes returns the size of the records for so many values of a row.
+func recordBytes(depth int) int { return CeilDiv(depth, arithmetic.Block) * kernel.RecordBytes }
+
+// Gains returns what Int16 multiplies each input by, with zeros up to a whole unit.
+func (o *Operand) Gains() []float32 {
+	return mem.Slice[float32](o.Side.Add(o.Panels()*o.SideStride), roundUp(o.In, kernel.UnitDepth))
+}
+
+// round writes a record for each block of some rows of x or W, whose first column starts a block.
+// It reports whether they were all bfloat16 values.
+func (s *Scratch) round(o *Operand, dst rowsAt, m *view.Matrix, gains []float32) (areBF16 bool) {
+	const mostValues = kernel.RoundingBlocks * arithmetic.Block
+	isDense, depth := m.HasDenseRows(view.Float32), min(m.Cols(), mostValues)
+	if !isDense && m.Rows() > 1 { // a transposition takes a strip of rows
+		depth = min(depth, mostValues/rows.StripRows)
+	}
+	r, height := &s.rounding, kernel.RoundingBlocks/CeilDiv(depth, arithmetic.Block)
+	areBF16 = true
+	for row := 0; row < m.Rows(); row += height {
+		for k := 0; k < m.Cols(); k += depth {
+			cols := min(depth, m.Cols()-k)
+			r.Rows, r.Units = min(height, m.Rows()-row), CeilDiv(cols, kernel.UnitDepth)
+			r.X, r.XStride, r.Gains = m.Ptr(row, k), m.RowBytes(), mem.Start(gains[k:])
+			r.Out, r.OutStride = dst.at(row, recordBytes(k)), dst.stride
+			if !isDense || cols%kernel.UnitDepth != 0 {
+				staged := s.inUnits(o, m.Slice(row, row+r.Rows, k, k+cols))
+				r.X, r.XStride = staged.first, staged.stride
+			}
+			areBF16 = roundBlocks(o.gemm, r) && areBF16
+		}
+	}
+	return areBF16
+}
+
+// inUnits returns some rows as float32, in whole units.
+func (s *Scratch) inUnits(o *Operand, m view.Matrix) rowsAt {
+	width := roundUp(m.Cols(), kernel.UnitDepth)
+	if width == m.Cols() && m.HasDenseRows(view.Float32) {
+		return rowsAt{m.Ptr(0, 0), m.RowBytes()}
+	}
+	staged := rowsAt{s.floats.Room(4 * m.Rows() * width), 4 * width}
+	o.routines().Copy(&s.Rows, view.Dense(view.Float32, m.Rows(), m.Cols(), width, staged.first), m)
+	for row := 0; row < m.Rows() && width > m.Cols(); row++ {
+		clear(mem.Slice[float32](staged.at(row, 4*m.Cols()), width-m.Cols()))
+	}
+	return staged
+}
+
+//go:noinline
+func roundBlocks(g *kernel.Gemm, r *kernel.Rounding) (areBF16 bool) {
+	g.Measure(r)
+	var all arithmetic.Sizes
+	blocks := r.RowBlocks()
+	for i := range r.Rows * blocks {
+		b := &r.Blocks[i]
+		all.Bits |= b.Sizes.Bits
+		if b.Sizes.AreUsual() {
+			b.Scale = b.Sizes.UsualScale()
+		} else {
+			b.Scale = arithmetic.Scale(r.Balanced(i/blocks, i%blocks))
+		}
+	}
+	g.Round(r)
+	return all.AreBF16()
+}
+
+// AddSquares adds some rows of weights to their band's sums, which have whole units. See arithmetic.GainsOf.
+func (o *Operand) AddSquares(s *Scratch, sums []float32, weights view.Matrix) {
+	r, a, size := o.routines(), &s.Rows.Args, mem.Start(s.strip)
+	for first := 0; first < weights.Rows(); first += rows.StripRows {
+		height := min(rows.StripRows, weights.Rows()-first)
+		strip := s.inUnits(o, weights.Slice(first, first+height, 0, o.In))
+		for row := range height {
+			*a = rows.Args{Y: mem.Start(sums), A: strip.at(row, 0), B: size, C: size, Rows: 1, Count: len(sums)}
+			rows.Call(r.Magnitude, a)
+			*mem.At[float32](size) = arithmetic.RowFactor(*mem.At[float32](size))
+			rows.Call(r.AddSquares, a)
+		}
+	}
+}
