@@ -52,20 +52,20 @@ unit:
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y8
 	VMOVUPS 32(BX)(R11*1), Y9
@@ -73,26 +73,26 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y8
 	VMOVUPS 32(BX)(R11*1), Y9
@@ -100,8 +100,8 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -182,29 +182,29 @@ unit:
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 8(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y8
 	VMOVUPS 32(BX)(R11*1), Y9
@@ -212,38 +212,38 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 16(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 24(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y8
 	VMOVUPS 32(BX)(R11*1), Y9
@@ -251,11 +251,11 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 32(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -349,38 +349,38 @@ unit:
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y12
 	VMOVUPS 32(BX)(R11*1), Y13
@@ -388,50 +388,50 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y12
 	VMOVUPS 32(BX)(R11*1), Y13
@@ -439,14 +439,14 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -559,40 +559,40 @@ unit:
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y12
@@ -600,53 +600,53 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y12
@@ -654,14 +654,14 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -764,47 +764,47 @@ unit:
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y8
 	VMOVUPS 32(BX)(R11*1), Y9
@@ -812,62 +812,62 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y8
 	VMOVUPS 32(BX)(R11*1), Y9
@@ -875,17 +875,17 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -999,49 +999,49 @@ unit:
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y8
@@ -1049,65 +1049,65 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX), Y8
 	VMOVUPS 32(BX), Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y8
 	VMOVUPS 32(BX)(R10*1), Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y8
 	VMOVUPS 32(BX)(R10*2), Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y8
@@ -1115,17 +1115,17 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -1235,56 +1235,56 @@ unit:
 	VMOVUPS 0(BX), Y10
 	VMOVUPS 32(BX), Y11
 	VPBROADCASTD 4(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 4(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y10
 	VMOVUPS 32(BX)(R10*1), Y11
 	VPBROADCASTD 8(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 8(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y10
 	VMOVUPS 32(BX)(R10*2), Y11
 	VPBROADCASTD 12(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 12(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y10
 	VMOVUPS 32(BX)(R11*1), Y11
@@ -1292,74 +1292,74 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 16(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)
 	VMOVUPS 0(BX), Y10
 	VMOVUPS 32(BX), Y11
 	VPBROADCASTD 20(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 20(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y10
 	VMOVUPS 32(BX)(R10*1), Y11
 	VPBROADCASTD 24(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 24(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y10
 	VMOVUPS 32(BX)(R10*2), Y11
 	VPBROADCASTD 28(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 28(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y10
 	VMOVUPS 32(BX)(R11*1), Y11
@@ -1367,20 +1367,20 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 32(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ $32, SI
 	ADDQ $32, R15
 	DECQ CX
@@ -1509,58 +1509,58 @@ unit:
 	VMOVUPS 0(BX), Y10
 	VMOVUPS 32(BX), Y11
 	VPBROADCASTD 4(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 4(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y10
 	VMOVUPS 32(BX)(R10*1), Y11
 	VPBROADCASTD 8(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 8(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y10
 	VMOVUPS 32(BX)(R10*2), Y11
 	VPBROADCASTD 12(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 12(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y10
@@ -1568,77 +1568,77 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 16(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX), Y10
 	VMOVUPS 32(BX), Y11
 	VPBROADCASTD 20(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 20(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y10
 	VMOVUPS 32(BX)(R10*1), Y11
 	VPBROADCASTD 24(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 24(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y10
 	VMOVUPS 32(BX)(R10*2), Y11
 	VPBROADCASTD 28(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 28(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y10
@@ -1646,20 +1646,20 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 32(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ $32, SI
 	ADDQ $32, R15
 	DECQ CX
@@ -1784,65 +1784,65 @@ unit:
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 4(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 4(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 12(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 12(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y12
 	VMOVUPS 32(BX)(R11*1), Y13
@@ -1850,86 +1850,86 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 20(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 20(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*1)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*2)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 28(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 28(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R11*1)
 	VMOVUPS 0(BX)(R11*1), Y12
 	VMOVUPS 32(BX)(R11*1), Y13
@@ -1937,23 +1937,23 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	ADDQ $32, R15
 	DECQ CX
@@ -2095,67 +2095,67 @@ unit:
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 4(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 4(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 12(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 12(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y12
@@ -2163,89 +2163,89 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX), Y12
 	VMOVUPS 32(BX), Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 20(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 20(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*1), Y12
 	VMOVUPS 32(BX)(R10*1), Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R10*2), Y12
 	VMOVUPS 32(BX)(R10*2), Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 28(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 28(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 0(BX)(R11*1), Y12
@@ -2253,23 +2253,23 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	ADDQ $32, R15
 	DECQ CX
@@ -2408,8 +2408,8 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VMOVUPS 64(BX), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2421,8 +2421,8 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R10*1)
 	PREFETCHT0 64(DX)(R10*1)
 	VMOVUPS 64(BX)(R10*1), Y11
@@ -2435,8 +2435,8 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VMOVUPS 64(BX)(R10*1), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2448,8 +2448,8 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*2)
 	PREFETCHT0 64(DX)(R10*2)
 	VMOVUPS 64(BX)(R10*2), Y11
@@ -2462,8 +2462,8 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VMOVUPS 64(BX)(R10*2), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2475,8 +2475,8 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	PREFETCHT0 0(DX)(R11*1)
 	PREFETCHT0 64(DX)(R11*1)
 	VMOVUPS 64(BX)(R11*1), Y11
@@ -2489,8 +2489,8 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VMOVUPS 64(BX)(R11*1), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2505,8 +2505,8 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -2596,11 +2596,11 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VMOVUPS 64(BX), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2612,11 +2612,11 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 8(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*1)
 	PREFETCHT0 64(DX)(R10*1)
 	VMOVUPS 64(BX)(R10*1), Y11
@@ -2629,11 +2629,11 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VMOVUPS 64(BX)(R10*1), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2645,11 +2645,11 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 16(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*2)
 	PREFETCHT0 64(DX)(R10*2)
 	VMOVUPS 64(BX)(R10*2), Y11
@@ -2662,11 +2662,11 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VMOVUPS 64(BX)(R10*2), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2678,11 +2678,11 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 24(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R11*1)
 	PREFETCHT0 64(DX)(R11*1)
 	VMOVUPS 64(BX)(R11*1), Y11
@@ -2695,11 +2695,11 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VMOVUPS 64(BX)(R11*1), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -2714,11 +2714,11 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 32(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -2821,14 +2821,14 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VMOVUPS 64(BX), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -2840,14 +2840,14 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*1)
 	PREFETCHT0 64(DX)(R10*1)
 	VMOVUPS 64(BX)(R10*1), Y15
@@ -2860,14 +2860,14 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VMOVUPS 64(BX)(R10*1), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -2879,14 +2879,14 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*2)
 	PREFETCHT0 64(DX)(R10*2)
 	VMOVUPS 64(BX)(R10*2), Y15
@@ -2899,14 +2899,14 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VMOVUPS 64(BX)(R10*2), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -2918,14 +2918,14 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R11*1)
 	PREFETCHT0 64(DX)(R11*1)
 	VMOVUPS 64(BX)(R11*1), Y15
@@ -2938,14 +2938,14 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VMOVUPS 64(BX)(R11*1), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -2960,14 +2960,14 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -3080,105 +3080,105 @@ unit:
 	VMOVUPS 0(R12), Y12
 	VMOVUPS 32(R12), Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(R12), Y12
 	VMOVUPS 96(R12), Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 128(R12), Y12
 	VMOVUPS 160(R12), Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 192(R12), Y12
 	VMOVUPS 224(R12), Y13
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 256(R12), Y12
 	VMOVUPS 288(R12), Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 320(R12), Y12
 	VMOVUPS 352(R12), Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 384(R12), Y12
 	VMOVUPS 416(R12), Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 448(R12), Y12
 	VMOVUPS 480(R12), Y13
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	ADDQ $512, R12
 	DECQ CX
@@ -3290,17 +3290,17 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	VMOVUPS 64(BX), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -3312,17 +3312,17 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*1)
 	PREFETCHT0 64(DX)(R10*1)
 	VMOVUPS 64(BX)(R10*1), Y11
@@ -3335,17 +3335,17 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	VMOVUPS 64(BX)(R10*1), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -3357,17 +3357,17 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R10*2)
 	PREFETCHT0 64(DX)(R10*2)
 	VMOVUPS 64(BX)(R10*2), Y11
@@ -3380,17 +3380,17 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	VMOVUPS 64(BX)(R10*2), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -3402,17 +3402,17 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	PREFETCHT0 0(DX)(R11*1)
 	PREFETCHT0 64(DX)(R11*1)
 	VMOVUPS 64(BX)(R11*1), Y11
@@ -3425,17 +3425,17 @@ unit:
 	VPMADDUBSW Y8, Y11, Y8
 	VPMADDUBSW Y9, Y11, Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	VMOVUPS 64(BX)(R11*1), Y11
 	VPSRLD $4, Y11, Y11
 	VBROADCASTI128 ·Multipliers(SB), Y10
@@ -3450,17 +3450,17 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	DECQ CX
 	JNE unit
@@ -3584,17 +3584,17 @@ unit:
 	VMOVUPS Y8, 0(R12)
 	VMOVUPS Y9, 32(R12)
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX), Y11
@@ -3610,17 +3610,17 @@ unit:
 	VMOVUPS Y8, 64(R12)
 	VMOVUPS Y9, 96(R12)
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*1), Y11
@@ -3635,17 +3635,17 @@ unit:
 	VMOVUPS Y8, 128(R12)
 	VMOVUPS Y9, 160(R12)
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*1), Y11
@@ -3661,17 +3661,17 @@ unit:
 	VMOVUPS Y8, 192(R12)
 	VMOVUPS Y9, 224(R12)
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*2), Y11
@@ -3686,17 +3686,17 @@ unit:
 	VMOVUPS Y8, 256(R12)
 	VMOVUPS Y9, 288(R12)
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*2), Y11
@@ -3712,17 +3712,17 @@ unit:
 	VMOVUPS Y8, 320(R12)
 	VMOVUPS Y9, 352(R12)
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R11*1), Y11
@@ -3737,17 +3737,17 @@ unit:
 	VMOVUPS Y8, 384(R12)
 	VMOVUPS Y9, 416(R12)
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R11*1), Y11
@@ -3765,17 +3765,17 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	ADDQ $512, R12
 	DECQ CX
@@ -3893,129 +3893,129 @@ unit:
 	VMOVUPS 0(R12), Y8
 	VMOVUPS 32(R12), Y9
 	VPBROADCASTD 4(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(R12), Y8
 	VMOVUPS 96(R12), Y9
 	VPBROADCASTD 8(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 128(R12), Y8
 	VMOVUPS 160(R12), Y9
 	VPBROADCASTD 12(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 192(R12), Y8
 	VMOVUPS 224(R12), Y9
 	VPBROADCASTD 16(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 256(R12), Y8
 	VMOVUPS 288(R12), Y9
 	VPBROADCASTD 20(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 320(R12), Y8
 	VMOVUPS 352(R12), Y9
 	VPBROADCASTD 24(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 384(R12), Y8
 	VMOVUPS 416(R12), Y9
 	VPBROADCASTD 28(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 448(R12), Y8
 	VMOVUPS 480(R12), Y9
 	VPBROADCASTD 32(SI), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xca // {vex} vpdpwssd %ymm10, %ymm9, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xc2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xda // {vex} vpdpwssd %ymm10, %ymm9, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xd2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xea // {vex} vpdpwssd %ymm10, %ymm9, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xe2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y10
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x35; BYTE $0x52; BYTE $0xfa // {vex} vpdpwssd %ymm10, %ymm9, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x3d; BYTE $0x52; BYTE $0xf2 // {vex} vpdpwssd %ymm10, %ymm8, %ymm6
 	ADDQ $32, SI
 	ADDQ $512, R12
 	DECQ CX
@@ -4134,20 +4134,20 @@ unit:
 	VPMADDUBSW Y10, Y13, Y10
 	VPMADDUBSW Y11, Y13, Y11
 	VPBROADCASTD 4(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 4(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	VMOVUPS 64(BX), Y13
 	VPSRLD $4, Y13, Y13
 	VBROADCASTI128 ·Multipliers(SB), Y12
@@ -4159,20 +4159,20 @@ unit:
 	VPMADDUBSW Y10, Y13, Y10
 	VPMADDUBSW Y11, Y13, Y11
 	VPBROADCASTD 8(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 8(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R10*1)
 	PREFETCHT0 64(DX)(R10*1)
 	VMOVUPS 64(BX)(R10*1), Y13
@@ -4185,20 +4185,20 @@ unit:
 	VPMADDUBSW Y10, Y13, Y10
 	VPMADDUBSW Y11, Y13, Y11
 	VPBROADCASTD 12(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 12(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	VMOVUPS 64(BX)(R10*1), Y13
 	VPSRLD $4, Y13, Y13
 	VBROADCASTI128 ·Multipliers(SB), Y12
@@ -4210,20 +4210,20 @@ unit:
 	VPMADDUBSW Y10, Y13, Y10
 	VPMADDUBSW Y11, Y13, Y11
 	VPBROADCASTD 16(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 16(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R10*2)
 	PREFETCHT0 64(DX)(R10*2)
 	VMOVUPS 64(BX)(R10*2), Y13
@@ -4236,20 +4236,20 @@ unit:
 	VPMADDUBSW Y10, Y13, Y10
 	VPMADDUBSW Y11, Y13, Y11
 	VPBROADCASTD 20(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 20(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	VMOVUPS 64(BX)(R10*2), Y13
 	VPSRLD $4, Y13, Y13
 	VBROADCASTI128 ·Multipliers(SB), Y12
@@ -4261,20 +4261,20 @@ unit:
 	VPMADDUBSW Y10, Y13, Y10
 	VPMADDUBSW Y11, Y13, Y11
 	VPBROADCASTD 24(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 24(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	PREFETCHT0 0(DX)(R11*1)
 	PREFETCHT0 64(DX)(R11*1)
 	VMOVUPS 64(BX)(R11*1), Y13
@@ -4287,20 +4287,20 @@ unit:
 	VPMADDUBSW Y10, Y13, Y10
 	VPMADDUBSW Y11, Y13, Y11
 	VPBROADCASTD 28(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 28(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	VMOVUPS 64(BX)(R11*1), Y13
 	VPSRLD $4, Y13, Y13
 	VBROADCASTI128 ·Multipliers(SB), Y12
@@ -4315,20 +4315,20 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 32(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ $32, SI
 	ADDQ $32, R15
 	DECQ CX
@@ -4467,20 +4467,20 @@ unit:
 	VMOVUPS Y10, 0(R12)
 	VMOVUPS Y11, 32(R12)
 	VPBROADCASTD 4(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 4(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX), Y13
@@ -4496,20 +4496,20 @@ unit:
 	VMOVUPS Y10, 64(R12)
 	VMOVUPS Y11, 96(R12)
 	VPBROADCASTD 8(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 8(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*1), Y13
@@ -4524,20 +4524,20 @@ unit:
 	VMOVUPS Y10, 128(R12)
 	VMOVUPS Y11, 160(R12)
 	VPBROADCASTD 12(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 12(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*1), Y13
@@ -4553,20 +4553,20 @@ unit:
 	VMOVUPS Y10, 192(R12)
 	VMOVUPS Y11, 224(R12)
 	VPBROADCASTD 16(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 16(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*2), Y13
@@ -4581,20 +4581,20 @@ unit:
 	VMOVUPS Y10, 256(R12)
 	VMOVUPS Y11, 288(R12)
 	VPBROADCASTD 20(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 20(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*2), Y13
@@ -4610,20 +4610,20 @@ unit:
 	VMOVUPS Y10, 320(R12)
 	VMOVUPS Y11, 352(R12)
 	VPBROADCASTD 24(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 24(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R11*1), Y13
@@ -4638,20 +4638,20 @@ unit:
 	VMOVUPS Y10, 384(R12)
 	VMOVUPS Y11, 416(R12)
 	VPBROADCASTD 28(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 28(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R11*1), Y13
@@ -4669,20 +4669,20 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 32(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ $32, SI
 	ADDQ $32, R15
 	ADDQ $512, R12
@@ -4815,153 +4815,153 @@ unit:
 	VMOVUPS 0(R12), Y10
 	VMOVUPS 32(R12), Y11
 	VPBROADCASTD 4(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 4(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(R12), Y10
 	VMOVUPS 96(R12), Y11
 	VPBROADCASTD 8(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 8(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 128(R12), Y10
 	VMOVUPS 160(R12), Y11
 	VPBROADCASTD 12(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 12(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 192(R12), Y10
 	VMOVUPS 224(R12), Y11
 	VPBROADCASTD 16(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 16(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 256(R12), Y10
 	VMOVUPS 288(R12), Y11
 	VPBROADCASTD 20(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 20(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 320(R12), Y10
 	VMOVUPS 352(R12), Y11
 	VPBROADCASTD 24(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 24(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 384(R12), Y10
 	VMOVUPS 416(R12), Y11
 	VPBROADCASTD 28(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 28(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 448(R12), Y10
 	VMOVUPS 480(R12), Y11
 	VPBROADCASTD 32(SI), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xdc // {vex} vpdpwssd %ymm12, %ymm11, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xd4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xec // {vex} vpdpwssd %ymm12, %ymm11, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xe4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y12
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x25; BYTE $0x52; BYTE $0xfc // {vex} vpdpwssd %ymm12, %ymm11, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x2d; BYTE $0x52; BYTE $0xf4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm6
 	VPBROADCASTD 32(R15), Y12
-	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x25; BYTE $0x52; BYTE $0xcc // {vex} vpdpwssd %ymm12, %ymm11, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x2d; BYTE $0x52; BYTE $0xc4 // {vex} vpdpwssd %ymm12, %ymm10, %ymm8
 	ADDQ $32, SI
 	ADDQ $32, R15
 	ADDQ $512, R12
@@ -5095,23 +5095,23 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 4(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 4(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	VMOVUPS 64(BX), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -5123,23 +5123,23 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*1)
 	PREFETCHT0 64(DX)(R10*1)
 	VMOVUPS 64(BX)(R10*1), Y15
@@ -5152,23 +5152,23 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 12(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 12(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	VMOVUPS 64(BX)(R10*1), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -5180,23 +5180,23 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R10*2)
 	PREFETCHT0 64(DX)(R10*2)
 	VMOVUPS 64(BX)(R10*2), Y15
@@ -5209,23 +5209,23 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 20(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 20(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	VMOVUPS 64(BX)(R10*2), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -5237,23 +5237,23 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	PREFETCHT0 0(DX)(R11*1)
 	PREFETCHT0 64(DX)(R11*1)
 	VMOVUPS 64(BX)(R11*1), Y15
@@ -5266,23 +5266,23 @@ unit:
 	VPMADDUBSW Y12, Y15, Y12
 	VPMADDUBSW Y13, Y15, Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 28(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 28(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	VMOVUPS 64(BX)(R11*1), Y15
 	VPSRLD $4, Y15, Y15
 	VBROADCASTI128 ·Multipliers(SB), Y14
@@ -5297,23 +5297,23 @@ unit:
 	ADDQ R14, DX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	ADDQ $32, R15
 	DECQ CX
@@ -5465,23 +5465,23 @@ unit:
 	VMOVUPS Y12, 0(R12)
 	VMOVUPS Y13, 32(R12)
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 4(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 4(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX), Y15
@@ -5497,23 +5497,23 @@ unit:
 	VMOVUPS Y12, 64(R12)
 	VMOVUPS Y13, 96(R12)
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*1), Y15
@@ -5528,23 +5528,23 @@ unit:
 	VMOVUPS Y12, 128(R12)
 	VMOVUPS Y13, 160(R12)
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 12(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 12(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*1), Y15
@@ -5560,23 +5560,23 @@ unit:
 	VMOVUPS Y12, 192(R12)
 	VMOVUPS Y13, 224(R12)
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*2), Y15
@@ -5591,23 +5591,23 @@ unit:
 	VMOVUPS Y12, 256(R12)
 	VMOVUPS Y13, 288(R12)
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 20(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 20(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R10*2), Y15
@@ -5623,23 +5623,23 @@ unit:
 	VMOVUPS Y12, 320(R12)
 	VMOVUPS Y13, 352(R12)
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R11*1), Y15
@@ -5654,23 +5654,23 @@ unit:
 	VMOVUPS Y12, 384(R12)
 	VMOVUPS Y13, 416(R12)
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 28(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 28(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(BX)(R11*1), Y15
@@ -5688,23 +5688,23 @@ unit:
 	ADDQ R14, BX
 	XORQ Tile_swap(DI), R14
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	ADDQ $32, R15
 	ADDQ $512, R12
@@ -5850,177 +5850,177 @@ unit:
 	VMOVUPS 0(R12), Y12
 	VMOVUPS 32(R12), Y13
 	VPBROADCASTD 4(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 4(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 4(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 4(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 4(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 4(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 64(R12), Y12
 	VMOVUPS 96(R12), Y13
 	VPBROADCASTD 8(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 8(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 8(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 8(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 8(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 8(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 128(R12), Y12
 	VMOVUPS 160(R12), Y13
 	VPBROADCASTD 12(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 12(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 12(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 12(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 12(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 12(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 192(R12), Y12
 	VMOVUPS 224(R12), Y13
 	VPBROADCASTD 16(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 16(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 16(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 16(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 16(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 16(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 256(R12), Y12
 	VMOVUPS 288(R12), Y13
 	VPBROADCASTD 20(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 20(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 20(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 20(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 20(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 20(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 320(R12), Y12
 	VMOVUPS 352(R12), Y13
 	VPBROADCASTD 24(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 24(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 24(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 24(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 24(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 24(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 384(R12), Y12
 	VMOVUPS 416(R12), Y13
 	VPBROADCASTD 28(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 28(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 28(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 28(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 28(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 28(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ Tile_AheadStride(DI), AX
 	PREFETCHT0 (AX)
 	VMOVUPS 448(R12), Y12
 	VMOVUPS 480(R12), Y13
 	VPBROADCASTD 32(SI), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm1
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm0
 	VPBROADCASTD 32(SI)(R8*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm3
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm2
 	VPBROADCASTD 32(SI)(R8*2), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xee // {vex} vpdpwssd %ymm14, %ymm13, %ymm5
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xe6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm4
 	VPBROADCASTD 32(SI)(R9*1), Y14
-	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	BYTE $0xc4; BYTE $0xc2; BYTE $0x15; BYTE $0x52; BYTE $0xfe // {vex} vpdpwssd %ymm14, %ymm13, %ymm7
+	BYTE $0xc4; BYTE $0xc2; BYTE $0x1d; BYTE $0x52; BYTE $0xf6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm6
 	VPBROADCASTD 32(R15), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xce // {vex} vpdpwssd %ymm14, %ymm13, %ymm9
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xc6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm8
 	VPBROADCASTD 32(R15)(R8*1), Y14
-	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	BYTE $0xc4; BYTE $0x42; BYTE $0x15; BYTE $0x52; BYTE $0xde // {vex} vpdpwssd %ymm14, %ymm13, %ymm11
+	BYTE $0xc4; BYTE $0x42; BYTE $0x1d; BYTE $0x52; BYTE $0xd6 // {vex} vpdpwssd %ymm14, %ymm12, %ymm10
 	ADDQ $32, SI
 	ADDQ $32, R15
 	ADDQ $512, R12

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/cpus"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -166,10 +167,13 @@ func TestPackedSize(t *testing.T) {
 			for _, shape := range [][2]int{{1, 1}, {64, 64}, {10, 500}, {1023, 491}} {
 				info := s.newLayer(t, tensor.New(dtype, shape[0], shape[1]), nil, linear.Options{}).Info()
 				size := 4
-				if s.isBF16() || dtype != tensor.Float32 && !strings.Contains(info.Reason, " float32 weights") {
+				if s.math != arithmetic.Float32 || dtype != tensor.Float32 && !strings.Contains(info.Reason, " float32 weights") {
 					size = 2
 				}
 				padded := (shape[0] + 63) / 64 * 64 * ((shape[1] + 63) / 64 * 64) * size
+				if s.isInt16() { // with the scales of a last block, and the gains
+					padded += 8*(shape[0]+63) + 4*(shape[1]+15)
+				}
 				require.LessOrEqual(t, float64(info.PackedBytes), 1.05*float64(padded), "%v %v", shape, dtype)
 				require.GreaterOrEqual(t, info.PackedBytes, int64(shape[0]*shape[1]*size))
 				require.Equal(t, 1, info.Packs)
