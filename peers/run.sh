@@ -11,7 +11,7 @@ shift
 go build -tags acl -o out/packmul ./cmd/packmul
 cc -O2 peers/native.c -o out/openblas-peer -I"$cache/openblas/include" -L"$cache/openblas/lib" -Wl,-rpath,"$cache/openblas/lib" -lopenblas
 python="$cache/python-peers/bin/python peers/peer.py"
-peers=(-peers 'onednn,gonum,packed' -external openblas=out/openblas-peer -external "pytorch=$python pytorch")
+peers=(-peers 'onednn,onednn-bf16,gonum,packed' -external openblas=out/openblas-peer -external "pytorch=$python pytorch")
 
 # The others take only a layer's weights.
 if [[ " $* " != *" -mul "* ]]; then

@@ -14,6 +14,7 @@ import (
 	"github.com/packmul/packmul/cmd/packmul/internal/chart"
 	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/tensor"
 )
 
 const defaultPreset = "llama-3.1-8b"
@@ -32,7 +33,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 	backends := listFlag(flags, "backends", "auto", "`backends`: auto, fallback, onednn", parseBackend)
 	var math mathflags.Flags
 	math.Define(flags)
-	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn if linked, or none (default all)", parsePeer)
+	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn and onednn-bf16 if linked, or none (default all but onednn-bf16)", parsePeer)
 	var externals []bench.Peer
 	flags.Func("external", "a further peer, as `NAME=COMMAND`; may be repeated (see docs/benchmarks.md)", func(s string) error {
 		name, command, _ := strings.Cut(s, "=")
@@ -67,8 +68,10 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 			Peers: slices.Concat(peers.values...), Repetitions: repetitions.first(), Sample: *sample,
 			Progress: func(done, total int, next string) { fmt.Fprintf(in.stderr, "[%d/%d] %s\n", done+1, total, next) },
 		}
+		// Programs read the other formats, and expect a row for each case that they have asked for.
+		sweep.AddsInt16 = *format == "md" && !mathflags.AreGiven(flags) && int16Gains()
 		if !peers.given {
-			sweep.Peers = bench.BuiltinPeers()
+			sweep.Peers = slices.DeleteFunc(bench.BuiltinPeers(), func(p bench.Peer) bool { return p.Rounds })
 		}
 		sweep.Peers = append(sweep.Peers, externals...)
 		if *model != "" {
@@ -102,6 +105,16 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 		}
 		return runSweep(in, sweep, write, *picture)
 	}
+}
+
+// int16Gains reports whether Int16Math changes anything, with this CPU and these variables.
+func int16Gains() bool {
+	layer, err := linear.New(tensor.New(tensor.Float32, 1, 1), nil, &linear.Options{Int16Math: true})
+	if err != nil {
+		return false
+	}
+	defer closeAll(layer)
+	return strings.HasPrefix(layer.Info().Kernel, "int16")
 }
 
 func runSweep(in *invocation, sweep bench.Sweep, write func(*bench.Report, io.Writer) error, picture string) error {

@@ -22,7 +22,6 @@ import (
 	"github.com/packmul/packmul/acl"
 	"github.com/packmul/packmul/cmd/packmul/internal/bench"
 	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
-	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/files/text"
@@ -123,7 +122,7 @@ func listPacked(w io.Writer, file *prepack.File) {
 			packing = "compact"
 		}
 		if s.Rounded {
-			packing += ", rounded under " + arithmetic.BFloat16.Option()
+			packing += ", rounded under " + s.RoundedBy().Option()
 		}
 		fmt.Fprintf(w, "%.200s\t%v\t[%d, %d]\t%s, in panels of %d\n", text.Plain(name), s.Source, s.Out, s.In, packing, s.Width)
 	}

@@ -2,6 +2,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"flag"
@@ -13,6 +14,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/pool/poolflags"
 )
@@ -109,7 +111,7 @@ func (c command) execute(in *invocation, args []string) error {
 	flags.SetOutput(io.Discard)
 	run := c.define(flags)
 	operands, err := parseAnywhere(flags, joinSwitchValues(flags, poolflags.JoinSwitchValues(args)))
-	switch {
+	switch err = cmp.Or(err, mathflags.Check(flags)); {
 	case errors.Is(err, flag.ErrHelp):
 		fmt.Fprintf(in.stdout, "%s\n\n%s%s.\n\n", strings.TrimSpace("usage: packmul "+c.name+" [flags] "+c.operands),
 			strings.ToUpper(c.summary[:1]), c.summary[1:])

@@ -77,7 +77,11 @@ func packedPathOf(path string, math mathflags.Flags) (string, error) {
 		return "", err
 	}
 	rounds := math.Arithmetic() == arithmetic.BFloat16
-	name := fmt.Sprintf("%.8x.safetensors", sha256.Sum256(fmt.Append(nil, path, rounds)))
+	key := fmt.Append(nil, path, rounds)
+	if math.Arithmetic() == arithmetic.Int16 {
+		key = fmt.Append(key, arithmetic.Int16.Option())
+	}
+	name := fmt.Sprintf("%.8x.safetensors", sha256.Sum256(key))
 	return filepath.Join(cache, "packmul", "packed", name), nil
 }
 

@@ -25,7 +25,7 @@ type task struct {
 	strategy strategy.Strategy
 	block    block
 	origin   origin
-	input    rowsAt // all of x as the kernel reads it; if there is none, the task packs its own
+	input    rowsAt // the block's rows of x as the kernel reads them; if there is none, the task packs its own
 
 	tiles        []tile
 	span0, span1 int // panels
@@ -90,7 +90,7 @@ func (t *task) findX() {
 	case t.k0 == t.k1:
 		t.x = rowsAt{}
 	case t.input != rowsAt{}:
-		t.x = rowsAt{t.input.at(CeilDiv(b.row0, g.RowUnit), inputBytes(g, t.k0)), t.input.stride}
+		t.x = rowsAt{t.input.at(0, inputBytes(g, t.k0)), t.input.stride}
 	default:
 		t.x = inputIn(&t.scratch.x, g, b.rows, t.k1-t.k0)
 		t.scratch.packInput(t.w, t.x, t.product.X.Slice(b.row0, b.row0+b.rows, t.k0, t.k1), t.k0)

@@ -3,9 +3,12 @@ package engine
 import (
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 
 	"github.com/packmul/packmul/internal/engine/distance"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/tuning"
+	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
 )
 
@@ -16,9 +19,12 @@ type job struct {
 	plan                     plan
 	input                    rowsAt
 	prefetch                 distance.Call
-	backwards                bool // every other call is
+	ownInput                 uint64 // if it is not 0, each thread rounds the rows of x that it needs, and this tells them from others
+	backwards                bool   // every other call is
 	computeBody, convertBody func(task, worker int)
 }
+
+var ownInputs atomic.Uint64
 
 var jobs = sync.Pool{New: func() any {
 	j := new(job)
@@ -35,7 +41,11 @@ func Multiply(call crew.Call, p *Product, w *Operand) (err error) {
 	if !x.Empty() && canRead(w.gemm, x) {
 		j.input = rowsAt{x.Ptr(0, 0), x.RowBytes()}
 	}
-	if x.Empty() || j.input != (rowsAt{}) && !j.rowsCollide() {
+	j.ownInput = 0
+	if w.roundsOnEachThread(x.Rows(), call.Threads()) {
+		j.ownInput = ownInputs.Add(1)
+	}
+	if x.Empty() || j.ownInput > 0 || j.input != (rowsAt{}) && !j.rowsCollide() {
 		err = j.run(call)
 	} else {
 		err = j.convertAndRun(call)
@@ -54,8 +64,10 @@ func (j *job) rowsCollide() bool {
 	return j.w.strategyFor(rows).CopiesX
 }
 
+func (j *job) stagesX() bool { return j.input == rowsAt{} && j.ownInput == 0 }
+
 func (j *job) run(call crew.Call) error {
-	c := problem{rows: j.product.Y.Rows(), threads: call.Threads(), stagesX: j.input == rowsAt{},
+	c := problem{rows: j.product.Y.Rows(), threads: call.Threads(), stagesX: j.stagesX(),
 		gated: j.product.Gated}
 	if c.gated {
 		half := j.w.firstHalf()
@@ -79,10 +91,16 @@ func (j *job) compute(index, worker int) {
 	s := TakeScratch(worker)
 	defer s.Release()
 	var t task
-	t.product, t.w, t.scratch, t.input = &j.product, j.w, s, j.input
+	t.product, t.w, t.scratch = &j.product, j.w, s
 	t.block = j.plan.block(index)
+	switch {
+	case j.ownInput > 0:
+		t.input = s.roundedRows(j, &t.block)
+	case j.input != rowsAt{}:
+		t.input = rowsAt{j.input.at(CeilDiv(t.block.row0, j.w.gemm.RowUnit), 0), j.input.stride}
+	}
 	// Choosing again is quicker than fetching the caller's choice from another core, and suits a block of fewer rows.
-	j.w.choose(&t.strategy, t.block.rows, j.input == rowsAt{})
+	j.w.choose(&t.strategy, t.block.rows, j.stagesX())
 	t.strategy.Ahead = j.prefetch.Ahead(t.strategy.Ahead)
 	switch {
 	case j.product.Gated:
@@ -123,6 +141,9 @@ func (j *job) convertAndRun(call crew.Call) error {
 }
 
 func (j *job) rowsToConvert() int {
+	if j.w.Order == kernel.Integers && j.product.X.HasDenseRows(view.Float32) {
+		return CeilDiv(tuning.RoundTaskValues, j.w.In)
+	}
 	return roundUp(max(1, tuning.CopyTaskValues/j.w.In), tuning.ConvertTaskRows)
 }
 

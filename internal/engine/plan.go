@@ -60,8 +60,10 @@ func (p *plan) choose(w *Operand, c *problem) {
 	w.choose(&s, c.rows, c.stagesX)
 	wanted := tasksFor(work, c.threads, float64(halves*s.TaskWork)) // so that each half's run of weights is as long
 	switch {
+	case w.cutsRows(c.rows, c.threads):
+		p.cutRows(w, wanted, c.threads, tuning.Int16SplitRows)
 	case w.isThin() && c.rows >= min(wanted, c.threads)*tuning.ThinRows:
-		p.cutRows(w, wanted, c.threads)
+		p.cutRows(w, wanted, c.threads, tuning.SplitRows)
 	default:
 		p.cutColumnsFirst(w, &s, wanted, c.threads)
 		if c.threads > 2 && c.rows <= tuning.SplitRows && w.Unpacked.Empty() {
@@ -70,9 +72,10 @@ func (p *plan) choose(w *Operand, c *problem) {
 	}
 }
 
-// cutRows gives each thread the same number of tasks. Low ones are cut evenly, rather than in whole tiles.
-func (p *plan) cutRows(w *Operand, wanted, threads int) {
-	busy, most := min(wanted, threads), p.rowCut.total/tuning.SplitRows
+// cutRows gives each thread the same number of tasks, and several only if they have splitRows.
+// Low ones are cut evenly, rather than in whole tiles.
+func (p *plan) cutRows(w *Operand, wanted, threads, splitRows int) {
+	busy, most := min(wanted, threads), p.rowCut.total/splitRows
 	each := max(1, min(most, wanted, tuning.RowCutTasks*threads)/busy)
 	p.rowCut.parts = max(p.rowCut.parts, each*busy)
 	if p.rowCut.parts > most {

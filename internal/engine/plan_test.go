@@ -93,7 +93,7 @@ func TestSimulatedSplitFillsManyCoresAndSurvivesASlowOne(t *testing.T) {
 				even := simulate(p, speeds)
 				speeds[cores/2] = 0.5
 				uneven := simulate(p, speeds)
-				t.Logf("%s, %d cores, M×N×K = %v: %d tasks, %.2f used, %.2f with a slow core", set.Level, cores, c, p.tasks(), even, uneven)
+				t.Logf("%s, %d cores, M×N×K = %v: %d tasks, %.2f used, %.2f with a slow core", set.Name(), cores, c, p.tasks(), even, uneven)
 				require.GreaterOrEqual(t, even, 0.85)
 				require.GreaterOrEqual(t, uneven, 0.75)
 			}

@@ -4,6 +4,7 @@ import (
 	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -14,6 +15,42 @@ func recordBytes(depth int) int { return CeilDiv(depth, arithmetic.Block) * kern
 // Gains returns what Int16 multiplies each input by, with zeros up to a whole unit.
 func (o *Operand) Gains() []float32 {
 	return mem.Slice[float32](o.Side.Add(o.Panels()*o.SideStride), roundUp(o.In, kernel.UnitDepth))
+}
+
+// roundsOnEachThread reports whether threads should round x for themselves. On a small layer, that takes less time than
+// fetching rounded rows from another core's cache.
+func (o *Operand) roundsOnEachThread(rows, threads int) bool {
+	if o.Order != kernel.Integers || min(rows, tuning.BlockRows)*recordBytes(o.In) > tuning.OwnInputBytes {
+		return false
+	}
+	return threads == 1 || o.cutsRows(rows, threads) || o.Bytes() <= tuning.CachedBytes && o.Out >= threads*tuning.OwnInputOutputs
+}
+
+// cutsRows reports whether each task of so many rows of integers takes all of the panels, and so is the only one to
+// read its rows.
+func (o *Operand) cutsRows(rows, threads int) bool {
+	least := tuning.Int16SplitRows
+	if !o.Cold && o.Bytes() <= o.cpu.SecondLevelBytes/3 { // about one core's
+		least = o.gemm.Rows
+	}
+	return o.Order == kernel.Integers && o.Bytes() <= tuning.CachedBytes && rows >= threads*least
+}
+
+type rowsOfCall struct {
+	call       uint64
+	row0, rows int
+}
+
+// roundedRows returns a block's rows of x, which an earlier task on this thread may have left.
+func (s *Scratch) roundedRows(j *job, b *block) rowsAt {
+	x := &j.product.X
+	rounded := inputIn(&s.rounded, j.w.gemm, b.rows, x.Cols())
+	if wanted := (rowsOfCall{j.ownInput, b.row0, b.rows}); s.roundedFor != wanted {
+		s.roundedFor = rowsOfCall{} // in case the gains' file has gone
+		s.packInput(j.w, rounded, x.Slice(b.row0, b.row0+b.rows, 0, x.Cols()), 0)
+		s.roundedFor = wanted
+	}
+	return rounded
 }
 
 // round writes a record for each block of some rows of x or W, whose first column starts a block.

@@ -26,6 +26,8 @@ type Scratch struct {
 	coding                         kernel.Coding
 	rounding                       kernel.Rounding
 	floats                         mem.Buffer // rows on their way to being rounded
+	roundedFor                     rowsOfCall // what rounded holds
+	rounded                        mem.Buffer
 	tiles                          []tile
 	x, sums, widened, weights, own mem.Buffer
 	strip                          []byte // a strip of weights, or a pair of rows of x

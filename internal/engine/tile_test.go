@@ -19,7 +19,7 @@ import (
 
 // runnableSets lists those that this CPU has.
 func runnableSets() []*kernel.Set {
-	lacks := func(s *kernel.Set) bool { return !slices.Contains(isa.Available(), s.Level) || !s.HasItsFeature() }
+	lacks := func(s *kernel.Set) bool { return !slices.Contains(isa.Available(), s.Level) || !s.HasItsFeatures() }
 	return slices.DeleteFunc(slices.Clone(kernel.Sets()), lacks)
 }
 

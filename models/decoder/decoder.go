@@ -26,6 +26,7 @@ type Options struct {
 	Pool      *pool.Pool // nil: pool.Default()
 	BatchPool *pool.Pool // for passes of more than one token; nil: Pool
 	BF16Math  bool       // as in linear.Options
+	Int16Math bool       // likewise
 	// Packed names a file that keeps the packed layers, so that later starts only map them. Open writes it if need be.
 	Packed string
 	// Log, if set, is told how loading goes, and when the packed file is written.

@@ -56,7 +56,10 @@ func (m *Model) load(opener func() (*checkpoint.Checkpoint, error), opts Options
 	opts.Pool = cmp.Or(opts.Pool, pool.Default())
 	opts.BatchPool = cmp.Or(opts.BatchPool, opts.Pool)
 	loading := checkpoint.Options{
-		Layers:    linear.Options{BF16Math: opts.BF16Math, Pool: opts.Pool, BatchPool: opts.BatchPool},
+		Layers: linear.Options{
+			BF16Math: opts.BF16Math, Int16Math: opts.Int16Math,
+			Pool: opts.Pool, BatchPool: opts.BatchPool,
+		},
 		Packed:    opts.Packed,
 		Generates: true,
 		Log:       opts.Log,

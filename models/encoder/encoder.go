@@ -20,8 +20,9 @@ import (
 
 // Options configures a model. A nil *Options is the zero value, which follows the folder.
 type Options struct {
-	Pool     *pool.Pool // nil: pool.Default()
-	BF16Math bool       // as in linear.Options
+	Pool      *pool.Pool // nil: pool.Default()
+	BF16Math  bool       // as in linear.Options
+	Int16Math bool       // likewise
 	// Packed names a file that keeps the packed layers, so that later starts only map them. Open writes it if need be.
 	Packed string
 	// Dimensions keeps only an embedding's first values, as sentence-transformers' truncate_dim does.

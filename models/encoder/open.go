@@ -77,7 +77,10 @@ func (m *Model) load(c *checkpoint.Checkpoint, modules *modules, opts Options) (
 		return m.readJudge(c, m.words)
 	}
 	// An encoder has no single rows, for which a thin layer would take narrower panels.
-	layers := linear.Options{BF16Math: opts.BF16Math, Pool: pool.Serial(), BatchPool: cmp.Or(opts.Pool, pool.Default())}
+	layers := linear.Options{
+		BF16Math: opts.BF16Math, Int16Math: opts.Int16Math,
+		Pool: pool.Serial(), BatchPool: cmp.Or(opts.Pool, pool.Default()),
+	}
 	m.weights, err = transformer.LoadDuring(c, checkpoint.Options{Layers: layers, Packed: opts.Packed}, readTokenizer)
 	if err != nil {
 		return err

@@ -49,7 +49,7 @@ func (x x86Int16) writeKernels() {
 		x.table("{\nPacking: Packing{Type: bfloat16Type, Order: Integers, Width: %d, Streams: %d, CodeLanes: %d},",
 			int16Columns*x.lanes, x.streams, codeLanes)
 		x.table("Arithmetic: arithmetic.Int16, Rows: %d, RowUnit: 1, Step: 2,", x.tallest())
-		x.table("MemoryRows: %d, WidenTiles: %d,", x.memoryRows*tuning.Int16Speed, widenTiles)
+		x.table("MemoryRows: %d, WidenTiles: %d,", x.memoryRows, widenTiles)
 		x.table("Measure: measureInt16_%s, Round: roundInt16_%[1]s,", x.name)
 		if source == compactPanel {
 			x.table("Compress: compressInt16_%s,", x.name)

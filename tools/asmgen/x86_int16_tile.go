@@ -66,16 +66,10 @@ func (t int16Tile) spare(n int) int { return t.value(t.heldSteps()) + n }
 
 func (t int16Tile) term(column int) int { return t.spare(2 + column) }
 
-// The constants that decode compact weights. AVX-512 keeps them in its last registers.
-const (
-	firstCode = iota
-	secondCode
-	multiplierTable
-)
+// AVX-512 keeps these to decode compact weights. K1 and K2 then have a word's first byte and its second.
+func (t int16Tile) multipliers() int { return t.x.registers - 1 }
 
-var codeMasks = [...]uint32{firstCode: 0x000f000f, secondCode: 0x0f000f00}
-
-func (t int16Tile) kept(constant int) int { return t.x.registers - 1 - constant }
+func (t int16Tile) lowNibbles() int { return t.x.registers - 2 }
 
 func (t int16Tile) write() {
 	x := t.x
@@ -158,9 +152,11 @@ func (t int16Tile) prepare() {
 		x.ins("MOVQ AX, Tile_turnStep(DI)")
 	}
 	if t.source == compactPanel && x.is512() {
-		x.constant(t.kept(firstCode), codeMasks[firstCode])
-		x.constant(t.kept(secondCode), codeMasks[secondCode])
-		x.broadcastTable("·Multipliers(SB)", t.kept(multiplierTable))
+		x.broadcastTable("·Multipliers(SB)", t.multipliers())
+		x.constant(t.lowNibbles(), 0x0f0f0f0f)
+		x.ins("MOVQ $0x5555555555555555, AX")
+		x.ins("KMOVQ AX, K1")
+		x.ins("KNOTQ K1, K2")
 	}
 }
 
@@ -248,31 +244,39 @@ func (t int16Tile) loadWeights(step, held int) {
 	}
 }
 
-// decode multiplies each byte by the power of two that its code names. Code 0 hides the word's other byte.
+// decode multiplies each byte by the power of two that its code names, and the word's other byte by 0.
 func (t int16Tile) decode(step, held int) {
-	x, codes, table := t.x, t.spare(0), t.value(0)
+	x, spare := t.x, t.spare(0)
 	inChunk := func(vector int) string { return inStream(t.chunkOf(step), vector*x.vectorBytes(), "BX") }
-	x.ins("VMOVUPS %s, %s", inChunk(2), x.v(codes))
+	x.ins("VMOVUPS %s, %s", inChunk(2), x.v(spare))
 	if step%2 == 1 {
-		x.shiftRight(codes, codes, 4)
+		x.shiftRight(spare, spare, 4)
 	}
-	if x.is512() {
-		table = t.kept(multiplierTable)
-	} else {
-		x.broadcastTable("·Multipliers(SB)", table)
-	}
-	for column, mask := range codeMasks {
-		w := t.weights(held, column)
-		if x.is512() {
-			x.op(opAnd, w, codes, t.kept(column))
-		} else {
-			x.opConstant(opAnd, w, codes, mask)
-		}
-		x.ins("VPSHUFB %s, %s, %[1]s", x.v(w), x.v(table))
-	}
-	x.ins("VMOVUPS %s, %s", inChunk(step%2), x.v(codes))
+	t.lookUp(held, spare)
+	x.ins("VMOVUPS %s, %s", inChunk(step%2), x.v(spare))
 	for column := range int16Columns {
-		x.ins("VPMADDUBSW %s, %s, %[1]s", x.v(t.weights(held, column)), x.v(codes))
+		x.ins("VPMADDUBSW %s, %s, %[1]s", x.v(t.weights(held, column)), x.v(spare))
+	}
+}
+
+// lookUp puts the multipliers for some codes' low nibbles where the weights go.
+func (t int16Tile) lookUp(held, codes int) {
+	x, shuffle := t.x, "VPERMB" // which needs no mask, but VBMI, as every CPU with that form has
+	if !x.is512() {
+		x.broadcastTable("·Multipliers(SB)", t.value(0))
+		for column, mask := range [int16Columns]uint32{0x000f000f, 0x0f000f00} { // code 0 stands for 0
+			x.opConstant(opAnd, t.weights(held, column), codes, mask)
+			x.ins("VPSHUFB %s, %s, %[1]s", x.v(t.weights(held, column)), x.v(t.value(0)))
+		}
+		return
+	}
+	operands := x.v(t.multipliers()) + ", " + x.v(codes)
+	if t.x.int16Form != winograd {
+		x.op(opAnd, codes, codes, t.lowNibbles())
+		shuffle, operands = "VPSHUFB", x.v(codes)+", "+x.v(t.multipliers())
+	}
+	for column := range int16Columns {
+		x.ins("%s.Z %s, K%d, %s", shuffle, operands, 1+column, x.v(t.weights(held, column)))
 	}
 }
 

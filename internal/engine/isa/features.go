@@ -1,6 +1,10 @@
 package isa
 
-import "github.com/klauspost/cpuid/v2"
+import (
+	"slices"
+
+	"github.com/klauspost/cpuid/v2"
+)
 
 // A Feature is some integer instructions that a CPU may have beside its level.
 type Feature cpuid.FeatureID
@@ -8,13 +12,16 @@ type Feature cpuid.FeatureID
 // The features.
 const (
 	VNNI       = Feature(cpuid.AVX512VNNI)
+	VBMI       = Feature(cpuid.AVX512VBMI)
 	AVXVNNI    = Feature(cpuid.AVXVNNI)
 	DotProduct = Feature(cpuid.ASIMDDP)
 	I8MM       = Feature(cpuid.I8MM)
 )
 
-// Has reports whether this CPU has a feature.
-func Has(f Feature) bool { return cpuid.CPU.Has(cpuid.FeatureID(f)) }
+// Has reports whether this CPU has all of some features.
+func Has(features ...Feature) bool {
+	return !slices.ContainsFunc(features, func(f Feature) bool { return !cpuid.CPU.Has(cpuid.FeatureID(f)) })
+}
 
 // MultipliesWordsQuickly is false where only one pipe multiplies integers: before Intel's Skylake, and AMD's Zen 3.
 func MultipliesWordsQuickly() bool {

@@ -10,7 +10,7 @@ var avx2Int16Gemms = []Gemm{
 	{
 		Packing:    Packing{Type: bfloat16Type, Order: Integers, Width: 16, Streams: 8, CodeLanes: 0},
 		Arithmetic: arithmetic.Int16, Rows: 6, RowUnit: 1, Step: 2,
-		MemoryRows: 18, WidenTiles: 0,
+		MemoryRows: 9, WidenTiles: 0,
 		Measure: measureInt16_avx2, Round: roundInt16_avx2,
 		Tiles: []Routines{
 			1: {One: gemmInt16_1x16_avx2_streaming, Streaming: Spanning{gemmInt16_1x16_avx2_streaming, 1}},
@@ -24,7 +24,7 @@ var avx2Int16Gemms = []Gemm{
 	{
 		Packing:    Packing{Type: bfloat16Type, Order: Integers, Width: 16, Streams: 8, CodeLanes: 32},
 		Arithmetic: arithmetic.Int16, Rows: 6, RowUnit: 1, Step: 2,
-		MemoryRows: 18, WidenTiles: 2,
+		MemoryRows: 9, WidenTiles: 2,
 		Measure: measureInt16_avx2, Round: roundInt16_avx2,
 		Compress: compressInt16_avx2,
 		Tiles: []Routines{

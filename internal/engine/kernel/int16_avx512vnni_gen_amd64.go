@@ -10,7 +10,7 @@ var avx512vnniInt16Gemms = []Gemm{
 	{
 		Packing:    Packing{Type: bfloat16Type, Order: Integers, Width: 32, Streams: 8, CodeLanes: 0},
 		Arithmetic: arithmetic.Int16, Rows: 8, RowUnit: 1, Step: 2,
-		MemoryRows: 36, WidenTiles: 0,
+		MemoryRows: 18, WidenTiles: 0,
 		Measure: measureInt16_avx512, Round: roundInt16_avx512,
 		Tiles: []Routines{
 			1: {One: gemmInt16_1x32_avx512vnni_streaming, Streaming: Spanning{gemmInt16_1x32_avx512vnni_streaming, 1}},
@@ -26,7 +26,7 @@ var avx512vnniInt16Gemms = []Gemm{
 	{
 		Packing:    Packing{Type: bfloat16Type, Order: Integers, Width: 32, Streams: 8, CodeLanes: 64},
 		Arithmetic: arithmetic.Int16, Rows: 8, RowUnit: 1, Step: 2,
-		MemoryRows: 36, WidenTiles: 2,
+		MemoryRows: 18, WidenTiles: 2,
 		Measure: measureInt16_avx512, Round: roundInt16_avx512,
 		Compress: compressInt16_avx512,
 		Tiles: []Routines{

@@ -18,8 +18,8 @@ type Set struct {
 	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
 	Compacts bool
 
-	name       string      // if it is not its level's
-	needs      isa.Feature // beside the level, or 0
+	name       string        // if it is not its level's
+	needs      []isa.Feature // beside the level
 	isWinograd bool
 
 	gemms       []Gemm // widest first, among those of other arithmetics
@@ -61,15 +61,15 @@ func For(a arithmetic.Arithmetic, level isa.Level) (s *Set, refusal error) {
 func int16For(level isa.Level) (best *Set) {
 	for _, s := range sets {
 		isAllowed := s.Level == level || s.Level == isa.Portable || s.Level == isa.AVX2 && level == isa.AVX512
-		if s.Arithmetic == arithmetic.Int16 && isAllowed && s.HasItsFeature() && (!s.isWinograd || tuning.Host.AddsFreely) {
+		if s.Arithmetic == arithmetic.Int16 && isAllowed && s.HasItsFeatures() && (!s.isWinograd || tuning.Host.AddsFreely) {
 			best = s
 		}
 	}
 	return best
 }
 
-// HasItsFeature reports whether this CPU has what s needs beside its level.
-func (s *Set) HasItsFeature() bool { return s.needs == 0 || isa.Has(s.needs) }
+// HasItsFeatures reports whether this CPU has what s needs beside its level.
+func (s *Set) HasItsFeatures() bool { return isa.Has(s.needs...) }
 
 // Int16Gains reports whether Int16 is faster than float32 under a level.
 func Int16Gains(level isa.Level) bool {

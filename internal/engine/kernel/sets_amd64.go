@@ -24,15 +24,15 @@ var sets = []*Set{
 	{Arithmetic: arithmetic.BFloat16, Level: isa.AMX, Compacts: true, gemms: amxGemms},
 
 	portableInt16Set(),
-	int16Set("int16-avx2", isa.AVX2, 0, avx2Int16Gemms),
-	int16Set("int16-avxvnni", isa.AVX2, isa.AVXVNNI, avxvnniInt16Gemms),
-	int16Set("int16-avx512vnni", isa.AVX512, isa.VNNI, avx512vnniInt16Gemms),
+	int16Set("int16-avx2", isa.AVX2, avx2Int16Gemms),
+	int16Set("int16-avxvnni", isa.AVX2, avxvnniInt16Gemms, isa.AVXVNNI),
+	int16Set("int16-avx512vnni", isa.AVX512, avx512vnniInt16Gemms, isa.VNNI),
 	{
 		Arithmetic: arithmetic.Int16, Level: isa.AVX512, Compacts: true,
-		name: "int16-winograd", needs: isa.VNNI, isWinograd: true, gemms: winogradInt16Gemms,
+		name: "int16-winograd", needs: []isa.Feature{isa.VNNI, isa.VBMI}, isWinograd: true, gemms: winogradInt16Gemms,
 	},
 }
 
-func int16Set(name string, level isa.Level, needs isa.Feature, gemms []Gemm) *Set {
+func int16Set(name string, level isa.Level, gemms []Gemm, needs ...isa.Feature) *Set {
 	return &Set{Arithmetic: arithmetic.Int16, Level: level, Compacts: true, name: name, needs: needs, gemms: gemms}
 }

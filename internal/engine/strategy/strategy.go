@@ -80,6 +80,9 @@ func (s *Strategy) Choose(c *Case) {
 	} else {
 		s.chooseTiles(c)
 	}
+	if g.Order == kernel.Integers {
+		s.TaskWork *= tuning.Int16TaskFactor
+	}
 }
 
 func (s *Strategy) chooseLoneTile(c *Case) {
@@ -87,6 +90,8 @@ func (s *Strategy) chooseLoneTile(c *Case) {
 	tile := &g.Tiles[c.Rows]
 	pairs, wantsFewStreams := tile.Streaming.Panels > 1, c.CPU.FewStreams && c.Place > SecondLevel
 	switch {
+	case c.IsLinear && c.isCached():
+		s.Variant = kernel.Streaming
 	case c.IsLinear:
 		s.Variant = kernel.Linear
 	case c.trustsCache() && !g.Widens(): // a wide tile would lose 8%
@@ -210,6 +215,8 @@ func (c *Case) trustsCache() bool {
 // ownAhead returns how many bytes ahead a tile on one panel prefetches its own weights.
 func (c *Case) ownAhead() int {
 	switch {
+	case c.IsLinear && c.isCached():
+		return tuning.StreamAhead
 	case c.IsLinear:
 		return c.CPU.LinearAhead
 	case c.Kernel.IsCompact():

@@ -136,6 +136,8 @@ const (
 	TaskWork = 700_000
 	// A lone tile on a cached layer spends longer on starting its streams, and gains 2 to 7% from LoneTaskWork.
 	LoneTaskWork = 2 * TaskWork
+	// Integers multiply faster, so their tasks take Int16TaskFactor times the work.
+	Int16TaskFactor = 4
 	// CachedTaskRows bounds the calls that take a CPU's CachedTaskWork.
 	CachedTaskRows = 96
 	// TasksPerThread is enough that the wait for the last task is under 2% of a call.
@@ -155,6 +157,13 @@ const (
 	EvenEnough = 0.88
 	LowRows    = 4
 
+	// A cached layer of integers is cut by rows alone if each thread gets Int16SplitRows, or one tile if the layer fits
+	// its L2 cache. With fewer, each thread rounds
+	// all of x if it has OwnInputOutputs, which gains up to 35% where the cores share no cache. OwnInputBytes bounds that.
+	Int16SplitRows  = 32
+	OwnInputOutputs = 160
+	OwnInputBytes   = 2 << 20
+
 	// A cached layer of up to ThinOutputs has so few panels that they share out unevenly.
 	// It is cut by rows alone, if each thread gets ThinRows, which gains up to 25%.
 	ThinOutputs = 128
@@ -172,6 +181,8 @@ const (
 	// takes ConvertTaskRows, which fill a cache line of a transposed x.
 	CopyTaskValues  = 1 << 15
 	ConvertTaskRows = 16
+	// One that rounds x takes RoundTaskValues, about 1 µs.
+	RoundTaskValues = 1 << 13
 	// PackTaskBytes, about 300 µs, keeps threads far enough apart that they seldom fault on the same huge page.
 	PackTaskBytes = 2 << 20
 
@@ -245,8 +256,6 @@ const (
 	// A tile of integers on AVX-512 has up to so many rows of two registers, and from WinogradRows on it takes that form.
 	AVX512Int16Rows = 8
 	WinogradRows    = 4
-	// Integers multiply about Int16Speed times as fast, so memory is the limit for as many more rows.
-	Int16Speed = 2
 	// Their tiles prefetch the scales so many blocks ahead.
 	ScalesAhead = 4
 

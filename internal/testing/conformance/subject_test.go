@@ -57,7 +57,7 @@ func subjects(t *testing.T) []subject {
 		own, _ := kernel.For(s.math, level)
 		list = append(list, s.withItsPackings(own)...)
 		for _, set := range kernel.Sets() {
-			if set.Arithmetic == arithmetic.Int16 && set.Level == level && set.HasItsFeature() && kernel.Int16Gains(level) {
+			if set.Arithmetic == arithmetic.Int16 && set.Level == level && set.HasItsFeatures() && kernel.Int16Gains(level) {
 				s.name, s.math, s.int16Set = set.Name(), set.Arithmetic, set
 				list = append(list, s.withItsPackings(set)...)
 			}

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"io"
 
+	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/linear"
 )
 
@@ -15,5 +17,12 @@ type Options struct {
 	Log       io.Writer // or nil
 }
 
-// arithmeticNote is as released packed files have it.
-func (o *Options) arithmeticNote() string { return fmt.Sprint("BF16Math ", o.Layers.BF16Math) }
+// arithmeticNote is as released packed files have it, unless the layers multiply integers. A file of those is packed
+// again on a CPU where they are slow.
+func (o *Options) arithmeticNote() string {
+	note := fmt.Sprint("BF16Math ", o.Layers.BF16Math)
+	if level, _ := isa.Selected(); o.Layers.Int16Math && kernel.Int16Gains(level) { // a layer reports the error
+		note += ", Int16Math"
+	}
+	return note
+}

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
@@ -60,9 +61,9 @@ func TestCheckerCatchesOneWrongElement(t *testing.T) {
 	layer, err := linear.New(w, nil, nil)
 	require.NoError(t, err)
 	require.NoError(t, layer.Forward(y, x))
-	require.NoError(t, newChecker(w).check(y, x))
+	require.NoError(t, newChecker(w).check(y, x, arithmetic.Float32))
 	tensor.Data[float32](y)[1000] += 0.01
-	require.ErrorContains(t, newChecker(w).check(y, x), "row 3")
+	require.ErrorContains(t, newChecker(w).check(y, x, arithmetic.Float32), "row 3")
 }
 
 func FuzzReadReport(f *testing.F) {

@@ -6,7 +6,9 @@ import (
 
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -27,7 +29,9 @@ type engine interface {
 // Peer is something to compare packmul with.
 type Peer struct {
 	Name string
-	load func(workload) (engine, error)
+	// Rounds marks one that multiplies in bfloat16 whatever the others do, and so is no rival of theirs.
+	Rounds bool
+	load   func(workload) (engine, error)
 	// ours marks packmul itself, used in another way. That serves either products or layers.
 	ours, forProducts bool
 }
@@ -35,7 +39,7 @@ type Peer struct {
 // errNotApplicable leaves a peer's cell empty.
 var errNotApplicable = errors.New("the peer cannot run this case")
 
-const repackPeer, packedPeer = "repack", "packed"
+const repackPeer, packedPeer, roundingPeer = "repack", "packed", "onednn-bf16"
 
 // BuiltinPeers lists the peers that this build holds.
 func BuiltinPeers() []Peer {
@@ -155,6 +159,9 @@ func loadRepacking(l workload) (engine, error) {
 	level, err := isa.Selected()
 	if err != nil {
 		return nil, err
+	}
+	if l.math == arithmetic.Int16 && !kernel.Int16Gains(level) {
+		l.math = arithmetic.Float32
 	}
 	r := &repacking{opts: opts, sources: l.rotated(w.DType())}
 	r.spec = backend.Spec{

@@ -12,8 +12,10 @@ import (
 	"github.com/packmul/packmul/internal/backend/dnnl"
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
+	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/threads/crew"
 	"github.com/packmul/packmul/prepack"
 	"github.com/packmul/packmul/tensor"
@@ -23,7 +25,7 @@ func linkedPeers() []Peer {
 	if cgo.HasACL && !acl.Supported() {
 		return nil
 	}
-	return []Peer{{Name: "onednn", load: loadOneDNN}}
+	return []Peer{{Name: "onednn", load: loadOneDNN}, {Name: roundingPeer, Rounds: true, load: loadRoundingOneDNN}}
 }
 
 // onednnPeer is oneDNN at its best, without the bridge: the primitive and x are
@@ -46,6 +48,14 @@ type onednnPlan struct {
 func loadOneDNN(l workload) (engine, error) {
 	_, err := cgo.Start()
 	return &onednnPeer{workload: l}, err
+}
+
+func loadRoundingOneDNN(l workload) (engine, error) {
+	if isa.Native() == isa.Native().Base() {
+		return absent{}, nil
+	}
+	l.math = arithmetic.BFloat16
+	return loadOneDNN(l)
 }
 
 func (o *onednnPeer) onThread(task func(dnnl.Team) error) error {
@@ -173,7 +183,11 @@ func (p *onednnPlan) load(team dnnl.Team, l *workload, dtype tensor.DType) error
 	if err != nil {
 		return err
 	}
-	for range l.copies(bytesOf(w)) {
+	copies := l.copies(bytesOf(w))
+	if l.copies(bytesOf(l.w)) > 1 { // the other engines' come from memory
+		copies = max(copies, measure.UncachedBytes()/bytesOf(w))
+	}
+	for range copies {
 		store, err := prepack.New(p.matmul.Format, func(dst *packed.Weights) error {
 			p.weights = append(p.weights, dst.Data)
 			return cgo.Reorder(team, p.matmul.Layout, dst.Data, plain, source.Ptr(0, 0))

@@ -46,6 +46,7 @@ type Case struct {
 	Order        Order `json:"mul_b,omitempty"`
 	Cached       bool  `json:"cached,omitempty"`
 	PlainPacking bool  `json:"plain_packing,omitempty"`
+	IsInt16      bool  `json:"int16_math,omitempty"`
 }
 
 // Row holds one value for each repetition in each of its lists.
@@ -53,6 +54,7 @@ type Row struct {
 	Case
 	Kernel       string      `json:"kernel"`
 	CompactBytes int64       `json:"compact_bytes,omitempty"`
+	Error        float64     `json:"error,omitempty"`
 	FromMemory   bool        `json:"from_memory"`
 	Seconds      []float64   `json:"seconds"`
 	PeakGFLOPS   []float64   `json:"peak_gflops,omitempty"`
@@ -138,7 +140,7 @@ func (r *Row) gigabytes() float64 {
 		return float64(r.CompactBytes) / 1e9
 	}
 	size := 2.0
-	if r.Type == "float32" && !strings.HasSuffix(r.Kernel, "bf16") {
+	if r.Type == "float32" && !strings.HasSuffix(r.Kernel, "bf16") && !strings.HasPrefix(r.Kernel, "int16") {
 		size = 4
 	}
 	return size * float64(r.N) * float64(r.K) / 1e9
@@ -178,7 +180,7 @@ func (r *Row) speedUp(peer int) float64 {
 // rivals lists the peers that are not packmul itself, and that ran.
 func (r *Row) rivals() (peers []int) {
 	for i, peer := range r.Peers {
-		if peer.Name != repackPeer && peer.Name != packedPeer && len(peer.Seconds) > 0 {
+		if peer.Name != repackPeer && peer.Name != packedPeer && peer.Name != roundingPeer && len(peer.Seconds) > 0 {
 			peers = append(peers, i)
 		}
 	}

@@ -12,7 +12,6 @@ import (
 	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine/arithmetic"
-	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/linear"
 	"github.com/packmul/packmul/pool"
@@ -34,6 +33,7 @@ type Sweep struct {
 	Backends    []linear.Backend
 	Packings    []Packing
 	Math        mathflags.Flags
+	AddsInt16   bool // time the fallback under Int16Math too
 	Cached      bool // call one copy of the weights again and again, however large
 	Settings    []Setting
 	Peers       []Peer
@@ -123,8 +123,8 @@ func (r *runner) runSetting(ctx context.Context) error {
 
 // representable rounds m where the arithmetic may, so that one check serves every engine.
 func (r *runner) representable(m tensor.Matrix) tensor.Matrix {
-	if kept := tensor.DType(r.Math.Arithmetic().Weights(view.DType(m.DType()))); kept != m.DType() {
-		return m.Convert(kept).Convert(m.DType())
+	if r.Math.Arithmetic() == arithmetic.BFloat16 {
+		return m.Convert(tensor.BFloat16).Convert(m.DType())
 	}
 	return m
 }
@@ -132,11 +132,13 @@ func (r *runner) representable(m tensor.Matrix) tensor.Matrix {
 // A contestant is an engine, and its samples for the current M.
 type contestant struct {
 	engine
-	name    string
-	info    *linear.Info // nil for a peer
-	plain   bool
-	calls   int // in one sample; 0 if it sits this case out
-	seconds []float64
+	name     string
+	info     *linear.Info // nil for a peer
+	plain    bool
+	rounding arithmetic.Arithmetic // that changes the operands which it is given
+	error    float64
+	calls    int // in one sample; 0 if it sits this case out
+	seconds  []float64
 }
 
 func (r *runner) runLayer(ctx context.Context, layer Layer, w tensor.Matrix) error {
@@ -166,6 +168,20 @@ func (r *runner) runLayer(ctx context.Context, layer Layer, w tensor.Matrix) err
 	return nil
 }
 
+// ourOptions lists the ways in which packmul computes a layer.
+func (r *runner) ourOptions(layer Layer) (all []linear.Options) {
+	for i := 0; i < len(r.Backends)*len(r.Packings) && layer.M == 0; i++ {
+		opts := r.opts
+		opts.Backend, opts.PlainPacking = r.Backends[i/len(r.Packings)], r.Packings[i%len(r.Packings)] == PlainPacking
+		all = append(all, opts)
+		if r.AddsInt16 && opts.Backend != linear.OneDNN {
+			opts.Int16Math = true
+			all = append(all, opts)
+		}
+	}
+	return all
+}
+
 // enter adds packmul's engines to the field, and then the peers.
 func (r *runner) enter(field *[]*contestant, layer Layer, load workload) error {
 	if layer.M > 0 {
@@ -175,15 +191,18 @@ func (r *runner) enter(field *[]*contestant, layer Layer, load workload) error {
 		}
 		*field = append(*field, &contestant{engine: loadMultiplying(load), name: "matmul", info: &linear.Info{Kernel: level.Base().String()}})
 	}
-	for i := 0; i < len(r.Backends)*len(r.Packings) && layer.M == 0; i++ {
+	for _, opts := range r.ourOptions(layer) {
 		own := load
-		own.opts.Backend, own.opts.PlainPacking = r.Backends[i/len(r.Packings)], r.Packings[i%len(r.Packings)] == PlainPacking
+		own.opts = opts
 		loaded, err := loadPackmul(own)
 		if err != nil {
 			return err
 		}
-		info := loaded.layers[0].Info()
-		*field = append(*field, &contestant{engine: loaded, name: own.opts.Backend.String(), info: &info, plain: own.opts.PlainPacking})
+		c := &contestant{engine: loaded, name: opts.Backend.String(), info: new(loaded.layers[0].Info()), plain: opts.PlainPacking}
+		if opts.Int16Math {
+			c.rounding = arithmetic.Int16
+		}
+		*field = append(*field, c)
 	}
 	for _, peer := range r.Peers {
 		var loaded engine = absent{}
@@ -194,7 +213,13 @@ func (r *runner) enter(field *[]*contestant, layer Layer, load workload) error {
 				return fmt.Errorf("%s: %w", peer.Name, err)
 			}
 		}
-		*field = append(*field, &contestant{engine: loaded, name: peer.Name})
+		c := &contestant{engine: loaded, name: peer.Name}
+		if peer.Rounds {
+			c.rounding = arithmetic.BFloat16
+		} else if peer.ours && load.opts.Int16Math {
+			c.rounding = arithmetic.Int16
+		}
+		*field = append(*field, c)
 	}
 	return nil
 }
@@ -230,6 +255,7 @@ func (r *runner) runCase(ctx context.Context, row Row, field []*contestant, proo
 	}
 	for _, c := range field[:ours] {
 		row.Backend, row.Kernel, row.Seconds, row.PlainPacking, row.CompactBytes = c.name, c.info.Kernel, c.seconds, c.plain, 0
+		row.IsInt16, row.Error = c.rounding == arithmetic.Int16, c.error
 		if c.info.Compact {
 			row.CompactBytes = c.info.PackedBytes
 		}
@@ -252,10 +278,13 @@ func (r *runner) warmUp(c *contestant, y, x tensor.Matrix, proof *checker) error
 		return nil
 	}
 	if err == nil {
-		err = proof.check(y, x)
+		err = proof.check(y, x, c.rounding)
 	}
 	if err != nil {
 		return err
+	}
+	if c.info != nil {
+		c.error = proof.errorOf(y, x)
 	}
 	defer c.settle()
 	// gonum sets nothing up, and its large calls would be most of a run. So such a call is also its first sample.

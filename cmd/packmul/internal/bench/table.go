@@ -78,6 +78,9 @@ func caseColumns(rows []Row) (columns []column, shared []string) {
 }
 
 func (r *Row) weights() string {
+	if r.IsInt16 {
+		return r.Type + " (" + arithmetic.Int16.Option() + ")"
+	}
 	if r.IsRounded {
 		return r.Type + " (" + arithmetic.BFloat16.Option() + ")"
 	}
@@ -128,22 +131,17 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 			}
 			return "n/a"
 		}))
+	if rows[0].Error > 0 {
+		columns = append(columns, columnOf("error", rows, func(r *Row) string { return fmt.Sprintf("%.1e", r.Error) }))
+	}
 	if r.sweepsThreads() {
 		columns = append(columns, columnOf("efficiency", rows, func(row *Row) string { return percent(r.efficiency(row)) }))
 	}
 	var notes string
 	against := func(name string, speedUp func(*Row) float64) {
 		columns = append(columns, columnOf("vs "+name, rows, func(r *Row) string { return ratio(speedUp(r)) }))
-		var ratios []float64
-		for _, row := range rows {
-			if times := speedUp(&row); times > 0 {
-				ratios = append(ratios, times)
-			}
-		}
-		if len(ratios) > 0 {
-			notes += fmt.Sprintf("- vs %s: geometric mean %s, from %s to %s\n", text.Markdown(name),
-				ratio(stat.GeometricMean(ratios, nil)), ratio(slices.Min(ratios)), ratio(slices.Max(ratios)))
-		}
+		notes += r.summary("vs "+text.Markdown(name), false, speedUp)
+		notes += r.summary(arithmetic.Int16.Option()+" vs "+text.Markdown(name), true, speedUp)
 	}
 	for i, peer := range rows[0].Peers {
 		against(peer.Name, func(r *Row) float64 { return r.speedUp(i) })
@@ -163,6 +161,21 @@ func (r *Report) WriteMarkdown(w io.Writer) error {
 	caption := text.Markdown(strings.Join(append([]string{r.CPU, r.System}, shared...), ", "))
 	_, err := fmt.Fprintf(w, "%s\n\n%s\n%s", caption, markdown(columns), notes)
 	return err
+}
+
+// summary returns a line on the rows with integers, or on the others. It is empty if none has a ratio.
+func (r *Report) summary(label string, isInt16 bool, speedUp func(*Row) float64) string {
+	var ratios []float64
+	for _, row := range r.Rows {
+		if times := speedUp(&row); times > 0 && row.IsInt16 == isInt16 {
+			ratios = append(ratios, times)
+		}
+	}
+	if len(ratios) == 0 {
+		return ""
+	}
+	return fmt.Sprintf("- %s: geometric mean %s, from %s to %s\n", label,
+		ratio(stat.GeometricMean(ratios, nil)), ratio(slices.Min(ratios)), ratio(slices.Max(ratios)))
 }
 
 // WriteCSV writes the report with every column, for programs and spreadsheets.
@@ -212,6 +225,8 @@ func (r *Report) Panels() []chart.Panel {
 	})
 	var panels []chart.Panel
 	for i, row := range rows {
+		isInt16 := row.IsInt16
+		row.IsInt16 = false // it shares a panel, in which its kernel names it
 		title := strings.TrimSpace(fmt.Sprintf("%s %d×%d, %s", row.Layer, row.N, row.K, row.weights()))
 		at := slices.IndexFunc(panels, func(p chart.Panel) bool { return p.Title == title })
 		if at < 0 {
@@ -226,6 +241,9 @@ func (r *Report) Panels() []chart.Panel {
 			}
 		}
 		add(strings.Join(strings.Fields(fmt.Sprint("packmul ", row.Kernel, " ", row.Order, " ", map[bool]string{true: "plain"}[row.PlainPacking])), " "), row.Seconds)
+		if isInt16 && i > 0 && !rows[i-1].IsInt16 { // the row before has given the peers
+			continue
+		}
 		for _, peer := range row.Peers {
 			add(peer.Name, peer.Seconds)
 		}
