@@ -8,6 +8,7 @@ import (
 	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/kernel"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -53,7 +54,10 @@ func gainsOf(spec *backend.Spec) ([]float32, error) {
 func round(o *engine.Operand, spec *backend.Spec) error {
 	inverses := make([]float32, len(o.Gains()))
 	copy(inverses, arithmetic.Inverses(o.Gains()[:o.In]))
-	return eachWindow(spec, o.Width, func(_ *backend.Window, worker, first int, rows view.Matrix) error {
+	// Rounding takes long enough that a small layer's threads had better share a huge page.
+	taskBytes := min(tuning.PackTaskBytes, o.Bytes()/spec.Crew.Threads())
+	taskRows := o.Width * max(1, taskBytes/(o.Streams*o.PanelStride))
+	return eachWindowOfTasks(spec, o.Width, taskRows, func(_ *backend.Window, worker, first int, rows view.Matrix) error {
 		s := engine.TakeScratch(worker)
 		defer s.Release()
 		return o.PackRounded(s, first/o.Width, rows, inverses)

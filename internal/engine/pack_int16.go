@@ -22,7 +22,7 @@ var (
 )
 
 // integerDepth is the values of k that are packed at a time.
-const integerDepth = 4 * arithmetic.Block
+const integerDepth = 32 * arithmetic.Block
 
 // PackRounded rounds the weights of one panel, times the inverses of the gains.
 func (o *Operand) PackRounded(s *Scratch, panel int, weights view.Matrix, inverses []float32) error {
@@ -38,7 +38,7 @@ func (o *Operand) Repack(s *Scratch, panel int, from *Operand) error {
 		areCompact = true
 		for row := range min(o.Width, o.Out-panel*o.Width) {
 			for k := k0; k < k1; k += arithmetic.Block {
-				record := o.recordIn(dst, row, k0, k)
+				record := kernel.RecordAt(dst.at(row, recordBytes(k-k0)), o.blockDepth(k))
 				from.readRecord(record, panel*o.Width+row, k)
 				record.SetTerm()
 				areCompact = areCompact && o.IsCompact() && canCode(record)
@@ -61,15 +61,14 @@ func canCode(r kernel.Record) bool {
 
 func exponentOf(scale float32) byte { return byte(math.Float32bits(scale) >> 23) }
 
-// recordIn returns a row's record for the block at k, among those from k0 on.
-func (o *Operand) recordIn(records rowsAt, row, k0, k int) kernel.Record {
-	depth := min(arithmetic.Block, roundUp(o.In-k, kernel.UnitDepth))
-	return kernel.RecordAt(records.at(row, recordBytes(k-k0)), depth)
+// blockDepth returns the values in a record of the block at k.
+func (o *Operand) blockDepth(k int) int {
+	return min(arithmetic.Block, roundUp(o.In-k, kernel.UnitDepth))
 }
 
 // packRecords packs a panel from the records that fill writes, a piece at a time.
 func (o *Operand) packRecords(s *Scratch, index int, fill func(dst rowsAt, k0, k1 int) (areCompact bool)) error {
-	to, records := o.panelAt(index), inputIn(&s.x, o.gemm, o.Width, integerDepth)
+	to, records := o.panelAt(index), inputIn(&s.x, o.gemm, o.Width, min(o.In, integerDepth))
 	if o.Out < (index+1)*o.Width {
 		clear(mem.Slice[byte](records.first, o.Width*records.stride))
 	}
@@ -79,10 +78,12 @@ func (o *Operand) packRecords(s *Scratch, index int, fill func(dst rowsAt, k0, k
 			return ErrNotCompact
 		}
 		for k := k0; k < k1; k += arithmetic.Block {
-			if err := o.packSide(index, records, k0, k); err != nil {
+			block, rest := rowsAt{records.at(0, recordBytes(k-k0)), records.stride}, to
+			if err := o.packSide(o.blockSide(index, k), block, o.blockDepth(k)); err != nil {
 				return err
 			}
-			o.packBlock(s, &to, records, k0, k)
+			rest.first = to.chunk(k / to.ChunkDepth())
+			o.packBlock(s, rest, block, o.blockDepth(k))
 		}
 	}
 	return nil
@@ -93,14 +94,15 @@ func (o *Operand) blockSide(panel, k int) mem.Ptr {
 	return o.Side.Add(panel*o.SideStride + k/arithmetic.Block*o.BlockSideBytes())
 }
 
-func (o *Operand) packSide(panel int, records rowsAt, k0, k int) error {
-	side := o.blockSide(panel, k)
+// packSide takes a block's records, which have so many values each.
+func (o *Operand) packSide(side mem.Ptr, records rowsAt, depth int) error {
+	isCompact := o.IsCompact()
 	for row := range o.Width {
-		record := o.recordIn(records, row, k0, k)
+		record := kernel.RecordAt(records.at(row, 0), depth)
 		switch scale := *record.Scale; {
 		case !(scale <= arithmetic.LargestWeightScale):
 			return ErrOutOfRange
-		case o.IsCompact():
+		case isCompact:
 			*mem.At[byte](side.Add(row)) = exponentOf(scale)
 		default:
 			*mem.At[float32](side.Add(4 * row)) = scale
@@ -110,24 +112,25 @@ func (o *Operand) packSide(panel int, records rowsAt, k0, k int) error {
 	return nil
 }
 
-func (o *Operand) packBlock(s *Scratch, to *panel, records rowsAt, k0, k int) {
-	depth, plain := len(o.recordIn(records, 0, k0, k).Integers), *to
-	plain.first = to.chunk(k / to.ChunkDepth())
+// packBlock transposes their integers into a panel that starts at the block.
+func (o *Operand) packBlock(s *Scratch, to panel, records rowsAt, depth int) {
+	plain, strip, transpose := to, &s.Rows.Strip, o.routines().TransposeWords
 	if o.IsCompact() {
 		bytes := 2 * arithmetic.Block * o.Width
 		plain.first, plain.chunkStride, plain.turnStride = s.Room(bytes), 4*o.Width, kernel.TurnChunks*4*o.Width
 		clear(mem.Slice[byte](plain.first, bytes)[2*depth*o.Width:])
 	}
+	strip.SrcStride, strip.ChunkStride, strip.TurnStride = records.stride, plain.chunkStride, plain.turnStride
+	strip.Words = depth / 2
+	blockBytes := o.Offset(arithmetic.Block)
 	for row := 0; row < o.Width; row += rows.StripRows {
-		strip := &s.Rows.Strip
-		strip.Src, strip.SrcStride = mem.Start(o.recordIn(records, row, k0, k).Integers), records.stride
-		strip.Dst, strip.ChunkStride, strip.TurnStride = plain.first.Add(4*row), plain.chunkStride, plain.turnStride
-		strip.Words, strip.Ahead = depth/2, to.chunk(k/to.ChunkDepth()).Addr()+uintptr(o.Offset(arithmetic.Block))
-		rows.Call(o.routines().TransposeWords, strip)
+		strip.Src, strip.Dst = mem.Start(kernel.RecordAt(records.at(row, 0), depth).Integers), plain.first.Add(4*row)
+		strip.Ahead = to.first.Addr() + uintptr(blockBytes+blockBytes*row/o.Width) // as in pack
+		rows.Call(transpose, strip)
 	}
 	if o.IsCompact() {
 		c := &s.coding
-		c.Plain, c.Compact = plain.first, to.chunk(k/to.ChunkDepth())
+		c.Plain, c.Compact = plain.first, to.first
 		c.ChunkStride, c.TurnStride, c.Turns = to.chunkStride, to.turnStride, CeilDiv(depth, 2*kernel.UnitDepth)
 		o.gemm.Compress(c)
 	}

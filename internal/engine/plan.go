@@ -60,10 +60,12 @@ func (p *plan) choose(w *Operand, c *problem) {
 	w.choose(&s, c.rows, c.stagesX)
 	wanted := tasksFor(work, c.threads, float64(halves*s.TaskWork)) // so that each half's run of weights is as long
 	switch {
-	case w.cutsRows(c.rows, c.threads):
-		p.cutRows(w, wanted, c.threads, tuning.Int16SplitRows)
 	case w.isThin() && c.rows >= min(wanted, c.threads)*tuning.ThinRows:
 		p.cutRows(w, wanted, c.threads, tuning.SplitRows)
+	case w.cutsRows(c.rows, c.threads):
+		p.cutRows(w, wanted, c.threads, tuning.WideningSplitRows)
+		parts := CeilDiv(min(wanted, tuning.RowCutTasks*c.threads), p.rowCut.parts)
+		p.panelCut.parts = min(parts, w.panels)
 	default:
 		p.cutColumnsFirst(w, &s, wanted, c.threads)
 		if c.threads > 2 && c.rows <= tuning.SplitRows && w.Unpacked.Empty() {

@@ -9,6 +9,9 @@ import (
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
+// turnedRows are transposed at a time, which is a cache line of each column.
+const turnedRows = 16
+
 // recordBytes returns the size of the records for so many values of a row.
 func recordBytes(depth int) int { return CeilDiv(depth, arithmetic.Block) * kernel.RecordBytes }
 
@@ -26,14 +29,14 @@ func (o *Operand) roundsOnEachThread(rows, threads int) bool {
 	return threads == 1 || o.cutsRows(rows, threads) || o.Bytes() <= tuning.CachedBytes && o.Out >= threads*tuning.OwnInputOutputs
 }
 
-// cutsRows reports whether each task of so many rows of integers takes all of the panels, and so is the only one to
-// read its rows.
+// cutsRows reports whether each thread gets rows of its own, which no other need round.
 func (o *Operand) cutsRows(rows, threads int) bool {
-	least := tuning.Int16SplitRows
-	if !o.Cold && o.Bytes() <= o.cpu.SecondLevelBytes/3 { // about one core's
-		least = o.gemm.Rows
+	if o.Order != kernel.Integers || o.Bytes() > tuning.CachedBytes {
+		return false
 	}
-	return o.Order == kernel.Integers && o.Bytes() <= tuning.CachedBytes && rows >= threads*least
+	fitsEachCore := !o.Cold && o.Bytes() <= o.cpu.SecondLevelBytes/3
+	isOneTileEach := rows >= threads*(o.gemm.Rows-1) && rows <= threads*o.gemm.Rows
+	return rows >= threads*tuning.Int16SplitRows || fitsEachCore && isOneTileEach
 }
 
 type rowsOfCall struct {
@@ -58,8 +61,8 @@ func (s *Scratch) roundedRows(j *job, b *block) rowsAt {
 func (s *Scratch) round(o *Operand, dst rowsAt, m *view.Matrix, gains []float32) (areBF16 bool) {
 	const mostValues = kernel.RoundingBlocks * arithmetic.Block
 	isDense, depth := m.HasDenseRows(view.Float32), min(m.Cols(), mostValues)
-	if !isDense && m.Rows() > 1 { // a transposition takes a strip of rows
-		depth = min(depth, mostValues/rows.StripRows)
+	if !m.HasDenseRows(m.DType()) && m.Rows() > 1 {
+		depth = min(depth, mostValues/turnedRows)
 	}
 	r, height := &s.rounding, kernel.RoundingBlocks/CeilDiv(depth, arithmetic.Block)
 	areBF16 = true
@@ -114,11 +117,16 @@ func roundBlocks(g *kernel.Gemm, r *kernel.Rounding) (areBF16 bool) {
 // AddSquares adds some rows of weights to their band's sums, which have whole units. See arithmetic.GainsOf.
 func (o *Operand) AddSquares(s *Scratch, sums []float32, weights view.Matrix) {
 	r, a, size := o.routines(), &s.Rows.Args, mem.Start(s.strip)
-	for first := 0; first < weights.Rows(); first += rows.StripRows {
-		height := min(rows.StripRows, weights.Rows()-first)
+	most := turnedRows
+	if weights.HasDenseRows(weights.DType()) {
+		most = 1 // which stays in the L1 cache
+	}
+	for first := 0; first < weights.Rows(); first += most {
+		height := min(most, weights.Rows()-first)
 		strip := s.inUnits(o, weights.Slice(first, first+height, 0, o.In))
 		for row := range height {
 			*a = rows.Args{Y: mem.Start(sums), A: strip.at(row, 0), B: size, C: size, Rows: 1, Count: len(sums)}
+			a.Ahead = tuning.RunAhead
 			rows.Call(r.Magnitude, a)
 			*mem.At[float32](size) = arithmetic.RowFactor(*mem.At[float32](size))
 			rows.Call(r.AddSquares, a)

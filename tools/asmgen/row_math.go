@@ -36,6 +36,9 @@ func largest(u rowUnit) {
 func magnitude(u rowUnit) {
 	u.constant(regParameter, math.MaxInt32)
 	reduce(u, opMax, 0, func(part int) int {
+		if part == 0 {
+			u.prefetchAhead()
+		}
 		u.loadPart(regX, toA, part)
 		u.op(opAnd, regX, regX, regParameter)
 		return regX

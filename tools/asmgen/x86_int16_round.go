@@ -1,6 +1,9 @@
 package main
 
-import "math"
+import (
+	"fmt"
+	"math"
+)
 
 // The routines here round rows to records, and code those in 12 bits. kernel.Rounding describes the first two.
 
@@ -11,6 +14,11 @@ func (x x86) writeInt16Rounding() {
 	x.roundBlocks()
 	x.routine("compressInt16_"+x.name, "Coding")
 	x.compressIntegers()
+	x.data("codingTables", []uint64{
+		0x0303030302020100, 0x0404040404040404, // the length in bits of bits 8 to 11
+		0x06060500, 0, // and of bits 8 to 13, by 12 and 13
+		0x8040201008040201, 0, // powers of two
+	})
 	x.data("winogradPartners", []uint64{1, 4 << 32, 0, 7})
 	x.data("winogradLanes", []uint64{math.MaxUint32, math.MaxUint32 << 32, 0, math.MaxUint32})
 }
@@ -128,11 +136,16 @@ func (x x86) roundBlocks() {
 
 // compressIntegers takes plain chunks that lie end to end. Coding.Turns counts the compact ones.
 func (x x86) compressIntegers() {
-	const ones, magnitude, code, isLarge, less, bytes, codes = 1, 2, 3, 4, 5, 6, 7
+	const ones, magnitude, code, exponent, factor, bytes, codes = 1, 2, 3, 4, 5, 6, 7
+	const sevens, lowLengths, highLengths, powers = 8, 9, 10, 11
 	words := func(name string, d, a, b int) { x.ins("%s %s, %s, %s", name, x.v(b), x.v(a), x.v(d)) }
 	shift := func(name string, d, a, bits int) { x.ins("%s $%d, %s, %s", name, bits, x.v(a), x.v(d)) }
 	x.arguments("Coding", "Plain", "SI", "Compact", "BX", "Turns", "CX")
 	x.constant(ones, 0x00010001)
+	x.constant(sevens, 0x80078007) // a shuffle clears the high byte
+	for i := range 3 {
+		x.broadcastTable(fmt.Sprintf("codingTables<>+%d(SB)", 16*i), lowLengths+i)
+	}
 	x.label("turn")
 	x.ins("MOVQ BX, DX")
 	x.ins("MOVL $%d, AX", turnChunks)
@@ -146,16 +159,17 @@ func (x x86) compressIntegers() {
 			shift("VPSRLW", code, code, 15)
 			shift("VPSLLW", code, code, 3)
 			words("VPADDW", code, code, ones)
-			for halvings := 2; halvings >= 0; halvings-- { // by 4 bits, by 2 and by 1, where the lost ones are zeros
-				shift("VPSRLW", isLarge, magnitude, 7+1<<halvings)
-				words("VPMINUW", isLarge, isLarge, ones)
-				shift("VPSRLW", less, magnitude, 1<<halvings)
-				words("VPSUBW", less, magnitude, less)
-				words("VPMULLW", less, less, isLarge)
-				words("VPSUBW", magnitude, magnitude, less)
-				shift("VPSLLW", isLarge, isLarge, halvings)
-				words("VPADDW", code, code, isLarge)
-			}
+			// The bits above the low byte say how far to shift, and the bits that are lost are zeros.
+			shift("VPSRLW", exponent, magnitude, 8)
+			words("VPSHUFB", exponent, lowLengths, exponent)
+			shift("VPSRLW", factor, magnitude, 12)
+			words("VPSHUFB", factor, highLengths, factor)
+			words("VPMAXUW", exponent, exponent, factor)
+			words("VPADDW", code, code, exponent)
+			words("VPSUBW", factor, sevens, exponent)
+			words("VPSHUFB", factor, powers, factor)
+			words("VPMULLW", magnitude, magnitude, factor)
+			shift("VPSRLW", magnitude, magnitude, 7)
 			shift("VPSLLW", magnitude, magnitude, 8*column)
 			x.op(opOr, bytes, bytes, magnitude)
 			shift("VPSLLW", code, code, 8*column+4*step)

@@ -6,7 +6,7 @@ import (
 	"github.com/packmul/packmul/internal/engine/tuning"
 )
 
-// An int16Tile sums each block in registers, and then adds it to Out. Its general registers:
+// An int16Tile sums each block in registers, and then adds it to sums in memory. Its general registers:
 //
 //	SI, R15  rows 0 and 4 of x    R8, R9    one and three times their stride
 //	BX       the panel            R10, R11  one and three stream strides
@@ -138,7 +138,14 @@ func (t int16Tile) prepare() {
 	x.ins("MOVQ Tile_Ahead(DI), DX")
 	x.ins("MOVQ Tile_Table(DI), R13")
 	x.ins("MOVQ Tile_Widened(DI), R12")
-	t.addTo("Start")
+	t.pointAt("Start")
+	x.ins("MOVQ AX, Tile_before(DI)")
+	x.ins("MOVQ CX, Tile_beforeStride(DI)")
+	if !t.isLone() {
+		t.prefetchSums()
+		t.pointAt("Out")
+		t.prefetchSums()
+	}
 	// The two halves of a turn move the panel by different distances, which an exclusive or swaps.
 	x.ins("LEAQ (R11)(R10*1), R14")
 	x.ins("MOVQ %s, AX", turnStride)
@@ -160,12 +167,21 @@ func (t int16Tile) prepare() {
 	}
 }
 
-// addTo names the field with the sums to which the next block is added.
-func (t int16Tile) addTo(field string) {
+// pointAt loads AX with a field that holds sums, and CX with their stride.
+func (t int16Tile) pointAt(field string) {
 	t.x.ins("MOVQ Tile_%s(DI), AX", field)
-	t.x.ins("MOVQ AX, Tile_before(DI)")
-	t.x.ins("MOVQ Tile_%sStride(DI), AX", field)
-	t.x.ins("MOVQ AX, Tile_beforeStride(DI)")
+	t.x.ins("MOVQ Tile_%sStride(DI), CX", field)
+}
+
+func (t int16Tile) prefetchSums() {
+	for row := range t.rows {
+		if row > 0 {
+			t.x.ins("ADDQ CX, AX")
+		}
+		for offset := 0; offset < t.stepBytes(); offset += cacheLine {
+			t.x.ins("PREFETCHT0 %d(AX)", offset)
+		}
+	}
 }
 
 func (t int16Tile) startBlock() {
@@ -315,19 +331,18 @@ func (t int16Tile) prefetch(step int) {
 	}
 }
 
-// endBlock computes Out = before + sum·scale of W·scale of x.
+// endBlock adds each integer sum, times both of its scales, to the sums so far.
 func (t int16Tile) endBlock() {
 	x, xScale := t.x, t.value(0)
 	scale := func(column int) int { return t.weights(0, column) }
 	for column := range int16Columns {
 		t.loadSide(scale(column), column)
 	}
-	x.ins("MOVQ Tile_before(DI), AX")
-	x.ins("MOVQ Tile_Out(DI), CX")
+	t.chooseDestination()
 	for row := range t.rows {
 		if row > 0 {
 			x.ins("ADDQ Tile_beforeStride(DI), AX")
-			x.ins("ADDQ Tile_OutStride(DI), CX")
+			x.ins("ADDQ Tile_afterStride(DI), CX")
 		}
 		x.ins("VBROADCASTSS %s, %s", t.inX(row, recordIntegers), x.v(xScale))
 		for column := range int16Columns {
@@ -344,7 +359,9 @@ func (t int16Tile) endBlock() {
 			x.ins("VMOVUPS %s, %d(CX)", x.v(sum), column*x.vectorBytes())
 		}
 	}
-	t.addTo("Out")
+	x.ins("MOVQ Tile_Decoded(DI), AX")
+	x.ins("MOVQ AX, Tile_before(DI)")
+	x.ins("MOVQ $%d, Tile_beforeStride(DI)", t.stepBytes())
 	for _, base := range t.rowBases() {
 		x.ins("ADDQ $%d, %s", 2*recordIntegers, base)
 	}
@@ -352,6 +369,19 @@ func (t int16Tile) endBlock() {
 	if t.usesCopy() {
 		x.ins("ADDQ $%d, R12", 2*t.stepBytes())
 	}
+}
+
+// chooseDestination points AX at the sums so far, and CX at their next place. Until the last block that is Decoded,
+// whose rows cannot push each other out of the L1 cache.
+func (t int16Tile) chooseDestination() {
+	x := t.x
+	x.ins("MOVQ Tile_Decoded(DI), CX")
+	x.ins("MOVL $%d, AX", t.stepBytes())
+	x.ins("CMPQ Tile_units(DI), $0")
+	x.ins("CMOVQEQ Tile_Out(DI), CX")
+	x.ins("CMOVQEQ Tile_OutStride(DI), AX")
+	x.ins("MOVQ AX, Tile_afterStride(DI)")
+	x.ins("MOVQ Tile_before(DI), AX")
 }
 
 // loadSide gets a column's scales, and any terms. The shared copy has both after each block.

@@ -1,5 +1,7 @@
 package main
 
+import "github.com/packmul/packmul/internal/engine/tuning"
+
 // The routines here move and convert data. Memory bounds them, so AVX-512 uses these AVX2 ones too.
 
 func (x x86) movers() []mover {
@@ -101,6 +103,7 @@ func (x x86) convert(srcSize, dstSize int, body func(), atEnd ...string) {
 
 func (x x86) widen(from weights) {
 	x.convert(2, 4, func() {
+		x.ins("PREFETCHT0 %d(SI)", tuning.RunAhead)
 		if from == weightsF16 {
 			x.ins("VCVTPH2PS (SI), Y0")
 		} else {

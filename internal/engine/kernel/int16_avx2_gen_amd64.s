@@ -23,9 +23,9 @@ TEXT ·gemmInt16_1x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -117,8 +117,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y2
 	VMOVUPS 32(R13), Y3
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y4
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y2, Y0, Y0
@@ -128,10 +133,9 @@ unit:
 	VMULPS Y3, Y1, Y1
 	VFMADD213PS 32(AX), Y4, Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -157,9 +161,9 @@ TEXT ·gemmInt16_2x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -293,8 +297,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y4
 	VMOVUPS 32(R13), Y5
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y6
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y4, Y0, Y0
@@ -305,7 +314,7 @@ unit:
 	VFMADD213PS 32(AX), Y6, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y6
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y4, Y2, Y2
@@ -315,10 +324,9 @@ unit:
 	VMULPS Y5, Y3, Y3
 	VFMADD213PS 32(AX), Y6, Y3
 	VMOVUPS Y3, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -344,9 +352,9 @@ TEXT ·gemmInt16_3x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -522,8 +530,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y6
 	VMOVUPS 32(R13), Y7
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y8
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y6, Y0, Y0
@@ -534,7 +547,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y8
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y6, Y2, Y2
@@ -545,7 +558,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y8
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y6, Y4, Y4
@@ -555,10 +568,9 @@ unit:
 	VMULPS Y7, Y5, Y5
 	VFMADD213PS 32(AX), Y8, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -584,9 +596,21 @@ TEXT ·gemmInt16_3x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -773,8 +797,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y6
 	VMOVUPS 32(R13), Y7
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y8
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y6, Y0, Y0
@@ -785,7 +814,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y8
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y6, Y2, Y2
@@ -796,7 +825,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y8
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y6, Y4, Y4
@@ -806,10 +835,9 @@ unit:
 	VMULPS Y7, Y5, Y5
 	VFMADD213PS 32(AX), Y8, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -835,9 +863,9 @@ TEXT ·gemmInt16_4x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1055,8 +1083,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y8
 	VMOVUPS 32(R13), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -1067,7 +1100,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -1078,7 +1111,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -1089,7 +1122,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -1099,10 +1132,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -1128,9 +1160,25 @@ TEXT ·gemmInt16_4x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1359,8 +1407,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y8
 	VMOVUPS 32(R13), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -1371,7 +1424,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -1382,7 +1435,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -1393,7 +1446,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -1403,10 +1456,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -1432,9 +1484,9 @@ TEXT ·gemmInt16_5x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1695,8 +1747,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y10
 	VMOVUPS 32(R13), Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -1707,7 +1764,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -1718,7 +1775,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -1729,7 +1786,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -1740,7 +1797,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -1750,10 +1807,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -1780,9 +1836,29 @@ TEXT ·gemmInt16_5x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2054,8 +2130,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y10
 	VMOVUPS 32(R13), Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -2066,7 +2147,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -2077,7 +2158,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -2088,7 +2169,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -2099,7 +2180,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -2109,10 +2190,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -2139,9 +2219,9 @@ TEXT ·gemmInt16_6x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2444,8 +2524,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y12
 	VMOVUPS 32(R13), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -2456,7 +2541,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -2467,7 +2552,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -2478,7 +2563,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -2489,7 +2574,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -2500,7 +2585,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -2510,10 +2595,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -2540,9 +2624,33 @@ TEXT ·gemmInt16_6x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2856,8 +2964,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y12
 	VMOVUPS 32(R13), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -2868,7 +2981,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -2879,7 +2992,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -2890,7 +3003,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -2901,7 +3014,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -2912,7 +3025,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -2922,10 +3035,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -2952,9 +3064,9 @@ TEXT ·gemmInt16Compact_1x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3104,8 +3216,13 @@ unit:
 	VPSLLD $23, Y2, Y2
 	VPMOVZXBD 8(R13), Y3
 	VPSLLD $23, Y3, Y3
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y4
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y2, Y0, Y0
@@ -3115,10 +3232,9 @@ unit:
 	VMULPS Y3, Y1, Y1
 	VFMADD213PS 32(AX), Y4, Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -3144,9 +3260,9 @@ TEXT ·gemmInt16Compact_2x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3338,8 +3454,13 @@ unit:
 	VPSLLD $23, Y4, Y4
 	VPMOVZXBD 8(R13), Y5
 	VPSLLD $23, Y5, Y5
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y6
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y4, Y0, Y0
@@ -3350,7 +3471,7 @@ unit:
 	VFMADD213PS 32(AX), Y6, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y6
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y4, Y2, Y2
@@ -3360,10 +3481,9 @@ unit:
 	VMULPS Y5, Y3, Y3
 	VFMADD213PS 32(AX), Y6, Y3
 	VMOVUPS Y3, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -3389,9 +3509,9 @@ TEXT ·gemmInt16Compact_3x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3625,8 +3745,13 @@ unit:
 	VPSLLD $23, Y6, Y6
 	VPMOVZXBD 8(R13), Y7
 	VPSLLD $23, Y7, Y7
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y8
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y6, Y0, Y0
@@ -3637,7 +3762,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y8
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y6, Y2, Y2
@@ -3648,7 +3773,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y8
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y6, Y4, Y4
@@ -3658,10 +3783,9 @@ unit:
 	VMULPS Y7, Y5, Y5
 	VFMADD213PS 32(AX), Y8, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -3687,9 +3811,21 @@ TEXT ·gemmInt16Decoded_3x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3871,8 +4007,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y6
 	VMOVUPS 32(R12), Y7
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y8
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y6, Y0, Y0
@@ -3883,7 +4024,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y8
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y6, Y2, Y2
@@ -3894,7 +4035,7 @@ unit:
 	VFMADD213PS 32(AX), Y8, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y8
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y6, Y4, Y4
@@ -3904,10 +4045,9 @@ unit:
 	VMULPS Y7, Y5, Y5
 	VFMADD213PS 32(AX), Y8, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	ADDQ $128, R12
@@ -3934,9 +4074,9 @@ TEXT ·gemmInt16Compact_4x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4212,8 +4352,13 @@ unit:
 	VPSLLD $23, Y8, Y8
 	VPMOVZXBD 8(R13), Y9
 	VPSLLD $23, Y9, Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -4224,7 +4369,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -4235,7 +4380,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -4246,7 +4391,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -4256,10 +4401,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -4285,9 +4429,25 @@ TEXT ·gemmInt16Compact_4x16_avx2_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4594,8 +4754,13 @@ unit:
 	VPMOVZXBD 8(R13), Y9
 	VPSLLD $23, Y9, Y9
 	VMOVUPS Y9, 32(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -4606,7 +4771,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -4617,7 +4782,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -4628,7 +4793,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -4638,10 +4803,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	ADDQ $128, R12
@@ -4668,9 +4832,25 @@ TEXT ·gemmInt16Decoded_4x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4894,8 +5074,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y8
 	VMOVUPS 32(R12), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -4906,7 +5091,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -4917,7 +5102,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -4928,7 +5113,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -4938,10 +5123,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	ADDQ $128, R12
@@ -4968,9 +5152,9 @@ TEXT ·gemmInt16Compact_5x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5289,8 +5473,13 @@ unit:
 	VPSLLD $23, Y10, Y10
 	VPMOVZXBD 8(R13), Y11
 	VPSLLD $23, Y11, Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -5301,7 +5490,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -5312,7 +5501,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -5323,7 +5512,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -5334,7 +5523,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -5344,10 +5533,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -5374,9 +5562,29 @@ TEXT ·gemmInt16Compact_5x16_avx2_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5726,8 +5934,13 @@ unit:
 	VPMOVZXBD 8(R13), Y11
 	VPSLLD $23, Y11, Y11
 	VMOVUPS Y11, 32(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -5738,7 +5951,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -5749,7 +5962,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -5760,7 +5973,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -5771,7 +5984,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -5781,10 +5994,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -5812,9 +6024,29 @@ TEXT ·gemmInt16Decoded_5x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6081,8 +6313,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y10
 	VMOVUPS 32(R12), Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -6093,7 +6330,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -6104,7 +6341,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -6115,7 +6352,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -6126,7 +6363,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -6136,10 +6373,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -6167,9 +6403,9 @@ TEXT ·gemmInt16Compact_6x16_avx2_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6530,8 +6766,13 @@ unit:
 	VPSLLD $23, Y12, Y12
 	VPMOVZXBD 8(R13), Y13
 	VPSLLD $23, Y13, Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -6542,7 +6783,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -6553,7 +6794,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -6564,7 +6805,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -6575,7 +6816,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -6586,7 +6827,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -6596,10 +6837,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -6626,9 +6866,33 @@ TEXT ·gemmInt16Compact_6x16_avx2_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7020,8 +7284,13 @@ unit:
 	VPMOVZXBD 8(R13), Y13
 	VPSLLD $23, Y13, Y13
 	VMOVUPS Y13, 32(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -7032,7 +7301,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -7043,7 +7312,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -7054,7 +7323,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -7065,7 +7334,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -7076,7 +7345,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -7086,10 +7355,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -7117,9 +7385,33 @@ TEXT ·gemmInt16Decoded_6x16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7428,8 +7720,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y12
 	VMOVUPS 32(R12), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -7440,7 +7737,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -7451,7 +7748,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -7462,7 +7759,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -7473,7 +7770,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -7484,7 +7781,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -7494,10 +7791,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -7864,6 +8160,10 @@ TEXT ·compressInt16_avx2(SB), NOSPLIT, $0-8
 	MOVQ Coding_Compact(DI), BX
 	MOVQ Coding_Turns(DI), CX
 	VBROADCASTSS constants<>+160(SB), Y1
+	VBROADCASTSS constants<>+192(SB), Y8
+	VBROADCASTI128 codingTables<>+0(SB), Y9
+	VBROADCASTI128 codingTables<>+16(SB), Y10
+	VBROADCASTI128 codingTables<>+32(SB), Y11
 turn:
 	MOVQ BX, DX
 	MOVL $8, AX
@@ -7875,30 +8175,16 @@ chunk:
 	VPSRLW $15, Y3, Y3
 	VPSLLW $3, Y3, Y3
 	VPADDW Y1, Y3, Y3
-	VPSRLW $11, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $4, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $2, Y4, Y4
-	VPADDW Y4, Y3, Y3
-	VPSRLW $9, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $2, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $1, Y4, Y4
-	VPADDW Y4, Y3, Y3
 	VPSRLW $8, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $1, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $0, Y4, Y4
+	VPSHUFB Y4, Y9, Y4
+	VPSRLW $12, Y2, Y5
+	VPSHUFB Y5, Y10, Y5
+	VPMAXUW Y5, Y4, Y4
 	VPADDW Y4, Y3, Y3
+	VPSUBW Y4, Y8, Y5
+	VPSHUFB Y5, Y11, Y5
+	VPMULLW Y5, Y2, Y2
+	VPSRLW $7, Y2, Y2
 	VPSLLW $0, Y2, Y2
 	VPOR Y2, Y6, Y6
 	VPSLLW $0, Y3, Y3
@@ -7908,30 +8194,16 @@ chunk:
 	VPSRLW $15, Y3, Y3
 	VPSLLW $3, Y3, Y3
 	VPADDW Y1, Y3, Y3
-	VPSRLW $11, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $4, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $2, Y4, Y4
-	VPADDW Y4, Y3, Y3
-	VPSRLW $9, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $2, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $1, Y4, Y4
-	VPADDW Y4, Y3, Y3
 	VPSRLW $8, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $1, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $0, Y4, Y4
+	VPSHUFB Y4, Y9, Y4
+	VPSRLW $12, Y2, Y5
+	VPSHUFB Y5, Y10, Y5
+	VPMAXUW Y5, Y4, Y4
 	VPADDW Y4, Y3, Y3
+	VPSUBW Y4, Y8, Y5
+	VPSHUFB Y5, Y11, Y5
+	VPMULLW Y5, Y2, Y2
+	VPSRLW $7, Y2, Y2
 	VPSLLW $8, Y2, Y2
 	VPOR Y2, Y6, Y6
 	VPSLLW $8, Y3, Y3
@@ -7943,30 +8215,16 @@ chunk:
 	VPSRLW $15, Y3, Y3
 	VPSLLW $3, Y3, Y3
 	VPADDW Y1, Y3, Y3
-	VPSRLW $11, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $4, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $2, Y4, Y4
-	VPADDW Y4, Y3, Y3
-	VPSRLW $9, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $2, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $1, Y4, Y4
-	VPADDW Y4, Y3, Y3
 	VPSRLW $8, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $1, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $0, Y4, Y4
+	VPSHUFB Y4, Y9, Y4
+	VPSRLW $12, Y2, Y5
+	VPSHUFB Y5, Y10, Y5
+	VPMAXUW Y5, Y4, Y4
 	VPADDW Y4, Y3, Y3
+	VPSUBW Y4, Y8, Y5
+	VPSHUFB Y5, Y11, Y5
+	VPMULLW Y5, Y2, Y2
+	VPSRLW $7, Y2, Y2
 	VPSLLW $0, Y2, Y2
 	VPOR Y2, Y6, Y6
 	VPSLLW $4, Y3, Y3
@@ -7976,30 +8234,16 @@ chunk:
 	VPSRLW $15, Y3, Y3
 	VPSLLW $3, Y3, Y3
 	VPADDW Y1, Y3, Y3
-	VPSRLW $11, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $4, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $2, Y4, Y4
-	VPADDW Y4, Y3, Y3
-	VPSRLW $9, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $2, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $1, Y4, Y4
-	VPADDW Y4, Y3, Y3
 	VPSRLW $8, Y2, Y4
-	VPMINUW Y1, Y4, Y4
-	VPSRLW $1, Y2, Y5
-	VPSUBW Y5, Y2, Y5
-	VPMULLW Y4, Y5, Y5
-	VPSUBW Y5, Y2, Y2
-	VPSLLW $0, Y4, Y4
+	VPSHUFB Y4, Y9, Y4
+	VPSRLW $12, Y2, Y5
+	VPSHUFB Y5, Y10, Y5
+	VPMAXUW Y5, Y4, Y4
 	VPADDW Y4, Y3, Y3
+	VPSUBW Y4, Y8, Y5
+	VPSHUFB Y5, Y11, Y5
+	VPMULLW Y5, Y2, Y2
+	VPSRLW $7, Y2, Y2
 	VPSLLW $8, Y2, Y2
 	VPOR Y2, Y6, Y6
 	VPSLLW $12, Y3, Y3
@@ -8015,6 +8259,14 @@ chunk:
 	JGT turn
 	VZEROUPPER
 	RET
+
+DATA codingTables<>+0(SB)/8, $0x0303030302020100
+DATA codingTables<>+8(SB)/8, $0x0404040404040404
+DATA codingTables<>+16(SB)/8, $0x0000000006060500
+DATA codingTables<>+24(SB)/8, $0x0000000000000000
+DATA codingTables<>+32(SB)/8, $0x8040201008040201
+DATA codingTables<>+40(SB)/8, $0x0000000000000000
+GLOBL codingTables<>(SB), RODATA|NOPTR, $48
 
 DATA winogradPartners<>+0(SB)/8, $0x0000000000000001
 DATA winogradPartners<>+8(SB)/8, $0x0000000400000000
@@ -8052,4 +8304,8 @@ DATA constants<>+160(SB)/8, $0x0001000100010001
 DATA constants<>+168(SB)/8, $0x0001000100010001
 DATA constants<>+176(SB)/8, $0x0001000100010001
 DATA constants<>+184(SB)/8, $0x0001000100010001
-GLOBL constants<>(SB), RODATA|NOPTR, $192
+DATA constants<>+192(SB)/8, $0x8007800780078007
+DATA constants<>+200(SB)/8, $0x8007800780078007
+DATA constants<>+208(SB)/8, $0x8007800780078007
+DATA constants<>+216(SB)/8, $0x8007800780078007
+GLOBL constants<>(SB), RODATA|NOPTR, $224

@@ -23,9 +23,9 @@ TEXT ·gemmInt16_1x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -117,8 +117,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z2, Z0, Z0
 	VPADDD Z4, Z0, Z0
@@ -134,10 +139,9 @@ unit:
 	VMULPS Z9, Z1, Z1
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -163,9 +167,9 @@ TEXT ·gemmInt16_2x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -281,8 +285,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z4, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -295,7 +304,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VPADDD Z6, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -307,10 +316,9 @@ unit:
 	VMULPS Z9, Z3, Z3
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -336,9 +344,9 @@ TEXT ·gemmInt16_3x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -482,8 +490,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z12
 	VMOVUPS 64(R13), Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z6, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -496,7 +509,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z8, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -509,7 +522,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z10, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -521,10 +534,9 @@ unit:
 	VMULPS Z13, Z5, Z5
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -550,9 +562,9 @@ TEXT ·gemmInt16_4x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -716,8 +728,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z8, Z0, Z0
@@ -728,7 +745,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z8, Z2, Z2
@@ -739,7 +756,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z10
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z8, Z4, Z4
@@ -750,7 +767,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z10
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z8, Z6, Z6
@@ -760,10 +777,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z10, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -789,9 +805,33 @@ TEXT ·gemmInt16_4x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -958,8 +998,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z8, Z0, Z0
@@ -970,7 +1015,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z8, Z2, Z2
@@ -981,7 +1026,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z10
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z8, Z4, Z4
@@ -992,7 +1037,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z10
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z8, Z6, Z6
@@ -1002,10 +1047,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z10, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -1031,9 +1075,9 @@ TEXT ·gemmInt16_5x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1224,8 +1268,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z10
 	VMOVUPS 64(R13), Z11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z12
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z10, Z0, Z0
@@ -1236,7 +1285,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z12
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z10, Z2, Z2
@@ -1247,7 +1296,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z12
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z10, Z4, Z4
@@ -1258,7 +1307,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z12
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z10, Z6, Z6
@@ -1269,7 +1318,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z12
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z10, Z8, Z8
@@ -1279,10 +1328,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z12, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -1309,9 +1357,39 @@ TEXT ·gemmInt16_5x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1505,8 +1583,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z10
 	VMOVUPS 64(R13), Z11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z12
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z10, Z0, Z0
@@ -1517,7 +1600,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z12
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z10, Z2, Z2
@@ -1528,7 +1611,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z12
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z10, Z4, Z4
@@ -1539,7 +1622,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z12
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z10, Z6, Z6
@@ -1550,7 +1633,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z12
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z10, Z8, Z8
@@ -1560,10 +1643,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z12, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -1590,9 +1672,9 @@ TEXT ·gemmInt16_6x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1809,8 +1891,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z12
 	VMOVUPS 64(R13), Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z12, Z0, Z0
@@ -1821,7 +1908,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z12, Z2, Z2
@@ -1832,7 +1919,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z12, Z4, Z4
@@ -1843,7 +1930,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z12, Z6, Z6
@@ -1854,7 +1941,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z14
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z12, Z8, Z8
@@ -1865,7 +1952,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z14
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z12, Z10, Z10
@@ -1875,10 +1962,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z14, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -1905,9 +1991,45 @@ TEXT ·gemmInt16_6x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2127,8 +2249,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z12
 	VMOVUPS 64(R13), Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z12, Z0, Z0
@@ -2139,7 +2266,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z12, Z2, Z2
@@ -2150,7 +2277,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z12, Z4, Z4
@@ -2161,7 +2288,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z12, Z6, Z6
@@ -2172,7 +2299,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z14
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z12, Z8, Z8
@@ -2183,7 +2310,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z14
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z12, Z10, Z10
@@ -2193,10 +2320,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z14, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -2223,9 +2349,9 @@ TEXT ·gemmInt16_7x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2468,8 +2594,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z14
 	VMOVUPS 64(R13), Z15
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z14, Z0, Z0
@@ -2480,7 +2611,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z14, Z2, Z2
@@ -2491,7 +2622,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z14, Z4, Z4
@@ -2502,7 +2633,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z14, Z6, Z6
@@ -2513,7 +2644,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z14, Z8, Z8
@@ -2524,7 +2655,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z16
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z14, Z10, Z10
@@ -2535,7 +2666,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z16
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z14, Z12, Z12
@@ -2545,10 +2676,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z16, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -2575,9 +2705,51 @@ TEXT ·gemmInt16_7x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2823,8 +2995,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z14
 	VMOVUPS 64(R13), Z15
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z14, Z0, Z0
@@ -2835,7 +3012,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z14, Z2, Z2
@@ -2846,7 +3023,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z14, Z4, Z4
@@ -2857,7 +3034,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z14, Z6, Z6
@@ -2868,7 +3045,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z14, Z8, Z8
@@ -2879,7 +3056,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z16
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z14, Z10, Z10
@@ -2890,7 +3067,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z16
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z14, Z12, Z12
@@ -2900,10 +3077,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z16, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -2930,9 +3106,9 @@ TEXT ·gemmInt16_8x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3201,8 +3377,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z16
 	VMOVUPS 64(R13), Z17
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z16, Z0, Z0
@@ -3213,7 +3394,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z16, Z2, Z2
@@ -3224,7 +3405,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z16, Z4, Z4
@@ -3235,7 +3416,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z16, Z6, Z6
@@ -3246,7 +3427,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z16, Z8, Z8
@@ -3257,7 +3438,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z16, Z10, Z10
@@ -3268,7 +3449,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z18
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z16, Z12, Z12
@@ -3279,7 +3460,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z18
 	VCVTDQ2PS Z14, Z14
 	VMULPS Z16, Z14, Z14
@@ -3289,10 +3470,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z18, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -3319,9 +3499,57 @@ TEXT ·gemmInt16_8x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3593,8 +3821,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z16
 	VMOVUPS 64(R13), Z17
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z16, Z0, Z0
@@ -3605,7 +3838,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z16, Z2, Z2
@@ -3616,7 +3849,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z16, Z4, Z4
@@ -3627,7 +3860,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z16, Z6, Z6
@@ -3638,7 +3871,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z16, Z8, Z8
@@ -3649,7 +3882,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z16, Z10, Z10
@@ -3660,7 +3893,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z18
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z16, Z12, Z12
@@ -3671,7 +3904,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z18
 	VCVTDQ2PS Z14, Z14
 	VMULPS Z16, Z14, Z14
@@ -3681,10 +3914,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z18, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -3711,9 +3943,9 @@ TEXT ·gemmInt16Compact_1x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3846,8 +4078,13 @@ unit:
 	VPSLLD $23, Z8, Z8
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z2, Z0, Z0
 	VPADDD Z4, Z0, Z0
@@ -3863,10 +4100,9 @@ unit:
 	VMULPS Z9, Z1, Z1
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -3892,9 +4128,9 @@ TEXT ·gemmInt16Compact_2x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4051,8 +4287,13 @@ unit:
 	VPSLLD $23, Z8, Z8
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z4, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -4065,7 +4306,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VPADDD Z6, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -4077,10 +4318,9 @@ unit:
 	VMULPS Z9, Z3, Z3
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -4106,9 +4346,9 @@ TEXT ·gemmInt16Compact_3x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4293,8 +4533,13 @@ unit:
 	VPSLLD $23, Z12, Z12
 	VPMOVZXBD 16(R13), Z13
 	VPSLLD $23, Z13, Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z6, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -4307,7 +4552,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z8, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -4320,7 +4565,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z10, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -4332,10 +4577,9 @@ unit:
 	VMULPS Z13, Z5, Z5
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -4361,9 +4605,9 @@ TEXT ·gemmInt16Compact_4x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4568,8 +4812,13 @@ unit:
 	VPSLLD $23, Z8, Z8
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z8, Z0, Z0
@@ -4580,7 +4829,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z8, Z2, Z2
@@ -4591,7 +4840,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z10
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z8, Z4, Z4
@@ -4602,7 +4851,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z10
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z8, Z6, Z6
@@ -4612,10 +4861,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z10, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -4641,9 +4889,33 @@ TEXT ·gemmInt16Decoded_4x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4803,8 +5075,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Z8
 	VMOVUPS 64(R12), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z8, Z0, Z0
@@ -4815,7 +5092,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z8, Z2, Z2
@@ -4826,7 +5103,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z10
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z8, Z4, Z4
@@ -4837,7 +5114,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z10
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z8, Z6, Z6
@@ -4847,10 +5124,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z10, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	ADDQ $256, R12
@@ -4877,9 +5153,9 @@ TEXT ·gemmInt16Compact_5x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5111,8 +5387,13 @@ unit:
 	VPSLLD $23, Z10, Z10
 	VPMOVZXBD 16(R13), Z11
 	VPSLLD $23, Z11, Z11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z12
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z10, Z0, Z0
@@ -5123,7 +5404,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z12
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z10, Z2, Z2
@@ -5134,7 +5415,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z12
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z10, Z4, Z4
@@ -5145,7 +5426,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z12
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z10, Z6, Z6
@@ -5156,7 +5437,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z12
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z10, Z8, Z8
@@ -5166,10 +5447,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z12, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -5196,9 +5476,39 @@ TEXT ·gemmInt16Compact_5x32_avx512vnni_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5457,8 +5767,13 @@ unit:
 	VPMOVZXBD 16(R13), Z11
 	VPSLLD $23, Z11, Z11
 	VMOVUPS Z11, 64(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z12
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z10, Z0, Z0
@@ -5469,7 +5784,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z12
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z10, Z2, Z2
@@ -5480,7 +5795,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z12
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z10, Z4, Z4
@@ -5491,7 +5806,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z12
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z10, Z6, Z6
@@ -5502,7 +5817,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z12
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z10, Z8, Z8
@@ -5512,10 +5827,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z12, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -5543,9 +5857,39 @@ TEXT ·gemmInt16Decoded_5x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5732,8 +6076,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Z10
 	VMOVUPS 64(R12), Z11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z12
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z10, Z0, Z0
@@ -5744,7 +6093,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z12
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z10, Z2, Z2
@@ -5755,7 +6104,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z12
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z10, Z4, Z4
@@ -5766,7 +6115,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z12
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z10, Z6, Z6
@@ -5777,7 +6126,7 @@ unit:
 	VFMADD213PS 64(AX), Z12, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z12
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z10, Z8, Z8
@@ -5787,10 +6136,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z12, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -5818,9 +6166,9 @@ TEXT ·gemmInt16Compact_6x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6078,8 +6426,13 @@ unit:
 	VPSLLD $23, Z12, Z12
 	VPMOVZXBD 16(R13), Z13
 	VPSLLD $23, Z13, Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z12, Z0, Z0
@@ -6090,7 +6443,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z12, Z2, Z2
@@ -6101,7 +6454,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z12, Z4, Z4
@@ -6112,7 +6465,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z12, Z6, Z6
@@ -6123,7 +6476,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z14
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z12, Z8, Z8
@@ -6134,7 +6487,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z14
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z12, Z10, Z10
@@ -6144,10 +6497,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z14, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -6174,9 +6526,45 @@ TEXT ·gemmInt16Compact_6x32_avx512vnni_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6461,8 +6849,13 @@ unit:
 	VPMOVZXBD 16(R13), Z13
 	VPSLLD $23, Z13, Z13
 	VMOVUPS Z13, 64(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z12, Z0, Z0
@@ -6473,7 +6866,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z12, Z2, Z2
@@ -6484,7 +6877,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z12, Z4, Z4
@@ -6495,7 +6888,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z12, Z6, Z6
@@ -6506,7 +6899,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z14
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z12, Z8, Z8
@@ -6517,7 +6910,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z14
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z12, Z10, Z10
@@ -6527,10 +6920,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z14, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -6558,9 +6950,45 @@ TEXT ·gemmInt16Decoded_6x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6773,8 +7201,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Z12
 	VMOVUPS 64(R12), Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z12, Z0, Z0
@@ -6785,7 +7218,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z12, Z2, Z2
@@ -6796,7 +7229,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z12, Z4, Z4
@@ -6807,7 +7240,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z12, Z6, Z6
@@ -6818,7 +7251,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z14
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z12, Z8, Z8
@@ -6829,7 +7262,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z14
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z12, Z10, Z10
@@ -6839,10 +7272,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z14, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -6870,9 +7302,9 @@ TEXT ·gemmInt16Compact_7x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7156,8 +7588,13 @@ unit:
 	VPSLLD $23, Z14, Z14
 	VPMOVZXBD 16(R13), Z15
 	VPSLLD $23, Z15, Z15
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z14, Z0, Z0
@@ -7168,7 +7605,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z14, Z2, Z2
@@ -7179,7 +7616,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z14, Z4, Z4
@@ -7190,7 +7627,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z14, Z6, Z6
@@ -7201,7 +7638,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z14, Z8, Z8
@@ -7212,7 +7649,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z16
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z14, Z10, Z10
@@ -7223,7 +7660,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z16
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z14, Z12, Z12
@@ -7233,10 +7670,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z16, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -7263,9 +7699,51 @@ TEXT ·gemmInt16Compact_7x32_avx512vnni_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7576,8 +8054,13 @@ unit:
 	VPMOVZXBD 16(R13), Z15
 	VPSLLD $23, Z15, Z15
 	VMOVUPS Z15, 64(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z14, Z0, Z0
@@ -7588,7 +8071,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z14, Z2, Z2
@@ -7599,7 +8082,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z14, Z4, Z4
@@ -7610,7 +8093,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z14, Z6, Z6
@@ -7621,7 +8104,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z14, Z8, Z8
@@ -7632,7 +8115,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z16
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z14, Z10, Z10
@@ -7643,7 +8126,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z16
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z14, Z12, Z12
@@ -7653,10 +8136,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z16, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -7684,9 +8166,51 @@ TEXT ·gemmInt16Decoded_7x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7925,8 +8449,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Z14
 	VMOVUPS 64(R12), Z15
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z14, Z0, Z0
@@ -7937,7 +8466,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z14, Z2, Z2
@@ -7948,7 +8477,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z14, Z4, Z4
@@ -7959,7 +8488,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z14, Z6, Z6
@@ -7970,7 +8499,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z14, Z8, Z8
@@ -7981,7 +8510,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z16
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z14, Z10, Z10
@@ -7992,7 +8521,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z16
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z14, Z12, Z12
@@ -8002,10 +8531,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z16, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -8033,9 +8561,9 @@ TEXT ·gemmInt16Compact_8x32_avx512vnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -8345,8 +8873,13 @@ unit:
 	VPSLLD $23, Z16, Z16
 	VPMOVZXBD 16(R13), Z17
 	VPSLLD $23, Z17, Z17
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z16, Z0, Z0
@@ -8357,7 +8890,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z16, Z2, Z2
@@ -8368,7 +8901,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z16, Z4, Z4
@@ -8379,7 +8912,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z16, Z6, Z6
@@ -8390,7 +8923,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z16, Z8, Z8
@@ -8401,7 +8934,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z16, Z10, Z10
@@ -8412,7 +8945,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z18
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z16, Z12, Z12
@@ -8423,7 +8956,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z18
 	VCVTDQ2PS Z14, Z14
 	VMULPS Z16, Z14, Z14
@@ -8433,10 +8966,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z18, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -8463,9 +8995,57 @@ TEXT ·gemmInt16Compact_8x32_avx512vnni_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -8802,8 +9382,13 @@ unit:
 	VPMOVZXBD 16(R13), Z17
 	VPSLLD $23, Z17, Z17
 	VMOVUPS Z17, 64(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z16, Z0, Z0
@@ -8814,7 +9399,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z16, Z2, Z2
@@ -8825,7 +9410,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z16, Z4, Z4
@@ -8836,7 +9421,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z16, Z6, Z6
@@ -8847,7 +9432,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z16, Z8, Z8
@@ -8858,7 +9443,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z16, Z10, Z10
@@ -8869,7 +9454,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z18
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z16, Z12, Z12
@@ -8880,7 +9465,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z18
 	VCVTDQ2PS Z14, Z14
 	VMULPS Z16, Z14, Z14
@@ -8890,10 +9475,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z18, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -8921,9 +9505,57 @@ TEXT ·gemmInt16Decoded_8x32_avx512vnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -9188,8 +9820,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Z16
 	VMOVUPS 64(R12), Z17
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VCVTDQ2PS Z0, Z0
 	VMULPS Z16, Z0, Z0
@@ -9200,7 +9837,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VCVTDQ2PS Z2, Z2
 	VMULPS Z16, Z2, Z2
@@ -9211,7 +9848,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VCVTDQ2PS Z4, Z4
 	VMULPS Z16, Z4, Z4
@@ -9222,7 +9859,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VCVTDQ2PS Z6, Z6
 	VMULPS Z16, Z6, Z6
@@ -9233,7 +9870,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VCVTDQ2PS Z8, Z8
 	VMULPS Z16, Z8, Z8
@@ -9244,7 +9881,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VCVTDQ2PS Z10, Z10
 	VMULPS Z16, Z10, Z10
@@ -9255,7 +9892,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z18
 	VCVTDQ2PS Z12, Z12
 	VMULPS Z16, Z12, Z12
@@ -9266,7 +9903,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z18
 	VCVTDQ2PS Z14, Z14
 	VMULPS Z16, Z14, Z14
@@ -9276,10 +9913,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z18, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -9551,6 +10187,10 @@ TEXT ·compressInt16_avx512(SB), NOSPLIT, $0-8
 	MOVQ Coding_Compact(DI), BX
 	MOVQ Coding_Turns(DI), CX
 	VBROADCASTSS constants<>+128(SB), Z1
+	VBROADCASTSS constants<>+160(SB), Z8
+	VBROADCASTI32X4 codingTables<>+0(SB), Z9
+	VBROADCASTI32X4 codingTables<>+16(SB), Z10
+	VBROADCASTI32X4 codingTables<>+32(SB), Z11
 turn:
 	MOVQ BX, DX
 	MOVL $8, AX
@@ -9562,30 +10202,16 @@ chunk:
 	VPSRLW $15, Z3, Z3
 	VPSLLW $3, Z3, Z3
 	VPADDW Z1, Z3, Z3
-	VPSRLW $11, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $4, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $2, Z4, Z4
-	VPADDW Z4, Z3, Z3
-	VPSRLW $9, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $2, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $1, Z4, Z4
-	VPADDW Z4, Z3, Z3
 	VPSRLW $8, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $1, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $0, Z4, Z4
+	VPSHUFB Z4, Z9, Z4
+	VPSRLW $12, Z2, Z5
+	VPSHUFB Z5, Z10, Z5
+	VPMAXUW Z5, Z4, Z4
 	VPADDW Z4, Z3, Z3
+	VPSUBW Z4, Z8, Z5
+	VPSHUFB Z5, Z11, Z5
+	VPMULLW Z5, Z2, Z2
+	VPSRLW $7, Z2, Z2
 	VPSLLW $0, Z2, Z2
 	VPORD Z2, Z6, Z6
 	VPSLLW $0, Z3, Z3
@@ -9595,30 +10221,16 @@ chunk:
 	VPSRLW $15, Z3, Z3
 	VPSLLW $3, Z3, Z3
 	VPADDW Z1, Z3, Z3
-	VPSRLW $11, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $4, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $2, Z4, Z4
-	VPADDW Z4, Z3, Z3
-	VPSRLW $9, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $2, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $1, Z4, Z4
-	VPADDW Z4, Z3, Z3
 	VPSRLW $8, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $1, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $0, Z4, Z4
+	VPSHUFB Z4, Z9, Z4
+	VPSRLW $12, Z2, Z5
+	VPSHUFB Z5, Z10, Z5
+	VPMAXUW Z5, Z4, Z4
 	VPADDW Z4, Z3, Z3
+	VPSUBW Z4, Z8, Z5
+	VPSHUFB Z5, Z11, Z5
+	VPMULLW Z5, Z2, Z2
+	VPSRLW $7, Z2, Z2
 	VPSLLW $8, Z2, Z2
 	VPORD Z2, Z6, Z6
 	VPSLLW $8, Z3, Z3
@@ -9630,30 +10242,16 @@ chunk:
 	VPSRLW $15, Z3, Z3
 	VPSLLW $3, Z3, Z3
 	VPADDW Z1, Z3, Z3
-	VPSRLW $11, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $4, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $2, Z4, Z4
-	VPADDW Z4, Z3, Z3
-	VPSRLW $9, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $2, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $1, Z4, Z4
-	VPADDW Z4, Z3, Z3
 	VPSRLW $8, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $1, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $0, Z4, Z4
+	VPSHUFB Z4, Z9, Z4
+	VPSRLW $12, Z2, Z5
+	VPSHUFB Z5, Z10, Z5
+	VPMAXUW Z5, Z4, Z4
 	VPADDW Z4, Z3, Z3
+	VPSUBW Z4, Z8, Z5
+	VPSHUFB Z5, Z11, Z5
+	VPMULLW Z5, Z2, Z2
+	VPSRLW $7, Z2, Z2
 	VPSLLW $0, Z2, Z2
 	VPORD Z2, Z6, Z6
 	VPSLLW $4, Z3, Z3
@@ -9663,30 +10261,16 @@ chunk:
 	VPSRLW $15, Z3, Z3
 	VPSLLW $3, Z3, Z3
 	VPADDW Z1, Z3, Z3
-	VPSRLW $11, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $4, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $2, Z4, Z4
-	VPADDW Z4, Z3, Z3
-	VPSRLW $9, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $2, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $1, Z4, Z4
-	VPADDW Z4, Z3, Z3
 	VPSRLW $8, Z2, Z4
-	VPMINUW Z1, Z4, Z4
-	VPSRLW $1, Z2, Z5
-	VPSUBW Z5, Z2, Z5
-	VPMULLW Z4, Z5, Z5
-	VPSUBW Z5, Z2, Z2
-	VPSLLW $0, Z4, Z4
+	VPSHUFB Z4, Z9, Z4
+	VPSRLW $12, Z2, Z5
+	VPSHUFB Z5, Z10, Z5
+	VPMAXUW Z5, Z4, Z4
 	VPADDW Z4, Z3, Z3
+	VPSUBW Z4, Z8, Z5
+	VPSHUFB Z5, Z11, Z5
+	VPMULLW Z5, Z2, Z2
+	VPSRLW $7, Z2, Z2
 	VPSLLW $8, Z2, Z2
 	VPORD Z2, Z6, Z6
 	VPSLLW $12, Z3, Z3
@@ -9702,6 +10286,14 @@ chunk:
 	JGT turn
 	VZEROUPPER
 	RET
+
+DATA codingTables<>+0(SB)/8, $0x0303030302020100
+DATA codingTables<>+8(SB)/8, $0x0404040404040404
+DATA codingTables<>+16(SB)/8, $0x0000000006060500
+DATA codingTables<>+24(SB)/8, $0x0000000000000000
+DATA codingTables<>+32(SB)/8, $0x8040201008040201
+DATA codingTables<>+40(SB)/8, $0x0000000000000000
+GLOBL codingTables<>(SB), RODATA|NOPTR, $48
 
 DATA winogradPartners<>+0(SB)/8, $0x0000000000000001
 DATA winogradPartners<>+8(SB)/8, $0x0000000400000000
@@ -9735,4 +10327,8 @@ DATA constants<>+128(SB)/8, $0x0001000100010001
 DATA constants<>+136(SB)/8, $0x0001000100010001
 DATA constants<>+144(SB)/8, $0x0001000100010001
 DATA constants<>+152(SB)/8, $0x0001000100010001
-GLOBL constants<>(SB), RODATA|NOPTR, $160
+DATA constants<>+160(SB)/8, $0x8007800780078007
+DATA constants<>+168(SB)/8, $0x8007800780078007
+DATA constants<>+176(SB)/8, $0x8007800780078007
+DATA constants<>+184(SB)/8, $0x8007800780078007
+GLOBL constants<>(SB), RODATA|NOPTR, $192

@@ -23,9 +23,9 @@ TEXT ·gemmInt16_1x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -107,8 +107,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y8
 	VMOVUPS 32(R13), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VPADDD Y2, Y0, Y0
 	VPADDD Y4, Y0, Y0
@@ -124,10 +129,9 @@ unit:
 	VMULPS Y9, Y1, Y1
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -153,9 +157,9 @@ TEXT ·gemmInt16_2x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -261,8 +265,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y8
 	VMOVUPS 32(R13), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VPADDD Y4, Y0, Y0
 	VCVTDQ2PS Y0, Y0
@@ -275,7 +284,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VPADDD Y6, Y2, Y2
 	VCVTDQ2PS Y2, Y2
@@ -287,10 +296,9 @@ unit:
 	VMULPS Y9, Y3, Y3
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -316,9 +324,9 @@ TEXT ·gemmInt16_3x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -452,8 +460,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y12
 	VMOVUPS 32(R13), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VPADDD Y6, Y0, Y0
 	VCVTDQ2PS Y0, Y0
@@ -466,7 +479,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VPADDD Y8, Y2, Y2
 	VCVTDQ2PS Y2, Y2
@@ -479,7 +492,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VPADDD Y10, Y4, Y4
 	VCVTDQ2PS Y4, Y4
@@ -491,10 +504,9 @@ unit:
 	VMULPS Y13, Y5, Y5
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -520,9 +532,21 @@ TEXT ·gemmInt16_3x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -667,8 +691,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y12
 	VMOVUPS 32(R13), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VPADDD Y6, Y0, Y0
 	VCVTDQ2PS Y0, Y0
@@ -681,7 +710,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VPADDD Y8, Y2, Y2
 	VCVTDQ2PS Y2, Y2
@@ -694,7 +723,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VPADDD Y10, Y4, Y4
 	VCVTDQ2PS Y4, Y4
@@ -706,10 +735,9 @@ unit:
 	VMULPS Y13, Y5, Y5
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -735,9 +763,9 @@ TEXT ·gemmInt16_4x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -891,8 +919,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y8
 	VMOVUPS 32(R13), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -903,7 +936,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -914,7 +947,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -925,7 +958,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -935,10 +968,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -964,9 +996,25 @@ TEXT ·gemmInt16_4x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1131,8 +1179,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y8
 	VMOVUPS 32(R13), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -1143,7 +1196,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -1154,7 +1207,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -1165,7 +1218,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -1175,10 +1228,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $128, R13
 	CMPQ Tile_units(DI), $0
@@ -1204,9 +1256,9 @@ TEXT ·gemmInt16_5x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1387,8 +1439,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y10
 	VMOVUPS 32(R13), Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -1399,7 +1456,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -1410,7 +1467,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -1421,7 +1478,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -1432,7 +1489,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -1442,10 +1499,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -1472,9 +1528,29 @@ TEXT ·gemmInt16_5x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1666,8 +1742,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y10
 	VMOVUPS 32(R13), Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -1678,7 +1759,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -1689,7 +1770,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -1700,7 +1781,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -1711,7 +1792,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -1721,10 +1802,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -1751,9 +1831,9 @@ TEXT ·gemmInt16_6x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1960,8 +2040,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y12
 	VMOVUPS 32(R13), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -1972,7 +2057,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -1983,7 +2068,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -1994,7 +2079,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -2005,7 +2090,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -2016,7 +2101,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -2026,10 +2111,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -2056,9 +2140,33 @@ TEXT ·gemmInt16_6x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2276,8 +2384,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Y12
 	VMOVUPS 32(R13), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -2288,7 +2401,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -2299,7 +2412,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -2310,7 +2423,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -2321,7 +2434,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -2332,7 +2445,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -2342,10 +2455,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $128, R13
@@ -2372,9 +2484,9 @@ TEXT ·gemmInt16Compact_1x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2514,8 +2626,13 @@ unit:
 	VPSLLD $23, Y8, Y8
 	VPMOVZXBD 8(R13), Y9
 	VPSLLD $23, Y9, Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VPADDD Y2, Y0, Y0
 	VPADDD Y4, Y0, Y0
@@ -2531,10 +2648,9 @@ unit:
 	VMULPS Y9, Y1, Y1
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -2560,9 +2676,9 @@ TEXT ·gemmInt16Compact_2x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2726,8 +2842,13 @@ unit:
 	VPSLLD $23, Y8, Y8
 	VPMOVZXBD 8(R13), Y9
 	VPSLLD $23, Y9, Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VPADDD Y4, Y0, Y0
 	VCVTDQ2PS Y0, Y0
@@ -2740,7 +2861,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VPADDD Y6, Y2, Y2
 	VCVTDQ2PS Y2, Y2
@@ -2752,10 +2873,9 @@ unit:
 	VMULPS Y9, Y3, Y3
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -2781,9 +2901,9 @@ TEXT ·gemmInt16Compact_3x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2975,8 +3095,13 @@ unit:
 	VPSLLD $23, Y12, Y12
 	VPMOVZXBD 8(R13), Y13
 	VPSLLD $23, Y13, Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VPADDD Y6, Y0, Y0
 	VCVTDQ2PS Y0, Y0
@@ -2989,7 +3114,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VPADDD Y8, Y2, Y2
 	VCVTDQ2PS Y2, Y2
@@ -3002,7 +3127,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VPADDD Y10, Y4, Y4
 	VCVTDQ2PS Y4, Y4
@@ -3014,10 +3139,9 @@ unit:
 	VMULPS Y13, Y5, Y5
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -3043,9 +3167,21 @@ TEXT ·gemmInt16Decoded_3x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3185,8 +3321,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y12
 	VMOVUPS 32(R12), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VPADDD Y6, Y0, Y0
 	VCVTDQ2PS Y0, Y0
@@ -3199,7 +3340,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VPADDD Y8, Y2, Y2
 	VCVTDQ2PS Y2, Y2
@@ -3212,7 +3353,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VPADDD Y10, Y4, Y4
 	VCVTDQ2PS Y4, Y4
@@ -3224,10 +3365,9 @@ unit:
 	VMULPS Y13, Y5, Y5
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	ADDQ $128, R12
@@ -3254,9 +3394,9 @@ TEXT ·gemmInt16Compact_4x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3468,8 +3608,13 @@ unit:
 	VPSLLD $23, Y8, Y8
 	VPMOVZXBD 8(R13), Y9
 	VPSLLD $23, Y9, Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -3480,7 +3625,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -3491,7 +3636,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -3502,7 +3647,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -3512,10 +3657,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	CMPQ Tile_units(DI), $0
@@ -3541,9 +3685,25 @@ TEXT ·gemmInt16Compact_4x16_avxvnni_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3786,8 +3946,13 @@ unit:
 	VPMOVZXBD 8(R13), Y9
 	VPSLLD $23, Y9, Y9
 	VMOVUPS Y9, 32(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -3798,7 +3963,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -3809,7 +3974,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -3820,7 +3985,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -3830,10 +3995,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	ADDQ $128, R12
@@ -3860,9 +4024,25 @@ TEXT ·gemmInt16Decoded_4x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4022,8 +4202,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y8
 	VMOVUPS 32(R12), Y9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y10
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y8, Y0, Y0
@@ -4034,7 +4219,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y10
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y8, Y2, Y2
@@ -4045,7 +4230,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y10
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y8, Y4, Y4
@@ -4056,7 +4241,7 @@ unit:
 	VFMADD213PS 32(AX), Y10, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y10
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y8, Y6, Y6
@@ -4066,10 +4251,9 @@ unit:
 	VMULPS Y9, Y7, Y7
 	VFMADD213PS 32(AX), Y10, Y7
 	VMOVUPS Y7, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $16, R13
 	ADDQ $128, R12
@@ -4096,9 +4280,9 @@ TEXT ·gemmInt16Compact_5x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4337,8 +4521,13 @@ unit:
 	VPSLLD $23, Y10, Y10
 	VPMOVZXBD 8(R13), Y11
 	VPSLLD $23, Y11, Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -4349,7 +4538,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -4360,7 +4549,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -4371,7 +4560,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -4382,7 +4571,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -4392,10 +4581,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -4422,9 +4610,29 @@ TEXT ·gemmInt16Compact_5x16_avxvnni_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4694,8 +4902,13 @@ unit:
 	VPMOVZXBD 8(R13), Y11
 	VPSLLD $23, Y11, Y11
 	VMOVUPS Y11, 32(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -4706,7 +4919,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -4717,7 +4930,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -4728,7 +4941,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -4739,7 +4952,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -4749,10 +4962,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -4780,9 +4992,29 @@ TEXT ·gemmInt16Decoded_5x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4969,8 +5201,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y10
 	VMOVUPS 32(R12), Y11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y12
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y10, Y0, Y0
@@ -4981,7 +5218,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y12
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y10, Y2, Y2
@@ -4992,7 +5229,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y12
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y10, Y4, Y4
@@ -5003,7 +5240,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y12
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y10, Y6, Y6
@@ -5014,7 +5251,7 @@ unit:
 	VFMADD213PS 32(AX), Y12, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y12
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y10, Y8, Y8
@@ -5024,10 +5261,9 @@ unit:
 	VMULPS Y11, Y9, Y9
 	VFMADD213PS 32(AX), Y12, Y9
 	VMOVUPS Y9, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -5055,9 +5291,9 @@ TEXT ·gemmInt16Compact_6x16_avxvnni_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5322,8 +5558,13 @@ unit:
 	VPSLLD $23, Y12, Y12
 	VPMOVZXBD 8(R13), Y13
 	VPSLLD $23, Y13, Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -5334,7 +5575,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -5345,7 +5586,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -5356,7 +5597,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -5367,7 +5608,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -5378,7 +5619,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -5388,10 +5629,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -5418,9 +5658,33 @@ TEXT ·gemmInt16Compact_6x16_avxvnni_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5716,8 +5980,13 @@ unit:
 	VPMOVZXBD 8(R13), Y13
 	VPSLLD $23, Y13, Y13
 	VMOVUPS Y13, 32(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -5728,7 +5997,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -5739,7 +6008,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -5750,7 +6019,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -5761,7 +6030,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -5772,7 +6041,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -5782,10 +6051,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13
@@ -5813,9 +6081,33 @@ TEXT ·gemmInt16Decoded_6x16_avxvnni(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6028,8 +6320,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R12), Y12
 	VMOVUPS 32(R12), Y13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $64, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Y14
 	VCVTDQ2PS Y0, Y0
 	VMULPS Y12, Y0, Y0
@@ -6040,7 +6337,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y1
 	VMOVUPS Y1, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Y14
 	VCVTDQ2PS Y2, Y2
 	VMULPS Y12, Y2, Y2
@@ -6051,7 +6348,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y3
 	VMOVUPS Y3, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Y14
 	VCVTDQ2PS Y4, Y4
 	VMULPS Y12, Y4, Y4
@@ -6062,7 +6359,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y5
 	VMOVUPS Y5, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Y14
 	VCVTDQ2PS Y6, Y6
 	VMULPS Y12, Y6, Y6
@@ -6073,7 +6370,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y7
 	VMOVUPS Y7, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Y14
 	VCVTDQ2PS Y8, Y8
 	VMULPS Y12, Y8, Y8
@@ -6084,7 +6381,7 @@ unit:
 	VFMADD213PS 32(AX), Y14, Y9
 	VMOVUPS Y9, 32(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Y14
 	VCVTDQ2PS Y10, Y10
 	VMULPS Y12, Y10, Y10
@@ -6094,10 +6391,9 @@ unit:
 	VMULPS Y13, Y11, Y11
 	VFMADD213PS 32(AX), Y14, Y11
 	VMOVUPS Y11, 32(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $64, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $16, R13

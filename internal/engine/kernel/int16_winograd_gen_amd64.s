@@ -23,9 +23,9 @@ TEXT ·gemmInt16_1x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -117,8 +117,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z2, Z0, Z0
 	VPADDD Z4, Z0, Z0
@@ -134,10 +139,9 @@ unit:
 	VMULPS Z9, Z1, Z1
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -163,9 +167,9 @@ TEXT ·gemmInt16_1x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -257,8 +261,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z2, Z0, Z0
 	VPADDD Z4, Z0, Z0
@@ -274,10 +283,9 @@ unit:
 	VMULPS Z9, Z1, Z1
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -303,9 +311,9 @@ TEXT ·gemmInt16_2x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -421,8 +429,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z4, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -435,7 +448,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VPADDD Z6, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -447,10 +460,9 @@ unit:
 	VMULPS Z9, Z3, Z3
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -476,9 +488,9 @@ TEXT ·gemmInt16_2x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -594,8 +606,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z8
 	VMOVUPS 64(R13), Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z4, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -608,7 +625,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VPADDD Z6, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -620,10 +637,9 @@ unit:
 	VMULPS Z9, Z3, Z3
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -649,9 +665,9 @@ TEXT ·gemmInt16_3x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -795,8 +811,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z12
 	VMOVUPS 64(R13), Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z6, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -809,7 +830,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z8, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -822,7 +843,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z10, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -834,10 +855,9 @@ unit:
 	VMULPS Z13, Z5, Z5
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -863,9 +883,9 @@ TEXT ·gemmInt16_3x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1009,8 +1029,13 @@ unit:
 	JNE unit
 	VMOVUPS 0(R13), Z12
 	VMOVUPS 64(R13), Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z6, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -1023,7 +1048,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z8, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -1036,7 +1061,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z10, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -1048,10 +1073,9 @@ unit:
 	VMULPS Z13, Z5, Z5
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -1077,9 +1101,9 @@ TEXT ·gemmInt16_4x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1269,8 +1293,13 @@ unit:
 	VMOVUPS 128(R13), Z19
 	VMOVUPS 64(R13), Z9
 	VMOVUPS 192(R13), Z20
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z19, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -1283,7 +1312,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z19, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -1296,7 +1325,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z19, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -1309,7 +1338,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VPADDD Z19, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -1321,10 +1350,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -1350,9 +1378,33 @@ TEXT ·gemmInt16_4x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1545,8 +1597,13 @@ unit:
 	VMOVUPS 128(R13), Z19
 	VMOVUPS 64(R13), Z9
 	VMOVUPS 192(R13), Z20
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z19, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -1559,7 +1616,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z19, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -1572,7 +1629,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z19, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -1585,7 +1642,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VPADDD Z19, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -1597,10 +1654,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -1626,9 +1682,9 @@ TEXT ·gemmInt16_4x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -1818,8 +1874,13 @@ unit:
 	VMOVUPS 128(R13), Z19
 	VMOVUPS 64(R13), Z9
 	VMOVUPS 192(R13), Z20
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z19, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -1832,7 +1893,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z19, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -1845,7 +1906,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z19, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -1858,7 +1919,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VPADDD Z19, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -1870,10 +1931,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $256, R13
 	CMPQ Tile_units(DI), $0
@@ -1899,9 +1959,9 @@ TEXT ·gemmInt16_5x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2124,8 +2184,13 @@ unit:
 	VMOVUPS 128(R13), Z21
 	VMOVUPS 64(R13), Z11
 	VMOVUPS 192(R13), Z22
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VPADDD Z21, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -2138,7 +2203,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VPADDD Z21, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -2151,7 +2216,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VPADDD Z21, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -2164,7 +2229,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VPADDD Z21, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -2177,7 +2242,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VPADDD Z21, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -2189,10 +2254,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -2219,9 +2283,39 @@ TEXT ·gemmInt16_5x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2447,8 +2541,13 @@ unit:
 	VMOVUPS 128(R13), Z21
 	VMOVUPS 64(R13), Z11
 	VMOVUPS 192(R13), Z22
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VPADDD Z21, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -2461,7 +2560,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VPADDD Z21, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -2474,7 +2573,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VPADDD Z21, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -2487,7 +2586,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VPADDD Z21, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -2500,7 +2599,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VPADDD Z21, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -2512,10 +2611,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -2542,9 +2640,9 @@ TEXT ·gemmInt16_5x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -2767,8 +2865,13 @@ unit:
 	VMOVUPS 128(R13), Z21
 	VMOVUPS 64(R13), Z11
 	VMOVUPS 192(R13), Z22
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VPADDD Z21, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -2781,7 +2884,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VPADDD Z21, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -2794,7 +2897,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VPADDD Z21, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -2807,7 +2910,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VPADDD Z21, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -2820,7 +2923,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VPADDD Z21, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -2832,10 +2935,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -2862,9 +2964,9 @@ TEXT ·gemmInt16_6x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3119,8 +3221,13 @@ unit:
 	VMOVUPS 128(R13), Z23
 	VMOVUPS 64(R13), Z13
 	VMOVUPS 192(R13), Z24
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VPADDD Z23, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -3133,7 +3240,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VPADDD Z23, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -3146,7 +3253,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VPADDD Z23, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -3159,7 +3266,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VPADDD Z23, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -3172,7 +3279,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VPADDD Z23, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -3185,7 +3292,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VPADDD Z23, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -3197,10 +3304,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -3227,9 +3333,45 @@ TEXT ·gemmInt16_6x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3487,8 +3629,13 @@ unit:
 	VMOVUPS 128(R13), Z23
 	VMOVUPS 64(R13), Z13
 	VMOVUPS 192(R13), Z24
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VPADDD Z23, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -3501,7 +3648,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VPADDD Z23, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -3514,7 +3661,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VPADDD Z23, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -3527,7 +3674,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VPADDD Z23, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -3540,7 +3687,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VPADDD Z23, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -3553,7 +3700,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VPADDD Z23, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -3565,10 +3712,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -3595,9 +3741,9 @@ TEXT ·gemmInt16_6x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -3852,8 +3998,13 @@ unit:
 	VMOVUPS 128(R13), Z23
 	VMOVUPS 64(R13), Z13
 	VMOVUPS 192(R13), Z24
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VPADDD Z23, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -3866,7 +4017,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VPADDD Z23, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -3879,7 +4030,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VPADDD Z23, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -3892,7 +4043,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VPADDD Z23, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -3905,7 +4056,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VPADDD Z23, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -3918,7 +4069,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VPADDD Z23, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -3930,10 +4081,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -3960,9 +4110,9 @@ TEXT ·gemmInt16_7x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4249,8 +4399,13 @@ unit:
 	VMOVUPS 128(R13), Z25
 	VMOVUPS 64(R13), Z15
 	VMOVUPS 192(R13), Z26
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z20
 	VPADDD Z25, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -4263,7 +4418,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z20
 	VPADDD Z25, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -4276,7 +4431,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z20
 	VPADDD Z25, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -4289,7 +4444,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z20
 	VPADDD Z25, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -4302,7 +4457,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z20
 	VPADDD Z25, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -4315,7 +4470,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z20
 	VPADDD Z25, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -4328,7 +4483,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z20
 	VPADDD Z25, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -4340,10 +4495,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z20, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -4370,9 +4524,51 @@ TEXT ·gemmInt16_7x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -4662,8 +4858,13 @@ unit:
 	VMOVUPS 128(R13), Z25
 	VMOVUPS 64(R13), Z15
 	VMOVUPS 192(R13), Z26
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z20
 	VPADDD Z25, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -4676,7 +4877,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z20
 	VPADDD Z25, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -4689,7 +4890,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z20
 	VPADDD Z25, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -4702,7 +4903,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z20
 	VPADDD Z25, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -4715,7 +4916,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z20
 	VPADDD Z25, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -4728,7 +4929,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z20
 	VPADDD Z25, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -4741,7 +4942,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z20
 	VPADDD Z25, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -4753,10 +4954,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z20, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -4783,9 +4983,9 @@ TEXT ·gemmInt16_7x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5072,8 +5272,13 @@ unit:
 	VMOVUPS 128(R13), Z25
 	VMOVUPS 64(R13), Z15
 	VMOVUPS 192(R13), Z26
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z20
 	VPADDD Z25, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -5086,7 +5291,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z20
 	VPADDD Z25, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -5099,7 +5304,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z20
 	VPADDD Z25, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -5112,7 +5317,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z20
 	VPADDD Z25, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -5125,7 +5330,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z20
 	VPADDD Z25, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -5138,7 +5343,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z20
 	VPADDD Z25, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -5151,7 +5356,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z20
 	VPADDD Z25, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -5163,10 +5368,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z20, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -5193,9 +5397,9 @@ TEXT ·gemmInt16_8x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5514,8 +5718,13 @@ unit:
 	VMOVUPS 128(R13), Z27
 	VMOVUPS 64(R13), Z17
 	VMOVUPS 192(R13), Z28
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z22
 	VPADDD Z27, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -5528,7 +5737,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z22
 	VPADDD Z27, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -5541,7 +5750,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z22
 	VPADDD Z27, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -5554,7 +5763,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z22
 	VPADDD Z27, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -5567,7 +5776,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z22
 	VPADDD Z27, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -5580,7 +5789,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z22
 	VPADDD Z27, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -5593,7 +5802,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z22
 	VPADDD Z27, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -5606,7 +5815,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z22
 	VPADDD Z27, Z14, Z14
 	VCVTDQ2PS Z14, Z14
@@ -5618,10 +5827,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z22, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -5648,9 +5856,57 @@ TEXT ·gemmInt16_8x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -5972,8 +6228,13 @@ unit:
 	VMOVUPS 128(R13), Z27
 	VMOVUPS 64(R13), Z17
 	VMOVUPS 192(R13), Z28
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z22
 	VPADDD Z27, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -5986,7 +6247,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z22
 	VPADDD Z27, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -5999,7 +6260,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z22
 	VPADDD Z27, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -6012,7 +6273,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z22
 	VPADDD Z27, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -6025,7 +6286,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z22
 	VPADDD Z27, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -6038,7 +6299,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z22
 	VPADDD Z27, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -6051,7 +6312,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z22
 	VPADDD Z27, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -6064,7 +6325,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z22
 	VPADDD Z27, Z14, Z14
 	VCVTDQ2PS Z14, Z14
@@ -6076,10 +6337,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z22, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -6106,9 +6366,9 @@ TEXT ·gemmInt16_8x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6427,8 +6687,13 @@ unit:
 	VMOVUPS 128(R13), Z27
 	VMOVUPS 64(R13), Z17
 	VMOVUPS 192(R13), Z28
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z22
 	VPADDD Z27, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -6441,7 +6706,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z22
 	VPADDD Z27, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -6454,7 +6719,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z22
 	VPADDD Z27, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -6467,7 +6732,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z22
 	VPADDD Z27, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -6480,7 +6745,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z22
 	VPADDD Z27, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -6493,7 +6758,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z22
 	VPADDD Z27, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -6506,7 +6771,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z22
 	VPADDD Z27, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -6519,7 +6784,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z22
 	VPADDD Z27, Z14, Z14
 	VCVTDQ2PS Z14, Z14
@@ -6531,10 +6796,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z22, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $256, R13
@@ -6561,9 +6825,9 @@ TEXT ·gemmInt16Compact_1x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6688,8 +6952,13 @@ unit:
 	VPSLLD $23, Z8, Z8
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z2, Z0, Z0
 	VPADDD Z4, Z0, Z0
@@ -6705,10 +6974,9 @@ unit:
 	VMULPS Z9, Z1, Z1
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -6734,9 +7002,9 @@ TEXT ·gemmInt16Compact_1x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -6861,8 +7129,13 @@ unit:
 	VPSLLD $23, Z8, Z8
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z2, Z0, Z0
 	VPADDD Z4, Z0, Z0
@@ -6878,10 +7151,9 @@ unit:
 	VMULPS Z9, Z1, Z1
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -6907,9 +7179,9 @@ TEXT ·gemmInt16Compact_2x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7058,8 +7330,13 @@ unit:
 	VPSLLD $23, Z8, Z8
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z4, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -7072,7 +7349,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VPADDD Z6, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -7084,10 +7361,9 @@ unit:
 	VMULPS Z9, Z3, Z3
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -7113,9 +7389,9 @@ TEXT ·gemmInt16Compact_2x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7264,8 +7540,13 @@ unit:
 	VPSLLD $23, Z8, Z8
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z10
 	VPADDD Z4, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -7278,7 +7559,7 @@ unit:
 	VFMADD213PS 64(AX), Z10, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z10
 	VPADDD Z6, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -7290,10 +7571,9 @@ unit:
 	VMULPS Z9, Z3, Z3
 	VFMADD213PS 64(AX), Z10, Z3
 	VMOVUPS Z3, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -7319,9 +7599,9 @@ TEXT ·gemmInt16Compact_3x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7498,8 +7778,13 @@ unit:
 	VPSLLD $23, Z12, Z12
 	VPMOVZXBD 16(R13), Z13
 	VPSLLD $23, Z13, Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z6, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -7512,7 +7797,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z8, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -7525,7 +7810,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z10, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -7537,10 +7822,9 @@ unit:
 	VMULPS Z13, Z5, Z5
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -7566,9 +7850,9 @@ TEXT ·gemmInt16Compact_3x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -7745,8 +8029,13 @@ unit:
 	VPSLLD $23, Z12, Z12
 	VPMOVZXBD 16(R13), Z13
 	VPSLLD $23, Z13, Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z6, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -7759,7 +8048,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z8, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -7772,7 +8061,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z10, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -7784,10 +8073,9 @@ unit:
 	VMULPS Z13, Z5, Z5
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -7813,9 +8101,9 @@ TEXT ·gemmInt16Compact_4x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -8048,8 +8336,13 @@ unit:
 	VPSUBD Z20, Z9, Z20
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z19, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -8062,7 +8355,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z19, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -8075,7 +8368,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z19, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -8088,7 +8381,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VPADDD Z19, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -8100,10 +8393,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -8129,9 +8421,9 @@ TEXT ·gemmInt16Compact_4x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -8364,8 +8656,13 @@ unit:
 	VPSUBD Z20, Z9, Z20
 	VPMOVZXBD 16(R13), Z9
 	VPSLLD $23, Z9, Z9
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z19, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -8378,7 +8675,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z19, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -8391,7 +8688,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z19, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -8404,7 +8701,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VPADDD Z19, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -8416,10 +8713,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	CMPQ Tile_units(DI), $0
@@ -8445,9 +8741,33 @@ TEXT ·gemmInt16Decoded_4x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -8633,8 +8953,13 @@ unit:
 	VMOVUPS 128(R12), Z19
 	VMOVUPS 64(R12), Z9
 	VMOVUPS 192(R12), Z20
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z14
 	VPADDD Z19, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -8647,7 +8972,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z14
 	VPADDD Z19, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -8660,7 +8985,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z14
 	VPADDD Z19, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -8673,7 +8998,7 @@ unit:
 	VFMADD213PS 64(AX), Z14, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z14
 	VPADDD Z19, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -8685,10 +9010,9 @@ unit:
 	VMULPS Z9, Z7, Z7
 	VFMADD213PS 64(AX), Z14, Z7
 	VMOVUPS Z7, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $32, R13
 	ADDQ $256, R12
@@ -8715,9 +9039,9 @@ TEXT ·gemmInt16Compact_5x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -8983,8 +9307,13 @@ unit:
 	VPSUBD Z22, Z11, Z22
 	VPMOVZXBD 16(R13), Z11
 	VPSLLD $23, Z11, Z11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VPADDD Z21, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -8997,7 +9326,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VPADDD Z21, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -9010,7 +9339,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VPADDD Z21, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -9023,7 +9352,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VPADDD Z21, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -9036,7 +9365,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VPADDD Z21, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -9048,10 +9377,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -9078,9 +9406,9 @@ TEXT ·gemmInt16Compact_5x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -9346,8 +9674,13 @@ unit:
 	VPSUBD Z22, Z11, Z22
 	VPMOVZXBD 16(R13), Z11
 	VPSLLD $23, Z11, Z11
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VPADDD Z21, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -9360,7 +9693,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VPADDD Z21, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -9373,7 +9706,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VPADDD Z21, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -9386,7 +9719,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VPADDD Z21, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -9399,7 +9732,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VPADDD Z21, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -9411,10 +9744,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -9441,9 +9773,39 @@ TEXT ·gemmInt16Compact_5x32_winograd_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -9738,8 +10100,13 @@ unit:
 	VPSLLD $23, Z11, Z11
 	VMOVUPS Z11, 64(R12)
 	VMOVUPS Z22, 192(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VPADDD Z21, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -9752,7 +10119,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VPADDD Z21, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -9765,7 +10132,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VPADDD Z21, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -9778,7 +10145,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VPADDD Z21, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -9791,7 +10158,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VPADDD Z21, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -9803,10 +10170,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -9834,9 +10200,39 @@ TEXT ·gemmInt16Decoded_5x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -10055,8 +10451,13 @@ unit:
 	VMOVUPS 128(R12), Z21
 	VMOVUPS 64(R12), Z11
 	VMOVUPS 192(R12), Z22
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z16
 	VPADDD Z21, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -10069,7 +10470,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z16
 	VPADDD Z21, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -10082,7 +10483,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z16
 	VPADDD Z21, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -10095,7 +10496,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z16
 	VPADDD Z21, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -10108,7 +10509,7 @@ unit:
 	VFMADD213PS 64(AX), Z16, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z16
 	VPADDD Z21, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -10120,10 +10521,9 @@ unit:
 	VMULPS Z11, Z9, Z9
 	VFMADD213PS 64(AX), Z16, Z9
 	VMOVUPS Z9, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -10151,9 +10551,9 @@ TEXT ·gemmInt16Compact_6x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -10451,8 +10851,13 @@ unit:
 	VPSUBD Z24, Z13, Z24
 	VPMOVZXBD 16(R13), Z13
 	VPSLLD $23, Z13, Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VPADDD Z23, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -10465,7 +10870,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VPADDD Z23, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -10478,7 +10883,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VPADDD Z23, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -10491,7 +10896,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VPADDD Z23, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -10504,7 +10909,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VPADDD Z23, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -10517,7 +10922,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VPADDD Z23, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -10529,10 +10934,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -10559,9 +10963,9 @@ TEXT ·gemmInt16Compact_6x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -10859,8 +11263,13 @@ unit:
 	VPSUBD Z24, Z13, Z24
 	VPMOVZXBD 16(R13), Z13
 	VPSLLD $23, Z13, Z13
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VPADDD Z23, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -10873,7 +11282,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VPADDD Z23, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -10886,7 +11295,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VPADDD Z23, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -10899,7 +11308,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VPADDD Z23, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -10912,7 +11321,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VPADDD Z23, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -10925,7 +11334,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VPADDD Z23, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -10937,10 +11346,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -10967,9 +11375,45 @@ TEXT ·gemmInt16Compact_6x32_winograd_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -11296,8 +11740,13 @@ unit:
 	VPSLLD $23, Z13, Z13
 	VMOVUPS Z13, 64(R12)
 	VMOVUPS Z24, 192(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VPADDD Z23, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -11310,7 +11759,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VPADDD Z23, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -11323,7 +11772,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VPADDD Z23, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -11336,7 +11785,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VPADDD Z23, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -11349,7 +11798,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VPADDD Z23, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -11362,7 +11811,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VPADDD Z23, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -11374,10 +11823,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -11405,9 +11853,45 @@ TEXT ·gemmInt16Decoded_6x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -11658,8 +12142,13 @@ unit:
 	VMOVUPS 128(R12), Z23
 	VMOVUPS 64(R12), Z13
 	VMOVUPS 192(R12), Z24
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z18
 	VPADDD Z23, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -11672,7 +12161,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z18
 	VPADDD Z23, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -11685,7 +12174,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z18
 	VPADDD Z23, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -11698,7 +12187,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z18
 	VPADDD Z23, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -11711,7 +12200,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z18
 	VPADDD Z23, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -11724,7 +12213,7 @@ unit:
 	VFMADD213PS 64(AX), Z18, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z18
 	VPADDD Z23, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -11736,10 +12225,9 @@ unit:
 	VMULPS Z13, Z11, Z11
 	VFMADD213PS 64(AX), Z18, Z11
 	VMOVUPS Z11, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -11767,9 +12255,9 @@ TEXT ·gemmInt16Compact_7x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -12099,8 +12587,13 @@ unit:
 	VPSUBD Z26, Z15, Z26
 	VPMOVZXBD 16(R13), Z15
 	VPSLLD $23, Z15, Z15
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z20
 	VPADDD Z25, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -12113,7 +12606,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z20
 	VPADDD Z25, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -12126,7 +12619,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z20
 	VPADDD Z25, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -12139,7 +12632,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z20
 	VPADDD Z25, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -12152,7 +12645,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z20
 	VPADDD Z25, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -12165,7 +12658,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z20
 	VPADDD Z25, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -12178,7 +12671,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z20
 	VPADDD Z25, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -12190,10 +12683,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z20, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -12220,9 +12712,9 @@ TEXT ·gemmInt16Compact_7x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -12552,8 +13044,13 @@ unit:
 	VPSUBD Z26, Z15, Z26
 	VPMOVZXBD 16(R13), Z15
 	VPSLLD $23, Z15, Z15
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z20
 	VPADDD Z25, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -12566,7 +13063,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z20
 	VPADDD Z25, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -12579,7 +13076,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z20
 	VPADDD Z25, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -12592,7 +13089,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z20
 	VPADDD Z25, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -12605,7 +13102,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z20
 	VPADDD Z25, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -12618,7 +13115,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z20
 	VPADDD Z25, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -12631,7 +13128,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z20
 	VPADDD Z25, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -12643,10 +13140,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z20, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -12673,9 +13169,51 @@ TEXT ·gemmInt16Compact_7x32_winograd_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -13034,8 +13572,13 @@ unit:
 	VPSLLD $23, Z15, Z15
 	VMOVUPS Z15, 64(R12)
 	VMOVUPS Z26, 192(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z20
 	VPADDD Z25, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -13048,7 +13591,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z20
 	VPADDD Z25, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -13061,7 +13604,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z20
 	VPADDD Z25, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -13074,7 +13617,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z20
 	VPADDD Z25, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -13087,7 +13630,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z20
 	VPADDD Z25, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -13100,7 +13643,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z20
 	VPADDD Z25, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -13113,7 +13656,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z20
 	VPADDD Z25, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -13125,10 +13668,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z20, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -13156,9 +13698,51 @@ TEXT ·gemmInt16Decoded_7x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -13441,8 +14025,13 @@ unit:
 	VMOVUPS 128(R12), Z25
 	VMOVUPS 64(R12), Z15
 	VMOVUPS 192(R12), Z26
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z20
 	VPADDD Z25, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -13455,7 +14044,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z20
 	VPADDD Z25, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -13468,7 +14057,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z20
 	VPADDD Z25, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -13481,7 +14070,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z20
 	VPADDD Z25, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -13494,7 +14083,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z20
 	VPADDD Z25, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -13507,7 +14096,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z20
 	VPADDD Z25, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -13520,7 +14109,7 @@ unit:
 	VFMADD213PS 64(AX), Z20, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z20
 	VPADDD Z25, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -13532,10 +14121,9 @@ unit:
 	VMULPS Z15, Z13, Z13
 	VFMADD213PS 64(AX), Z20, Z13
 	VMOVUPS Z13, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -13563,9 +14151,9 @@ TEXT ·gemmInt16Compact_8x32_winograd_streaming(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -13927,8 +14515,13 @@ unit:
 	VPSUBD Z28, Z17, Z28
 	VPMOVZXBD 16(R13), Z17
 	VPSLLD $23, Z17, Z17
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z22
 	VPADDD Z27, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -13941,7 +14534,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z22
 	VPADDD Z27, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -13954,7 +14547,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z22
 	VPADDD Z27, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -13967,7 +14560,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z22
 	VPADDD Z27, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -13980,7 +14573,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z22
 	VPADDD Z27, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -13993,7 +14586,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z22
 	VPADDD Z27, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -14006,7 +14599,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z22
 	VPADDD Z27, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -14019,7 +14612,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z22
 	VPADDD Z27, Z14, Z14
 	VCVTDQ2PS Z14, Z14
@@ -14031,10 +14624,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z22, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -14061,9 +14653,9 @@ TEXT ·gemmInt16Compact_8x32_winograd_linear(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -14425,8 +15017,13 @@ unit:
 	VPSUBD Z28, Z17, Z28
 	VPMOVZXBD 16(R13), Z17
 	VPSLLD $23, Z17, Z17
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z22
 	VPADDD Z27, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -14439,7 +15036,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z22
 	VPADDD Z27, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -14452,7 +15049,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z22
 	VPADDD Z27, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -14465,7 +15062,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z22
 	VPADDD Z27, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -14478,7 +15075,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z22
 	VPADDD Z27, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -14491,7 +15088,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z22
 	VPADDD Z27, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -14504,7 +15101,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z22
 	VPADDD Z27, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -14517,7 +15114,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z22
 	VPADDD Z27, Z14, Z14
 	VCVTDQ2PS Z14, Z14
@@ -14529,10 +15126,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z22, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -14559,9 +15155,57 @@ TEXT ·gemmInt16Compact_8x32_winograd_widening(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -14952,8 +15596,13 @@ unit:
 	VPSLLD $23, Z17, Z17
 	VMOVUPS Z17, 64(R12)
 	VMOVUPS Z28, 192(R12)
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z22
 	VPADDD Z27, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -14966,7 +15615,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z22
 	VPADDD Z27, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -14979,7 +15628,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z22
 	VPADDD Z27, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -14992,7 +15641,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z22
 	VPADDD Z27, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -15005,7 +15654,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z22
 	VPADDD Z27, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -15018,7 +15667,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z22
 	VPADDD Z27, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -15031,7 +15680,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z22
 	VPADDD Z27, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -15044,7 +15693,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z22
 	VPADDD Z27, Z14, Z14
 	VCVTDQ2PS Z14, Z14
@@ -15056,10 +15705,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z22, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13
@@ -15087,9 +15735,57 @@ TEXT ·gemmInt16Decoded_8x32_winograd(SB), NOSPLIT, $0-8
 	MOVQ Tile_Table(DI), R13
 	MOVQ Tile_Widened(DI), R12
 	MOVQ Tile_Start(DI), AX
+	MOVQ Tile_StartStride(DI), CX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_StartStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ CX, Tile_beforeStride(DI)
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_OutStride(DI), CX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
+	ADDQ CX, AX
+	PREFETCHT0 0(AX)
+	PREFETCHT0 64(AX)
 	LEAQ (R11)(R10*1), R14
 	MOVQ Tile_TurnStride(DI), AX
 	SUBQ R14, AX
@@ -15404,8 +16100,13 @@ unit:
 	VMOVUPS 128(R12), Z27
 	VMOVUPS 64(R12), Z17
 	VMOVUPS 192(R12), Z28
+	MOVQ Tile_Decoded(DI), CX
+	MOVL $128, AX
+	CMPQ Tile_units(DI), $0
+	CMOVQEQ Tile_Out(DI), CX
+	CMOVQEQ Tile_OutStride(DI), AX
+	MOVQ AX, Tile_afterStride(DI)
 	MOVQ Tile_before(DI), AX
-	MOVQ Tile_Out(DI), CX
 	VBROADCASTSS 4(SI), Z22
 	VPADDD Z27, Z0, Z0
 	VCVTDQ2PS Z0, Z0
@@ -15418,7 +16119,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z1
 	VMOVUPS Z1, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*1), Z22
 	VPADDD Z27, Z2, Z2
 	VCVTDQ2PS Z2, Z2
@@ -15431,7 +16132,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z3
 	VMOVUPS Z3, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R8*2), Z22
 	VPADDD Z27, Z4, Z4
 	VCVTDQ2PS Z4, Z4
@@ -15444,7 +16145,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z5
 	VMOVUPS Z5, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(SI)(R9*1), Z22
 	VPADDD Z27, Z6, Z6
 	VCVTDQ2PS Z6, Z6
@@ -15457,7 +16158,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z7
 	VMOVUPS Z7, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15), Z22
 	VPADDD Z27, Z8, Z8
 	VCVTDQ2PS Z8, Z8
@@ -15470,7 +16171,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z9
 	VMOVUPS Z9, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*1), Z22
 	VPADDD Z27, Z10, Z10
 	VCVTDQ2PS Z10, Z10
@@ -15483,7 +16184,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z11
 	VMOVUPS Z11, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R8*2), Z22
 	VPADDD Z27, Z12, Z12
 	VCVTDQ2PS Z12, Z12
@@ -15496,7 +16197,7 @@ unit:
 	VFMADD213PS 64(AX), Z22, Z13
 	VMOVUPS Z13, 64(CX)
 	ADDQ Tile_beforeStride(DI), AX
-	ADDQ Tile_OutStride(DI), CX
+	ADDQ Tile_afterStride(DI), CX
 	VBROADCASTSS 4(R15)(R9*1), Z22
 	VPADDD Z27, Z14, Z14
 	VCVTDQ2PS Z14, Z14
@@ -15508,10 +16209,9 @@ unit:
 	VMULPS Z17, Z15, Z15
 	VFMADD213PS 64(AX), Z22, Z15
 	VMOVUPS Z15, 64(CX)
-	MOVQ Tile_Out(DI), AX
+	MOVQ Tile_Decoded(DI), AX
 	MOVQ AX, Tile_before(DI)
-	MOVQ Tile_OutStride(DI), AX
-	MOVQ AX, Tile_beforeStride(DI)
+	MOVQ $128, Tile_beforeStride(DI)
 	ADDQ $8, SI
 	ADDQ $8, R15
 	ADDQ $32, R13

@@ -158,7 +158,7 @@ type Tile struct {
 	SideStride                int
 	table                     [TableBytes]byte //nolint:unused // assembly keeps a copy here
 
-	units, swap, before, beforeStride uintptr //nolint:unused // tiles of Integers keep these here
+	units, swap, before, beforeStride, afterStride uintptr //nolint:unused // tiles of Integers keep these here
 
 	// AMX's configuration. Assembly writes all but its reserved bytes, which must stay zero.
 	matrices [64]byte //nolint:unused // only assembly uses it

@@ -762,6 +762,9 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
 loop19:
+	MOVQ Args_Ahead(DI), DX
+	ADDQ AX, DX
+	PREFETCHT0 (R9)(DX*1)
 	VMOVUPS 0(R9)(AX*1), Y0
 	VPAND Y12, Y0, Y0
 	VMAXPS Y8, Y0, Y8
@@ -2360,6 +2363,7 @@ TEXT ·widenBF16_avx2(SB), NOSPLIT, $0-8
 	MOVQ run_dst(DI), DX
 	MOVQ run_count(DI), CX
 loop:
+	PREFETCHT0 4096(SI)
 	VPMOVZXWD (SI), Y0
 	VPSLLD $16, Y0, Y0
 	VMOVUPS Y0, (DX)
@@ -2406,6 +2410,7 @@ TEXT ·widenF16_avx2(SB), NOSPLIT, $0-8
 	MOVQ run_dst(DI), DX
 	MOVQ run_count(DI), CX
 loop:
+	PREFETCHT0 4096(SI)
 	VCVTPH2PS (SI), Y0
 	VMOVUPS Y0, (DX)
 	ADDQ $16, SI

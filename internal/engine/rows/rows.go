@@ -53,7 +53,7 @@ type Arithmetic struct {
 	Normalize func(*Args) // Y = (A − P0 − P1)·P2·B + C; it prefetches Ahead
 
 	// These two give the same bits on the portable set too.
-	Magnitude  func(*Args) // b = max |A|
+	Magnitude  func(*Args) // b = max |A|; it prefetches Ahead
 	AddSquares func(*Args) // Y += (A·b)², with each step rounded
 
 	MultiplyAdd func(*Args) // Y += A·B

@@ -184,8 +184,11 @@ func (s *Strategy) takeShortStretches(c *Case) {
 // takeGroups keeps so many bytes of weights in the L2 cache.
 func (s *Strategy) takeGroups(c *Case, bytes int) {
 	depth := tuning.StretchDepth
-	if c.Spreads {
+	switch {
+	case c.Spreads:
 		depth = tuning.SpreadDepth
+	case c.Kernel.Order == kernel.Integers: // whose x has half the bytes
+		depth *= 2
 	}
 	if s.Variant == kernel.Widening {
 		bytes /= 2

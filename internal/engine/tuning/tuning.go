@@ -186,6 +186,9 @@ const (
 	// PackTaskBytes, about 300 µs, keeps threads far enough apart that they seldom fault on the same huge page.
 	PackTaskBytes = 2 << 20
 
+	// A routine that goes once along a row of weights prefetches so many bytes ahead.
+	RunAhead = 4 << 10
+
 	// PackBlockBytes of each row are packed before the next strip, so that the
 	// panel's lines are still in cache when that strip completes them.
 	PackBlockBytes = 512
