@@ -143,7 +143,8 @@ func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 		bits := 8 * float64(int64(l.format().Bytes)+l.extraBytes) / float64(o.Out) / float64(o.In)
 		l.state.Note = fmt.Sprintf("; the weights are compact, in %.2f bits each, as all are bfloat16 values and too large for the cache", bits)
 	}
-	if o.Order == kernel.Integers {
+	l.state.Int16 = o.Order == kernel.Integers
+	if l.state.Int16 {
 		l.state.Note += "; it multiplies 16-bit integers, as Options." + spec.Arithmetic.Option() + " allows"
 	}
 	l.state.Note += spec.Note

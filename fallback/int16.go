@@ -35,16 +35,17 @@ func gainsOf(spec *backend.Spec) ([]float32, error) {
 	o, _ := layOut(spec, false)
 	bandRows := arithmetic.BandRows(o.Out)
 	bands := make([][]float32, engine.CeilDiv(o.Out, bandRows))
-	err := eachWindowOfTasks(spec, height, bandRows, func(_ *backend.Window, worker, first int, rows view.Matrix) error {
-		band := &bands[first/bandRows]
-		if *band == nil {
-			*band = make([]float32, engine.CeilDiv(o.In, kernel.UnitDepth)*kernel.UnitDepth)
-		}
-		s := engine.TakeScratch(worker)
-		defer s.Release()
-		o.AddSquares(s, *band, rows)
-		return nil
-	})
+	err := eachWindowOfTasks(spec, height, bandRows,
+		func(_ *backend.Window, worker, first int, rows view.Matrix) error {
+			band := &bands[first/bandRows]
+			if *band == nil {
+				*band = make([]float32, engine.CeilDiv(o.In, kernel.UnitDepth)*kernel.UnitDepth)
+			}
+			s := engine.TakeScratch(worker)
+			defer s.Release()
+			o.AddSquares(s, *band, rows)
+			return nil
+		})
 	if err != nil {
 		return nil, err
 	}
@@ -57,11 +58,12 @@ func round(o *engine.Operand, spec *backend.Spec) error {
 	// Rounding takes long enough that a small layer's threads had better share a huge page.
 	taskBytes := min(tuning.PackTaskBytes, o.Bytes()/spec.Crew.Threads())
 	taskRows := o.Width * max(1, taskBytes/(o.Streams*o.PanelStride))
-	return eachWindowOfTasks(spec, o.Width, taskRows, func(_ *backend.Window, worker, first int, rows view.Matrix) error {
-		s := engine.TakeScratch(worker)
-		defer s.Release()
-		return o.PackRounded(s, first/o.Width, rows, inverses)
-	})
+	return eachWindowOfTasks(spec, o.Width, taskRows,
+		func(_ *backend.Window, worker, first int, rows view.Matrix) error {
+			s := engine.TakeScratch(worker)
+			defer s.Release()
+			return o.PackRounded(s, first/o.Width, rows, inverses)
+		})
 }
 
 // repackInt16 rounds nothing again, so the layer has the results of the one that was stored.

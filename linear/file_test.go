@@ -76,8 +76,8 @@ func TestEveryFlippedByteAndEveryCutIsNoticed(t *testing.T) {
 		_, err = use(testkit.Write(t, dir, "bad", content[:i]))
 		require.ErrorContains(t, err, "truncated", "after %d bytes", i)
 	}
-	_, err = use(testkit.Write(t, dir, "newer", bytes.Replace(content, []byte(`"version":"1"`), []byte(`"version":"2"`), 1)))
-	require.ErrorContains(t, err, `version "2"`)
+	_, err = use(testkit.Write(t, dir, "newer", bytes.Replace(content, []byte(`"version":"1"`), []byte(`"version":"3"`), 1)))
+	require.ErrorContains(t, err, `version "3"`)
 	_, err = use(testkit.Write(t, dir, "checkpoint", checkpoint.Safetensors(0)))
 	require.ErrorContains(t, err, "not a file of packed layers")
 }
@@ -149,6 +149,8 @@ func FuzzOpen(f *testing.F) {
 	compact := linear.Options{Backend: linear.Fallback}
 	testkit.CompactEveryLayer(f)
 	f.Add(smallFileWith(f, filepath.Join(f.TempDir(), "seed"), 1, compact))
+	compact.Int16Math = true
+	f.Add(smallFileWith(f, filepath.Join(f.TempDir(), "seed"), 1, compact))
 	f.Fuzz(func(t *testing.T, content []byte) {
 		if end := len(content) - 8; end > 8 && binary.LittleEndian.Uint64(content) <= uint64(end-8) {
 			table, header := crc32.MakeTable(crc32.Castagnoli), 8+binary.LittleEndian.Uint64(content)
@@ -161,9 +163,11 @@ func FuzzOpen(f *testing.F) {
 		}
 		defer file.Close()
 		for _, name := range file.Names() {
-			if layer, err := file.Layer(name, &compact); err == nil && max(layer.In(), layer.Out()) < 1<<16 {
-				_, err := sumOfInputs(layer)
-				require.NoError(t, errors.Join(err, layer.Close()))
+			for _, opts := range []linear.Options{compact, {Backend: linear.Fallback}} {
+				if layer, err := file.Layer(name, &opts); err == nil && max(layer.In(), layer.Out()) < 1<<16 {
+					_, err := sumOfInputs(layer)
+					require.NoError(t, errors.Join(err, layer.Close()))
+				}
 			}
 		}
 	})

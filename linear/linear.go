@@ -217,7 +217,7 @@ func (l *Layer) Info() Info {
 	return Info{
 		Backend: l.backend, Kernel: state.Kernel, Reason: l.reason + state.Note + l.origin,
 		PackedBytes: state.PackedBytes, Packs: state.Packs, Compact: state.Compact, Mapped: state.Mapped,
-		Input: tensor.DType(state.Input),
+		Input: tensor.DType(state.Input), Int16: state.Int16,
 	}
 }
 

@@ -31,6 +31,7 @@ func TestBadLayers(t *testing.T) {
 		"bias has 5":      {w: w, bias: make([]float32, 5), want: linear.ErrShape},
 		"weight.T()":      {w: w, bias: make([]float32, 6), want: linear.ErrShape},
 		"Activation(9)":   {w: w, opts: linear.Options{Activation: 9}, want: linear.ErrUnsupported},
+		"choose one":      {w: w, opts: linear.Options{BF16Math: true, Int16Math: true}, want: linear.ErrUnsupported},
 		"Backend(9)":      {w: w, opts: linear.Options{Backend: 9}, want: linear.ErrUnsupported},
 		"limit":           {w: tensor.Strided(math.MaxInt, math.MaxInt, 0, 0, []float32{1}), want: linear.ErrUnsupported},
 		"limit of":        {w: tensor.Strided(1<<30, 1<<30, 0, 0, []float32{1}), want: linear.ErrUnsupported},
@@ -124,4 +125,21 @@ func TestPoolThatClosesDuringACallLeavesItWholeOrUntouched(t *testing.T) {
 		}
 		require.Equal(t, [2]float32{want, want}, [2]float32{y.At(0, 0), y.At(m-1, 15)})
 	}
+}
+
+func TestInt16MathSaysWhereItIsNotUsed(t *testing.T) {
+	w := tensor.New(tensor.Float32, 64, 64)
+	infoOf := func(w tensor.Matrix) linear.Info { return layerOf(t, w, linear.Options{Int16Math: true}).Info() }
+	t.Setenv("PACKMUL_BACKEND", "")
+	t.Run("where it gains", func(t *testing.T) {
+		testkit.NeedInt16Math(t)
+		assert.Equal(t, linear.Fallback, infoOf(w).Backend)
+		assert.True(t, infoOf(w).Int16)
+		assert.Contains(t, infoOf(tensor.Of(1, 1, []float32{1e35})).Reason, "stays in float32 despite Options.Int16Math")
+		_, err := linear.New(w, nil, &linear.Options{Int16Math: true, Backend: linear.OneDNN})
+		require.ErrorIs(t, err, linear.ErrUnsupported)
+		require.ErrorContains(t, err, "oneDNN has no Int16Math")
+	})
+	t.Setenv("PACKMUL_ISA", "portable")
+	assert.Contains(t, infoOf(w).Reason, "integers would be no faster")
 }

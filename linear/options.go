@@ -114,6 +114,7 @@ type Info struct {
 	PackedBytes int64   // of every format that is held; 0 after Close
 	Packs       int     // 1, plus one for each repack; 0 if it is Mapped
 	Compact     bool    // whether each weight is held in about 12 bits, with no change to any result
+	Int16       bool    // whether it multiplies integers, as Int16Math allows
 	Mapped      bool    // whether the layer runs on a file's pages, with no copy
 	// Input is the type in which the layer takes x. An x of another type is converted in each call.
 	Input tensor.DType

@@ -114,7 +114,7 @@ func int16Gains() bool {
 		return false
 	}
 	defer closeAll(layer)
-	return strings.HasPrefix(layer.Info().Kernel, "int16")
+	return layer.Info().Int16
 }
 
 func runSweep(in *invocation, sweep bench.Sweep, write func(*bench.Report, io.Writer) error, picture string) error {

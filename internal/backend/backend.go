@@ -47,6 +47,7 @@ type State struct {
 	Note        string // to follow the reason for the backend
 	Input       view.DType
 	Compact     bool
+	Int16       bool
 	Mapped      bool
 	PackedBytes int64
 	Packs       int

@@ -14,13 +14,14 @@ import (
 
 // A job is one product on a pool. Jobs are reused, bodies included, so that a call allocates nothing.
 type job struct {
-	product                  Product
-	w                        *Operand
-	plan                     plan
-	input                    rowsAt
-	prefetch                 distance.Call
-	ownInput                 uint64 // if it is not 0, each thread rounds the rows of x that it needs, and this tells them from others
-	backwards                bool   // every other call is
+	product  Product
+	w        *Operand
+	plan     plan
+	input    rowsAt
+	prefetch distance.Call
+	// If it is not 0, each thread rounds the rows of x that it needs, and this tells them from others.
+	ownInput                 uint64
+	backwards                bool // every other call is
 	computeBody, convertBody func(task, worker int)
 }
 

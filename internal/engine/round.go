@@ -26,7 +26,8 @@ func (o *Operand) roundsOnEachThread(rows, threads int) bool {
 	if o.Order != kernel.Integers || min(rows, tuning.BlockRows)*recordBytes(o.In) > tuning.OwnInputBytes {
 		return false
 	}
-	return threads == 1 || o.cutsRows(rows, threads) || o.Bytes() <= tuning.CachedBytes && o.Out >= threads*tuning.OwnInputOutputs
+	return threads == 1 || o.cutsRows(rows, threads) || o.Bytes() <= tuning.CachedBytes &&
+		o.Out >= threads*tuning.OwnInputOutputs
 }
 
 // cutsRows reports whether each thread gets rows of its own, which no other need round.

@@ -79,6 +79,10 @@ func (x x86Int16) routines(from source, rows int) string {
 		one = write(from, plain)
 	}
 	fields := fmt.Sprintf("One: %s, Streaming: Spanning{%s, 1}", one, lone)
+	if _, lowest := (kernel{rows: x.tallest()}).lowest(x.streams); x.int16Form == winograd && from == plainPanel &&
+		rows >= lowest {
+		fields += ", Sparse: " + write(from, sparse)
+	}
 	if x.int16Form == winograd {
 		fields += ", Linear: " + write(from, linear)
 	}

@@ -311,6 +311,15 @@ func (t int16Tile) advance(step int) {
 // prefetch fetches a lone tile's whole chunks. Any other fetches a line of each stream, which is enough for a share.
 func (t int16Tile) prefetch(step int) {
 	x := t.x
+	if t.role == sparse { // one chunk of one stream
+		if step%4 == 0 {
+			x.ins("PREFETCHT0 %d(DX)", step/4*cacheLine)
+		}
+		if step == unitSteps-1 {
+			x.ins("ADDQ Tile_turnStep(DI), DX")
+		}
+		return
+	}
 	if !t.isLone() {
 		if step == 0 {
 			x.ins("MOVQ DX, AX")

@@ -19,8 +19,8 @@ var winogradInt16Gemms = []Gemm{
 			4: {One: gemmInt16_4x32_winograd, Streaming: Spanning{gemmInt16_4x32_winograd_streaming, 1}, Linear: gemmInt16_4x32_winograd_linear},
 			5: {One: gemmInt16_5x32_winograd, Streaming: Spanning{gemmInt16_5x32_winograd_streaming, 1}, Linear: gemmInt16_5x32_winograd_linear},
 			6: {One: gemmInt16_6x32_winograd, Streaming: Spanning{gemmInt16_6x32_winograd_streaming, 1}, Linear: gemmInt16_6x32_winograd_linear},
-			7: {One: gemmInt16_7x32_winograd, Streaming: Spanning{gemmInt16_7x32_winograd_streaming, 1}, Linear: gemmInt16_7x32_winograd_linear},
-			8: {One: gemmInt16_8x32_winograd, Streaming: Spanning{gemmInt16_8x32_winograd_streaming, 1}, Linear: gemmInt16_8x32_winograd_linear},
+			7: {One: gemmInt16_7x32_winograd, Streaming: Spanning{gemmInt16_7x32_winograd_streaming, 1}, Sparse: gemmInt16_7x32_winograd_sparse, Linear: gemmInt16_7x32_winograd_linear},
+			8: {One: gemmInt16_8x32_winograd, Streaming: Spanning{gemmInt16_8x32_winograd_streaming, 1}, Sparse: gemmInt16_8x32_winograd_sparse, Linear: gemmInt16_8x32_winograd_linear},
 		},
 	},
 	{
@@ -94,6 +94,9 @@ func gemmInt16_7x32_winograd_streaming(a *Tile)
 func gemmInt16_7x32_winograd(a *Tile)
 
 //go:noescape
+func gemmInt16_7x32_winograd_sparse(a *Tile)
+
+//go:noescape
 func gemmInt16_7x32_winograd_linear(a *Tile)
 
 //go:noescape
@@ -101,6 +104,9 @@ func gemmInt16_8x32_winograd_streaming(a *Tile)
 
 //go:noescape
 func gemmInt16_8x32_winograd(a *Tile)
+
+//go:noescape
+func gemmInt16_8x32_winograd_sparse(a *Tile)
 
 //go:noescape
 func gemmInt16_8x32_winograd_linear(a *Tile)

@@ -61,7 +61,8 @@ func For(a arithmetic.Arithmetic, level isa.Level) (s *Set, refusal error) {
 func int16For(level isa.Level) (best *Set) {
 	for _, s := range sets {
 		isAllowed := s.Level == level || s.Level == isa.Portable || s.Level == isa.AVX2 && level == isa.AVX512
-		if s.Arithmetic == arithmetic.Int16 && isAllowed && s.HasItsFeatures() && (!s.isWinograd || tuning.Host.AddsFreely) {
+		if s.Arithmetic == arithmetic.Int16 && isAllowed && s.HasItsFeatures() &&
+			(!s.isWinograd || tuning.Host.AddsFreely) {
 			best = s
 		}
 	}

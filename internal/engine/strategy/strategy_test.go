@@ -67,6 +67,9 @@ var tables = map[string]string{
 		avx512     compact  memory      8 | halves    next-group     -     512     1
 		avx512     compact  memory     64 | decoding  next-group     -    1024     1
 		avx2       float32  L2          1 | wide      own          256    4096   all
+		int16-winograd linear memory    1 | linear    own         6144    4096   all
+		int16-winograd linear memory   16 | widening  next-group     -     256     1
+		int16-winograd float32 memory  64 | sparse    next-group     -    2048     1
 		avx512     float32  scratch    64 | plain     nothing        -    1024     1`,
 	"other": `
 		kernel     weights  place    rows | variant   prefetch   ahead stretch group
@@ -101,7 +104,7 @@ var (
 
 // caseOf reports false for a kernel of another architecture.
 func caseOf(t *testing.T, cpu *tuning.CPU, columns []string) (Case, bool) {
-	at := slices.IndexFunc(kernel.Sets(), func(s *kernel.Set) bool { return s.Level.String() == columns[0] })
+	at := slices.IndexFunc(kernel.Sets(), func(s *kernel.Set) bool { return s.Name() == columns[0] })
 	if at < 0 {
 		return Case{}, false
 	}

@@ -159,7 +159,8 @@ const (
 
 	// A cached layer of integers is cut by rows alone if each thread gets Int16SplitRows, or one tile if the layer fits
 	// its L2 cache. With fewer, each thread rounds
-	// all of x if it has OwnInputOutputs, which gains up to 35% where the cores share no cache. OwnInputBytes bounds that.
+	// all of x if it has OwnInputOutputs, which gains up to 35% where the cores share no cache. OwnInputBytes bounds
+	// that.
 	Int16SplitRows  = 32
 	OwnInputOutputs = 160
 	OwnInputBytes   = 2 << 20
@@ -256,7 +257,8 @@ const (
 	// With 16 lanes there is twice as much to store in each cycle, so bfloat16, which is cheap to widen, needs more.
 	AVX512WidenTiles = 6
 
-	// A tile of integers on AVX-512 has up to so many rows of two registers, and from WinogradRows on it takes that form.
+	// A tile of integers on AVX-512 has up to so many rows of two registers, and from WinogradRows on it takes that
+	// form.
 	AVX512Int16Rows = 8
 	WinogradRows    = 4
 	// Their tiles prefetch the scales so many blocks ahead.

@@ -151,7 +151,8 @@ func TestUnderInt16ANaNOrAnInfinityShowsOnlyInItsRow(t *testing.T) {
 			r := seeded(seed)
 			m, n, k := 1+r.IntN(20), 1+r.IntN(90), 1+r.IntN(300)
 			w, x := matrix(pick(r, dtypes...), n, k, r.uniform), r.uniformMatrix(m, k)
-			layer, row := s.newLayer(t, w, nil, linear.Options{Activation: pick(r, linear.None, linear.ReLU)}), r.IntN(m)
+			layer, row := s.newLayer(t, w, nil,
+				linear.Options{Activation: pick(r, linear.None, linear.ReLU)}), r.IntN(m)
 			want := product(t, layer, x)
 			fill(want.Slice(row, row+1, 0, n), constant(nan))
 			special := pick(r, nan, inf, -inf)

@@ -4,9 +4,8 @@ import (
 	"fmt"
 	"io"
 
-	"github.com/packmul/packmul/internal/engine/isa"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/tensor"
 )
 
 // Options says how to load a model.
@@ -21,8 +20,20 @@ type Options struct {
 // again on a CPU where they are slow.
 func (o *Options) arithmeticNote() string {
 	note := fmt.Sprint("BF16Math ", o.Layers.BF16Math)
-	if level, _ := isa.Selected(); o.Layers.Int16Math && kernel.Int16Gains(level) { // a layer reports the error
+	if o.multipliesIntegers() {
 		note += ", Int16Math"
 	}
 	return note
+}
+
+func (o *Options) multipliesIntegers() bool {
+	if !o.Layers.Int16Math {
+		return false
+	}
+	trial, err := linear.New(tensor.New(tensor.Float32, 1, 1), nil, &o.Layers)
+	if err != nil { // the model's own layers will report it
+		return false
+	}
+	defer trial.Close()
+	return trial.Info().Int16
 }
