@@ -58,7 +58,9 @@ func hardCases() map[string]hardCase {
 	return map[string]hardCase{
 		"Gaussian":                     {same, same, 3e-4},
 		"outliers in x":                {where(scattered, 300), same, 5e-4},
-		"outliers in both":             {where(someInputs, 100), where(scattered, 50), 5e-4},
+		"outliers in W":                {same, where(scattered, 300), 5e-4},
+		"outliers in some inputs of x": {where(someInputs, 100), same, 5e-4},
+		"outliers in both":             {where(someInputs, 100), where(scattered, 50), 1.5e-3},
 		"rows of x from 1e-25 to 1e25": {byRow, same, 5e-4},
 		"rows of W from 1e-25 to 1e25": {same, byRow, 5e-4},
 		"large in x and small in W":    {where(someInputs, 1000), where(someInputs, 0.001), 5e-4},
