@@ -20,12 +20,13 @@ from pathlib import Path
 
 import families
 import gguf
-from llama_cpp import HUGE_PAGES, convert_smollm2, fetch_smollm2, serve
+from llama_cpp import HUGE_PAGES, QUANTIZED, convert_smollm2, fetch_smollm2, quantized_smollm2, serve
 
 THREADS, ROUNDS = os.environ["THREADS"], int(os.environ.get("ROUNDS", "3"))
 SLOTS, TOKENS = 16, 64
 PROMPTS = {"pp512": "-p 512 -n 0", "pp2048": "-p 2048 -n 0"}
 ANSWERS = {"tg128": "-p 0 -n 128", "tg32 at depth 2048": "-p 0 -n 32 -d 2048"}
+WAYS = [[], ["-bf16-math"], ["-int16-math"]]
 SMOLLM2 = {"smollm2": "135M", "smollm2-1.7b": "1.7B"}
 
 
@@ -76,16 +77,17 @@ def many_requests(files: list[Path], llama_cpp: Path) -> None:
 
     best = max(((file, flash) for file in files for flash in ["on", "off"]), key=lambda setting: theirs(*setting))
     print(f"llama-server ran {best[0].name} with -fa {best[1]}", file=sys.stderr)
-    rounds = [(ours(), ours("-bf16-math"), theirs(*best)) for _ in range(ROUNDS)]
-    for i, way in enumerate(["", " -bf16-math"]):
-        report(f"{SLOTS} requests at once{way}, t/s", [(one[i], one[2]) for one in rounds], more_is_faster=True)
+    rounds = [([ours(*way) for way in WAYS], theirs(*best)) for _ in range(ROUNDS)]
+    for i, way in enumerate(WAYS):
+        name = " ".join([f"{SLOTS} requests at once", *way])
+        report(f"{name}, t/s", [(rates[i], their_rate) for rates, their_rate in rounds], more_is_faster=True)
 
 
 def packmul(model: Path, *flags: str | Path) -> str:
     return output("out/llama", "-model", model, "-threads", THREADS, "-no-speculation", *flags)
 
 
-def one_request(model: Path, files: list[Path], llama_cpp: Path, is_brief: bool) -> None:
+def one_request(model: Path, files: list[Path], llama_cpp: Path, is_brief: bool, quantized: list[Path]) -> None:
     ours = partial(packmul, model)
 
     def our_rate(*flags: str) -> float:
@@ -100,12 +102,13 @@ def one_request(model: Path, files: list[Path], llama_cpp: Path, is_brief: bool)
     print(f"\n| {files[0].stem} | packmul | llama.cpp | ratio |\n| --- | ---: | ---: | ---: |")
     for kind in [PROMPTS, ANSWERS]:
         # llama.cpp gets the better of F16 and BF16 by the first test of a kind, and of flash attention on and off by each test's first round.
-        candidates = files
+        # For prompts it also gets its quantized weights, if those are faster.
+        candidates = files + quantized if kind is PROMPTS else files
         for name, line in list(kind.items())[: 1 if is_brief else None]:
             flags, rounds = line.split(), []
             settings = [(file, flash) for file in candidates for flash in "01"]
             # In BF16 it rounds its inputs too, where the CPU can multiply that, so prompts are also timed that way here.
-            ways = [[], ["-bf16-math"]] if name.startswith("pp") else [[]]
+            ways = WAYS if name.startswith("pp") else WAYS[:1]
             for _ in range(ROUNDS):
                 rates = [our_rate(*flags, *way) for way in ways]
                 theirs, best = max((their_rate(*setting, flags), setting) for setting in settings)
@@ -141,10 +144,12 @@ def main() -> None:
             file = folder / f"{name}.gguf"
             if not file.exists():
                 families.generate(name, folder / name, file)
-            one_request(folder / name, [file], llama_cpp, is_brief=True)
+            one_request(folder / name, [file], llama_cpp, is_brief=True, quantized=[])
             continue
         files = sixteen_bit_files(name, folder)
-        one_request(files[0], files, llama_cpp, is_brief=name == "smollm2-1.7b")
+        kinds = QUANTIZED if name in SMOLLM2 else []
+        quantized = [quantized_smollm2(folder, SMOLLM2[name], kind) for kind in kinds]
+        one_request(files[0], files, llama_cpp, is_brief=name == "smollm2-1.7b", quantized=quantized)
         first_token(files[0], llama_cpp)
         many_requests(files, llama_cpp)
 

@@ -1,6 +1,6 @@
 """Times trained encoders from text to result, beside ONNX Runtime and OpenVINO. Use it through make bench-encoders.
 
-Both sides run in float32, and again in bfloat16 where the CPU can multiply that.
+Both sides run in float32, and again in bfloat16 where the CPU can multiply that. Int16Math meets both, and int8.
 
 usage: encoders.py FOLDER [MODEL...]
 
@@ -15,7 +15,8 @@ import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from pydoc_data.topics import topics
@@ -31,6 +32,7 @@ LIMITS = {"sentence-transformers/all-MiniLM-L6-v2": 256, "sentence-transformers/
 QUERY = "how do I catch an exception in a function?"
 Batch = dict[str, np.ndarray]
 Engine = Callable[[list[Batch]], list[np.ndarray]]
+Timer = Callable[[str, list[str], int], tuple[float, float]]  # gives the seconds of some work, and its first value
 Work = tuple[str, str, list[str], int]  # its name, a query to rerank by, the texts and how often to repeat it
 
 
@@ -124,14 +126,14 @@ def timed(run: Callable[[], float], repeats: int) -> tuple[float, float]:
 
 
 def report(model: str, work: str, peer: str, rounds: list[tuple[tuple[float, float], tuple[float, float]]]) -> None:
-    bound = 0.1 if "bfloat16" in work else 1e-3
+    bound = 0.1 if "bfloat16" in peer or "int8" in peer else 1e-2 if "Int16Math" in work else 1e-3
     assert all(abs(ours[1] - theirs[1]) < bound for ours, theirs in rounds), f"the results differ: {rounds}"
     ours, theirs = (1e3 * statistics.median(seconds for seconds, _ in side) for side in zip(*rounds))
     print(f"| {model.split('/')[1]} | {work} | {ours:.4g} | {theirs:.4g} | {peer} | {statistics.median(b[0] / a[0] for a, b in rounds):.2f}× |", flush=True)
 
 
-def race(model: str, command: list[str], engines: dict[str, Engine], tokenizer: Tokenizer, works: list[Work]) -> None:
-    """Times each piece of work on packmul, and on the engine and batch size that are fastest on a part of it."""
+@contextmanager
+def packmul(command: list[str]) -> Iterator[Timer]:
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
         def ours(query: str, texts: list[str], repeats: int) -> tuple[float, float]:
@@ -142,16 +144,39 @@ def race(model: str, command: list[str], engines: dict[str, Engine], tokenizer: 
             return float(seconds), float(value)
 
         assert process.stdout and process.stdout.readline()
-        for work, query, texts, repeats in works:
-            ways = {
-                (name, size): partial(infer, engine, tokenizer, size, query)
-                for name, engine in engines.items()
-                for size in [256, 1024][: len(texts)]
-            }
-            trials = {way: [timed(partial(run, texts[:150]), repeats)[0] for _ in range(2)] for way, run in ways.items()}
-            best = min(ways, key=lambda way: min(trials[way]))
-            rounds = [(ours(query, texts, repeats), timed(partial(ways[best], texts), repeats)) for _ in range(ROUNDS)]
-            report(model, work, best[0], rounds)
+        yield ours
+
+
+def race(model: str, timers: dict[str, Timer], engines: dict[str, Engine], tokenizer: Tokenizer, works: list[Work]) -> None:
+    """Times each piece of work in each of packmul's ways, and on the engine and batch size that are fastest on a part of it."""
+    for work, query, texts, repeats in works:
+        ways = {
+            (name, size): partial(infer, engine, tokenizer, size, query)
+            for name, engine in engines.items()
+            for size in [256, 1024][: len(texts)]
+        }
+        trials = {way: [timed(partial(run, texts[:150]), repeats)[0] for _ in range(2)] for way, run in ways.items()}
+        best = min(ways, key=lambda way: min(trials[way]))
+        rounds = [
+            ({name: ours(query, texts, repeats) for name, ours in timers.items()}, timed(partial(ways[best], texts), repeats))
+            for _ in range(ROUNDS)
+        ]
+        for name in timers:
+            report(model, f"{work}, {name}", best[0], [(ours[name], theirs) for ours, theirs in rounds])
+
+
+def in_int8(graph: Path, exact: Engine, tokenizer: Tokenizer, texts: list[str]) -> Engine:
+    """Returns ONNX Runtime with dynamic quantization, and prints its error."""
+    from onnxruntime.quantization import QuantType, quantize_dynamic
+
+    rounded = graph.with_suffix(".int8.onnx")
+    if not rounded.exists():
+        quantize_dynamic(graph, rounded, per_channel=True, weight_type=QuantType.QInt8, extra_options={"DefaultTensorType": 1})
+    engine, ids = with_onnxruntime(rounded), (np.array([tokenizer.encode(text).ids]) for text in texts)
+    batches = [{"ids": one, "mask": np.ones_like(one)} for one in ids]
+    distances = np.linalg.norm(np.concatenate(engine(batches)) - np.concatenate(exact(batches)), axis=1)
+    print(f"{rounded.name} is {distances.mean():.1e} from float32 in the mean, and {distances.max():.1e} at worst", file=sys.stderr)
+    return engine
 
 
 def compare(model: str, folder: Path) -> None:
@@ -165,12 +190,16 @@ def compare(model: str, folder: Path) -> None:
     tokenizer, (mixed, passages) = open_tokenizer(source, LIMITS[model]), real_texts()
     works = [("reranking 100 passages", QUERY, passages, 1)] if reranks else [("2,000 texts", "", mixed, 1), ("one query", "", [QUERY], 101)]
     command = ["out/timeencoder", source, QUERY]
-    race(model, command, engines, tokenizer, works)
-    if "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
-        rounding = {f"OpenVINO, {count} stream(s)": with_openvino(plain, count, "bf16") for count in {1, THREADS}}
-        race(model, [*command, "bf16"], rounding, tokenizer, [(work[0] + ", in bfloat16", *work[1:]) for work in works])
-    else:
-        print(f"{model} is not timed in bfloat16, which this CPU cannot multiply", file=sys.stderr)
+    with packmul(command) as float32, packmul([*command, "int16"]) as int16, packmul([*command, "bf16"]) as bf16:
+        race(model, {"float32": float32, "Int16Math": int16}, engines, tokenizer, works)
+        if "BF16" in openvino.Core().get_property("CPU", "OPTIMIZATION_CAPABILITIES"):
+            rounding = {f"OpenVINO in bfloat16, {count} stream(s)": with_openvino(plain, count, "bf16") for count in {1, THREADS}}
+            race(model, {"BF16Math": bf16, "Int16Math": int16}, rounding, tokenizer, works)
+        else:
+            print(f"{model} is not timed in bfloat16, which this CPU cannot multiply", file=sys.stderr)
+        if not reranks:
+            quantized = in_int8(fused, engines["ONNX Runtime"], tokenizer, mixed[:100])
+            race(model, {"Int16Math": int16}, {"ONNX Runtime in int8": quantized}, tokenizer, works)
 
     def our_start() -> tuple[float, float]:
         seconds, value = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, check=True).stdout.split()

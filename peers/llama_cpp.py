@@ -64,6 +64,16 @@ def convert_smollm2(source: Path, path: Path, kind: gguf.GGMLQuantizationType) -
     partial.rename(path)
 
 
+QUANTIZED = [gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.Q4_0]
+
+
+def quantized_smollm2(folder: Path, size: str, kind: gguf.GGMLQuantizationType) -> Path:
+    file = folder / f"smollm2-{size}.{kind.name}.gguf"
+    if not file.exists():
+        convert_smollm2(fetch_smollm2(size), file, kind)
+    return file
+
+
 @contextmanager
 def serve(llama_cpp: Path, file: Path, flags: str) -> Iterator[Complete]:
     """Yields a function that sends llama-server a request for a completion."""

@@ -3,6 +3,7 @@
 usage: quantized.py FOLDER LLAMA_CPP [135M|360M|1.7B]...
 
 FOLDER keeps the GGUF files. BASELINE may name a timedecoder that was built from another commit, to be timed too.
+With MATH=int16, packmul runs under Int16Math.
 """
 
 import json
@@ -15,29 +16,31 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
+from pydoc_data.topics import topics
 
-import gguf
-from llama_cpp import Complete, convert_smollm2, fetch_smollm2, serve
+from llama_cpp import QUANTIZED, Complete, fetch_smollm2, quantized_smollm2, serve
 from prompts import CODE, DOCUMENTS, QUESTIONS
 from transformers import AutoTokenizer
 
 THREADS = os.environ["THREADS"]
 ROUNDS = int(os.environ.get("ROUNDS", "3"))
 TOKENS = int(os.environ.get("TOKENS", "64"))
+LONG_PROMPT, LONG_ANSWER = 1000, 100
 # llama.cpp's default of 12 tokens seldom matches in a short text.
 NGRAM_GUESSES = "--spec-type ngram-simple --spec-ngram-simple-size-n 3 --spec-ngram-simple-size-m 6"
 
-# A Generate takes a prompt, a temperature and a seed. It returns the tokens, and the seconds after the first.
-Generate = Callable[[list[int], float, int], tuple[list[int], float]]
+# A Generate takes a prompt, a temperature, a seed and the most tokens. It returns those, and the seconds after the first.
+Generate = Callable[[list[int], float, int, int], tuple[list[int], float]]
 
 
 @contextmanager
 def packmul(program: str, model: Path) -> Iterator[Generate]:
-    with subprocess.Popen([program, model], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+    with subprocess.Popen([program, model, *os.environ.get("MATH", "").split()], stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
 
-        def generate(prompt: list[int], temperature: float, seed: int) -> tuple[list[int], float]:
+        def generate(prompt: list[int], temperature: float, seed: int, tokens: int) -> tuple[list[int], float]:
             assert process.stdin and process.stdout
-            request = {"PromptIDs": prompt, "MaxTokens": TOKENS, "Sampling": {"Temperature": temperature}, "Seed": seed}
+            request = {"PromptIDs": prompt, "MaxTokens": tokens, "Sampling": {"Temperature": temperature}, "Seed": seed}
+            request |= {"IgnoreEnd": tokens == LONG_ANSWER}
             print(json.dumps([request]), file=process.stdin, flush=True)
             timing = json.loads(process.stdout.readline())[0]
             return timing["IDs"], timing["Seconds"]
@@ -46,10 +49,10 @@ def packmul(program: str, model: Path) -> Iterator[Generate]:
 
 
 def generate_with(
-    complete: Complete, prompt: list[int], temperature: float, seed: int, tokens: int = TOKENS
+    complete: Complete, prompt: list[int], temperature: float, seed: int, tokens: int
 ) -> tuple[list[int], float]:
     request = {"prompt": prompt, "n_predict": tokens, "temperature": temperature, "seed": seed}
-    answer = complete(request | {"samplers": ["temperature"], "return_tokens": True})
+    answer = complete(request | {"samplers": ["temperature"], "return_tokens": True, "ignore_eos": tokens == LONG_ANSWER})
     return answer["tokens"], answer["timings"]["predicted_ms"] / 1000
 
 
@@ -58,7 +61,7 @@ def at_its_best(stack: ExitStack, llama_cpp: Path, file: Path, prompt: list[int]
         with serve(llama_cpp, file, flags) as complete:
             return min(generate_with(complete, prompt, 0, 1, 16)[1] for _ in range(2))
 
-    best = min((f"-t {THREADS} -np 1 -c 1024 -fa {flash}" for flash in ["on", "off"]), key=seconds)
+    best = min((f"-t {THREADS} -np 1 -c 2048 -fa {flash}" for flash in ["on", "off"]), key=seconds)
     print(f"llama-server runs {file.name} with {best}", file=sys.stderr)
     return stack.enter_context(serve(llama_cpp, file, best)), best
 
@@ -85,7 +88,7 @@ def time_in_turn(
     answers = []
     for seed, prompt in enumerate(prompts * ROUNDS, 1):
         for name, generate in engines.items():
-            tokens, seconds = generate(prompt, temperature, seed)
+            tokens, seconds = generate(prompt, temperature, seed, TOKENS)
             rates[name].append((len(tokens) - 1) / seconds)
             if name == "packmul":
                 answers.append(tokens)
@@ -96,6 +99,21 @@ def time_in_turn(
         cells.append(f"{statistics.median(theirs):.1f} ({ratio:.2f}×)")
     print(f"| {' | '.join(cells)} |", flush=True)
     return answers[: len(prompts)]
+
+
+def time_to_the_end(engines: dict[str, Generate], prompts: list[list[int]]) -> None:
+    """Prints a row of the seconds from a request to its last token."""
+    seconds: dict[str, list[float]] = {name: [] for name in engines}
+    for prompt in prompts:
+        for name, generate in engines.items():
+            start = time.perf_counter()
+            generate(prompt, 0, 1, LONG_ANSWER)
+            seconds[name].append(time.perf_counter() - start)
+    ours = seconds.pop("packmul")
+    cells = [f"{LONG_PROMPT} tokens and an answer of {LONG_ANSWER}, s", f"{statistics.median(ours):.2f}"]
+    for theirs in seconds.values():
+        cells.append(f"{statistics.median(theirs):.2f} ({statistics.median(b / a for a, b in zip(ours, theirs)):.2f}×)")
+    print(f"| {' | '.join(cells)} |", flush=True)
 
 
 def compare(folder: Path, llama_cpp: Path, size: str) -> None:
@@ -112,13 +130,11 @@ def compare(folder: Path, llama_cpp: Path, size: str) -> None:
         if "BASELINE" in os.environ:
             engines["baseline"] = stack.enter_context(packmul(os.environ["BASELINE"], model))
         for generate in engines.values():
-            generate(prompts[0][:8], 0, 1)
+            generate(prompts[0][:8], 0, 1, TOKENS)
         time.sleep(3)  # for the coarse copy
         servers = {}
-        for kind in [gguf.GGMLQuantizationType.Q8_0, gguf.GGMLQuantizationType.Q4_0]:
-            file = folder / f"smollm2-{size}.{kind.name}.gguf"
-            if not file.exists():
-                convert_smollm2(model, file, kind)
+        for kind in QUANTIZED:
+            file = quantized_smollm2(folder, size, kind)
             servers[kind.name], flags = at_its_best(stack, llama_cpp, file, prompts[0])
             engines[kind.name] = partial(generate_with, servers[kind.name])
         guessing = stack.enter_context(serve(llama_cpp, file, f"{flags} {NGRAM_GUESSES}"))
@@ -128,6 +144,8 @@ def compare(folder: Path, llama_cpp: Path, size: str) -> None:
         time_in_turn(engines, "open questions", prompts, 0.7)
         time_in_turn(engines, "answers from a document", encode(DOCUMENTS), 0)
         time_in_turn(engines, "changes to code", encode(CODE), 0)
+        manuals = (words.encode(topics[name])[:LONG_PROMPT] for name in ["formatstrings", "compound", "string-methods"])
+        time_to_the_end(engines, encode([f"{words.decode(text)}\n\nExplain this text's main rules." for text in manuals]))
         shares = [f"{agreement(servers[name], prompts, answers):.1%}" if name in servers else "" for name in engines]
         print(f"| greedy tokens that are the exact model's | {' | '.join(shares)} |", flush=True)
 

@@ -27,18 +27,18 @@ func main() {
 const defaultTokens, maxContext, maxParallel = 128, 1 << 20, 1024
 
 type options struct {
-	path, prompt          string
-	tokens, context       int
-	temperature           float64
-	seed                  uint64
-	bf16Math, benchmark   bool
-	draft                 string
-	noSpeculation         bool
-	repetitions           int
-	prompts, packed       string
-	parallel              int
-	promptLengths, depths []int
-	pools                 poolflags.Flags
+	path, prompt                   string
+	tokens, context                int
+	temperature                    float64
+	seed                           uint64
+	bf16Math, int16Math, benchmark bool
+	draft                          string
+	noSpeculation                  bool
+	repetitions                    int
+	prompts, packed                string
+	parallel                       int
+	promptLengths, depths          []int
+	pools                          poolflags.Flags
 }
 
 func parseFlags(args []string, stderr io.Writer) (*options, error) {
@@ -55,6 +55,7 @@ func parseFlags(args []string, stderr io.Writer) (*options, error) {
 	flags.Float64Var(&o.temperature, "temp", 0, "sampling temperature; 0 takes the likeliest token")
 	flags.Uint64Var(&o.seed, "seed", 0, "seed for sampling")
 	flags.BoolVar(&o.bf16Math, "bf16-math", false, "allow rounding to bfloat16, where the CPU has instructions for it")
+	flags.BoolVar(&o.int16Math, "int16-math", false, "allow rounding to scaled 16-bit integers, where that is faster")
 	flags.BoolVar(&o.benchmark, "bench", false, "report pp512 and tg128, as llama-bench does")
 	flags.IntVar(&o.repetitions, "r", 3, "repetitions for -bench")
 	flags.Func("p", "`lengths` of the prompts for -bench, such as 512,2048 (default 512)", counts(&o.promptLengths))
@@ -110,7 +111,7 @@ func run(args []string, stdout, stderr io.Writer) (err error) {
 	}
 	defer func() { err = errors.Join(err, rows.Close(), batches.Close()) }()
 	opts := &decoder.Options{
-		Pool: rows, BatchPool: batches, BF16Math: o.bf16Math, Packed: o.packed, Log: stderr,
+		Pool: rows, BatchPool: batches, BF16Math: o.bf16Math, Int16Math: o.int16Math, Packed: o.packed, Log: stderr,
 		Context: o.context, Parallel: o.parallel, Draft: o.draft, NoSpeculation: o.noSpeculation,
 	}
 	if o.benchmark {

@@ -50,9 +50,10 @@ func mixedRequests(count, context int) (requests []Request) {
 }
 
 // answersAlone runs each request with nothing beside it, nothing cached and no guesses.
-func answersAlone(t *testing.T, dir string, context int, requests []Request) (results []Result) {
+func answersAlone(t *testing.T, dir string, opts Options, requests []Request) (results []Result) {
 	m := mustOpen(t, dir, &Options{
-		Context:       context,
+		Context:       opts.Context,
+		Int16Math:     opts.Int16Math,
 		NoSpeculation: true,
 		Pool:          testkit.Pool(t, pool.Options{Threads: 1}),
 	})
@@ -79,6 +80,15 @@ func inParallel(callers, count int, call func(i int)) {
 }
 
 func TestAnAnswerIsTheSameBitsAmongOthersWithPrefixesAndWithGuesses(t *testing.T) {
+	testSameBits(t, false)
+}
+
+func TestUnderInt16MathAnAnswerIsTheSameBitsToo(t *testing.T) {
+	testkit.NeedInt16Math(t)
+	testSameBits(t, true)
+}
+
+func testSameBits(t *testing.T, int16Math bool) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	const context = 300
 	drafts := map[string]string{
@@ -91,11 +101,12 @@ func TestAnAnswerIsTheSameBitsAmongOthersWithPrefixesAndWithGuesses(t *testing.T
 			if slices.Contains(cases.Recent, name) {
 				count = 120
 			}
-			if testing.Short() {
+			if testing.Short() || int16Math {
 				count = 40
 			}
-			requests, opts := mixedRequests(count, context), &Options{Context: context, Parallel: 33}
-			want := answersAlone(t, cases.Dir(t, name), context, requests)
+			requests, opts := mixedRequests(count, context), &Options{Context: context, Parallel: 33,
+				Int16Math: int16Math}
+			want := answersAlone(t, cases.Dir(t, name), *opts, requests)
 			if draft != "" {
 				opts.Draft = cases.Dir(t, draft)
 			}
@@ -130,7 +141,7 @@ func keepToASmallBudget(t *testing.T, name string, count int) {
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	const context, kinds = 600, 41
 	dir, requests := cases.Dir(t, name), mixedRequests(kinds, context)
-	want := answersAlone(t, dir, context, requests)
+	want := answersAlone(t, dir, Options{Context: context}, requests)
 	threads, limit := testkit.Pool(t, pool.Options{Threads: 2}), bytesFor(t, dir, 5*256)
 	goroutines := runtime.NumGoroutine()
 	m := mustOpen(t, dir, &Options{Context: context, CacheBytes: limit, Pool: threads})
@@ -178,7 +189,7 @@ func TestJobsWithNoLimitYieldToOlderOnesAndWindowsFreeTheirPast(t *testing.T) {
 	requests := []Request{
 		{Prompt: "a", IgnoreEnd: true}, {Prompt: "Once", IgnoreEnd: true}, {Prompt: "time", IgnoreEnd: true},
 	}
-	want := answersAlone(t, dir, context, requests)
+	want := answersAlone(t, dir, Options{Context: context}, requests)
 	m := mustOpen(t, dir, &Options{Context: context, CacheBytes: bytesFor(t, dir, 4*256)})
 	inParallel(3, 3, func(i int) {
 		got, err := m.Generate(t.Context(), requests[i])

@@ -3,6 +3,7 @@ package decoder
 import (
 	"encoding/json"
 	"fmt"
+	"os"
 	"slices"
 	"testing"
 
@@ -36,9 +37,10 @@ func withSpelling(t *testing.T, name string) string {
 func TestEveryFamilyFollowsASchemaAndCallsATool(t *testing.T) {
 	schema := json.RawMessage(`{"type": "object", "properties": {"on": {"type": "boolean"}}, "required": ["on"],
 		"additionalProperties": false}`)
-	for _, name := range cases.Recent {
+	for i, name := range cases.Recent {
 		t.Run(name, func(t *testing.T) {
-			m := mustOpen(t, withSpelling(t, name), nil)
+			m := mustOpen(t, withSpelling(t, name),
+				&Options{Int16Math: i%2 == 1 && os.Getenv("PACKMUL_BACKEND") != "onednn"})
 			schemas.Validate(t, schema, mustGenerate(t, m, Request{Prompt: "once", Schema: schema, MaxTokens: 40}).Text)
 
 			r := ask("once", 100)

@@ -10,6 +10,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -23,10 +24,10 @@ type timing struct {
 }
 
 func main() {
-	if len(os.Args) != 2 {
-		log.Fatal("usage: timedecoder MODEL")
+	if len(os.Args) < 2 {
+		log.Fatal("usage: timedecoder MODEL [int16]")
 	}
-	model, err := decoder.Open(os.Args[1], nil)
+	model, err := decoder.Open(os.Args[1], &decoder.Options{Int16Math: slices.Contains(os.Args[2:], "int16")})
 	check(err)
 	in, out := json.NewDecoder(os.Stdin), json.NewEncoder(os.Stdout)
 	for {

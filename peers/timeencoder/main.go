@@ -1,7 +1,7 @@
 // Timeencoder times a model for peers/encoders.py. For each line of JSON that it reads, it prints
 // the median seconds of the work and the first value of the result. Its first line is for its start.
 //
-// usage: timeencoder MODEL QUERY [bf16]
+// usage: timeencoder MODEL QUERY [bf16|int16]
 package main
 
 import (
@@ -25,7 +25,9 @@ type work struct {
 
 func main() {
 	ctx, start := context.Background(), time.Now()
-	model, err := encoder.Open(os.Args[1], &encoder.Options{BF16Math: slices.Contains(os.Args[3:], "bf16")})
+	opts := encoder.Options{BF16Math: slices.Contains(os.Args[3:], "bf16"),
+		Int16Math: slices.Contains(os.Args[3:], "int16")}
+	model, err := encoder.Open(os.Args[1], &opts)
 	if err != nil {
 		log.Fatal(err)
 	}

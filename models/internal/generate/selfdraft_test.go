@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"runtime/debug"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -24,12 +25,17 @@ import (
 )
 
 func loadFixture(t *testing.T, name, packed string) (*transformer.Model, *tokenize.Tokenizer) {
+	return loadWith(t, name, checkpoint.Options{Packed: packed})
+}
+
+func loadWith(t *testing.T, name string, opts checkpoint.Options) (*transformer.Model, *tokenize.Tokenizer) {
+	opts.Generates = true
 	t.Setenv("PACKMUL_BACKEND", "fallback")
 	c, err := checkpoint.Open(cases.Dir(t, name))
 	require.NoError(t, err)
 	words, err := c.Tokenizer()
 	require.NoError(t, err)
-	model, err := transformer.Load(c, checkpoint.Options{Generates: true, Packed: packed})
+	model, err := transformer.Load(c, opts)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, model.Close()) })
 	return model, words
@@ -92,15 +98,18 @@ func answersOf(t *testing.T, r *Runner, words *tokenize.Tokenizer, seeds []int) 
 
 func TestFixturesGiveTheSameBitsWithASelfDraft(t *testing.T) {
 	names := []string{"llama", "llama-biased", "mistral", "gemma3", "gpt2", "phi3", "qwen2-window", "qwen3-heads"}
-	for _, name := range append(names, cases.Recent...) {
+	const underInt16 = ", under Int16Math"
+	for _, name := range slices.Concat(names, cases.Recent,
+		[]string{"llama" + underInt16, "qwen3.5-moe" + underInt16}) {
 		t.Run(name, func(t *testing.T) {
 			requests := 126 // for each, which makes over 1,000
 			if testing.Short() || slices.Contains(cases.Recent, name) {
 				requests = 28
 			}
-			packed := filepath.Join(t.TempDir(), "packed")
-			model, words := loadFixture(t, name, packed)
-			mapped, _ := loadFixture(t, name, packed)
+			opts := checkpoint.Options{Packed: filepath.Join(t.TempDir(), "packed")}
+			name, opts.Layers.Int16Math = strings.CutSuffix(name, underInt16)
+			model, words := loadWith(t, name, opts)
+			mapped, _ := loadWith(t, name, opts)
 			exact, drafting := mustRun(t, Config{Model: model}), mustDraft(t, mapped)
 			var seeds []int
 			for seed := range requests {
