@@ -20,14 +20,19 @@ func (o *Operand) Gains() []float32 {
 	return mem.Slice[float32](o.Side.Add(o.Panels()*o.SideStride), roundUp(o.In, kernel.UnitDepth))
 }
 
-// roundsOnEachThread reports whether threads should round x for themselves. On a small layer, that takes less time than
+// roundsOnEachThread reports whether threads should round x for themselves. On a small layer or with few
+// rows, that takes less time than
 // fetching rounded rows from another core's cache.
 func (o *Operand) roundsOnEachThread(rows, threads int) bool {
 	if o.Order != kernel.Integers || min(rows, tuning.BlockRows)*recordBytes(o.In) > tuning.OwnInputBytes {
 		return false
 	}
-	return threads == 1 || o.cutsRows(rows, threads) || o.Bytes() <= tuning.CachedBytes &&
-		o.Out >= threads*tuning.OwnInputOutputs
+	outputs := tuning.OwnInputOutputs
+	if o.Bytes() > tuning.CachedBytes {
+		outputs *= 2
+	}
+	isSmall := o.Bytes() <= tuning.CachedBytes || rows <= o.gemm.MemoryRows
+	return threads == 1 || o.cutsRows(rows, threads) || isSmall && o.Out >= threads*outputs
 }
 
 // cutsRows reports whether each thread gets rows of its own, which no other need round.

@@ -44,7 +44,7 @@ func (o *Operand) unpackStrip(s *Scratch, from *strip, wanted view.DType) view.M
 		return o.unpackIntegers(s, from)
 	}
 	if routine := o.widener(from); routine != nil && wanted == view.Float32 {
-		return o.widen(s, routine, from)
+		return view.Dense(view.Float32, from.depth, from.outputs, o.Width, o.widen(s, routine, from).Add(4*from.output))
 	}
 	values := (from.depth + 1) * from.outputs // decoding takes k in pairs
 	room := s.Room(values * o.Type.Size())

@@ -43,21 +43,36 @@ func (p *panel) readWords(dst []int16, first, k int) {
 
 // unpackIntegers returns the weights that a strip's integers stand for, with a row for each k.
 func (o *Operand) unpackIntegers(s *Scratch, from *strip) view.Matrix {
-	room := s.Room(4 * (from.depth + 1) * from.outputs)
+	const rowBytes = 4 * stripOutputs
+	room, gains := s.Room((from.depth+1)*rowBytes), o.Gains()[from.k0:]
 	var words [2 * stripOutputs]int16
 	var scales [stripOutputs]float32
-	gains := o.Gains()[from.k0:]
+	decoded := o.decodeIntegers(s, from)
 	for k := 0; k < from.depth; k += 2 {
-		for i := 0; i < from.outputs && k%arithmetic.Block == 0; i++ {
+		for i := 0; k%arithmetic.Block == 0 && i < from.outputs; i++ {
 			scales[i] = o.scaleOf(from.index, from.output+i, from.k0+k)
 		}
-		from.readWords(words[:2*from.outputs], from.output, from.k0+k)
-		for half, gain := range gains[k : k+2] {
-			dst := mem.Slice[float32](room.Add(4*(k+half)*from.outputs), from.outputs)
-			for i := range dst {
-				dst[i] = float32(words[2*i+half]) * scales[i] * gain
-			}
+		source := &words
+		if decoded != nil { // the copy has the scales and terms after each block
+			source = (*[2 * stripOutputs]int16)(decoded[(k+k/arithmetic.Block*4)*o.Width+2*from.output:])
+		} else {
+			from.readWords(words[:2*from.outputs], from.output, from.k0+k)
+		}
+		dst := (*[2 * stripOutputs]float32)(mem.Slice[float32](room.Add(k*rowBytes), 2*stripOutputs))
+		evenGain, oddGain := gains[k], gains[k+1]
+		for i, scale := range &scales {
+			dst[i] = float32(source[2*i]) * scale * evenGain
+			dst[stripOutputs+i] = float32(source[2*i+1]) * scale * oddGain
 		}
 	}
-	return view.Dense(view.Float32, from.depth, from.outputs, from.outputs, room)
+	return view.Dense(view.Float32, from.depth, from.outputs, stripOutputs, room)
+}
+
+// decodeIntegers returns the copy that a tile leaves of a compact strip's panel, or nil if no tile does.
+func (o *Operand) decodeIntegers(s *Scratch, from *strip) []int16 {
+	routine := o.widener(from)
+	if routine == nil {
+		return nil
+	}
+	return mem.Slice[int16](o.widen(s, routine, from), 2*stripDepth*o.Width)
 }

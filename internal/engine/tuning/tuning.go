@@ -159,7 +159,8 @@ const (
 
 	// A cached layer of integers is cut by rows alone if each thread gets Int16SplitRows, or one tile if the layer fits
 	// its L2 cache. With fewer, each thread rounds
-	// all of x if it has OwnInputOutputs, which gains up to 35% where the cores share no cache. OwnInputBytes bounds
+	// all of x if it has OwnInputOutputs, or twice that on a larger layer, which gains up to 35% where the cores share
+	// no cache. OwnInputBytes bounds
 	// that.
 	Int16SplitRows  = 32
 	OwnInputOutputs = 160

@@ -84,6 +84,9 @@ func TestRowReturnsEachWeight(t *testing.T) {
 					w = definedWeights(w)
 				}
 				requireRows(t, layer, w)
+				all := tensor.New(tensor.Float32, w.Rows(), w.Cols())
+				require.NoError(t, layer.ReadRows(all, 0))
+				require.Equal(t, bitsOf(w), bitsOf(all))
 				require.ErrorIs(t, layer.Row(make([]float32, w.Cols()), w.Rows()), linear.ErrShape)
 				require.ErrorIs(t, layer.Row(make([]float32, w.Cols()+1), 0), linear.ErrShape)
 			}
