@@ -24,6 +24,8 @@ const (
 	leastUnitRows = 24
 	// A unit's keys are shared out among tasks if it would take over one part in unitShare of a thread's work.
 	unitShare = 4
+	// headWork is about what starting on a KV head costs, in multiply-adds. For a short text that is most of the work.
+	headWork = 40_000
 )
 
 type sequence struct {
@@ -133,7 +135,7 @@ func (j *attentionJob) run(p *pool.Pool) error {
 		if j.causal && s.tokens > s.keys {
 			return shapeError("sequence %d has %d rows of q, but only %d keys to be the last tokens of", i, s.tokens, s.keys)
 		}
-		work += float64(j.kvHeads) * j.work(s.tokens, j.mostSeen(s.keys))
+		work += float64(j.kvHeads) * (j.work(s.tokens, j.mostSeen(s.keys)) + headWork)
 	}
 	if j.y.Empty() {
 		return nil
