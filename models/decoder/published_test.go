@@ -3,7 +3,6 @@ package decoder
 import (
 	"encoding/json"
 	"fmt"
-	"math"
 	"os"
 	"path"
 	"path/filepath"
@@ -118,29 +117,4 @@ func TestPublishedShortChatsKeepToTheMemoryLimit(t *testing.T) {
 		testkit.PeakBytes(t)>>20, m.Info().OffHeapBytes>>20)
 	assert.Less(t, testkit.PeakBytes(t), limit)
 	assert.InEpsilon(t, testkit.ResidentBytes(t), m.Info().OffHeapBytes, 0.3)
-}
-
-func TestPublishedSmolLMLosesLittleUnderBF16Math(t *testing.T) {
-	testkit.NeedBF16Math(t)
-	const text = " a small town by the sea, where the boats went out before dawn and came back at noon. The keeper " +
-		"of the lighthouse wrote down each of them in a book, with the wind and the weather, and when one was " +
-		"late he climbed the stairs again to look for it. In forty years he had lost only three."
-	dir := published.Fetch(t, smolLM, nil)
-	score := func(opts *Options) []float32 {
-		scores, err := mustOpen(t, dir, opts).Score(t.Context(), Request{Prompt: "There was once"}, []string{text})
-		require.NoError(t, err)
-		return scores[0]
-	}
-	exact, rounded := score(&Options{NoSpeculation: true}), score(&Options{NoSpeculation: true, BF16Math: true})
-	var mean, worst, shift float64
-	for i := range exact {
-		change := float64(rounded[i] - exact[i])
-		mean += math.Abs(change) / float64(len(exact))
-		worst = max(worst, math.Abs(change))
-		shift += change / float64(len(exact))
-	}
-	t.Logf("%d log-probabilities change by %.2g in the mean and %.2g at most, and the perplexity by %+.2f%%",
-		len(exact), mean, worst, 100*math.Expm1(-shift))
-	assert.Less(t, mean, 0.05)
-	assert.Positive(t, worst)
 }

@@ -146,21 +146,3 @@ func BenchmarkQueries(b *testing.B) {
 	b.ReportMetric(first.Seconds()*float64(b.N)/b.Elapsed().Seconds(), "×-first-pass")
 	b.ReportMetric(float64(len(texts)), "queries")
 }
-
-func TestPublishedMiniLMLosesLittleUnderBF16Math(t *testing.T) {
-	testkit.NeedBF16Math(t)
-	dir, texts := published.Fetch(t, miniLM, nil), published.Texts(41)[23:]
-	rounded := mustEmbed(t, mustOpen(t, dir, &Options{BF16Math: true}), texts...)
-	least, worst := 1.0, 0.0
-	for i, exact := range mustEmbed(t, mustOpen(t, dir, nil), texts...) {
-		cosine := 0.0
-		for j, value := range exact {
-			cosine += float64(value) * float64(rounded[i][j])
-			worst = max(worst, math.Abs(float64(value-rounded[i][j])))
-		}
-		least = min(least, cosine)
-	}
-	t.Logf("over %d texts, the least cosine is %.6f and the largest difference %.2g", len(texts), least, worst)
-	assert.Greater(t, least, 0.9995)
-	assert.Positive(t, worst)
-}

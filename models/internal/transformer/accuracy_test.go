@@ -2,7 +2,6 @@ package transformer
 
 import (
 	"errors"
-	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -155,7 +154,8 @@ func TestPublishedModelsLoseAsLittleUnderInt16MathAsInFloat16(t *testing.T) {
 				})
 			}
 			assert.Positive(t, means["Int16Math"])
-			assert.False(t, math.IsInf(means["float16"], 0))
+			assert.Less(t, means["BF16Math"], 30*means["float16"])
+			assert.Less(t, means["float16"], 0.01)
 			assert.LessOrEqual(t, means["Int16Math"], 1.5*means["float16"])
 		})
 	}
