@@ -2,6 +2,7 @@ package fallback
 
 import (
 	"errors"
+	"fmt"
 	"math"
 	"sync/atomic"
 
@@ -30,8 +31,10 @@ func plainByRule(spec *backend.Spec) string {
 	switch {
 	case spec.IsPlain:
 		return "Options.PlainPacking asks"
-	case !ok || limits.NeedsFastDecoding && !set.Compacts:
-		return "decoding compact ones would not keep ahead of memory on " + set.Level.String()
+	case !ok:
+		return "the kernel " + set.Name() + " has no compact ones"
+	case limits.NeedsFastDecoding && spec.RowThreads < set.CompactThreads:
+		return fmt.Sprintf("decoding compact ones keeps ahead of memory on %s only from %d threads on", set.Name(), set.CompactThreads)
 	case weights*float64(w.Type.Size()) <= float64(limits.CachedBytes) && !spec.Cold:
 		return "they fit the cache"
 	case weights == 0 || float64(operand.Bytes()+operand.SideBytes()) > limits.BytesPerWeight*weights:

@@ -11,18 +11,31 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/engine/isa"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/testing/measure"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/linear"
+	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 	"github.com/packmul/packmul/weights"
 )
 
 func skipUnlessCompacts(t testing.TB) {
-	if level, err := isa.Selected(); err != nil || !kernel.Float32(level).Compacts || testing.Short() {
+	if !testkit.CompactsOnOneThread() || testing.Short() {
 		t.Skip("this needs an instruction set on which weights are compact by default, and is too slow for -short")
 	}
+}
+
+func TestNEONTakesCompactWeightsOnlyOnManyThreads(t *testing.T) {
+	if level, _ := isa.Selected(); level.Base() != isa.NEON {
+		t.Skip("this needs NEON, which make test-arm emulates")
+	}
+	w := measure.Generate(tensor.BFloat16, 64, 512, 1)
+	infoOn := func(threads int) linear.Info {
+		own := testkit.Pool(t, pool.Options{Threads: threads, Poll: -1})
+		return layerOf(t, w, linear.Options{Backend: linear.Fallback, Pool: own, Cold: true}).Info()
+	}
+	assert.Contains(t, infoOn(16).Reason, "only from 32 threads on")
+	assert.True(t, infoOn(32).Compact)
 }
 
 func bitsPerWeight(layer *linear.Layer) float64 {

@@ -13,7 +13,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/engine/isa"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/testing/cases"
 	"github.com/packmul/packmul/internal/testing/testkit"
 	"github.com/packmul/packmul/loadgen"
@@ -159,7 +158,7 @@ func TestBenchTimesProductsAndPackings(t *testing.T) {
 		t.Skip("measuring the hardware's limits is too slow for -short")
 	}
 	assert.Regexp(t, `(?s)vs gonum.*vs packed.*7×5 \| +3 \| +kn .* nk `, succeed(t, words(quickBench+"-mul 3x5x7")...).stdout)
-	if level, _ := isa.Selected(); !kernel.Float32(level).Compacts || os.Getenv("PACKMUL_BACKEND") == "onednn" {
+	if !testkit.CompactsOnOneThread() || os.Getenv("PACKMUL_BACKEND") == "onednn" {
 		t.Skip("weights are not compact by default here")
 	}
 	table := succeed(t, words(quickBench+"-shapes 1536x2048 -m 1 -types bf16 -cached -packing auto,plain -peers none")...).stdout

@@ -15,8 +15,8 @@ type Set struct {
 	Level      isa.Level
 	// Chains is whether each output is one chain of FMAs, so that all of the tiles give the same bits.
 	Chains bool
-	// Compacts is whether decoding keeps ahead of memory, so that compact weights gain.
-	Compacts bool
+	// From CompactThreads on, memory gives each thread less than it can decode, so compact weights gain.
+	CompactThreads int
 
 	name       string        // if it is not its level's
 	needs      []isa.Feature // beside the level

@@ -217,6 +217,10 @@ const (
 	StreamedOutputs = 1024
 )
 
+// NEONCompactThreads is from a model, and not a measurement. NEON decodes 10 to 21 GB/s. By Arm's figures a lone core
+// of a Graviton reads 21 to 37, but a whole socket only 170 to 470.
+const NEONCompactThreads = 32
+
 // CompactLimits say which layers are worth storing in 12 bits a weight.
 type CompactLimits struct {
 	NeedsFastDecoding bool // which keeps ahead of memory

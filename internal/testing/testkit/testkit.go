@@ -17,7 +17,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/packmul/packmul/internal/engine/isa"
+	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/tuning"
+	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/pool"
 )
 
@@ -173,4 +175,11 @@ func CompactEveryLayer(t testing.TB) {
 	usual := tuning.Compact
 	t.Cleanup(func() { tuning.Compact = usual })
 	tuning.Compact = tuning.CompactLimits{BytesPerWeight: math.Inf(1), EscapesPerWeight: 64, EscapedTurns: 1}
+}
+
+// CompactsOnOneThread reports whether large bfloat16 layers are compact here, however few the threads.
+func CompactsOnOneThread() bool {
+	level, err := isa.Selected()
+	set := kernel.Float32(level)
+	return err == nil && set.Choose(view.BFloat16, 1, true) != nil && set.CompactThreads <= 1
 }
