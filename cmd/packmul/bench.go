@@ -33,7 +33,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 	backends := listFlag(flags, "backends", "auto", "`backends`: auto, fallback, onednn", parseBackend)
 	var math mathflags.Flags
 	math.Define(flags)
-	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn and onednn-bf16 if linked, or none (default all but onednn-bf16)", parsePeer)
+	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn if linked, or none; onednn-bf16 runs only if it is named (default all)", parsePeer)
 	var externals []bench.Peer
 	flags.Func("external", "a further peer, as `NAME=COMMAND`; may be repeated (see docs/benchmarks.md)", func(s string) error {
 		name, command, _ := strings.Cut(s, "=")

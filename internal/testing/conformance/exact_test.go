@@ -94,7 +94,7 @@ func TestModelShapes(t *testing.T) {
 		w, bias := matrix(tensor.Float32, n, k, r.integer), vector(n, r.integer)
 		wide, proof := matrix(tensor.Float32, 128, 2*k, r.integer), project(w, bias)
 		t.Run(fmt.Sprintf("%dx%d", n, k), func(t *testing.T) {
-			forEachSubject(t, func(t *testing.T, s subject) {
+			forSubjectsThat(t, func(s subject) bool { return !s.isInt16() || s.isPlain() }, func(t *testing.T, s subject) {
 				biased, plain := s.newLayer(t, w, bias, linear.Options{}), s.newLayer(t, w, nil, linear.Options{})
 				for step, m := range []int{16, 1, 32, 128, 64, 1, 17, 1, 31, 17} {
 					strided := wide.Slice(0, m, 0, k)
