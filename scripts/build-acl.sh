@@ -14,7 +14,8 @@ or cross-compiled from x86. Run it again to resume. Afterwards:
   --prefix DIR      where to build and install (default: packmul/acl, or
                     packmul/onednn with --no-acl, in the user's cache)
   --no-acl          plain oneDNN for this machine, as on x86
-  --source NAME     debian (the default where apt knows a Debian mirror) or upstream
+  --source NAME     debian or git, which give the tested pair, or upstream, a newer and
+                    untested one (default: debian where apt knows a Debian mirror, or git)
   --acl-src DIR     build this ACL source tree (it is copied first)
   --onednn-src DIR  build this oneDNN source tree (it is copied first)
   --jobs N          parallel compilations (default: one for each CPU)
@@ -22,7 +23,7 @@ or cross-compiled from x86. Run it again to resume. Afterwards:
 
 ACL_ROOT_DIR names an ACL tree that is already built, to use as it is.
 DEBIAN_MIRROR names a Debian mirror where apt knows none.
-Of Debian's sources, only what packmul can reach is compiled. Any other source is built whole.
+The tested pair is checked by a digest, and only what packmul can reach is compiled. Any other source is built whole.
 The last step runs a layer on the result, and checks its numbers.
 USAGE
 }
@@ -35,11 +36,19 @@ declare -A debian_sha256=(
 	[onednn]=0cc51ca26c1af6a2bb1e71e378e7046f3ceb3e71791ee9d4e246d50f904a6ea6
 )
 
-# This pair has never been linked here: only the proof at the end vouches for it. It is fetched by tag.
+# The same pair's tags have these paths too, which the build does not read. Its digests leave them out.
+declare -A tested_tag=([acl]=v24.11 [onednn]=v3.7.2)
+declare -A unread=([acl]='data documentation documentation.xhtml' [onednn]='src/common/spdlog tests/gtests/gtest')
+declare -A tested_digest=(
+	[acl]=74eca6a9446c85c311300bcdf116ca4576440b8db99f2042a4f508b0cbd7f2c4
+	[onednn]=dfd032e4ef4debc2379ffb50989f2b45b67a42976168fb434455bfc8a52befcf
+)
+
 declare -A upstream_url=(
 	[acl]=https://github.com/ARM-software/ComputeLibrary.git
 	[onednn]=https://github.com/uxlfoundation/oneDNN.git
 )
+# This pair has never been linked here: only the proof at the end vouches for it.
 declare -A upstream_tag=([acl]=v52.6.0 [onednn]=v3.10)
 
 say() { printf 'build-acl: %s\n' "$*" >&2; }
@@ -71,7 +80,7 @@ parse_arguments() {
 		shift
 	done
 	[[ $jobs =~ ^[1-9][0-9]*$ ]] || die "--jobs must be a positive number, not $jobs"
-	[[ $source =~ ^(debian|upstream|)$ ]] || die "--source must be debian or upstream, not $source"
+	[[ $source =~ ^(debian|git|upstream|)$ ]] || die "--source must be debian, git or upstream, not $source"
 	if [[ -z $prefix ]]; then
 		prefix=${XDG_CACHE_HOME:-$HOME/.cache}/packmul/onednn
 		if ((with_acl)); then prefix=${prefix%onednn}acl; fi
@@ -94,10 +103,10 @@ choose_source() {
 	# A build that has begun goes on as it was, whatever apt has learnt since.
 	if [[ -z $source ]] && has_compiled; then source=$(sed -E 's/.* source=([a-z]+) .*/\1/' "$prefix/log/recipe"); fi
 	if [[ -z $source ]]; then
-		if [[ -n $mirror ]]; then source=debian; else source=upstream; fi
+		if [[ -n $mirror ]]; then source=debian; else source=git; fi
 	fi
 	if [[ $source == debian && -z $mirror ]] && ((fetches)) && ! has_compiled; then
-		die "--source debian needs apt and a Debian mirror, and apt knows none here; leave it out to take the upstream tags with git"
+		die "--source debian needs apt and a Debian mirror, and apt knows none here; leave it out to take the same pair with git"
 	fi
 }
 
@@ -121,7 +130,8 @@ check_tools() {
 	local tools=(go cmake ninja "${cross}gcc" "${cross}g++") missing=() tool
 	if ((build_acl)); then tools+=(scons); fi
 	if ((fetches)); then
-		if [[ $source == debian ]]; then tools+=(tar xz sha256sum find xargs); else tools+=(git); fi
+		tools+=(sha256sum find xargs)
+		if [[ $source == debian ]]; then tools+=(tar xz); else tools+=(git); fi
 	fi
 	for tool in "${tools[@]}"; do
 		command -v "$tool" >/dev/null || missing+=("$tool")
@@ -137,7 +147,11 @@ how_to_install() {
 	elif [[ -n $cross ]]; then
 		echo "Install them and a whole aarch64-linux-gnu toolchain, or run this on the Arm machine itself."
 	elif command -v dnf >/dev/null; then
-		echo "As root: dnf install gcc-c++ cmake ninja-build git python3-pip, and then: pip3 install scons"
+		echo "As root: dnf install gcc-c++ cmake ninja-build git findutils python3-pip, and then: pip3 install scons"
+	elif command -v zypper >/dev/null; then
+		echo "As root: zypper install gcc-c++ cmake ninja git findutils scons"
+	elif command -v pacman >/dev/null; then
+		echo "As root: pacman -S base-devel cmake ninja git scons"
 	else
 		echo "Install them with your package manager. scons can also come from: pip3 install scons"
 	fi
@@ -146,8 +160,8 @@ how_to_install() {
 # advice STEP says what may help when a step has failed.
 advice() {
 	case $1:$source in
-	fetch-*:debian) echo "If the mirror lacks these sources, pass --source upstream (with make: ACL_FLAGS='--source upstream')." ;;
-	fetch-*) echo "If this machine cannot reach GitHub, copy the sources here and name them with --acl-src and --onednn-src." ;;
+	fetch-*:debian) echo "If the mirror lacks these sources, pass --source git (with make: ACL_FLAGS='--source git')." ;;
+	fetch-*) echo "If this machine cannot reach GitHub, or you mean to build other sources, copy them here and name them with --acl-src and --onednn-src." ;;
 	*) echo "The same command resumes. If a compiler was killed for lack of memory, add --jobs 1 (with make: ACL_FLAGS='--jobs 1')." ;;
 	esac
 }
@@ -195,17 +209,32 @@ fetch_debian() {
 	tar -xf "$apt/$3" -C "$1" --strip-components=1
 }
 
+fetch_tag() { git -c core.autocrlf=false -c advice.detachedHead=false clone --depth 1 --branch "$3" "${upstream_url[$2]}" "$1"; }
+
+# check_digest NAME removes what the digest leaves out, so that nothing unchecked can be compiled.
+check_digest() (
+	cd "$prefix/src/$1"
+	# shellcheck disable=SC2086 # it is a list
+	rm -rf .[!.]* ${unread[$1]}
+	digest=$(find . ! -type d -print0 | LC_ALL=C sort -z | xargs -0 sha256sum | sha256sum)
+	[[ ${digest%% *} == "${tested_digest[$1]}" ]] ||
+		die "these are not the tested sources of $1 ${tested_tag[$1]}: their digest is ${digest%% *}, not ${tested_digest[$1]}. Nothing was compiled from them."
+)
+
 # fetch NAME puts the source of acl or onednn in src/NAME.
 fetch() {
 	local dir=$prefix/src/$1 tree=$1_src
 	rm -rf "$dir"
 	if [[ -n ${!tree} ]]; then
 		cp -R "${!tree}/." "$dir"
-	elif [[ $source == debian ]]; then
-		fetch_debian "$dir" "${debian_package[$1]}" "${debian_archive[$1]}" "${debian_sha256[$1]}"
-	else
-		git clone --depth 1 --branch "${upstream_tag[$1]}" "${upstream_url[$1]}" "$dir"
+		return
 	fi
+	case $source in
+	debian) fetch_debian "$dir" "${debian_package[$1]}" "${debian_archive[$1]}" "${debian_sha256[$1]}" ;;
+	git) fetch_tag "$dir" "$1" "${tested_tag[$1]}" ;;
+	upstream) fetch_tag "$dir" "$1" "${upstream_tag[$1]}" ;;
+	esac
+	if [[ $source != upstream ]]; then check_digest "$1"; fi
 }
 
 # empty_unreached NAME empties the sources that scripts/trim/NAME.keep does not name. They
@@ -355,7 +384,7 @@ main() {
 	if ((build_acl)); then step fetch-acl fetch acl; fi
 	step fetch-onednn fetch onednn
 	# The lists of what to keep have been tested with this pair alone.
-	if ((build_acl)) && [[ $source == debian && -z $acl_src$onednn_src ]]; then step trim trim; fi
+	if ((build_acl)) && [[ $source != upstream && -z $acl_src$onednn_src ]]; then step trim trim; fi
 	if ((build_acl)); then
 		acl_root=$prefix/src/acl
 		step compile-acl compile_acl
