@@ -89,7 +89,7 @@ test-arm:
 		GOARCH=arm64 PACKMUL_ISA=$${run#*:} $(GO_TEST) -short -exec "qemu-aarch64 -cpu $${run%:*}" \
 			./internal/testing/conformance ./internal/engine/... ./models/internal/coarse ./linear ./matmul ./nn; \
 	done
-	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu max" -run BF16 ./models/internal/transformer
+	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu max" -run 'BF16|Int16' ./models ./models/internal/transformer
 	GOARCH=arm64 $(GO_TEST) -short -exec "qemu-aarch64 -cpu neoverse-n1" -run 'MNIST|OnceUpon|EveryCPU|Fixtures' \
 		./cmd/packmul ./examples/embed ./examples/llama ./models/encoder ./models/decoder ./models/internal/generate
 

@@ -67,11 +67,11 @@ func New(spec backend.Spec) (backend.Layer, error) {
 // Open makes a layer of stored weights. It runs on them where they lie, and then owns the mapping, if they are as New
 // would pack them here.
 func Open(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (backend.Layer, error) {
-	if stored.Order == kernel.Integers { // they are never read as floats
+	if stored.HasIntegers() { // they are never read as floats
 		spec.Weight.Type = stored.Source
 	}
 	l, err := adopt(spec, stored, mapping)
-	if l == nil && err == nil && stored.Order == kernel.Integers {
+	if l == nil && err == nil && stored.HasIntegers() {
 		l, err = repackInt16(&spec, &stored.Operand)
 	}
 	switch {
@@ -143,7 +143,7 @@ func (l *layer) complete(spec *backend.Spec, whyPlain string) {
 		bits := 8 * float64(int64(l.format().Bytes)+l.extraBytes) / float64(o.Out) / float64(o.In)
 		l.state.Note = fmt.Sprintf("; the weights are compact, in %.2f bits each, as all are bfloat16 values and too large for the cache", bits)
 	}
-	l.state.Int16 = o.Order == kernel.Integers
+	l.state.Int16 = o.HasIntegers()
 	if l.state.Int16 {
 		l.state.Note += "; it multiplies 16-bit integers, as Options." + spec.Arithmetic.Option() + " allows"
 	}

@@ -6,7 +6,6 @@ import (
 
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -63,7 +62,7 @@ func eachWindowOfTasks(spec *backend.Spec, height, taskRows int, visit visitor) 
 }
 
 func (l *layer) Overwrite(spec backend.Spec) error {
-	if l.stored.Order == kernel.Integers {
+	if l.stored.HasIntegers() {
 		return round(&l.stored.Operand, &spec)
 	}
 	// Rows that are read must stay in the L2 cache until they are packed.

@@ -13,7 +13,6 @@ import (
 
 	"github.com/packmul/packmul/internal/backend/packed"
 	"github.com/packmul/packmul/internal/engine"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/files/watch"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/offheap"
@@ -149,7 +148,7 @@ func (f *File) Take(name string, threads *crew.Crew) (*packed.Stored, packed.Map
 func (l *storedLayer) attach(s *packed.Stored, content []byte) {
 	starts := l.offsets(&s.Layout)
 	copied := starts[sidePart]
-	if s.Order == kernel.Integers {
+	if s.HasIntegers() {
 		copied = starts[escapesPart]
 	}
 	own := mem.Aligned(len(content[copied:]) + 1)

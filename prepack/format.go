@@ -70,13 +70,15 @@ type description struct {
 
 var (
 	typeNames  = []string{view.Float32: "float32", view.BFloat16: "bfloat16", view.Float16: "float16"}
-	orderNames = []string{kernel.Words: "words", kernel.Halves: "halves", kernel.Quads: "quads", kernel.RowBlocks: "row_blocks", kernel.Integers: "int16_words"}
+	orderNames = []string{kernel.Words: "words", kernel.Halves: "halves", kernel.Quads: "quads", kernel.RowBlocks: "row_blocks", kernel.Integers: "int16_words", kernel.SplitIntegers: "int16_bytes"}
 )
+
+const int16Name = "int16"
 
 // typeName says what the values are. The engine moves integers as it does bfloat16 values.
 func typeName(p *kernel.Packing) string {
-	if p.Order == kernel.Integers {
-		return "int16"
+	if p.HasIntegers() {
+		return int16Name
 	}
 	return typeNames[p.Type]
 }
@@ -92,9 +94,9 @@ func describe(s *packed.Stored) description {
 // stored checks a description, and returns the layer without its memory.
 func (d *description) stored() (*packed.Stored, error) {
 	dtype, source, order := slices.Index(typeNames, d.Type), slices.Index(typeNames, d.Source), slices.Index(orderNames, d.Order)
-	if integers := (kernel.Packing{Order: kernel.Integers}); order == int(integers.Order) {
+	if order >= int(kernel.Integers) {
 		dtype = -1
-		if d.Type == typeName(&integers) && d.Escapes == 0 {
+		if d.Type == int16Name && d.Escapes == 0 {
 			dtype = int(view.BFloat16)
 		}
 	}

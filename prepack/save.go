@@ -12,7 +12,6 @@ import (
 	"unicode/utf8"
 
 	"github.com/packmul/packmul/internal/backend/packed"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -57,7 +56,7 @@ func makeHeader(names []string, layers map[string]*packed.Stored, notes map[stri
 	}
 	version := firstVersion
 	for _, name := range names {
-		if layers[name].Order == kernel.Integers {
+		if layers[name].HasIntegers() {
 			version = int16Version
 		}
 		d := describe(layers[name])

@@ -9,7 +9,7 @@ iterations=500
 
 # loop ROUTINE prints its inner loop, in GNU's syntax.
 loop() {
-	sed -n "/^TEXT ·gemm$1_neon(/,/BGE loop\|B turn/p" internal/engine/kernel/neon_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p'
+	sed -n "/^TEXT ·gemm$1_neon(/,/BG[ET] loop\|B turn/p" internal/engine/kernel/*_gen_arm64.s | sed -n '/^loop:/,$s|.* // ||p'
 }
 
 # cycles ROUTINE CPU prints the cycles of all the iterations.
@@ -20,7 +20,7 @@ cycles() {
 
 # share ROUTINE CPU PIPES
 share() {
-	echo "$((100 * iterations * $(loop "$1" | grep -cE '^(fmla|bfmmla)') / ($3 * $(cycles "$1" "$2"))))%"
+	echo "$((100 * iterations * $(loop "$1" | grep -cE '^(fmla|bfmmla|smmla)') / ($3 * $(cycles "$1" "$2"))))%"
 }
 
 echo '| tile | Neoverse N1 | Neoverse V2 |'
@@ -28,8 +28,8 @@ echo '| --- | ---: | ---: |'
 for tile in F32_6x16 F32_5x16 F32_4x16 BF16_6x16 F16_6x16 Widened_6x16; do
 	echo "| $tile | $(share $tile neoverse-n1 2) | $(share $tile neoverse-v2 4) |"
 done
-for tile in MMLA_6x16 MMLA_4x16; do
-	echo "| $tile | no BFMMLA | $(share $tile neoverse-v2 4) |"
+for tile in MMLA_6x16 MMLA_4x16 Int16_6x16; do
+	echo "| $tile | no such instruction | $(share $tile neoverse-v2 4) |"
 done
 
 # pace ROUTINE CPU BYTES prints the bytes of weights that the loop gets through in a cycle, given those in one iteration.

@@ -17,13 +17,13 @@ func (r rowsAt) at(row, bytes int) mem.Ptr { return r.first.Add(row*r.stride + b
 
 // canRead reports whether a kernel's tiles can read x where it lies.
 func canRead(g *kernel.Gemm, x *view.Matrix) bool {
-	return g.RowUnit == 1 && g.Order != kernel.Integers && x.HasDenseRows(g.Input()) && x.Cols()&(g.Step-1) == 0
+	return g.RowUnit == 1 && !g.HasIntegers() && x.HasDenseRows(g.Input()) && x.Cols()&(g.Step-1) == 0
 }
 
 // inputBytes returns the size of so many values of k, in a unit of packed rows.
 func inputBytes(g *kernel.Gemm, depth int) int {
-	if g.Order == kernel.Integers {
-		return recordBytes(depth)
+	if g.HasIntegers() {
+		return g.RowUnit * recordBytes(depth)
 	}
 	return depth * g.RowUnit * g.Input().Size()
 }
@@ -44,14 +44,19 @@ func inputIn(buffer *mem.Buffer, g *kernel.Gemm, height, depth int) rowsAt {
 
 // packInput converts the columns of x from k0 on for a kernel, and completes its last step with zeros.
 func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix, k0 int) {
-	if o.Order == kernel.Integers {
+	switch {
+	case o.Order == kernel.SplitIntegers:
+		s.roundPairs(o, dst, &x, o.Gains()[k0:])
+	case o.HasIntegers():
 		s.round(o, dst, &x, o.Gains()[k0:])
-		return
-	}
-	if o.gemm.RowUnit == 1 {
+	case o.gemm.RowUnit == 1:
 		s.convertInput(o, dst, x)
-		return
+	default:
+		s.interleaveInput(o, dst, x)
 	}
+}
+
+func (s *Scratch) interleaveInput(o *Operand, dst rowsAt, x view.Matrix) {
 	const piece, pieceBytes = 1024, 2 * 1024
 	pair, a := rowsAt{mem.Start(s.strip[:]), pieceBytes}, &s.Rows.Spread
 	for row := 0; row < x.Rows(); row += 2 {

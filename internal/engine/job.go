@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 
 	"github.com/packmul/packmul/internal/engine/distance"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/internal/threads/crew"
@@ -142,8 +141,8 @@ func (j *job) convertAndRun(call crew.Call) error {
 }
 
 func (j *job) rowsToConvert() int {
-	if j.w.Order == kernel.Integers && j.product.X.HasDenseRows(view.Float32) {
-		return CeilDiv(tuning.RoundTaskValues, j.w.In)
+	if j.w.HasIntegers() && j.product.X.HasDenseRows(view.Float32) {
+		return roundUp(CeilDiv(tuning.RoundTaskValues, j.w.In), j.w.gemm.RowUnit)
 	}
 	return roundUp(max(1, tuning.CopyTaskValues/j.w.In), tuning.ConvertTaskRows)
 }

@@ -6,7 +6,6 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -27,7 +26,7 @@ func packed(o Operand, w view.Matrix) *Operand {
 	s := TakeScratch(0)
 	defer s.Release()
 	o.Data, o.Side = mem.Start(mem.Aligned(o.Bytes())), mem.Start(mem.Aligned(o.SideBytes()))
-	if o.Order == kernel.Integers {
+	if o.HasIntegers() {
 		gains := slices.Repeat([]float32{1}, len(o.Gains()))
 		copy(o.Gains(), gains)
 		for p := range o.Panels() {

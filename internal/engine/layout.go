@@ -36,7 +36,7 @@ func (l *Layout) Bytes() int { return l.Streams * l.StreamStride }
 
 // SideBytes returns the size of the tables and directories, or of the scales and then the gains.
 func (l *Layout) SideBytes() int {
-	if l.Order == kernel.Integers {
+	if l.HasIntegers() {
 		return l.Panels()*l.SideStride + 4*roundUp(l.In, kernel.UnitDepth)
 	}
 	return l.Panels() * l.SideStride
@@ -45,7 +45,7 @@ func (l *Layout) SideBytes() int {
 // leastSide returns the bytes that each panel has beside its streams.
 func (l *Layout) leastSide() int {
 	switch {
-	case l.Order == kernel.Integers:
+	case l.HasIntegers():
 		return CeilDiv(l.In, arithmetic.Block) * l.BlockSideBytes()
 	case l.IsCompact():
 		return kernel.TableBytes + 4*(l.turns()+1)
@@ -73,7 +73,7 @@ func (l *Layout) strides(panel *kernel.Packing) (chunk, turn int) {
 
 // paddedDepth returns In, rounded up to what is packed at a time.
 func (l *Layout) paddedDepth() int {
-	if l.Order == kernel.Integers {
+	if l.HasIntegers() {
 		return roundUp(l.In, kernel.TurnChunks*l.ChunkDepth())
 	}
 	return roundUp(l.In, rows.StripUnitBytes/l.Type.Size())
@@ -146,8 +146,8 @@ func (l *Layout) Check() error {
 		return fmt.Errorf("its size of %d×%d is impossible", l.Out, l.In)
 	case !between(1, l.EdgeWidth, l.Width) || l.Width > widest || l.Out > 0 && (l.Out-1)%l.Width >= l.EdgeWidth:
 		return fmt.Errorf("its panels of %d and %d outputs are impossible", l.Width, l.EdgeWidth)
-	case l.Streams != 1 && (l.Streams != kernel.TurnChunks || l.Order == kernel.Quads || l.Order == kernel.RowBlocks),
-		l.Order == kernel.Integers && (l.Type != view.BFloat16 || l.EdgeWidth != l.Width || l.Out == 0 || l.In == 0),
+	case l.Streams != 1 && (l.Streams != kernel.TurnChunks || l.Order > kernel.Halves && l.Order != kernel.Integers),
+		l.HasIntegers() && (l.Type != view.BFloat16 || l.EdgeWidth != l.Width || l.Out == 0 || l.In == 0),
 		l.Type == view.Float32 && (l.Order == kernel.Halves || l.Order == kernel.Quads),
 		l.CodeLanes != 0 && !l.canDecode():
 		return errors.New("its type, order, streams and lanes do not go together")
@@ -161,8 +161,8 @@ func (l *Layout) Check() error {
 }
 
 func (l *Layout) canDecode() bool {
-	if l.Order == kernel.Integers {
-		return l.CodeLanes == 2*l.Width
+	if l.HasIntegers() {
+		return l.Order == kernel.Integers && l.CodeLanes == 2*l.Width
 	}
 	return l.Type == view.BFloat16 && l.Order <= kernel.Halves && l.EdgeWidth == l.Width &&
 		l.CodeLanes > 0 && l.CodeLanes%kernel.TableBytes == 0 && 2*l.Width%l.CodeLanes == 0

@@ -40,7 +40,10 @@ func (o *Operand) Repack(s *Scratch, panel int, from *Operand) error {
 			for k := k0; k < k1; k += arithmetic.Block {
 				record := kernel.RecordAt(dst.at(row, recordBytes(k-k0)), o.blockDepth(k))
 				from.readRecord(record, panel*o.Width+row, k)
-				record.SetTerm()
+				*record.Term = 0
+				if o.Order == kernel.Integers {
+					record.SetTerm()
+				}
 				areCompact = areCompact && o.IsCompact() && canCode(record)
 			}
 		}
@@ -68,7 +71,8 @@ func (o *Operand) blockDepth(k int) int {
 
 // packRecords packs a panel from the records that fill writes, a piece at a time.
 func (o *Operand) packRecords(s *Scratch, index int, fill func(dst rowsAt, k0, k1 int) (areCompact bool)) error {
-	to, records := o.panelAt(index), inputIn(&s.x, o.gemm, o.Width, min(o.In, integerDepth))
+	stride := recordBytes(min(o.In, integerDepth))
+	to, records := o.panelAt(index), rowsAt{s.records.Room(o.Width * stride), stride}
 	if o.Out < (index+1)*o.Width {
 		clear(mem.Slice[byte](records.first, o.Width*records.stride))
 	}
@@ -114,6 +118,10 @@ func (o *Operand) packSide(side mem.Ptr, records rowsAt, depth int) error {
 
 // packBlock transposes their integers into a panel that starts at the block.
 func (o *Operand) packBlock(s *Scratch, to panel, records rowsAt, depth int) {
+	if o.Order == kernel.SplitIntegers {
+		o.splitBlock(s, to, records, depth)
+		return
+	}
 	plain, strip, transpose := to, &s.Rows.Strip, o.routines().TransposeWords
 	if o.IsCompact() {
 		bytes := 2 * arithmetic.Block * o.Width

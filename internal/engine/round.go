@@ -24,7 +24,7 @@ func (o *Operand) Gains() []float32 {
 // rows, that takes less time than
 // fetching rounded rows from another core's cache.
 func (o *Operand) roundsOnEachThread(rows, threads int) bool {
-	if o.Order != kernel.Integers || min(rows, tuning.BlockRows)*recordBytes(o.In) > tuning.OwnInputBytes {
+	if !o.HasIntegers() || min(rows, tuning.BlockRows)*recordBytes(o.In) > tuning.OwnInputBytes {
 		return false
 	}
 	outputs := tuning.OwnInputOutputs
@@ -37,7 +37,7 @@ func (o *Operand) roundsOnEachThread(rows, threads int) bool {
 
 // cutsRows reports whether each thread gets rows of its own, which no other need round.
 func (o *Operand) cutsRows(rows, threads int) bool {
-	if o.Order != kernel.Integers || o.Bytes() > tuning.CachedBytes {
+	if !o.HasIntegers() || o.Bytes() > tuning.CachedBytes {
 		return false
 	}
 	fitsEachCore := !o.Cold && o.Bytes() <= o.cpu.SecondLevelBytes/3

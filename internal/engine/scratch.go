@@ -28,6 +28,8 @@ type Scratch struct {
 	floats                         mem.Buffer // rows on their way to being rounded
 	roundedFor                     rowsOfCall // what rounded holds
 	rounded                        mem.Buffer
+	splitting                      kernel.Splitting
+	records                        mem.Buffer // rows on their way to being split or packed
 	tiles                          []tile
 	x, sums, widened, weights, own mem.Buffer
 	strip                          []byte // a strip of weights, or a pair of rows of x

@@ -133,7 +133,7 @@ func TestEveryRoutineAtEveryDepth(t *testing.T) {
 				loop = 32
 			}
 			step := 1
-			if g.Order == kernel.Integers {
+			if g.HasIntegers() {
 				loop, step = arithmetic.Block, 7
 			}
 			for depth := 1; depth <= 3*loop+1; depth += step {

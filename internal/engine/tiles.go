@@ -49,7 +49,7 @@ func (o *Operand) aheadStride() int {
 
 // pointAtSide gives a tile what lies beside a panel's weights, from k on.
 func (o *Operand) pointAtSide(args *kernel.Tile, panel, k int) {
-	if o.Order == kernel.Integers {
+	if o.HasIntegers() {
 		args.Table = o.blockSide(panel, k)
 		return
 	}

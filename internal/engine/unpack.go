@@ -40,7 +40,7 @@ func (o *Operand) Unpack(s *Scratch, dst view.Matrix, first int) {
 
 // unpackStrip returns a strip's weights with a row for each k, in their own type or the wanted one.
 func (o *Operand) unpackStrip(s *Scratch, from *strip, wanted view.DType) view.Matrix {
-	if o.Order == kernel.Integers {
+	if o.HasIntegers() {
 		return o.unpackIntegers(s, from)
 	}
 	if routine := o.widener(from); routine != nil && wanted == view.Float32 {

@@ -26,6 +26,10 @@ func (o *Operand) scaleOf(panel, output, k int) float32 {
 
 // readWords reads the integers of k and the next, for adjacent outputs from the first.
 func (p *panel) readWords(dst []int16, first, k int) {
+	if p.Order == kernel.SplitIntegers {
+		p.readSplit(dst, first, k)
+		return
+	}
 	if !p.IsCompact() {
 		copy(dst, mem.Slice[int16](p.chunk(k/2), 2*p.Width)[2*first:])
 		return

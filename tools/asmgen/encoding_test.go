@@ -24,6 +24,7 @@ func TestEncodingsMatchGNUBinutils(t *testing.T) {
 	for name, c := range map[string]struct{ prefix, preamble string }{
 		"kernel/neon_gen_arm64.s":          {"aarch64-linux-gnu-", ".arch armv8.2-a+bf16"},
 		"nibble/neondot_gen_arm64.s":       {"aarch64-linux-gnu-", ".arch armv8.2-a+dotprod"},
+		"kernel/int16_smmla_gen_arm64.s":   {"aarch64-linux-gnu-", ".arch armv8.2-a+i8mm"},
 		"probe/neon_gen_arm64.s":           {"aarch64-linux-gnu-", ".arch armv8-a"},
 		"rows/neon_gen_arm64.s":            {"aarch64-linux-gnu-", ".arch armv8-a"},
 		"kernel/avx512_gen_amd64.s":        {"x86_64-linux-gnu-", ""},

@@ -80,6 +80,7 @@ func generate() map[string][]byte {
 			}
 		})
 	}
+	add("kernel", "int16_smmla", "arm64", func(f *file) { newNEON(f).writeInt16Kernels() })
 	for _, set := range []struct {
 		name, arch string
 		on         func(*file) nibbleUnit

@@ -4,7 +4,6 @@ package packed
 import (
 	"github.com/packmul/packmul/internal/engine"
 	"github.com/packmul/packmul/internal/engine/arithmetic"
-	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -67,7 +66,7 @@ func (s *Stored) Original() view.DType {
 // RoundedBy returns the arithmetic that has rounded the weights, or else Float32.
 func (s *Stored) RoundedBy() arithmetic.Arithmetic {
 	switch {
-	case s.Order == kernel.Integers:
+	case s.HasIntegers():
 		return arithmetic.Int16
 	case s.Rounded:
 		return arithmetic.BFloat16

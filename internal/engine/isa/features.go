@@ -1,6 +1,7 @@
 package isa
 
 import (
+	"runtime"
 	"slices"
 
 	"github.com/klauspost/cpuid/v2"
@@ -24,8 +25,12 @@ func Has(features ...Feature) bool {
 }
 
 // MultipliesWordsQuickly is false where only one pipe multiplies integers: before Intel's Skylake, and AMD's Zen 3.
+// Apple's matrix instructions are no faster than its dot products.
 func MultipliesWordsQuickly() bool {
 	const zen3 = 0x19
+	if isApple(&cpuid.CPU, runtime.GOOS) {
+		return false
+	}
 	switch cpu := &cpuid.CPU; cpu.VendorID {
 	case cpuid.Intel:
 		return cpu.Has(cpuid.XSAVEC)

@@ -76,12 +76,15 @@ func (l Level) ifItGains() Level { return l.ifItGainsOn(&cpuid.CPU, runtime.GOOS
 
 // pigirons/cpufp measures those at 50 to 60% of the FMA peak, on Apple's M2 to M4 and on Sapphire Rapids.
 func (l Level) ifItGainsOn(cpu *cpuid.CPUInfo, system string) Level {
-	isApple := system == "darwin" || system == "ios" || cpu.VendorID == cpuid.Apple
 	isLateXeon := cpu.VendorID == cpuid.Intel && cpu.Has(cpuid.AVX512FP16)
-	if l == NEONBF16 && isApple || l == AVX512BF16 && isLateXeon {
+	if l == NEONBF16 && isApple(cpu, system) || l == AVX512BF16 && isLateXeon {
 		return l.Base()
 	}
 	return l
+}
+
+func isApple(cpu *cpuid.CPUInfo, system string) bool {
+	return cpu.VendorID == cpuid.Apple || (system == "darwin" || system == "ios") && cpu.VendorID != cpuid.Intel
 }
 
 // Default returns the fastest instruction set of this CPU and build.

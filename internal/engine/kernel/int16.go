@@ -98,6 +98,15 @@ func portableRound(r *Rounding) {
 	}
 }
 
+// Splitting is the argument of the routine that splits two rows of integers into bytes. Each unit becomes four pieces.
+type Splitting struct {
+	First, Second, Dst mem.Ptr
+	PieceStride, Units int
+}
+
+// PieceBytes is eight bytes of one row, and then eight of the other.
+const PieceBytes = 16
+
 // ScaleOfExponent returns a compact block's scale, of which only the exponent is kept.
 func ScaleOfExponent(exponent byte) float32 { return math.Float32frombits(uint32(exponent) << 23) }
 

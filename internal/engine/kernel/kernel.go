@@ -23,9 +23,10 @@ type Gemm struct {
 	WideRows   int // so many rows end in a tile that is better Wide; 0 is none
 	WidenTiles int // from so many tiles on, the first widens the weights for the others; 0 is never
 
-	Tiles          []Routines      // by their number of rows
-	Compress       func(*Coding)   // for a compact packing
-	Measure, Round func(*Rounding) // for Integers
+	Tiles          []Routines       // by their number of rows
+	Compress       func(*Coding)    // for a compact packing
+	Measure, Round func(*Rounding)  // for integers
+	Split          func(*Splitting) // for SplitIntegers
 }
 
 // Input returns the type in which the tiles read x.
@@ -46,7 +47,7 @@ func (g *Gemm) StreamsPrefetched(v Variant) int {
 }
 
 // Widens reports whether the weights are stored in a narrower type than they are multiplied in.
-func (g *Gemm) Widens() bool { return g.Type != g.Input() && g.Order != Integers }
+func (g *Gemm) Widens() bool { return g.Type != g.Input() && !g.HasIntegers() }
 
 // Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there,
 // up to Gemm.Rows. Above that there are only Halves.

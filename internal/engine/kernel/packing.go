@@ -28,6 +28,9 @@ const (
 	RowBlocks
 	// Integers is Words of int16 values, whose scales lie beside them. A compact chunk has two words of each output.
 	Integers
+	// SplitIntegers has such values as bytes, in units: the high bytes of eight k of each output, those of the next
+	// eight, and then the low bytes in the same way.
+	SplitIntegers
 )
 
 const (
@@ -50,8 +53,11 @@ type Packing struct {
 	CodeLanes int
 }
 
+// HasIntegers reports whether the packing is for Int16.
+func (p *Packing) HasIntegers() bool { return p.Order >= Integers }
+
 // HasEscapes reports whether the packing is compact through a table, which may lack some values.
-func (p *Packing) HasEscapes() bool { return p.IsCompact() && p.Order != Integers }
+func (p *Packing) HasEscapes() bool { return p.IsCompact() && !p.HasIntegers() }
 
 // BlockSideBytes returns what a panel of Integers has beside each block: its scales and terms, or their exponents.
 func (p *Packing) BlockSideBytes() int {
@@ -67,7 +73,7 @@ func (p *Packing) IsCompact() bool { return p.CodeLanes > 0 }
 // ChunkDepth returns the values of k in a chunk.
 func (p *Packing) ChunkDepth() int {
 	switch {
-	case p.Order == Quads, p.Order == Integers && p.IsCompact():
+	case p.Order == Quads, p.HasIntegers() && p.IsCompact():
 		return 4
 	case p.Order == RowBlocks:
 		return RowBlock
@@ -99,7 +105,7 @@ func (p *Packing) DepthUnit() int {
 	switch p.Order {
 	case RowBlocks:
 		return RowBlock
-	case Integers:
+	case Integers, SplitIntegers:
 		return arithmetic.Block
 	default:
 		return 64 // whole turns of every loop, and whole cache lines of x

@@ -16,4 +16,6 @@ var sets = []*Set{
 		gemms: neonGemms, strided: &neonStrided, transposing: &neonTransposing,
 	},
 	{Arithmetic: arithmetic.BFloat16, Level: isa.NEONBF16, gemms: neonGemms},
+	{Arithmetic: arithmetic.Int16, Level: isa.NEON, name: "int16-smmla", needs: []isa.Feature{isa.I8MM},
+		gemms: smmlaGemms},
 }

@@ -80,7 +80,7 @@ func (s *Strategy) Choose(c *Case) {
 	} else {
 		s.chooseTiles(c)
 	}
-	if g.Order == kernel.Integers {
+	if g.HasIntegers() {
 		s.TaskWork *= tuning.Int16TaskFactor
 	}
 }
@@ -187,7 +187,7 @@ func (s *Strategy) takeGroups(c *Case, bytes int) {
 	switch {
 	case c.Spreads:
 		depth = tuning.SpreadDepth
-	case c.Kernel.Order == kernel.Integers: // whose x has half the bytes
+	case c.Kernel.HasIntegers(): // whose x has half the bytes
 		depth *= 2
 	}
 	if s.Variant == kernel.Widening {
@@ -222,6 +222,8 @@ func (c *Case) ownAhead() int {
 		return tuning.StreamAhead
 	case c.IsLinear:
 		return c.CPU.LinearAhead
+	case c.Kernel.Order == kernel.SplitIntegers: // whose tiles reach through a whole block before they prefetch
+		return c.Kernel.Offset(c.Kernel.DepthUnit()) + c.CPU.PlainAhead
 	case c.Kernel.IsCompact():
 		return c.CPU.CompactAhead
 	case c.Place == Memory && c.Kernel.Type.Size() == 2:

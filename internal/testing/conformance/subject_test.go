@@ -57,8 +57,9 @@ func subjects(t *testing.T) []subject {
 		own, _ := kernel.For(s.math, level)
 		list = append(list, s.withItsPackings(own)...)
 		for _, set := range kernel.Sets() {
-			if set.Arithmetic == arithmetic.Int16 && set.Level == level && set.HasItsFeatures() && kernel.Int16Gains(level) {
-				s.name, s.math, s.int16Set = set.Name(), set.Arithmetic, set
+			isOwn := set.Level == level || onlyISA != "" && set.Level == level.Base()
+			if set.Arithmetic == arithmetic.Int16 && isOwn && set.HasItsFeatures() && kernel.Int16Gains(level) {
+				s.name, s.isa, s.math, s.int16Set = set.Name(), s.exactISA, set.Arithmetic, set
 				list = append(list, s.withItsPackings(set)...)
 			}
 		}
