@@ -21,8 +21,7 @@ func (o *Operand) Gains() []float32 {
 }
 
 // roundsOnEachThread reports whether threads should round x for themselves. On a small layer or with few
-// rows, that takes less time than
-// fetching rounded rows from another core's cache.
+// rows, that takes less time than fetching rounded rows from another core's cache.
 func (o *Operand) roundsOnEachThread(rows, threads int) bool {
 	if !o.HasIntegers() || min(rows, tuning.BlockRows)*recordBytes(o.In) > tuning.OwnInputBytes {
 		return false

@@ -158,10 +158,8 @@ const (
 	LowRows    = 4
 
 	// A cached layer of integers is cut by rows alone if each thread gets Int16SplitRows, or one tile if the layer fits
-	// its L2 cache. With fewer, each thread rounds
-	// all of x if it has OwnInputOutputs, or twice that on a larger layer, which gains up to 35% where the cores share
-	// no cache. OwnInputBytes bounds
-	// that.
+	// its L2 cache. With fewer, each thread rounds all of x if it has OwnInputOutputs, or twice that on a larger layer.
+	// That gains up to 35% where the cores share no cache, and OwnInputBytes bounds it.
 	Int16SplitRows  = 32
 	OwnInputOutputs = 160
 	OwnInputBytes   = 2 << 20
