@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-quantized bench-server bench-models compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-quantized bench-server bench-models bench-arm compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -47,7 +47,7 @@ acl $(ACL_ENV):
 $(ONEDNN_PREFIX)/env:
 	scripts/conda-onednn.sh $(ONEDNN_PREFIX)
 
-BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./examples/llama ./models/encoder ./models/decoder
+BRIDGE_TESTS := ./onednn ./linear ./internal/testing/conformance ./cmd/packmul ./cmd/packmul/internal/bench ./examples/llama ./models/encoder ./models/decoder
 # These long tests choose the fallback themselves.
 FALLBACK_TESTS := MixedRequests|AnAnswerIsTheSameBits|JobsWithNoLimit
 
@@ -126,6 +126,11 @@ bench-server:
 	peers/compare.sh $(CACHE) serving $(or $(LLAMA_CPP),$(error set LLAMA_CPP))
 
 bench-models: bench-encoders bench-decoders
+
+# Elsewhere than on Arm, qemu shows only that the report can be made.
+bench-arm: $(ACL_ENV)
+	@. $< && go build -tags acl -o out/packmul-arm ./cmd/packmul
+	@. $< && scripts/arm-report.sh $(if $(CROSS),qemu-aarch64 -cpu neoverse-n1) out/packmul-arm
 
 COMPARE_FLAGS ?= -shapes 768x768,4096x4096 -m 1,16,128 -r 10
 

@@ -38,4 +38,4 @@ jobs:
           key: acl-${{ hashFiles('scripts/build-acl.sh', 'scripts/trim/*') }}
       - run: sudo apt-get update && sudo apt-get install -y build-essential scons cmake ninja-build
       - run: make build test-acl
-      - run: bin/packmul bench -backends fallback,onednn -m 1,16,512 >>"$GITHUB_STEP_SUMMARY"
+      - run: make bench-arm >>"$GITHUB_STEP_SUMMARY"

@@ -33,7 +33,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 	backends := listFlag(flags, "backends", "auto", "`backends`: auto, fallback, onednn", parseBackend)
 	var math mathflags.Flags
 	math.Define(flags)
-	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn if linked, or none; onednn-bf16 runs only if it is named (default all)", parsePeer)
+	peers := listFlag(flags, "peers", "", "`peers` to time too: gonum, repack (packing on every call), packed (a layer, beside -mul), onednn if linked, or none; onednn-bf16 and onednn-repack run only if they are named (default all)", parsePeer)
 	var externals []bench.Peer
 	flags.Func("external", "a further peer, as `NAME=COMMAND`; may be repeated (see docs/benchmarks.md)", func(s string) error {
 		name, command, _ := strings.Cut(s, "=")
@@ -71,7 +71,7 @@ func defineBench(flags *flag.FlagSet) func(*invocation) error {
 		// Programs read the other formats, and expect a row for each case that they have asked for.
 		sweep.AddsInt16 = *format == "md" && !mathflags.AreGiven(flags) && int16Gains()
 		if !peers.given {
-			sweep.Peers = slices.DeleteFunc(bench.BuiltinPeers(), func(p bench.Peer) bool { return p.Rounds })
+			sweep.Peers = slices.DeleteFunc(bench.BuiltinPeers(), func(p bench.Peer) bool { return p.IsOptional })
 		}
 		sweep.Peers = append(sweep.Peers, externals...)
 		if *model != "" {

@@ -29,8 +29,10 @@ type engine interface {
 // Peer is something to compare packmul with.
 type Peer struct {
 	Name string
-	// Rounds marks one that multiplies in bfloat16 whatever the others do, and so is no rival of theirs.
-	Rounds bool
+	// IsOptional marks one that runs only if it is named.
+	IsOptional bool
+	// rounds marks one that multiplies in bfloat16 whatever the others do, and so is no rival of theirs.
+	rounds bool
 	load   func(workload) (engine, error)
 	// ours marks packmul itself, used in another way. That serves either products or layers.
 	ours, forProducts bool

@@ -25,7 +25,11 @@ func linkedPeers() []Peer {
 	if cgo.HasACL && !acl.Supported() {
 		return nil
 	}
-	return []Peer{{Name: "onednn", load: loadOneDNN}, {Name: roundingPeer, Rounds: true, load: loadRoundingOneDNN}}
+	return []Peer{
+		{Name: "onednn", load: loadOneDNN},
+		{Name: roundingPeer, IsOptional: true, rounds: true, load: loadRoundingOneDNN},
+		{Name: "onednn-repack", IsOptional: true, load: loadRepackingOneDNN},
+	}
 }
 
 // onednnPeer is oneDNN at its best, without the bridge: the primitive and x are
@@ -35,6 +39,8 @@ type onednnPeer struct {
 	workload
 	crew *crew.Crew
 	best *onednnPlan
+	// repacks puts the weights' reorder into every call, as a program that packs nothing beforehand does.
+	repacks bool
 }
 
 type onednnPlan struct {
@@ -43,11 +49,22 @@ type onednnPlan struct {
 	operands dnnl.Operands
 	stores   []packed.Store
 	weights  []mem.Ptr
+	// sources are unpacked copies in the layout plain, which the calls reorder in turn into the only one of weights.
+	sources []tensor.Matrix
+	plain   dnnl.Layout
 }
 
 func loadOneDNN(l workload) (engine, error) {
 	_, err := cgo.Start()
 	return &onednnPeer{workload: l}, err
+}
+
+func loadRepackingOneDNN(l workload) (engine, error) {
+	if l.order != "" { // a product's b is never packed
+		return absent{}, nil
+	}
+	_, err := cgo.Start()
+	return &onednnPeer{workload: l, repacks: true}, err
 }
 
 func loadRoundingOneDNN(l workload) (engine, error) {
@@ -79,6 +96,9 @@ func (o *onednnPeer) prepare(y, x tensor.Matrix) error {
 			plan := &onednnPlan{matmul: matmul, operands: dnnl.Operands{
 				Y: mem.Start(tensor.Data[float32](y)), X: input.Ptr(0, 0), Scratch: mem.Start(mem.Aligned(matmul.ScratchBytes)),
 			}}
+			if o.repacks {
+				plan.sources = o.rotated(tensor.DType(shape.Weights))
+			}
 			plans = append(plans, plan)
 			err = errors.Join(err, plan.load(team, &o.workload, tensor.DType(shape.Weights)))
 		}
@@ -187,6 +207,9 @@ func (p *onednnPlan) load(team dnnl.Team, l *workload, dtype tensor.DType) error
 	if l.copies(bytesOf(l.w)) > 1 { // the other engines' come from memory
 		copies = max(copies, measure.UncachedBytes()/bytesOf(w))
 	}
+	if p.sources != nil {
+		p.plain, copies = plain, 1
+	}
 	for range copies {
 		store, err := prepack.New(p.matmul.Format, func(dst *packed.Weights) error {
 			p.weights = append(p.weights, dst.Data)
@@ -201,8 +224,22 @@ func (p *onednnPlan) load(team dnnl.Team, l *workload, dtype tensor.DType) error
 }
 
 func (p *onednnPlan) time(team dnnl.Team, calls int) (time.Duration, error) {
+	if p.sources != nil {
+		return p.timeWithReorders(team, calls)
+	}
 	return p.repeat(calls, len(p.weights), func(i int) error {
 		p.operands.Weights = p.weights[i]
+		return cgo.Run(p.matmul, team, &p.operands)
+	})
+}
+
+func (p *onednnPlan) timeWithReorders(team dnnl.Team, calls int) (time.Duration, error) {
+	p.operands.Weights = p.weights[0]
+	return p.repeat(calls, len(p.sources), func(i int) error {
+		source := view.Matrix(p.sources[i])
+		if err := cgo.Reorder(team, p.matmul.Layout, p.weights[0], p.plain, source.Ptr(0, 0)); err != nil {
+			return err
+		}
 		return cgo.Run(p.matmul, team, &p.operands)
 	})
 }

@@ -57,3 +57,23 @@ func BenchmarkPacking(b *testing.B) {
 	}
 	b.ReportMetric(measure.Median(ratios), "×-oneDNN")
 }
+
+func TestRepackingOneDNNPacksOnEveryCall(t *testing.T) {
+	if linkedPeers() == nil {
+		t.Skip("ACL cannot run on this CPU")
+	}
+	load := workload{w: measure.Generate(tensor.Float32, 48, 32, 1), copiesOf: map[tensor.DType][]tensor.Matrix{}}
+	load.opts.Pool = pool.Default()
+	peer, err := loadRepackingOneDNN(load)
+	require.NoError(t, err)
+	defer peer.close()
+	y := tensor.New(tensor.Float32, 4, 48)
+	require.NoError(t, peer.prepare(y, measure.Generate(tensor.Float32, 4, 32, 2)))
+	require.NotZero(t, tensor.Data[float32](y)[0])
+
+	clear(tensor.Data[float32](load.copiesOf[tensor.Float32][0]))
+	_, err = peer.time(1)
+
+	require.NoError(t, err)
+	require.Equal(t, make([]float32, 4*48), tensor.Data[float32](y))
+}

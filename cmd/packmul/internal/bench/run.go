@@ -214,7 +214,7 @@ func (r *runner) enter(field *[]*contestant, layer Layer, load workload) error {
 			}
 		}
 		c := &contestant{engine: loaded, name: peer.Name}
-		if peer.Rounds {
+		if peer.rounds {
 			c.rounding = arithmetic.BFloat16
 		} else if peer.ours && load.opts.Int16Math {
 			c.rounding = arithmetic.Int16
