@@ -20,13 +20,13 @@ func build(t *testing.T, standIns map[string]string, args ...string) (said, pref
 	}
 	t.Parallel()
 	bin, prefix := t.TempDir(), filepath.Join(t.TempDir(), "acl")
-	for _, name := range strings.Fields("bash cat cksum cp cut dirname env find getconf grep mkdir mv rm sed sleep tail touch truncate wc xargs chmod") {
+	for _, name := range strings.Fields("bash cat cksum cp cut dirname env find getconf grep mkdir mv rm sed sha256sum sleep sort tail touch truncate wc xargs chmod") {
 		path, err := exec.LookPath(name)
 		require.NoError(t, err)
 		require.NoError(t, os.Symlink(path, filepath.Join(bin, name)))
 	}
 	tools := map[string]string{
-		"uname": `[[ $1 == -s ]] && echo Linux || echo aarch64`, "gcc": "", "g++": "", "ninja": "", "tar": "", "xz": "", "sha256sum": "",
+		"uname": `[[ $1 == -s ]] && echo Linux || echo aarch64`, "gcc": "", "g++": "", "ninja": "", "tar": "", "xz": "",
 		"git":   `mkdir -p "${@: -1}"/{arm_compute,support,include/half}; echo has_stateless_impl >"${@: -1}/arm_compute/h"`,
 		"scons": `mkdir build; touch "${@: -1}"`, "cmake": `echo "$@"`, "go": builds("echo The numbers are right."),
 	}
@@ -43,20 +43,30 @@ func build(t *testing.T, standIns map[string]string, args ...string) (said, pref
 // builds returns a stand-in for go build, whose program runs a command.
 func builds(command string) string { return `echo '` + command + `' >"$7"; chmod +x "$7"` }
 
-func TestRouteWithoutADebianMirror(t *testing.T) {
+// unchecked takes the route with no digest, which a stand-in's sources can pass.
+var unchecked = []string{"--source", "upstream"}
+
+func TestOtherSourcesUnderTheTestedTagAreRefused(t *testing.T) {
 	for name, standIns := range map[string]map[string]string{
 		"no apt": nil, "Ubuntu": {"apt-get": `[[ $* == *"Label: Debian"* ]] || echo file:///ubuntu`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			said, prefix, err := build(t, standIns)
-			require.NoError(t, err, said)
-			assert.Contains(t, said, "The numbers are right")
-			assert.FileExists(t, filepath.Join(prefix, "env"))
-			configured, err := os.ReadFile(filepath.Join(prefix, "log", "compile-onednn.log"))
-			require.NoError(t, err)
-			assert.Contains(t, string(configured), "-DACL_INCLUDE_DIR="+prefix+"/src/acl ")
+			require.Error(t, err)
+			assert.Contains(t, said, "these are not the tested sources of acl v24.11")
+			assert.NoFileExists(t, filepath.Join(prefix, "log", "compile-acl.log"))
 		})
 	}
+}
+
+func TestTheNewerPairIsBuiltAndProved(t *testing.T) {
+	said, prefix, err := build(t, nil, unchecked...)
+	require.NoError(t, err, said)
+	assert.Contains(t, said, "The numbers are right")
+	assert.FileExists(t, filepath.Join(prefix, "env"))
+	configured, err := os.ReadFile(filepath.Join(prefix, "log", "compile-onednn.log"))
+	require.NoError(t, err)
+	assert.Contains(t, string(configured), "-DACL_INCLUDE_DIR="+prefix+"/src/acl ")
 }
 
 func TestEitherNameOfACLsLibrary(t *testing.T) {
@@ -65,7 +75,7 @@ func TestEitherNameOfACLsLibrary(t *testing.T) {
 			said, prefix, err := build(t, map[string]string{
 				"git":   `mkdir -p "${@: -1}"/{arm_compute,support,include/half}; cd "${@: -1}"; echo has_stateless_impl >arm_compute/h; echo ` + name + ` >SConscript`,
 				"scons": `[[ ${@: -1} == build/lib` + name + `.a ]] && mkdir build && touch "${@: -1}"`,
-			})
+			}, unchecked...)
 			require.NoError(t, err, said)
 			assert.FileExists(t, filepath.Join(prefix, "lib", "libarm_compute-static.a"))
 		})
@@ -75,7 +85,7 @@ func TestEitherNameOfACLsLibrary(t *testing.T) {
 func TestDebianIsTheDefaultWhereAptKnowsIt(t *testing.T) {
 	said, _, err := build(t, map[string]string{"apt-get": "echo file:///debian"})
 	require.Error(t, err)
-	assert.Regexp(t, `(?s)orig.tar.xz did not arrive.*--source upstream`, said)
+	assert.Regexp(t, `(?s)orig.tar.xz did not arrive.*--source git`, said)
 }
 
 func TestAskingForDebianWithoutAMirror(t *testing.T) {
@@ -85,7 +95,7 @@ func TestAskingForDebianWithoutAMirror(t *testing.T) {
 }
 
 func TestBuildThatFailsItsProofHasNoEnv(t *testing.T) {
-	said, prefix, err := build(t, map[string]string{"go": builds("echo ACL does not take the layer; exit 1")})
+	said, prefix, err := build(t, map[string]string{"go": builds("echo ACL does not take the layer; exit 1")}, unchecked...)
 	require.Error(t, err)
 	assert.Contains(t, said, "ACL does not take the layer")
 	assert.NoFileExists(t, filepath.Join(prefix, "env"))
@@ -95,6 +105,6 @@ func TestCMakeStartsWithoutAnOldCache(t *testing.T) {
 	said, _, err := build(t, map[string]string{
 		"git":   `mkdir -p "${@: -1}/build"; touch "${@: -1}/build/CMakeCache.txt"`,
 		"cmake": `[[ ! -e build/CMakeCache.txt ]]`,
-	}, "--no-acl")
+	}, "--no-acl", "--source", "upstream")
 	require.NoError(t, err, said)
 }

@@ -130,7 +130,7 @@ check_tools() {
 	local tools=(go cmake ninja "${cross}gcc" "${cross}g++") missing=() tool
 	if ((build_acl)); then tools+=(scons); fi
 	if ((fetches)); then
-		tools+=(sha256sum find xargs)
+		tools+=(sha256sum find sort xargs)
 		if [[ $source == debian ]]; then tools+=(tar xz); else tools+=(git); fi
 	fi
 	for tool in "${tools[@]}"; do
