@@ -57,14 +57,16 @@ func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix, k0 int) {
 }
 
 func (s *Scratch) interleaveInput(o *Operand, dst rowsAt, x view.Matrix) {
-	const piece, pieceBytes = 1024, 2 * 1024
+	const pieceBytes = 2 << 10
+	size := o.gemm.Input().Size()
+	piece := pieceBytes / size
 	pair, a := rowsAt{mem.Start(s.strip[:]), pieceBytes}, &s.Rows.Spread
 	for row := 0; row < x.Rows(); row += 2 {
 		for k := 0; k < x.Cols(); k += piece {
 			part := x.Slice(row, min(row+2, x.Rows()), k, min(k+piece, x.Cols()))
 			s.convertInput(o, pair, part)
 			// A last row is its own partner.
-			*a = rows.Spread{Src: pair.first, Second: (part.Rows() - 1) * pieceBytes, Pieces: 1, Bytes: 2 * inputDepth(part.Cols())}
+			*a = rows.Spread{Src: pair.first, Second: (part.Rows() - 1) * pieceBytes, Pieces: 1, Bytes: size * inputDepth(part.Cols())}
 			a.Dst = dst.at(row/2, inputBytes(o.gemm, k))
 			rows.Call(o.routines().InterleaveQuads, a)
 		}

@@ -15,6 +15,7 @@ import (
 type job struct {
 	product  Product
 	w        *Operand
+	tall     Operand // which w points to in a tall batch
 	plan     plan
 	input    rowsAt
 	prefetch distance.Call
@@ -36,6 +37,11 @@ var jobs = sync.Pool{New: func() any {
 // A page of mapped weights that is gone becomes a panic of its task, which the pool returns as an error.
 func Multiply(call crew.Call, p *Product, w *Operand) (err error) {
 	j, _ := jobs.Get().(*job)
+	isTall := w.takesTallTiles(p.Y.Rows())
+	if isTall {
+		j.tall = w.tall()
+		w = &j.tall
+	}
 	j.product, j.w, j.input, j.backwards = *p, w, rowsAt{}, !j.backwards
 	x := &j.product.X
 	if !x.Empty() && canRead(w.gemm, x) {
@@ -51,6 +57,9 @@ func Multiply(call crew.Call, p *Product, w *Operand) (err error) {
 		err = j.convertAndRun(call)
 	}
 	j.product, j.w, j.input = Product{}, nil, rowsAt{}
+	if isTall {
+		j.tall = Operand{}
+	}
 	jobs.Put(j)
 	return err
 }

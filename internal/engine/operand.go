@@ -91,6 +91,22 @@ func (o *Operand) Set() *kernel.Set { return o.set }
 
 func (o *Operand) routines() rows.Routines { return rows.For(o.set.Level) }
 
+// takesTallTiles reports whether so many rows should go through the kernel's tall form.
+func (o *Operand) takesTallTiles(rows int) bool {
+	g := o.gemm
+	if g.Tall == nil || rows < tuning.TallRows || o.Out < tuning.TallOutputs || !o.Unpacked.Empty() {
+		return false
+	}
+	return CeilDiv(rows, g.Tall.Rows) < CeilDiv(rows, g.Rows)
+}
+
+// tall returns the same weights with that form.
+func (o *Operand) tall() Operand {
+	tall := *o
+	tall.gemm, tall.edge = o.gemm.Tall, o.edge.Tall
+	return tall
+}
+
 // isThin reports whether reading x costs more than reading the weights, in all but the smallest batches.
 func (o *Operand) isThin() bool {
 	return o.panels*o.Width <= tuning.ThinOutputs && o.Bytes() <= tuning.CachedBytes

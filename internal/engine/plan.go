@@ -119,7 +119,7 @@ func (p *plan) panelUnit(w *Operand, s *strategy.Strategy) int {
 		_, several := w.gemm.Tiles[rows].Of(s.Variant, true)
 		return max(1, several.Panels)
 	}
-	return min(s.Group, tuning.UnitPanels)
+	return min(s.Group, roundUp(tuning.UnitPanels, w.gemm.PanelUnit()))
 }
 
 // mostRowParts returns how often it is worth passing over the weights, to make more tasks.

@@ -27,6 +27,9 @@ func forEachKernel(visit func(*kernel.Set, *kernel.Gemm)) {
 	for _, set := range runnableSets() {
 		for g := range set.Gemms {
 			visit(set, g)
+			if g.Tall != nil {
+				visit(set, g.Tall)
+			}
 		}
 	}
 }
@@ -36,6 +39,9 @@ func operandFor(set *kernel.Set, g *kernel.Gemm, out, in int) Operand {
 	o, edge := Operand{set: set}, g
 	if !g.IsCompact() {
 		edge = set.Choose(g.Type, (out-1)%g.Width+1, false)
+	}
+	if edge.Width == g.Width { // which may be a tall kernel
+		edge = g
 	}
 	o.layOut(g, edge, out, in)
 	return o

@@ -20,13 +20,13 @@ func newNEON(f *file) neon {
 	const rows, widenTiles = tuning.TileRows, tuning.WidenTiles
 	wide := tuning.WidePanels
 	kernels := []kernel{
-		{weights: weightsF32, order: "Words", vectors: 4, rows: rows, widePanels: wide},
+		{weights: weightsF32, order: "Words", vectors: 4, rows: rows, widePanels: wide, hasPaired: true},
 		{weights: weightsBF16, order: "Halves", vectors: 4, rows: rows, widePanels: wide, widenTiles: widenTiles},
 		{weights: weightsF16, order: "Halves", vectors: 4, rows: rows, widePanels: wide, widenTiles: widenTiles},
 		{weights: weightsBF16, order: "Halves", vectors: 4, rows: 4, source: compactPanel, widenTiles: widenTiles},
 		{
 			weights: weightsBF16, order: "Quads", vectors: 4, rows: rows, multiplier: block,
-			rowUnit: 2, widePanels: map[int]int{1: 2, 2: 2},
+			rowUnit: 2, widePanels: map[int]int{1: 2, 2: 2}, hasPaired: true,
 		},
 	}
 	return neon{f, target{
@@ -118,6 +118,10 @@ var (
 
 func (n neon) access(op neonAccess, v, base, offset int) {
 	n.word(op.bits|offset/op.unit<<10|base<<5|v, op.syntax, v, base, offset)
+}
+
+func (n neon) loadAndAdvance(v, base int) {
+	n.word(0x3cc10400|base<<5|v, "ldr q%d, [x%d], #16", v, base)
 }
 
 // prefetch brings a line into cache level 1 or 2.

@@ -85,8 +85,8 @@ func (t neonMatrix) eachRowPair(field string, visit func(pair, column int)) {
 }
 
 func (t neonMatrix) loadBlocks(pair, column int) {
-	t.n.access(loadQ, 0, sumsRow, 16*column)
-	t.n.access(loadQ, 1, secondRow, 16*column)
+	t.n.access(loadQ, 0, sumsRow, 16*(t.firstColumn()+column))
+	t.n.access(loadQ, 1, secondRow, 16*(t.firstColumn()+column))
 	t.n.three(zip1, t.block(pair, 2*column), 0, 1)
 	t.n.three(zip2, t.block(pair, 2*column+1), 0, 1)
 }
@@ -95,6 +95,6 @@ func (t neonMatrix) loadBlocks(pair, column int) {
 func (t neonMatrix) storeBlocks(pair, column int) {
 	t.n.three(zip2, 1, t.block(pair, 2*column), t.block(pair, 2*column+1))
 	t.n.three(zip1, 0, t.block(pair, 2*column), t.block(pair, 2*column+1))
-	t.n.access(storeQ, 1, secondRow, 16*column)
-	t.n.access(storeQ, 0, sumsRow, 16*column)
+	t.n.access(storeQ, 1, secondRow, 16*(t.firstColumn()+column))
+	t.n.access(storeQ, 0, sumsRow, 16*(t.firstColumn()+column))
 }

@@ -28,6 +28,8 @@ const weightsLow, weightsHigh, firstSum = 6, 7, 8
 
 func (n neon) tile(t tile) {
 	switch {
+	case t.isPaired:
+		n.pairedTile(t)
 	case t.isCompact():
 		neonCompact{neonTile{n, t}}.write()
 	case t.multiplier == block:
@@ -124,7 +126,7 @@ func (t neonTile) moveSums(move neonAccess) {
 			t.n.add(sumsRow, sumsRow, anyStride)
 		}
 		for column := range t.across() {
-			t.n.access(move, t.sum(row, column), sumsRow, 16*column)
+			t.n.access(move, t.sum(row, column), sumsRow, 16*(t.firstColumn()+column))
 		}
 	}
 }

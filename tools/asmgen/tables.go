@@ -3,6 +3,8 @@ package main
 import (
 	"fmt"
 	"strings"
+
+	"github.com/packmul/packmul/internal/engine/tuning"
 )
 
 // A tiler writes the routines of package kernel.
@@ -67,16 +69,8 @@ func writeKernels(f *file, isa instructionSet) {
 func (w kernelWriter) describe(k kernel) {
 	on := w.isa.shape()
 	t := tile{target: on, weights: k.weights, source: k.source, multiplier: k.multiplier, panels: 1, vectors: k.vectors}
-	codeLanes := 0
-	if t.isCompact() {
-		codeLanes = 4 * on.lanes
-	}
-	w.table("{\nPacking: Packing{Type: %s, Order: %s, Width: %d, Streams: %d, CodeLanes: %d},",
-		strings.ToLower(k.weights.dtype)+"Type", k.order, t.panelWidth(), on.streams, codeLanes)
-	by := multipliers[k.multiplier]
-	w.table("Arithmetic: arithmetic.%s, Rows: %d, RowUnit: %d, Step: %d,",
-		by.arithmetic, k.rows, max(k.rowUnit, 1), by.step)
-	w.table("MemoryRows: %d, WideRows: %d, WidenTiles: %d,", on.memoryRows, on.wideRows, k.widenTiles)
+	w.table("{")
+	w.describeShape(k, t)
 	if name := "compress_" + on.name; t.isCompact() {
 		if !w.written[name] {
 			w.written[name] = true
@@ -93,6 +87,44 @@ func (w kernelWriter) describe(k kernel) {
 		second := t
 		second.part = 1
 		w.table("%d: {Halves: []func(*Tile){%s, %s}},", t.rows, w.write(t), w.write(second))
+	}
+	w.table("},")
+	if k.hasPaired {
+		w.describePaired(k, t)
+	}
+	w.table("},")
+}
+
+func (w kernelWriter) describeShape(k kernel, t tile) {
+	codeLanes := 0
+	if t.isCompact() {
+		codeLanes = 4 * t.lanes
+	}
+	w.table("Packing: Packing{Type: %s, Order: %s, Width: %d, Streams: %d, CodeLanes: %d},",
+		strings.ToLower(k.weights.dtype)+"Type", k.order, t.panelWidth(), t.streams, codeLanes)
+	by := multipliers[k.multiplier]
+	w.table("Arithmetic: arithmetic.%s, Rows: %d, RowUnit: %d, Step: %d,",
+		by.arithmetic, k.rows, max(k.rowUnit, 1), by.step)
+	w.table("MemoryRows: %d, WideRows: %d, WidenTiles: %d,", t.memoryRows, t.wideRows, k.widenTiles)
+}
+
+// describePaired writes k's kernel for tall batches. Its low tiles are k's own, if those read pairs of rows already.
+func (w kernelWriter) describePaired(k kernel, t tile) {
+	tall := k
+	tall.rows, tall.rowUnit = tuning.TallTileRows, 2
+	t.role = plain
+	w.table("Tall: &Gemm{")
+	w.describeShape(tall, t)
+	w.table("Tiles: []Routines{")
+	for t.rows = 1; t.rows <= tall.rows; t.rows++ {
+		t.isPaired = t.rows > k.rows || k.rowUnit != tall.rowUnit
+		if t.rows <= k.rows {
+			w.table("%d: {One: %s},", t.rows, w.write(t))
+			continue
+		}
+		wide := t
+		wide.panels = tuning.TallTilePanels
+		w.table("%d: {One: %s, Wide: Spanning{%s, %d}},", t.rows, w.write(t), w.write(wide), wide.panels)
 	}
 	w.table("},\n},")
 }

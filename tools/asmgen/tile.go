@@ -94,6 +94,8 @@ type kernel struct {
 	isLinear bool
 	// Above rows, and up to tallRows, there is a tile for each half of a panel.
 	tallRows int
+	// Tall batches have a kernel of their own, on x in pairs of rows.
+	hasPaired bool
 }
 
 // A role is what a tile does beside multiplying. kernel.Routines describes each.
@@ -118,7 +120,8 @@ type tile struct {
 	rows, panels int
 	vectors      int // registers across one panel
 	role         role
-	part         int // which half
+	part         int // which half, or which pass
+	isPaired     bool
 }
 
 func (t tile) routineName() string {
@@ -130,6 +133,9 @@ func (t tile) routineName() string {
 		kind = "Widened"
 	case decodedCopy:
 		kind += "Decoded"
+	}
+	if t.isPaired {
+		kind += "Paired"
 	}
 	if t.panels > 1 {
 		width += fmt.Sprint("x", t.panels)

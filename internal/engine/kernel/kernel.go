@@ -23,6 +23,8 @@ type Gemm struct {
 	WideRows   int // so many rows end in a tile that is better Wide; 0 is none
 	WidenTiles int // from so many tiles on, the first widens the weights for the others; 0 is never
 
+	Tall *Gemm // for tall batches on the same weights, with the same bits; it may be nil
+
 	Tiles          []Routines       // by their number of rows
 	Compress       func(*Coding)    // for a compact packing
 	Measure, Round func(*Rounding)  // for integers
@@ -34,6 +36,9 @@ func (g *Gemm) Input() view.DType { return g.Arithmetic.Input() }
 
 // ReadsLinear reports whether the tiles also read weights that lie in one stream.
 func (g *Gemm) ReadsLinear() bool { return g.Tiles[1].Linear != nil }
+
+// PanelUnit returns how many panels the tallest tile takes at once.
+func (g *Gemm) PanelUnit() int { return max(1, g.Tiles[g.Rows].Wide.Panels) }
 
 // StreamsPrefetched returns in how many adjacent streams each of a variant's tiles prefetches.
 func (g *Gemm) StreamsPrefetched(v Variant) int {
@@ -55,6 +60,7 @@ type Routines struct {
 	One func(*Tile) // reads one panel, and prefetches in every stream
 
 	// Wide has enough sums to hide the FMA's latency, for a lone tile on a cached layer.
+	// In a Tall kernel it is the usual routine, and One takes the panels that are left over.
 	Wide Spanning
 	// Streaming is for a lone tile on a layer that may come from memory.
 	Streaming Spanning

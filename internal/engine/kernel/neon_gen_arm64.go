@@ -19,6 +19,21 @@ var neonGemms = []Gemm{
 			5: {One: gemmF32_5x16_neon},
 			6: {One: gemmF32_6x16_neon},
 		},
+		Tall: &Gemm{
+			Packing:    Packing{Type: float32Type, Order: Words, Width: 16, Streams: 1, CodeLanes: 0},
+			Arithmetic: arithmetic.Float32, Rows: 8, RowUnit: 2, Step: 1,
+			MemoryRows: 4, WideRows: 0, WidenTiles: 0,
+			Tiles: []Routines{
+				1: {One: gemmF32Paired_1x16_neon},
+				2: {One: gemmF32Paired_2x16_neon},
+				3: {One: gemmF32Paired_3x16_neon},
+				4: {One: gemmF32Paired_4x16_neon},
+				5: {One: gemmF32Paired_5x16_neon},
+				6: {One: gemmF32Paired_6x16_neon},
+				7: {One: gemmF32Paired_7x16_neon, Wide: Spanning{gemmF32Paired_7x16x3_neon, 3}},
+				8: {One: gemmF32Paired_8x16_neon, Wide: Spanning{gemmF32Paired_8x16x3_neon, 3}},
+			},
+		},
 	},
 	{
 		Packing:    Packing{Type: bfloat16Type, Order: Halves, Width: 16, Streams: 1, CodeLanes: 0},
@@ -69,6 +84,21 @@ var neonGemms = []Gemm{
 			4: {One: gemmMMLA_4x16_neon},
 			5: {One: gemmMMLA_5x16_neon},
 			6: {One: gemmMMLA_6x16_neon},
+		},
+		Tall: &Gemm{
+			Packing:    Packing{Type: bfloat16Type, Order: Quads, Width: 16, Streams: 1, CodeLanes: 0},
+			Arithmetic: arithmetic.BFloat16, Rows: 8, RowUnit: 2, Step: 4,
+			MemoryRows: 4, WideRows: 0, WidenTiles: 0,
+			Tiles: []Routines{
+				1: {One: gemmMMLA_1x16_neon},
+				2: {One: gemmMMLA_2x16_neon},
+				3: {One: gemmMMLA_3x16_neon},
+				4: {One: gemmMMLA_4x16_neon},
+				5: {One: gemmMMLA_5x16_neon},
+				6: {One: gemmMMLA_6x16_neon},
+				7: {One: gemmMMLAPaired_7x16_neon, Wide: Spanning{gemmMMLAPaired_7x16x3_neon, 3}},
+				8: {One: gemmMMLAPaired_8x16_neon, Wide: Spanning{gemmMMLAPaired_8x16x3_neon, 3}},
+			},
 		},
 	},
 }
@@ -133,6 +163,36 @@ func gemmF32_5x16_neon(a *Tile)
 
 //go:noescape
 func gemmF32_6x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_1x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_2x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_3x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_4x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_5x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_6x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_7x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_7x16x3_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_8x16_neon(a *Tile)
+
+//go:noescape
+func gemmF32Paired_8x16x3_neon(a *Tile)
 
 //go:noescape
 func gemmBF16_1x16_neon(a *Tile)
@@ -256,6 +316,18 @@ func gemmMMLA_5x16_neon(a *Tile)
 
 //go:noescape
 func gemmMMLA_6x16_neon(a *Tile)
+
+//go:noescape
+func gemmMMLAPaired_7x16_neon(a *Tile)
+
+//go:noescape
+func gemmMMLAPaired_7x16x3_neon(a *Tile)
+
+//go:noescape
+func gemmMMLAPaired_8x16_neon(a *Tile)
+
+//go:noescape
+func gemmMMLAPaired_8x16x3_neon(a *Tile)
 
 //go:noescape
 func stridedF32_1x64_neon(a *Strided)

@@ -158,6 +158,8 @@ func (c *Case) variantOfTiles() kernel.Variant {
 	switch {
 	case c.Rows < len(g.Tiles):
 		return kernel.HalfPanels
+	case g.PanelUnit() > 1:
+		return kernel.Wide
 	case widensFreely && g.Tiles[g.Rows].Decoding != nil:
 		return kernel.Decoding
 	case !widensFreely && g.WidenTiles > 0 && hasTiles(g.WidenTiles):
@@ -187,6 +189,8 @@ func (s *Strategy) takeGroups(c *Case, bytes int) {
 	switch {
 	case c.Spreads:
 		depth = tuning.SpreadDepth
+	case c.Kernel.PanelUnit() > 1:
+		depth = tuning.TallDepth
 	case c.Kernel.HasIntegers(): // whose x has half the bytes
 		depth *= 2
 	}
@@ -195,6 +199,10 @@ func (s *Strategy) takeGroups(c *Case, bytes int) {
 	}
 	s.Stretch = c.stretchUpTo(depth)
 	s.Group = max(1, bytes/(c.depthBytes()*s.Stretch))
+	if unit := c.Kernel.PanelUnit(); unit > 1 {
+		s.Group = max(unit, s.Group-s.Group%unit)
+		s.Span -= s.Span % unit
+	}
 }
 
 // stretchUpTo cuts k into stretches of about equal length, so that each can prefetch the next.

@@ -215,6 +215,14 @@ const (
 	StreamedOutputs = 1024
 )
 
+// None of these has been timed. From TallRows and TallOutputs on, tall tiles save more instructions than packing x
+// takes. With a stretch of TallDepth, a panel and eight rows of x stay in a Neoverse's L1 cache between two passes.
+const (
+	TallRows    = 16
+	TallOutputs = 192
+	TallDepth   = 512
+)
+
 // NEONCompactThreads is from a model, and not a measurement. NEON decodes 10 to 21 GB/s. By Arm's figures a lone core
 // of a Graviton reads 21 to 37, but a whole socket only 170 to 470.
 const NEONCompactThreads = 32
@@ -238,6 +246,9 @@ var Compact = CompactLimits{
 const (
 	// TileRows of four registers, or of two, leave just enough for the operands.
 	TileRows = 6
+	// Arm's own best tiles have TallTileRows by twelve outputs, of which four fill TallTilePanels.
+	TallTileRows   = 8
+	TallTilePanels = 3
 	// X86Streams is how many streams the weights are dealt among. The hardware
 	// prefetches each on its own: on Ice Lake, eight read 1.4 times as fast as one.
 	X86Streams = 8
