@@ -12,6 +12,7 @@ import (
 	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/rows"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/view"
 	"github.com/packmul/packmul/prepack"
 )
@@ -93,6 +94,8 @@ func adopt(spec backend.Spec, stored *packed.Stored, mapping packed.Mapping) (*l
 	case whyPlain != "" || stored.IsCompact():
 	case stored.Settled:
 		whyPlain = "they did not suit the compact layout when they were packed"
+	case tuning.Compact.NeedsFastDecoding && kernelsFor(&spec).CompactThreads > 1:
+		whyPlain = "they were packed for fewer threads, and sharing the file's pages counts for more"
 	case spec.Arithmetic == arithmetic.Int16:
 		return nil, nil
 	default:
