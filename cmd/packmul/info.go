@@ -22,6 +22,7 @@ import (
 	"github.com/packmul/packmul/acl"
 	"github.com/packmul/packmul/cmd/packmul/internal/bench"
 	"github.com/packmul/packmul/cmd/packmul/internal/mathflags"
+	"github.com/packmul/packmul/internal/engine/arithmetic"
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/files/text"
@@ -164,6 +165,10 @@ func describeMachine(w io.Writer) error {
 	}
 	for _, c := range choices {
 		layer, err := linear.New(tensor.New(c.dtype, 256, 256), nil, new(c.math.Layers(linear.Options{})))
+		if err != nil && c.math.Arithmetic() == arithmetic.Int16 { // which oneDNN declines, if a variable asks for it
+			fmt.Fprintf(w, "Auto, %s\trefused\n  why\t%v\n", c.label, err)
+			continue
+		}
 		if err != nil {
 			return err
 		}
