@@ -60,26 +60,17 @@ func (n neon) eachRecord(start func(), unit func(part int), end func()) {
 }
 
 func (n neon) measureBlocks() {
-	const largest, bits, absolute, squares = 2, 3, 4, regPartial
 	n.begin()
-	n.constant(absolute, math.MaxInt32)
+	n.constant(regAbsolute, math.MaxInt32)
 	n.eachRecord(func() {
-		n.zero(largest)
-		n.zero(bits)
-		for part := range n.parts() {
-			n.zero(squares + part)
-		}
+		clearSizes(n)
 	}, func(part int) {
-		n.op(opOr, bits, bits, regX)
-		n.op(opAnd, regX, regX, absolute)
-		n.op(opMax, largest, largest, regX)
-		n.op(opMul, regX, regX, regX)
-		n.op(opAdd, squares+part, squares+part, regX)
+		addToSizes(n, part)
 	}, func() {
-		n.foldRegister(opMax, largest)
-		fold(n, opAdd, squares)
-		n.foldRegister(opOr, bits)
-		for i, size := range []int{largest, squares, bits} {
+		n.foldRegister(opMax, regLargest)
+		fold(n, opAdd, regSquares)
+		n.foldRegister(opOr, regBits)
+		for i, size := range []int{regLargest, regSquares, regBits} {
 			n.access(storeS, size, measuredAt, 4*i)
 		}
 	})

@@ -83,10 +83,12 @@ func (w kernelWriter) describe(k kernel) {
 	for t.rows = 1; t.rows <= k.rows; t.rows++ {
 		w.table("%d: {%s},", t.rows, w.routines(k, t))
 	}
-	for t.role = half; t.rows <= k.tallRows; t.rows++ {
-		second := t
+	for ; t.rows <= k.tallRows; t.rows++ {
+		first := t
+		first.role = half
+		second := first
 		second.part = 1
-		w.table("%d: {Halves: []func(*Tile){%s, %s}},", t.rows, w.write(t), w.write(second))
+		w.table("%d: {Halves: []func(*Tile){%s, %s}},", t.rows, w.write(first), w.write(second))
 	}
 	w.table("},")
 	if k.hasPaired {
@@ -112,7 +114,6 @@ func (w kernelWriter) describeShape(k kernel, t tile) {
 func (w kernelWriter) describePaired(k kernel, t tile) {
 	tall := k
 	tall.rows, tall.rowUnit = tuning.TallTileRows, 2
-	t.role = plain
 	w.table("Tall: &Gemm{")
 	w.describeShape(tall, t)
 	w.table("Tiles: []Routines{")

@@ -65,32 +65,24 @@ func (x x86) eachRecord(start func(), unit func(n, part int), end func()) {
 }
 
 func (x x86) measureBlocks() {
-	const largest, bits, absolute, lowHalves, squares = 2, 3, 4, 5, regPartial
-	x.constant(absolute, math.MaxInt32)
+	const lowHalves = regAbsolute + 1
+	x.constant(regAbsolute, math.MaxInt32)
 	x.constant(lowHalves, math.MaxUint16)
 	x.eachRecord(func() {
-		x.zero(largest)
-		x.zero(bits)
-		for part := range x.parts() {
-			x.zero(squares + part)
-		}
+		clearSizes(x)
 	}, func(_, part int) {
-		x.op(opOr, bits, bits, regX)
-		x.op(opAnd, regX, regX, absolute)
-		x.op(opMax, largest, largest, regX)
-		x.op(opMul, regX, regX, regX)
-		x.op(opAdd, squares+part, squares+part, regX)
+		addToSizes(x, part)
 	}, func() {
-		x.foldRegister(opMax, largest)
-		fold(x, opAdd, squares)
-		x.ins("VMOVSS X%d, Measured_Sizes(BX)", largest)
-		x.ins("VMOVSS X%d, Measured_Sizes+4(BX)", squares)
+		x.foldRegister(opMax, regLargest)
+		fold(x, opAdd, regSquares)
+		x.ins("VMOVSS X%d, Measured_Sizes(BX)", regLargest)
+		x.ins("VMOVSS X%d, Measured_Sizes+4(BX)", regSquares)
 		if x.is512() {
-			x.ins("VPTESTMD %s, %s, K1", x.v(lowHalves), x.v(bits))
+			x.ins("VPTESTMD %s, %s, K1", x.v(lowHalves), x.v(regBits))
 			x.ins("KMOVW K1, AX")
 		} else {
 			x.ins("XORL AX, AX")
-			x.ins("VPTEST %s, %s", x.v(lowHalves), x.v(bits))
+			x.ins("VPTEST %s, %s", x.v(lowHalves), x.v(regBits))
 			x.ins("SETNE AX")
 		}
 		x.ins("MOVL AX, Measured_Sizes+8(BX)")

@@ -28,7 +28,7 @@ func (t x86Tile) eachPanel(panelStride string, throughK func()) {
 	x.ins("CMPB Strided_Continues(DI), $0")
 	x.ins("JNE continues")
 	for sum := range t.rows * t.across() {
-		x.ins("%s %s, %[2]s, %[2]s", x.bitwise("VPXOR"), x.v(sum))
+		x.zero(sum)
 	}
 	x.ins("JMP begin")
 	x.label("continues")
