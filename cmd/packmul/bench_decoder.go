@@ -87,10 +87,7 @@ func timeTokens(in *invocation, dir string, sweep bench.Sweep, setting bench.Set
 		ofPlain = append(ofPlain, plain)
 		shares = append(shares, 100*own/plain)
 	}
-	median := func(values []float64) float64 {
-		timed := slices.Sorted(slices.Values(values[1:])) // the first only warms up
-		return timed[len(timed)/2]
-	}
+	median := func(values []float64) float64 { return measure.Median(values[1:]) } // the first only warms up
 	return fmt.Sprintf("| %d | %.1f | %.1f | %.1f | %.0f%% |\n", threads.Options().Threads,
 		median(rates), median(ofWeights), median(ofPlain), median(shares)), nil
 }
