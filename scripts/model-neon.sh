@@ -25,10 +25,10 @@ share() {
 
 echo '| tile | Neoverse N1 | Neoverse V2 |'
 echo '| --- | ---: | ---: |'
-for tile in F32Paired_8x16x3 F32Paired_8x16 F32Paired_7x16x3 F32Paired_6x16 F32_6x16 F32_5x16 F32_4x16 BF16_6x16 F16_6x16 Widened_6x16; do
+for tile in F32Paired_8x16x3 F32Paired_7x16x3 F32Paired_6x16 F32_6x16 F32_5x16 F32_4x16 BF16_6x16 F16_6x16 Widened_6x16; do
 	echo "| $tile | $(share $tile neoverse-n1 2) | $(share $tile neoverse-v2 4) |"
 done
-for tile in MMLAPaired_8x16x3 MMLAPaired_8x16 MMLA_6x16 MMLA_4x16 Int16_6x16; do
+for tile in MMLAPaired_8x16x3 MMLA_6x16 MMLA_4x16 Int16_6x16; do
 	echo "| $tile | no such instruction | $(share $tile neoverse-v2 4) |"
 done
 

@@ -27,7 +27,6 @@ type task struct {
 	origin   origin
 	input    rowsAt // the block's rows of x as the kernel reads them; if there is none, the task packs its own
 
-	tiles        []tile
 	span0, span1 int // panels
 	k0, k1       int
 	x            rowsAt // the block's rows from k0 on
@@ -47,7 +46,7 @@ func (t *task) run() {
 			t.k1 = min(t.k0+t.strategy.Stretch, t.w.In)
 			t.findX()
 			for first := t.span0; first < t.span1; first += t.strategy.Group {
-				t.runGroup(first, min(first+t.strategy.Group, t.span1))
+				t.runPanels(first, min(first+t.strategy.Group, t.span1))
 			}
 			if t.k1 == t.w.In {
 				break
@@ -68,10 +67,9 @@ func (t *task) runBackwards() {
 
 func (t *task) prepare() {
 	s, w, panels := t.scratch, t.w, t.block.panel1-t.block.panel0
-	s.tiles = w.cutTiles(s.tiles[:0], t.block.rows, &t.strategy)
-	t.tiles = s.tiles
+	s.tiling.update(w, t.block.rows, &t.strategy)
 	s.tile.Escapes, s.tile.SideStride = mem.Start(w.Escapes), w.SideStride
-	s.tile.AheadStride = w.aheadStride()
+	s.tile.AheadStride, s.tile.Widened = w.aheadStride(), mem.Ptr{}
 
 	// A spare cache line keeps the rows of sums out of each other's cache sets.
 	panelSums := 4 * w.Width
@@ -104,6 +102,10 @@ type group struct {
 	fullEnd    int // the panels before it have the full width
 	directEnd  int // the sums of those before it go straight to y
 
+	// The block's rows, from the first panel on. The sums start from those of the last stretch, or from the bias.
+	sums, start, y rowsAt
+	startStep      int // from one panel to the next
+
 	weights            rowsAt // a row for each panel, from first on
 	offset, edgeOffset int    // of the stretch, in a full panel and in the last
 	length             int    // of the stretch, in each stream
@@ -111,17 +113,43 @@ type group struct {
 	ahead              int // how far on the weights to prefetch lie
 }
 
+// runPanels runs a group. On one panel, a tall kernel's tiles would have too few sums, so lower ones take the rest.
+func (t *task) runPanels(first, end int) {
+	tiling, rest := &t.scratch.tiling, end
+	if len(tiling.leftover) > 0 {
+		whole := min(end, t.w.Out/t.w.Width) - first
+		rest = first + whole - whole%t.w.gemm.PanelUnit()
+	}
+	if first < rest {
+		t.runGroup(tiling.tiles, first, rest)
+	}
+	if rest < end {
+		t.runGroup(tiling.leftover, rest, end)
+	}
+}
+
 // runGroup passes every tile over the panels [first, end).
-func (t *task) runGroup(first, end int) {
+func (t *task) runGroup(tiles []tile, first, end int) {
 	w, last := t.w, t.k1 == t.w.In
 	var g group // a literal would be copied, and that waits for the last kernel's stores
 	g.first, g.end, g.fullEnd, g.directEnd, g.length = first, end, min(end, w.fullPanels), first, w.Offset(t.k1-t.k0)
+	g.sums = rowsAt{t.sums.at(0, 4*(first-t.span0)*w.Width), t.sums.stride}
+	switch {
+	case t.k0 > 0:
+		g.start, g.startStep = g.sums, 4*w.Width
+	case t.product.Bias != nil:
+		g.start.first, g.startStep = mem.Start(t.product.Bias[first*w.Width:]), 4*w.Width
+	default:
+		g.start.first = mem.Start(zeros[:])
+	}
 	if last && t.product.storesSums() {
+		y := &t.product.Y
 		g.directEnd = max(first, min(end, w.Out/w.Width))
+		g.y = rowsAt{y.Ptr(t.block.row0-t.origin.row, first*w.Width-t.origin.col), y.RowBytes()}
 	}
 	if w.Unpacked.Empty() {
 		g.weights = rowsAt{w.Data.Add(first * w.PanelStride), w.PanelStride}
-		if len(t.tiles) > 1 { // a lone tile prefetches its own
+		if len(tiles) > 1 { // a lone tile prefetches its own
 			g.ahead = t.distanceAhead(first, end)
 		}
 		if t.k0 > 0 { // which spares a tiny call two divisions
@@ -132,10 +160,10 @@ func (t *task) runGroup(first, end int) {
 		t.packGroup(&g)
 	}
 	t.scratch.tile.PanelStride = g.weights.stride
-	for i := range t.tiles {
-		t.runTile(&t.tiles[i], &g)
-		if last && g.directEnd < end && !t.tiles[i].leavesHalf {
-			t.finish(&t.tiles[i], g.directEnd, end)
+	for i := range tiles {
+		t.runTile(&tiles[i], &g)
+		if last && g.directEnd < end && !tiles[i].leavesHalf {
+			t.finish(&tiles[i], g.directEnd, end)
 		}
 	}
 }
@@ -156,43 +184,41 @@ func (t *task) packGroup(g *group) {
 	t.scratch.tile.StreamStride, g.turnStride = packed.strides(&packed.Packing)
 }
 
+// runTile passes one tile over a group.
 func (t *task) runTile(tile *tile, g *group) {
-	args, width, y := &t.scratch.tile, t.w.Width, &t.product.Y
+	args, panelSums := &t.scratch.tile, 4*t.w.Width
+	args.X, args.XStride = t.x.at(tile.unit, 0), tile.pitch*t.x.stride
+	args.AheadStep, args.TurnStride = tile.share.step, g.turnStride
 	ahead := tile.share.own
 	if ahead == 0 {
-		ahead = g.ahead + tile.share.offset(g.length)
+		ahead = g.ahead + tile.share.offset(t.w.StreamStride, g.length)
 	}
-	args.X, args.XStride, args.AheadStep = t.x.at(tile.unit, 0), tile.pitch*t.x.stride, tile.share.step
-	args.StartStride = tile.pitch * t.sums.stride
-	if t.k0 == 0 {
-		args.StartStride = 0
-	}
-	args.TurnStride = g.turnStride
-	sums, panelWork := t.sums.at(tile.row, 0), args.Steps*(tile.rows+tuning.WeightRows)*width
+	start, y, sums := g.start.at(tile.row, 0), g.y.at(tile.row, 0), g.sums.at(tile.row, 0)
+	args.StartStride, args.OutStride = tile.pitch*g.start.stride, tile.pitch*g.y.stride
+	panelWork := args.Steps * (tile.rows + tuning.WeightRows) * t.w.Width
 	for panel := g.first; panel < g.end; {
-		routine, next, offset := tile.one, panel+1, g.offset
+		routine, count, offset, i := tile.one, 1, g.offset, panel-g.first
 		if g.canSpan(panel, tile.spanning.Panels) {
-			routine, next = tile.spanning.Routine, panel+tile.spanning.Panels
+			routine, count = tile.spanning.Routine, tile.spanning.Panels
 		} else if panel == g.fullEnd {
 			routine, offset, args.TurnStride = tile.edge, g.edgeOffset, t.w.edge.ChunkBytes()
 		}
-		weights, out := g.weights.at(panel-g.first, offset), sums.Add(4*(panel-t.span0)*width)
-		start, outStride := out, tile.pitch*t.sums.stride
-		if t.k0 == 0 {
-			start = t.biasAt(panel * width)
-		}
+		args.W, args.Start = g.weights.at(i, offset), start.Add(i*g.startStep)
+		args.Ahead = args.W.Addr() + uintptr(ahead)
 		if panel < g.directEnd {
-			out = y.Ptr(t.block.row0+tile.row-t.origin.row, panel*width-t.origin.col)
-			outStride = tile.pitch * y.RowBytes()
+			args.Out = y.Add(i * panelSums)
+		} else {
+			args.Out, args.OutStride = sums.Add(i*panelSums), tile.pitch*g.sums.stride
 		}
-		args.W, args.Ahead, args.Widened = weights, weights.Addr()+uintptr(ahead), t.widened.at(panel-g.first, 0)
-		args.Start, args.Out, args.OutStride = start, out, outStride
+		if t.widened.stride > 0 {
+			args.Widened = t.widened.at(i, 0)
+		}
 		if t.w.SideStride > 0 {
 			t.w.pointAtSide(args, panel, t.k0)
 		}
 		preemptibly(routine, args)
-		t.scratch.Courtesy.Spend(panelWork * (next - panel))
-		panel = next
+		t.scratch.Courtesy.Spend(panelWork * count)
+		panel += count
 	}
 }
 
@@ -220,13 +246,6 @@ func (t *task) groupAfter(end int) (panel, k int) {
 		return end, 0
 	}
 	return 0, 0 // or the one below
-}
-
-func (t *task) biasAt(col int) mem.Ptr {
-	if t.product.Bias == nil {
-		return mem.Start(zeros[:])
-	}
-	return mem.Start(t.product.Bias[col:])
 }
 
 // finish is the last step for a tile's sums, while they are still in the L1 cache.

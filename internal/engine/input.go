@@ -56,19 +56,23 @@ func (s *Scratch) packInput(o *Operand, dst rowsAt, x view.Matrix, k0 int) {
 	}
 }
 
+// interleaveInput converts a strip of x at a time, and packs it in pairs of rows.
 func (s *Scratch) interleaveInput(o *Operand, dst rowsAt, x view.Matrix) {
 	const pieceBytes = 2 << 10
 	size := o.gemm.Input().Size()
 	piece := pieceBytes / size
-	pair, a := rowsAt{mem.Start(s.strip[:]), pieceBytes}, &s.Rows.Spread
-	for row := 0; row < x.Rows(); row += 2 {
+	strip, a := rowsAt{s.floats.Room(rows.StripRows * pieceBytes), pieceBytes}, &s.Rows.Spread
+	interleave := o.routines().InterleaveQuads
+	for top := 0; top < x.Rows(); top += rows.StripRows {
 		for k := 0; k < x.Cols(); k += piece {
-			part := x.Slice(row, min(row+2, x.Rows()), k, min(k+piece, x.Cols()))
-			s.convertInput(o, pair, part)
-			// A last row is its own partner.
-			*a = rows.Spread{Src: pair.first, Second: (part.Rows() - 1) * pieceBytes, Pieces: 1, Bytes: size * inputDepth(part.Cols())}
-			a.Dst = dst.at(row/2, inputBytes(o.gemm, k))
-			rows.Call(o.routines().InterleaveQuads, a)
+			part := x.Slice(top, min(top+rows.StripRows, x.Rows()), k, min(k+piece, x.Cols()))
+			s.convertInput(o, strip, part)
+			*a = rows.Spread{Pieces: 1, Bytes: size * inputDepth(part.Cols())}
+			for row := 0; row < part.Rows(); row += 2 {
+				a.Src, a.Dst = strip.at(row, 0), dst.at((top+row)/2, inputBytes(o.gemm, k))
+				a.Second = min(1, part.Rows()-1-row) * pieceBytes // a last row is its own partner
+				rows.Call(interleave, a)
+			}
 		}
 	}
 }

@@ -25,14 +25,14 @@ type Scratch struct {
 	half                           Product // of a gated product
 	coding                         kernel.Coding
 	rounding                       kernel.Rounding
-	floats                         mem.Buffer // rows on their way to being rounded
+	floats                         mem.Buffer // rows on their way to being rounded or interleaved
 	roundedFor                     rowsOfCall // what rounded holds
 	rounded                        mem.Buffer
 	splitting                      kernel.Splitting
 	records                        mem.Buffer // rows on their way to being split or packed
-	tiles                          []tile
+	tiling                         tiling
 	x, sums, widened, weights, own mem.Buffer
-	strip                          []byte // a strip of weights, or a pair of rows of x
+	strip                          []byte // of weights
 
 	_ [2 * mem.CacheLine]byte // keeps the next thread's apart
 }

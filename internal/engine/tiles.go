@@ -3,6 +3,7 @@ package engine
 import (
 	"github.com/packmul/packmul/internal/engine/kernel"
 	"github.com/packmul/packmul/internal/engine/strategy"
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 )
 
@@ -20,7 +21,7 @@ type tile struct {
 // first tile over a group would wait on memory while the later ones left it
 // idle, so all of them take a turn.
 type share struct {
-	stream int // in bytes from the first
+	stream int // counted from the first
 	start  int // along a panel's stretch, in units of 1/shareUnits
 	step   int // for kernel.Tile.AheadStep
 	own    int // if it is not 0, the tile prefetches its own weights so many bytes ahead instead
@@ -59,10 +60,11 @@ func (o *Operand) pointAtSide(args *kernel.Tile, panel, k int) {
 
 // shareOf deals the streams among tiles that prefetch only in some. Tiles with the same streams share their length.
 func (o *Operand) shareOf(v kernel.Variant, place, sharers int) (s share) {
-	if each := o.gemm.StreamsPrefetched(v); each < o.Streams {
+	if o.Streams > 1 && o.gemm.StreamsPrefetched(v) < o.Streams {
+		each := o.gemm.StreamsPrefetched(v)
 		teams := o.Streams / each
 		team := place % teams
-		s.stream = team * each * o.StreamStride
+		s.stream = team * each
 		place, sharers = place/teams, CeilDiv(sharers-team, teams)
 	}
 	s.start, s.step = place*shareUnits/sharers, CeilDiv(o.fullStep(), sharers)
@@ -70,11 +72,41 @@ func (o *Operand) shareOf(v kernel.Variant, place, sharers int) (s share) {
 }
 
 // offset returns where the share starts, if a panel's stretch has so many bytes in each stream.
-func (s share) offset(length int) int { return s.stream + s.start*length/shareUnits }
+func (s *share) offset(streamStride, length int) int {
+	return s.stream*streamStride + s.start*length/shareUnits
+}
+
+// A tiling is a block's tiles. Scratch keeps the last one, since the next task or layer usually needs the same.
+type tiling struct {
+	madeFor  tilingKey
+	tiles    []tile
+	leftover []tile // for the panels that are too few for a tall kernel's tiles
+}
+
+// A tilingKey is all that a tiling depends on.
+type tilingKey struct {
+	gemm, edge           *kernel.Gemm
+	rows, streams, ahead int
+	variant              kernel.Variant
+	prefetch             strategy.Prefetch
+	staggers             bool
+}
+
+func (t *tiling) update(o *Operand, rows int, s *strategy.Strategy) {
+	key := tilingKey{o.gemm, o.edge, rows, o.Streams, s.Ahead, s.Variant, s.Prefetch, s.Staggers}
+	if key == t.madeFor {
+		return
+	}
+	t.madeFor = key
+	t.tiles, t.leftover = o.cutTiles(t.tiles[:0], rows, o.gemm.Rows, s), t.leftover[:0]
+	if o.gemm.PanelUnit() > 1 {
+		t.leftover = o.cutTiles(t.leftover, rows, tuning.TileRows, s)
+	}
+}
 
 // cutTiles appends the tiles for so many rows, which are shared out evenly: 7 is 4 + 3, never 6 + 1.
-func (o *Operand) cutTiles(tiles []tile, rows int, s *strategy.Strategy) []tile {
-	g, count := o.gemm, 1
+func (o *Operand) cutTiles(tiles []tile, rows, tallest int, s *strategy.Strategy) []tile {
+	g, count := o.gemm, CeilDiv(rows, tallest)
 	if s.Variant == kernel.HalfPanels {
 		for i, routine := range g.Tiles[rows].Halves {
 			t := tile{rows: rows, pitch: 1, one: routine, edge: routine, leavesHalf: i == 0}
@@ -83,29 +115,33 @@ func (o *Operand) cutTiles(tiles []tile, rows int, s *strategy.Strategy) []tile 
 		}
 		return tiles
 	}
-	if rows > g.Rows { // which spares a tiny call a division
-		count = CeilDiv(rows, g.Rows)
+	t := tile{pitch: 1}
+	if s.Staggers {
+		t.pitch = count
 	}
-	for i, row := 0, 0; i < count; i++ {
-		tiles = append(tiles, tile{})
-		t := &tiles[len(tiles)-1]
-		t.row, t.pitch = row, 1
-		t.rows = min(roundUp(CeilDiv(rows-row, count-i), g.RowUnit), rows-row)
+	if s.Prefetch == strategy.Own {
+		t.share.step, t.share.own = o.fullStep(), s.Ahead
+	}
+	for i, left := 0, rows; i < count; i++ {
+		height := min(roundUp(CeilDiv(left, count-i), g.RowUnit), left)
+		if i == 0 && s.Variant == kernel.Decoding && !s.Staggers { // the lowest tile has the most time to spare
+			height = rows / count
+		}
+		if i < 2 || height != t.rows {
+			t.rows = height
+			t.one, t.spanning = g.Tiles[height].Of(s.Variant, i == 0)
+			t.edge, _ = o.edge.Tiles[height].Of(s.Variant, i == 0)
+		}
+		t.row = rows - left
 		if s.Staggers {
-			t.row, t.pitch = i, count
-		} else if s.Variant == kernel.Decoding && i == 0 { // the lowest tile has the most time to spare
-			t.rows = rows / count
+			t.row = i
 		}
 		t.unit = CeilDiv(t.row, g.RowUnit)
-		t.one, t.spanning = g.Tiles[t.rows].Of(s.Variant, i == 0)
-		t.edge, _ = o.edge.Tiles[t.rows].Of(s.Variant, i == 0)
-		switch s.Prefetch {
-		case strategy.Own:
-			t.share.step, t.share.own = o.fullStep(), s.Ahead
-		case strategy.NextGroup:
+		if s.Prefetch == strategy.NextGroup {
 			t.share = o.shareOf(s.Variant, i, count)
 		}
-		row += t.rows
+		tiles = append(tiles, t)
+		left -= height
 	}
 	return tiles
 }

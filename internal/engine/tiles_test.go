@@ -1,6 +1,8 @@
 package engine
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"runtime"
 	"slices"
@@ -17,7 +19,7 @@ import (
 
 func tilesFor(o *Operand, rows int) ([]tile, strategy.Strategy) {
 	s := o.strategyFor(rows)
-	return o.cutTiles(nil, rows, &s), s
+	return o.cutTiles(nil, rows, o.gemm.Rows, &s), s
 }
 
 func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
@@ -34,7 +36,7 @@ func TestTilesCoverTheRowsAndPrefetchAllOfTheNextGroup(t *testing.T) {
 					covered[tile.row+i*tile.pitch]++
 				}
 				for line := range lines + 1 {
-					fetched[(tile.share.offset(lines*mem.CacheLine)+line*tile.share.step)/mem.CacheLine] = true
+					fetched[(tile.share.offset(l.StreamStride, lines*mem.CacheLine)+line*tile.share.step)/mem.CacheLine] = true
 				}
 			}
 			require.Equal(t, slices.Repeat([]int{1}, rows), covered)
@@ -74,9 +76,13 @@ func TestEveryRoutineIsReached(t *testing.T) {
 				if o.cpu.LinearAhead > 0 {
 					o.makeLinear()
 				}
-				tiles, _ := tilesFor(&o, rows)
-				for _, tile := range tiles {
-					require.True(t, tile.one != nil && tile.edge != nil, "%+v lacks one for %d rows", g.Packing, rows)
+				var cut tiling
+				s := o.strategyFor(rows)
+				cut.update(&o, rows, &s)
+				for place, tile := range slices.Concat(cut.tiles, cut.leftover) {
+					onlySpans := place < len(cut.tiles) && len(cut.leftover) > 0 && tile.spanning.Routine != nil
+					isWhole := onlySpans || tile.one != nil && tile.edge != nil
+					require.True(t, isWhole, "%+v lacks one for %d rows", g.Packing, rows)
 					for _, routine := range []func(*kernel.Tile){tile.one, tile.edge, tile.spanning.Routine} {
 						delete(unreached, name(routine))
 					}
@@ -85,4 +91,20 @@ func TestEveryRoutineIsReached(t *testing.T) {
 		}
 	})
 	require.Empty(t, unreached)
+}
+
+func TestATilingThatIsKeptIsTheOneThatWouldBeCut(t *testing.T) {
+	describe := func(tiles []tile) string { return fmt.Sprint(tiles) } // which prints the routines' addresses
+	random := rand.New(rand.NewPCG(1, 2))
+	sizes := []int{8, 24, 1000, 4096}
+	for _, set := range kernel.Sets() {
+		var kept tiling
+		for range 2000 {
+			o := shapeOf(set, view.DType(random.IntN(2)), sizes[random.IntN(len(sizes))], sizes[random.IntN(len(sizes))])
+			rows := []int{2, 40}[random.IntN(2)]
+			want, s := tilesFor(o, rows)
+			kept.update(o, rows, &s)
+			require.Equal(t, describe(want), describe(kept.tiles), "%s, %d×%d", set.Level, o.Out, o.In)
+		}
+	}
 }

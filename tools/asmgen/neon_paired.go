@@ -15,11 +15,9 @@ const firstPairedWeights, pairedWeightRegisters = 4, 4
 func (n neon) pairedTile(whole tile) {
 	pass := whole
 	pass.panels, pass.vectors = 1, min(whole.vectors, (32-firstSum)/whole.rows)
-	for whole.across()%pass.vectors != 0 {
-		pass.vectors--
-	}
 	n.enter()
 	n.field(aheadStep, "Tile_AheadStep")
+	n.add(aheadStep, aheadStep, aheadStep)
 	for pass.part = range whole.across() / pass.vectors {
 		neonPaired{neonTile{n, pass}, whole}.writePass()
 	}
@@ -41,8 +39,11 @@ func (t neonPaired) writePass() {
 	n.ins("PCALIGN $16")
 	n.label(t.labelFor("loop"))
 	for step := range unroll {
-		t.prefetch()
+		t.prefetch(step)
 		t.multiply(step)
+	}
+	for pair := range t.matrix().rowPairs() {
+		n.advance(firstRow+pair, t.offsetInX(unroll))
 	}
 	for panel := t.panelOf(0); panel <= t.panelOf(t.across()-1); panel++ {
 		n.advance(firstPanel+panel, unroll*t.whole.stepBytes())
@@ -86,21 +87,28 @@ func (t neonPaired) start() {
 // prefetches reports whether the pass has a panel to prefetch for. The first passes take one each.
 func (t neonPaired) prefetches() bool { return t.part < t.whole.panels }
 
-func (t neonPaired) prefetch() {
-	if !t.prefetches() {
-		return
-	}
-	for range t.whole.stepBytes() / cacheLine {
+// prefetch takes one double step for every two lines that it reads. Several tiles share the next weights, so no line
+// is missed, and the loop stays within what a core can issue.
+func (t neonPaired) prefetch(step int) {
+	if t.prefetches() && step*t.whole.stepBytes()%(2*cacheLine) == 0 {
 		t.n.prefetch(2, aheadCursor, 0)
 		t.n.add(aheadCursor, aheadCursor, aheadStep)
 	}
+}
+
+// offsetInX returns where a step's values lie in a pair of rows.
+func (t neonPaired) offsetInX(step int) int {
+	if t.multiplier == block {
+		return 16 * step
+	}
+	return 8 * step
 }
 
 // multiply adds one step. A register of x has 64 bits of each of its rows: one step of BFMMLA, or two of the FMA.
 func (t neonPaired) multiply(step int) {
 	if t.multiplier == block || step%2 == 0 {
 		for pair := range t.matrix().rowPairs() {
-			t.n.loadAndAdvance(pair, firstRow+pair)
+			t.n.access(loadQ, pair, firstRow+pair, t.offsetInX(step))
 		}
 	}
 	loads := t.columnBytes() / 4 // for each column of sums

@@ -63,6 +63,10 @@ func (t neonTile) start() {
 // loadX loads four steps of each row, or with loadS one, and moves on.
 func (t neonTile) loadX(load neonAccess) {
 	for row := range t.rows {
+		if load == loadQ {
+			t.n.loadAndAdvance(row, firstRow+row)
+			continue
+		}
 		t.n.access(load, row, firstRow+row, 0)
 		t.n.advance(firstRow+row, load.unit)
 	}

@@ -125,7 +125,7 @@ func (w kernelWriter) describePaired(k kernel, t tile) {
 		}
 		wide := t
 		wide.panels = tuning.TallTilePanels
-		w.table("%d: {One: %s, Wide: Spanning{%s, %d}},", t.rows, w.write(t), w.write(wide), wide.panels)
+		w.table("%d: {Wide: Spanning{%s, %d}},", t.rows, w.write(wide), wide.panels)
 	}
 	w.table("},\n},")
 }

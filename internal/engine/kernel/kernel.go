@@ -55,12 +55,11 @@ func (g *Gemm) StreamsPrefetched(v Variant) int {
 func (g *Gemm) Widens() bool { return g.Type != g.Input() && !g.HasIntegers() }
 
 // Routines is the ways to compute a tile of one height. All give the same bits, and only One is always there,
-// up to Gemm.Rows. Above that there are only Halves.
+// up to Gemm.Rows. Above that there are only Halves. A Tall kernel's highest tiles have only Wide.
 type Routines struct {
 	One func(*Tile) // reads one panel, and prefetches in every stream
 
 	// Wide has enough sums to hide the FMA's latency, for a lone tile on a cached layer.
-	// In a Tall kernel it is the usual routine, and One takes the panels that are left over.
 	Wide Spanning
 	// Streaming is for a lone tile on a layer that may come from memory.
 	Streaming Spanning

@@ -30,8 +30,8 @@ var neonGemms = []Gemm{
 				4: {One: gemmF32Paired_4x16_neon},
 				5: {One: gemmF32Paired_5x16_neon},
 				6: {One: gemmF32Paired_6x16_neon},
-				7: {One: gemmF32Paired_7x16_neon, Wide: Spanning{gemmF32Paired_7x16x3_neon, 3}},
-				8: {One: gemmF32Paired_8x16_neon, Wide: Spanning{gemmF32Paired_8x16x3_neon, 3}},
+				7: {Wide: Spanning{gemmF32Paired_7x16x3_neon, 3}},
+				8: {Wide: Spanning{gemmF32Paired_8x16x3_neon, 3}},
 			},
 		},
 	},
@@ -96,8 +96,8 @@ var neonGemms = []Gemm{
 				4: {One: gemmMMLA_4x16_neon},
 				5: {One: gemmMMLA_5x16_neon},
 				6: {One: gemmMMLA_6x16_neon},
-				7: {One: gemmMMLAPaired_7x16_neon, Wide: Spanning{gemmMMLAPaired_7x16x3_neon, 3}},
-				8: {One: gemmMMLAPaired_8x16_neon, Wide: Spanning{gemmMMLAPaired_8x16x3_neon, 3}},
+				7: {Wide: Spanning{gemmMMLAPaired_7x16x3_neon, 3}},
+				8: {Wide: Spanning{gemmMMLAPaired_8x16x3_neon, 3}},
 			},
 		},
 	},
@@ -183,13 +183,7 @@ func gemmF32Paired_5x16_neon(a *Tile)
 func gemmF32Paired_6x16_neon(a *Tile)
 
 //go:noescape
-func gemmF32Paired_7x16_neon(a *Tile)
-
-//go:noescape
 func gemmF32Paired_7x16x3_neon(a *Tile)
-
-//go:noescape
-func gemmF32Paired_8x16_neon(a *Tile)
 
 //go:noescape
 func gemmF32Paired_8x16x3_neon(a *Tile)
@@ -318,13 +312,7 @@ func gemmMMLA_5x16_neon(a *Tile)
 func gemmMMLA_6x16_neon(a *Tile)
 
 //go:noescape
-func gemmMMLAPaired_7x16_neon(a *Tile)
-
-//go:noescape
 func gemmMMLAPaired_7x16x3_neon(a *Tile)
-
-//go:noescape
-func gemmMMLAPaired_8x16_neon(a *Tile)
 
 //go:noescape
 func gemmMMLAPaired_8x16x3_neon(a *Tile)

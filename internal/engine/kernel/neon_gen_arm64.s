@@ -25,8 +25,7 @@ TEXT ·gemmF32_1x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -148,8 +147,7 @@ TEXT ·gemmF32_1x16x4_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -437,10 +435,8 @@ TEXT ·gemmF32_2x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -598,10 +594,8 @@ TEXT ·gemmF32_2x16x2_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0xf98100e0 // prfm pldl1keep, [x7, #512]
 	WORD $0xf9810100 // prfm pldl1keep, [x8, #512]
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -849,12 +843,9 @@ TEXT ·gemmF32_3x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -1058,12 +1049,9 @@ TEXT ·gemmF32_3x16x2_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0xf98100e0 // prfm pldl1keep, [x7, #512]
 	WORD $0xf9810100 // prfm pldl1keep, [x8, #512]
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -1385,14 +1373,10 @@ TEXT ·gemmF32_4x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -1631,16 +1615,11 @@ TEXT ·gemmF32_5x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -1921,18 +1900,12 @@ TEXT ·gemmF32_6x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
@@ -2203,6 +2176,7 @@ store:
 TEXT ·gemmF32Paired_1x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -2221,7 +2195,7 @@ TEXT ·gemmF32Paired_1x16_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x3dc004e5 // ldr q5, [x7, #16]
@@ -2230,8 +2204,6 @@ loop0:
 	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
 	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x3dc014e5 // ldr q5, [x7, #80]
@@ -2242,7 +2214,7 @@ loop0:
 	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x3dc024e5 // ldr q5, [x7, #144]
@@ -2251,8 +2223,6 @@ loop0:
 	WORD $0x4f8010ca // fmla v10.4s, v6.4s, v0.s[0]
 	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
 	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x3dc034e5 // ldr q5, [x7, #208]
@@ -2261,13 +2231,14 @@ loop0:
 	WORD $0x4fa010ca // fmla v10.4s, v6.4s, v0.s[1]
 	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
 	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
+	WORD $0x91008021 // add x1, x1, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x3dc004e5 // ldr q5, [x7, #16]
@@ -2288,7 +2259,7 @@ tail0:
 	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x3dc024e5 // ldr q5, [x7, #144]
@@ -2310,6 +2281,7 @@ store0:
 TEXT ·gemmF32Paired_2x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -2333,7 +2305,7 @@ TEXT ·gemmF32Paired_2x16_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2346,8 +2318,6 @@ loop0:
 	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
 	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
 	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -2362,7 +2332,7 @@ loop0:
 	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2375,8 +2345,6 @@ loop0:
 	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
 	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
 	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -2389,13 +2357,14 @@ loop0:
 	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
 	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
 	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
+	WORD $0x91008021 // add x1, x1, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2424,7 +2393,7 @@ tail0:
 	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2455,6 +2424,7 @@ store0:
 TEXT ·gemmF32Paired_3x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -2484,8 +2454,8 @@ TEXT ·gemmF32Paired_3x16_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2502,8 +2472,6 @@ loop0:
 	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
 	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
 	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -2522,8 +2490,8 @@ loop0:
 	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2540,8 +2508,6 @@ loop0:
 	WORD $0x4f8010eb // fmla v11.4s, v7.4s, v0.s[0]
 	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
 	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -2558,14 +2524,16 @@ loop0:
 	WORD $0x4fa010eb // fmla v11.4s, v7.4s, v0.s[1]
 	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
 	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2602,8 +2570,8 @@ tail0:
 	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2643,6 +2611,7 @@ store0:
 TEXT ·gemmF32Paired_4x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -2677,8 +2646,8 @@ TEXT ·gemmF32Paired_4x16_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2699,8 +2668,6 @@ loop0:
 	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
 	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
 	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -2723,8 +2690,8 @@ loop0:
 	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2745,8 +2712,6 @@ loop0:
 	WORD $0x4f8018ef // fmla v15.4s, v7.4s, v0.s[2]
 	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
 	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -2767,14 +2732,16 @@ loop0:
 	WORD $0x4fa018ef // fmla v15.4s, v7.4s, v0.s[3]
 	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
 	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2819,8 +2786,8 @@ tail0:
 	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2869,6 +2836,7 @@ store0:
 TEXT ·gemmF32Paired_5x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -2909,9 +2877,9 @@ TEXT ·gemmF32Paired_5x16_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2936,8 +2904,6 @@ loop0:
 	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
 	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
 	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -2964,9 +2930,9 @@ loop0:
 	WORD $0x4fa210fb // fmla v27.4s, v7.4s, v2.s[1]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -2991,8 +2957,6 @@ loop0:
 	WORD $0x4f8110f3 // fmla v19.4s, v7.4s, v1.s[0]
 	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
 	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -3017,15 +2981,18 @@ loop0:
 	WORD $0x4fa110f3 // fmla v19.4s, v7.4s, v1.s[1]
 	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
 	WORD $0x4fa210fb // fmla v27.4s, v7.4s, v2.s[1]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -3078,9 +3045,9 @@ tail0:
 	WORD $0x4fa210fb // fmla v27.4s, v7.4s, v2.s[1]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -3138,6 +3105,7 @@ store0:
 TEXT ·gemmF32Paired_6x16_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -3183,9 +3151,9 @@ TEXT ·gemmF32Paired_6x16_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -3214,8 +3182,6 @@ loop0:
 	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
 	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
 	WORD $0x4f8218ff // fmla v31.4s, v7.4s, v2.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -3246,9 +3212,9 @@ loop0:
 	WORD $0x4fa218ff // fmla v31.4s, v7.4s, v2.s[3]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -3277,8 +3243,6 @@ loop0:
 	WORD $0x4f8118f7 // fmla v23.4s, v7.4s, v1.s[2]
 	WORD $0x4f8210fb // fmla v27.4s, v7.4s, v2.s[0]
 	WORD $0x4f8218ff // fmla v31.4s, v7.4s, v2.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188c // fmla v12.4s, v4.4s, v0.s[3]
@@ -3307,15 +3271,18 @@ loop0:
 	WORD $0x4fa118f7 // fmla v23.4s, v7.4s, v1.s[3]
 	WORD $0x4fa210fb // fmla v27.4s, v7.4s, v2.s[1]
 	WORD $0x4fa218ff // fmla v31.4s, v7.4s, v2.s[3]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -3376,9 +3343,9 @@ tail0:
 	WORD $0x4fa218ff // fmla v31.4s, v7.4s, v2.s[3]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188c // fmla v12.4s, v4.4s, v0.s[2]
@@ -3441,415 +3408,11 @@ store0:
 	WORD $0x3d800ddf // str q31, [x14, #48]
 	RET
 
-// func gemmF32Paired_7x16_neon(a *Tile)
-TEXT ·gemmF32Paired_7x16_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x3dc001c8 // ldr q8, [x14, #0]
-	WORD $0x3dc005c9 // ldr q9, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001ca // ldr q10, [x14, #0]
-	WORD $0x3dc005cb // ldr q11, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001cc // ldr q12, [x14, #0]
-	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001ce // ldr q14, [x14, #0]
-	WORD $0x3dc005cf // ldr q15, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d0 // ldr q16, [x14, #0]
-	WORD $0x3dc005d1 // ldr q17, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d2 // ldr q18, [x14, #0]
-	WORD $0x3dc005d3 // ldr q19, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d4 // ldr q20, [x14, #0]
-	WORD $0x3dc005d5 // ldr q21, [x14, #16]
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail0
-	PCALIGN $16
-loop0:
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e4 // ldr q4, [x7, #192]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x3dc034e5 // ldr q5, [x7, #208]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop0
-tail0:
-	CMN $4, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	CMN $3, R11
-	BEQ store0
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	CMN $2, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-store0:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x3d8001c8 // str q8, [x14, #0]
-	WORD $0x3d8005c9 // str q9, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001ca // str q10, [x14, #0]
-	WORD $0x3d8005cb // str q11, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001cc // str q12, [x14, #0]
-	WORD $0x3d8005cd // str q13, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001ce // str q14, [x14, #0]
-	WORD $0x3d8005cf // str q15, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d0 // str q16, [x14, #0]
-	WORD $0x3d8005d1 // str q17, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d2 // str q18, [x14, #0]
-	WORD $0x3d8005d3 // str q19, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d4 // str q20, [x14, #0]
-	WORD $0x3d8005d5 // str q21, [x14, #16]
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x3dc009c8 // ldr q8, [x14, #32]
-	WORD $0x3dc00dc9 // ldr q9, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009ca // ldr q10, [x14, #32]
-	WORD $0x3dc00dcb // ldr q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009cc // ldr q12, [x14, #32]
-	WORD $0x3dc00dcd // ldr q13, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009ce // ldr q14, [x14, #32]
-	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009d0 // ldr q16, [x14, #32]
-	WORD $0x3dc00dd1 // ldr q17, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009d2 // ldr q18, [x14, #32]
-	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009d4 // ldr q20, [x14, #32]
-	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail1
-	PCALIGN $16
-loop1:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc008e4 // ldr q4, [x7, #32]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc00ce5 // ldr q5, [x7, #48]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x3dc018e4 // ldr q4, [x7, #96]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc028e4 // ldr q4, [x7, #160]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x3dc038e4 // ldr q4, [x7, #224]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop1
-tail1:
-	CMN $4, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc008e4 // ldr q4, [x7, #32]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc00ce5 // ldr q5, [x7, #48]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	CMN $3, R11
-	BEQ store1
-	WORD $0x3dc018e4 // ldr q4, [x7, #96]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	CMN $2, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc028e4 // ldr q4, [x7, #160]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-store1:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x3d8009c8 // str q8, [x14, #32]
-	WORD $0x3d800dc9 // str q9, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009ca // str q10, [x14, #32]
-	WORD $0x3d800dcb // str q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009cc // str q12, [x14, #32]
-	WORD $0x3d800dcd // str q13, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009ce // str q14, [x14, #32]
-	WORD $0x3d800dcf // str q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009d0 // str q16, [x14, #32]
-	WORD $0x3d800dd1 // str q17, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009d2 // str q18, [x14, #32]
-	WORD $0x3d800dd3 // str q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009d4 // str q20, [x14, #32]
-	WORD $0x3d800dd5 // str q21, [x14, #48]
-	RET
-
 // func gemmF32Paired_7x16x3_neon(a *Tile)
 TEXT ·gemmF32Paired_7x16x3_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -3894,10 +3457,10 @@ TEXT ·gemmF32Paired_7x16x3_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -3922,8 +3485,6 @@ loop0:
 	WORD $0x4f8210d6 // fmla v22.4s, v6.4s, v2.s[0]
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -3950,10 +3511,10 @@ loop0:
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -3978,8 +3539,6 @@ loop0:
 	WORD $0x4f8210d6 // fmla v22.4s, v6.4s, v2.s[0]
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -4004,16 +3563,20 @@ loop0:
 	WORD $0x4fa210d6 // fmla v22.4s, v6.4s, v2.s[1]
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4066,10 +3629,10 @@ tail0:
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4170,10 +3733,10 @@ store0:
 loop1:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00ce4 // ldr q4, [x7, #48]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4198,8 +3761,6 @@ loop1:
 	WORD $0x4f8210d6 // fmla v22.4s, v6.4s, v2.s[0]
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc01ce4 // ldr q4, [x7, #112]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -4226,10 +3787,10 @@ loop1:
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02ce4 // ldr q4, [x7, #176]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4254,8 +3815,6 @@ loop1:
 	WORD $0x4f8210d6 // fmla v22.4s, v6.4s, v2.s[0]
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc03ce4 // ldr q4, [x7, #240]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -4280,6 +3839,10 @@ loop1:
 	WORD $0x4fa210d6 // fmla v22.4s, v6.4s, v2.s[1]
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0x91040108 // add x8, x8, #256
 	WORD $0xf100116b // subs x11, x11, #4
@@ -4287,10 +3850,10 @@ loop1:
 tail1:
 	CMN $4, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00ce4 // ldr q4, [x7, #48]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4343,10 +3906,10 @@ tail1:
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	CMN $2, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02ce4 // ldr q4, [x7, #176]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4449,10 +4012,10 @@ store1:
 loop2:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00904 // ldr q4, [x8, #32]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4477,8 +4040,6 @@ loop2:
 	WORD $0x4f8210d6 // fmla v22.4s, v6.4s, v2.s[0]
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc01904 // ldr q4, [x8, #96]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -4505,10 +4066,10 @@ loop2:
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02904 // ldr q4, [x8, #160]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4533,8 +4094,6 @@ loop2:
 	WORD $0x4f8210d6 // fmla v22.4s, v6.4s, v2.s[0]
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc03904 // ldr q4, [x8, #224]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -4559,6 +4118,10 @@ loop2:
 	WORD $0x4fa210d6 // fmla v22.4s, v6.4s, v2.s[1]
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x91040108 // add x8, x8, #256
 	WORD $0x91040129 // add x9, x9, #256
 	WORD $0xf100116b // subs x11, x11, #4
@@ -4566,10 +4129,10 @@ loop2:
 tail2:
 	CMN $4, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00904 // ldr q4, [x8, #32]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4622,10 +4185,10 @@ tail2:
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	CMN $2, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02904 // ldr q4, [x8, #160]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4723,10 +4286,10 @@ store2:
 	BLT tail3
 	PCALIGN $16
 loop3:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00524 // ldr q4, [x9, #16]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4775,10 +4338,10 @@ loop3:
 	WORD $0x4fa210d6 // fmla v22.4s, v6.4s, v2.s[1]
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02524 // ldr q4, [x9, #144]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4827,16 +4390,20 @@ loop3:
 	WORD $0x4fa210d6 // fmla v22.4s, v6.4s, v2.s[1]
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x91040129 // add x9, x9, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop3
 tail3:
 	CMN $4, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00524 // ldr q4, [x9, #16]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4889,10 +4456,10 @@ tail3:
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	CMN $2, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02524 // ldr q4, [x9, #144]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -4949,455 +4516,11 @@ store3:
 	WORD $0x3d802ddc // str q28, [x14, #176]
 	RET
 
-// func gemmF32Paired_8x16_neon(a *Tile)
-TEXT ·gemmF32Paired_8x16_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x3dc001c8 // ldr q8, [x14, #0]
-	WORD $0x3dc005c9 // ldr q9, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001ca // ldr q10, [x14, #0]
-	WORD $0x3dc005cb // ldr q11, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001cc // ldr q12, [x14, #0]
-	WORD $0x3dc005cd // ldr q13, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001ce // ldr q14, [x14, #0]
-	WORD $0x3dc005cf // ldr q15, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d0 // ldr q16, [x14, #0]
-	WORD $0x3dc005d1 // ldr q17, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d2 // ldr q18, [x14, #0]
-	WORD $0x3dc005d3 // ldr q19, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d4 // ldr q20, [x14, #0]
-	WORD $0x3dc005d5 // ldr q21, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc001d6 // ldr q22, [x14, #0]
-	WORD $0x3dc005d7 // ldr q23, [x14, #16]
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail0
-	PCALIGN $16
-loop0:
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x4fa31896 // fmla v22.4s, v4.4s, v3.s[3]
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x4fa318b7 // fmla v23.4s, v5.4s, v3.s[3]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc030e4 // ldr q4, [x7, #192]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x4fa31896 // fmla v22.4s, v4.4s, v3.s[3]
-	WORD $0x3dc034e5 // ldr q5, [x7, #208]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x4fa318b7 // fmla v23.4s, v5.4s, v3.s[3]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop0
-tail0:
-	CMN $4, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-	CMN $3, R11
-	BEQ store0
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x4fa31896 // fmla v22.4s, v4.4s, v3.s[3]
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x4fa318b7 // fmla v23.4s, v5.4s, v3.s[3]
-	CMN $2, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-store0:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x3d8001c8 // str q8, [x14, #0]
-	WORD $0x3d8005c9 // str q9, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001ca // str q10, [x14, #0]
-	WORD $0x3d8005cb // str q11, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001cc // str q12, [x14, #0]
-	WORD $0x3d8005cd // str q13, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001ce // str q14, [x14, #0]
-	WORD $0x3d8005cf // str q15, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d0 // str q16, [x14, #0]
-	WORD $0x3d8005d1 // str q17, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d2 // str q18, [x14, #0]
-	WORD $0x3d8005d3 // str q19, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d4 // str q20, [x14, #0]
-	WORD $0x3d8005d5 // str q21, [x14, #16]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8001d6 // str q22, [x14, #0]
-	WORD $0x3d8005d7 // str q23, [x14, #16]
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x3dc009c8 // ldr q8, [x14, #32]
-	WORD $0x3dc00dc9 // ldr q9, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009ca // ldr q10, [x14, #32]
-	WORD $0x3dc00dcb // ldr q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009cc // ldr q12, [x14, #32]
-	WORD $0x3dc00dcd // ldr q13, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009ce // ldr q14, [x14, #32]
-	WORD $0x3dc00dcf // ldr q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009d0 // ldr q16, [x14, #32]
-	WORD $0x3dc00dd1 // ldr q17, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009d2 // ldr q18, [x14, #32]
-	WORD $0x3dc00dd3 // ldr q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009d4 // ldr q20, [x14, #32]
-	WORD $0x3dc00dd5 // ldr q21, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3dc009d6 // ldr q22, [x14, #32]
-	WORD $0x3dc00dd7 // ldr q23, [x14, #48]
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail1
-	PCALIGN $16
-loop1:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc008e4 // ldr q4, [x7, #32]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc00ce5 // ldr q5, [x7, #48]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-	WORD $0x3dc018e4 // ldr q4, [x7, #96]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x4fa31896 // fmla v22.4s, v4.4s, v3.s[3]
-	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x4fa318b7 // fmla v23.4s, v5.4s, v3.s[3]
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc028e4 // ldr q4, [x7, #160]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-	WORD $0x3dc038e4 // ldr q4, [x7, #224]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x4fa31896 // fmla v22.4s, v4.4s, v3.s[3]
-	WORD $0x3dc03ce5 // ldr q5, [x7, #240]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x4fa318b7 // fmla v23.4s, v5.4s, v3.s[3]
-	WORD $0x910400e7 // add x7, x7, #256
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop1
-tail1:
-	CMN $4, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc008e4 // ldr q4, [x7, #32]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc00ce5 // ldr q5, [x7, #48]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-	CMN $3, R11
-	BEQ store1
-	WORD $0x3dc018e4 // ldr q4, [x7, #96]
-	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
-	WORD $0x4fa0188a // fmla v10.4s, v4.4s, v0.s[3]
-	WORD $0x4fa1108c // fmla v12.4s, v4.4s, v1.s[1]
-	WORD $0x4fa1188e // fmla v14.4s, v4.4s, v1.s[3]
-	WORD $0x4fa21090 // fmla v16.4s, v4.4s, v2.s[1]
-	WORD $0x4fa21892 // fmla v18.4s, v4.4s, v2.s[3]
-	WORD $0x4fa31094 // fmla v20.4s, v4.4s, v3.s[1]
-	WORD $0x4fa31896 // fmla v22.4s, v4.4s, v3.s[3]
-	WORD $0x3dc01ce5 // ldr q5, [x7, #112]
-	WORD $0x4fa010a9 // fmla v9.4s, v5.4s, v0.s[1]
-	WORD $0x4fa018ab // fmla v11.4s, v5.4s, v0.s[3]
-	WORD $0x4fa110ad // fmla v13.4s, v5.4s, v1.s[1]
-	WORD $0x4fa118af // fmla v15.4s, v5.4s, v1.s[3]
-	WORD $0x4fa210b1 // fmla v17.4s, v5.4s, v2.s[1]
-	WORD $0x4fa218b3 // fmla v19.4s, v5.4s, v2.s[3]
-	WORD $0x4fa310b5 // fmla v21.4s, v5.4s, v3.s[1]
-	WORD $0x4fa318b7 // fmla v23.4s, v5.4s, v3.s[3]
-	CMN $2, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc028e4 // ldr q4, [x7, #160]
-	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
-	WORD $0x4f80188a // fmla v10.4s, v4.4s, v0.s[2]
-	WORD $0x4f81108c // fmla v12.4s, v4.4s, v1.s[0]
-	WORD $0x4f81188e // fmla v14.4s, v4.4s, v1.s[2]
-	WORD $0x4f821090 // fmla v16.4s, v4.4s, v2.s[0]
-	WORD $0x4f821892 // fmla v18.4s, v4.4s, v2.s[2]
-	WORD $0x4f831094 // fmla v20.4s, v4.4s, v3.s[0]
-	WORD $0x4f831896 // fmla v22.4s, v4.4s, v3.s[2]
-	WORD $0x3dc02ce5 // ldr q5, [x7, #176]
-	WORD $0x4f8010a9 // fmla v9.4s, v5.4s, v0.s[0]
-	WORD $0x4f8018ab // fmla v11.4s, v5.4s, v0.s[2]
-	WORD $0x4f8110ad // fmla v13.4s, v5.4s, v1.s[0]
-	WORD $0x4f8118af // fmla v15.4s, v5.4s, v1.s[2]
-	WORD $0x4f8210b1 // fmla v17.4s, v5.4s, v2.s[0]
-	WORD $0x4f8218b3 // fmla v19.4s, v5.4s, v2.s[2]
-	WORD $0x4f8310b5 // fmla v21.4s, v5.4s, v3.s[0]
-	WORD $0x4f8318b7 // fmla v23.4s, v5.4s, v3.s[2]
-store1:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x3d8009c8 // str q8, [x14, #32]
-	WORD $0x3d800dc9 // str q9, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009ca // str q10, [x14, #32]
-	WORD $0x3d800dcb // str q11, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009cc // str q12, [x14, #32]
-	WORD $0x3d800dcd // str q13, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009ce // str q14, [x14, #32]
-	WORD $0x3d800dcf // str q15, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009d0 // str q16, [x14, #32]
-	WORD $0x3d800dd1 // str q17, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009d2 // str q18, [x14, #32]
-	WORD $0x3d800dd3 // str q19, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009d4 // str q20, [x14, #32]
-	WORD $0x3d800dd5 // str q21, [x14, #48]
-	WORD $0x8b0f01ce // add x14, x14, x15
-	WORD $0x3d8009d6 // str q22, [x14, #32]
-	WORD $0x3d800dd7 // str q23, [x14, #48]
-	RET
-
 // func gemmF32Paired_8x16x3_neon(a *Tile)
 TEXT ·gemmF32Paired_8x16x3_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x3dc001c8 // ldr q8, [x14, #0]
@@ -5446,10 +4569,10 @@ TEXT ·gemmF32Paired_8x16x3_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -5477,8 +4600,6 @@ loop0:
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
 	WORD $0x4f8318df // fmla v31.4s, v6.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc010e4 // ldr q4, [x7, #64]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -5508,10 +4629,10 @@ loop0:
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -5539,8 +4660,6 @@ loop0:
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
 	WORD $0x4f8318df // fmla v31.4s, v6.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc030e4 // ldr q4, [x7, #192]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -5568,16 +4687,20 @@ loop0:
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -5636,10 +4759,10 @@ tail0:
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -5751,10 +4874,10 @@ store0:
 loop1:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00ce4 // ldr q4, [x7, #48]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -5782,8 +4905,6 @@ loop1:
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
 	WORD $0x4f8318df // fmla v31.4s, v6.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc01ce4 // ldr q4, [x7, #112]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -5813,10 +4934,10 @@ loop1:
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02ce4 // ldr q4, [x7, #176]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -5844,8 +4965,6 @@ loop1:
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
 	WORD $0x4f8318df // fmla v31.4s, v6.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc03ce4 // ldr q4, [x7, #240]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -5873,6 +4992,10 @@ loop1:
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x910400e7 // add x7, x7, #256
 	WORD $0x91040108 // add x8, x8, #256
 	WORD $0xf100116b // subs x11, x11, #4
@@ -5880,10 +5003,10 @@ loop1:
 tail1:
 	CMN $4, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00ce4 // ldr q4, [x7, #48]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -5942,10 +5065,10 @@ tail1:
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
 	CMN $2, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02ce4 // ldr q4, [x7, #176]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6059,10 +5182,10 @@ store1:
 loop2:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00904 // ldr q4, [x8, #32]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6090,8 +5213,6 @@ loop2:
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
 	WORD $0x4f8318df // fmla v31.4s, v6.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc01904 // ldr q4, [x8, #96]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -6121,10 +5242,10 @@ loop2:
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02904 // ldr q4, [x8, #160]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6152,8 +5273,6 @@ loop2:
 	WORD $0x4f8218d9 // fmla v25.4s, v6.4s, v2.s[2]
 	WORD $0x4f8310dc // fmla v28.4s, v6.4s, v3.s[0]
 	WORD $0x4f8318df // fmla v31.4s, v6.4s, v3.s[2]
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0x3dc03904 // ldr q4, [x8, #224]
 	WORD $0x4fa01088 // fmla v8.4s, v4.4s, v0.s[1]
 	WORD $0x4fa0188b // fmla v11.4s, v4.4s, v0.s[3]
@@ -6181,6 +5300,10 @@ loop2:
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x91040108 // add x8, x8, #256
 	WORD $0x91040129 // add x9, x9, #256
 	WORD $0xf100116b // subs x11, x11, #4
@@ -6188,10 +5311,10 @@ loop2:
 tail2:
 	CMN $4, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00904 // ldr q4, [x8, #32]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6250,10 +5373,10 @@ tail2:
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
 	CMN $2, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02904 // ldr q4, [x8, #160]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6362,10 +5485,10 @@ store2:
 	BLT tail3
 	PCALIGN $16
 loop3:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00524 // ldr q4, [x9, #16]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6420,10 +5543,10 @@ loop3:
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02524 // ldr q4, [x9, #144]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6478,16 +5601,20 @@ loop3:
 	WORD $0x4fa218d9 // fmla v25.4s, v6.4s, v2.s[3]
 	WORD $0x4fa310dc // fmla v28.4s, v6.4s, v3.s[1]
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
+	WORD $0x91008021 // add x1, x1, #32
+	WORD $0x91008042 // add x2, x2, #32
+	WORD $0x91008063 // add x3, x3, #32
+	WORD $0x91008084 // add x4, x4, #32
 	WORD $0x91040129 // add x9, x9, #256
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop3
 tail3:
 	CMN $4, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00524 // ldr q4, [x9, #16]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6546,10 +5673,10 @@ tail3:
 	WORD $0x4fa318df // fmla v31.4s, v6.4s, v3.s[3]
 	CMN $2, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02524 // ldr q4, [x9, #144]
 	WORD $0x4f801088 // fmla v8.4s, v4.4s, v0.s[0]
 	WORD $0x4f80188b // fmla v11.4s, v4.4s, v0.s[2]
@@ -6633,8 +5760,7 @@ TEXT ·gemmBF16_1x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -6766,8 +5892,7 @@ TEXT ·gemmBF16_1x16x4_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -7111,10 +6236,8 @@ TEXT ·gemmBF16_2x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -7282,10 +6405,8 @@ TEXT ·gemmBF16_2x16x2_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -7557,12 +6678,9 @@ TEXT ·gemmBF16_3x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -7776,12 +6894,9 @@ TEXT ·gemmBF16_3x16x2_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -8127,14 +7242,10 @@ TEXT ·gemmBF16_4x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -8378,14 +7489,10 @@ TEXT ·gemmWidened_4x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc001c6 // ldr q6, [x14, #0]
 	WORD $0x3dc005c7 // ldr q7, [x14, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -8621,16 +7728,11 @@ TEXT ·gemmBF16_5x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -8916,16 +8018,11 @@ TEXT ·gemmBF16_5x16_neon_widening(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -9240,16 +8337,11 @@ TEXT ·gemmWidened_5x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc001c6 // ldr q6, [x14, #0]
 	WORD $0x3dc005c7 // ldr q7, [x14, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -9527,18 +8619,12 @@ TEXT ·gemmBF16_6x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -9866,18 +8952,12 @@ TEXT ·gemmBF16_6x16_neon_widening(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -10234,18 +9314,12 @@ TEXT ·gemmWidened_6x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc001c6 // ldr q6, [x14, #0]
 	WORD $0x3dc005c7 // ldr q7, [x14, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -10529,8 +9603,7 @@ TEXT ·gemmF16_1x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -10662,8 +9735,7 @@ TEXT ·gemmF16_1x16x4_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -11007,10 +10079,8 @@ TEXT ·gemmF16_2x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -11178,10 +10248,8 @@ TEXT ·gemmF16_2x16x2_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -11453,12 +10521,9 @@ TEXT ·gemmF16_3x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -11672,12 +10737,9 @@ TEXT ·gemmF16_3x16x2_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -12023,14 +11085,10 @@ TEXT ·gemmF16_4x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -12279,16 +11337,11 @@ TEXT ·gemmF16_5x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -12574,16 +11627,11 @@ TEXT ·gemmF16_5x16_neon_widening(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -12903,18 +11951,12 @@ TEXT ·gemmF16_6x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -13242,18 +12284,12 @@ TEXT ·gemmF16_6x16_neon_widening(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -13663,8 +12699,7 @@ loop:
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc008f8 // ldr q24, [x7, #32]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -13719,8 +12754,7 @@ loop:
 	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
 	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -13775,8 +12809,7 @@ loop:
 	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
 	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc038f8 // ldr q24, [x7, #224]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -13831,8 +12864,7 @@ loop:
 	WORD $0x6e613b87 // shll2 v7.4s, v28.8h, #16
 	WORD $0x4fa018ca // fmla v10.4s, v6.4s, v0.s[3]
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc050f8 // ldr q24, [x7, #320]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14103,10 +13135,8 @@ loop:
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc008f8 // ldr q24, [x7, #32]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14177,10 +13207,8 @@ loop:
 	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14251,10 +13279,8 @@ loop:
 	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc038f8 // ldr q24, [x7, #224]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14325,10 +13351,8 @@ loop:
 	WORD $0x4fa118ce // fmla v14.4s, v6.4s, v1.s[3]
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc050f8 // ldr q24, [x7, #320]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14632,12 +13656,9 @@ loop:
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc008f8 // ldr q24, [x7, #32]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14724,12 +13745,9 @@ loop:
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14816,12 +13834,9 @@ loop:
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc038f8 // ldr q24, [x7, #224]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -14908,12 +13923,9 @@ loop:
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc050f8 // ldr q24, [x7, #320]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -15245,12 +14257,9 @@ loop:
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc008f8 // ldr q24, [x7, #32]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -15353,12 +14362,9 @@ loop:
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -15461,12 +14467,9 @@ loop:
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc038f8 // ldr q24, [x7, #224]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -15569,12 +14572,9 @@ loop:
 	WORD $0x4fa018eb // fmla v11.4s, v7.4s, v0.s[3]
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc050f8 // ldr q24, [x7, #320]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -15905,12 +14905,9 @@ TEXT ·gemmWidened_3x16_neon(SB), NOSPLIT, $0-8
 	BLT tail
 	PCALIGN $16
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc001c6 // ldr q6, [x14, #0]
 	WORD $0x3dc005c7 // ldr q7, [x14, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -16127,14 +15124,10 @@ loop:
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc008f8 // ldr q24, [x7, #32]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -16237,14 +15230,10 @@ loop:
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
 	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -16347,14 +15336,10 @@ loop:
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
 	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc038f8 // ldr q24, [x7, #224]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -16457,14 +15442,10 @@ loop:
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
 	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc050f8 // ldr q24, [x7, #320]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -16829,14 +15810,10 @@ loop:
 	WORD $0x8b0d018c // add x12, x12, x13
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc008f8 // ldr q24, [x7, #32]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -16955,14 +15932,10 @@ loop:
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
 	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc020f8 // ldr q24, [x7, #128]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -17081,14 +16054,10 @@ loop:
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
 	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc038f8 // ldr q24, [x7, #224]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -17207,14 +16176,10 @@ loop:
 	WORD $0x4fa118ef // fmla v15.4s, v7.4s, v1.s[3]
 	WORD $0x4fa218f3 // fmla v19.4s, v7.4s, v2.s[3]
 	WORD $0x4fa318f7 // fmla v23.4s, v7.4s, v3.s[3]
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc050f8 // ldr q24, [x7, #320]
 	WORD $0x4e251f19 // and v25.16b, v24.16b, v5.16b
 	WORD $0x4e190099 // tbl v25.16b, {v4.16b}, v25.16b
@@ -19609,583 +18574,11 @@ store:
 	WORD $0x8b0f008e // add x14, x4, x15
 	RET
 
-// func gemmMMLAPaired_7x16_neon(a *Tile)
-TEXT ·gemmMMLAPaired_7x16_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
-	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
-	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
-	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
-	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
-	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
-	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD R14, R4
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
-	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
-	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail0
-	PCALIGN $16
-loop0:
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc040e4 // ldr q4, [x7, #256]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc044e5 // ldr q5, [x7, #272]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc048e6 // ldr q6, [x7, #288]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc04ce7 // ldr q7, [x7, #304]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc060e4 // ldr q4, [x7, #384]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc064e5 // ldr q5, [x7, #400]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc068e6 // ldr q6, [x7, #416]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc06ce7 // ldr q7, [x7, #432]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x910800e7 // add x7, x7, #512
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop0
-tail0:
-	CMN $4, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $3, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $2, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc040e4 // ldr q4, [x7, #256]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc044e5 // ldr q5, [x7, #272]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc048e6 // ldr q6, [x7, #288]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc04ce7 // ldr q7, [x7, #304]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-store0:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
-	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
-	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
-	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
-	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
-	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
-	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD R14, R4
-	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
-	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
-	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
-	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
-	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
-	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
-	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
-	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
-	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD R14, R4
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
-	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
-	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail1
-	PCALIGN $16
-loop1:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc030e4 // ldr q4, [x7, #192]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc034e5 // ldr q5, [x7, #208]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc050e4 // ldr q4, [x7, #320]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc054e5 // ldr q5, [x7, #336]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc058e6 // ldr q6, [x7, #352]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc05ce7 // ldr q7, [x7, #368]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc070e4 // ldr q4, [x7, #448]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc074e5 // ldr q5, [x7, #464]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc078e6 // ldr q6, [x7, #480]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc07ce7 // ldr q7, [x7, #496]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x910800e7 // add x7, x7, #512
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop1
-tail1:
-	CMN $4, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $3, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc030e4 // ldr q4, [x7, #192]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc034e5 // ldr q5, [x7, #208]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $2, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc050e4 // ldr q4, [x7, #320]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc054e5 // ldr q5, [x7, #336]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc058e6 // ldr q6, [x7, #352]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc05ce7 // ldr q7, [x7, #368]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-store1:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
-	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
-	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
-	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
-	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
-	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
-	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD R14, R4
-	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
-	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
-	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	RET
-
 // func gemmMMLAPaired_7x16x3_neon(a *Tile)
 TEXT ·gemmMMLAPaired_7x16x3_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x8b0f01c4 // add x4, x14, x15
@@ -20259,12 +18652,10 @@ TEXT ·gemmMMLAPaired_7x16x3_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20297,12 +18688,10 @@ loop0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20335,12 +18724,10 @@ loop0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc040e4 // ldr q4, [x7, #256]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20373,12 +18760,10 @@ loop0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc060e4 // ldr q4, [x7, #384]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20409,16 +18794,20 @@ loop0:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x910800e7 // add x7, x7, #512
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20451,10 +18840,10 @@ tail0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20487,10 +18876,10 @@ tail0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc040e4 // ldr q4, [x7, #256]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20655,12 +19044,10 @@ store0:
 loop1:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc018e4 // ldr q4, [x7, #96]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20693,12 +19080,10 @@ loop1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc038e4 // ldr q4, [x7, #224]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20731,12 +19116,10 @@ loop1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc058e4 // ldr q4, [x7, #352]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20769,12 +19152,10 @@ loop1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc078e4 // ldr q4, [x7, #480]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20805,6 +19186,10 @@ loop1:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x910800e7 // add x7, x7, #512
 	WORD $0x91080108 // add x8, x8, #512
 	WORD $0xf100116b // subs x11, x11, #4
@@ -20812,10 +19197,10 @@ loop1:
 tail1:
 	CMN $4, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc018e4 // ldr q4, [x7, #96]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20848,10 +19233,10 @@ tail1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc038e4 // ldr q4, [x7, #224]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -20884,10 +19269,10 @@ tail1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc058e4 // ldr q4, [x7, #352]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21054,12 +19439,10 @@ store1:
 loop2:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc01104 // ldr q4, [x8, #64]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21092,12 +19475,10 @@ loop2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc03104 // ldr q4, [x8, #192]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21130,12 +19511,10 @@ loop2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc05104 // ldr q4, [x8, #320]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21168,12 +19547,10 @@ loop2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc07104 // ldr q4, [x8, #448]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21204,6 +19581,10 @@ loop2:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x91080108 // add x8, x8, #512
 	WORD $0x91080129 // add x9, x9, #512
 	WORD $0xf100116b // subs x11, x11, #4
@@ -21211,10 +19592,10 @@ loop2:
 tail2:
 	CMN $4, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc01104 // ldr q4, [x8, #64]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21247,10 +19628,10 @@ tail2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc03104 // ldr q4, [x8, #192]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21283,10 +19664,10 @@ tail2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc05104 // ldr q4, [x8, #320]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21448,10 +19829,10 @@ store2:
 	BLT tail3
 	PCALIGN $16
 loop3:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00924 // ldr q4, [x9, #32]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21482,10 +19863,10 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02924 // ldr q4, [x9, #160]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21516,10 +19897,10 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc04924 // ldr q4, [x9, #288]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21550,10 +19931,10 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc06924 // ldr q4, [x9, #416]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21584,16 +19965,20 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x91080129 // add x9, x9, #512
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop3
 tail3:
 	CMN $4, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00924 // ldr q4, [x9, #32]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21626,10 +20011,10 @@ tail3:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02924 // ldr q4, [x9, #160]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21662,10 +20047,10 @@ tail3:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc04924 // ldr q4, [x9, #288]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -21757,583 +20142,11 @@ store3:
 	WORD $0x8b0f008e // add x14, x4, x15
 	RET
 
-// func gemmMMLAPaired_8x16_neon(a *Tile)
-TEXT ·gemmMMLAPaired_8x16_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD Tile_AheadStep(R0), R13
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
-	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
-	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
-	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
-	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
-	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
-	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc001c0 // ldr q0, [x14, #0]
-	WORD $0x3dc00081 // ldr q1, [x4, #0]
-	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
-	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
-	WORD $0x3dc005c0 // ldr q0, [x14, #16]
-	WORD $0x3dc00481 // ldr q1, [x4, #16]
-	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
-	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	MOVD Tile_Ahead(R0), R12
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail0
-	PCALIGN $16
-loop0:
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc040e4 // ldr q4, [x7, #256]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc044e5 // ldr q5, [x7, #272]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc048e6 // ldr q6, [x7, #288]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc04ce7 // ldr q7, [x7, #304]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc060e4 // ldr q4, [x7, #384]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc064e5 // ldr q5, [x7, #400]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc068e6 // ldr q6, [x7, #416]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc06ce7 // ldr q7, [x7, #432]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x910800e7 // add x7, x7, #512
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop0
-tail0:
-	CMN $4, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc000e4 // ldr q4, [x7, #0]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc004e5 // ldr q5, [x7, #16]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc008e6 // ldr q6, [x7, #32]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc00ce7 // ldr q7, [x7, #48]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $3, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc020e4 // ldr q4, [x7, #128]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc024e5 // ldr q5, [x7, #144]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc028e6 // ldr q6, [x7, #160]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc02ce7 // ldr q7, [x7, #176]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $2, R11
-	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc040e4 // ldr q4, [x7, #256]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc044e5 // ldr q5, [x7, #272]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc048e6 // ldr q6, [x7, #288]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc04ce7 // ldr q7, [x7, #304]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-store0:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
-	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
-	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
-	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
-	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
-	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
-	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
-	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
-	WORD $0x3d800081 // str q1, [x4, #0]
-	WORD $0x3d8001c0 // str q0, [x14, #0]
-	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
-	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
-	WORD $0x3d800481 // str q1, [x4, #16]
-	WORD $0x3d8005c0 // str q0, [x14, #16]
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD Tile_Start(R0), R14
-	MOVD Tile_StartStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec13808 // zip1 v8.2d, v0.2d, v1.2d
-	WORD $0x4ec17809 // zip2 v9.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec1380a // zip1 v10.2d, v0.2d, v1.2d
-	WORD $0x4ec1780b // zip2 v11.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec1380c // zip1 v12.2d, v0.2d, v1.2d
-	WORD $0x4ec1780d // zip2 v13.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec1380e // zip1 v14.2d, v0.2d, v1.2d
-	WORD $0x4ec1780f // zip2 v15.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec13810 // zip1 v16.2d, v0.2d, v1.2d
-	WORD $0x4ec17811 // zip2 v17.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec13812 // zip1 v18.2d, v0.2d, v1.2d
-	WORD $0x4ec17813 // zip2 v19.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x3dc009c0 // ldr q0, [x14, #32]
-	WORD $0x3dc00881 // ldr q1, [x4, #32]
-	WORD $0x4ec13814 // zip1 v20.2d, v0.2d, v1.2d
-	WORD $0x4ec17815 // zip2 v21.2d, v0.2d, v1.2d
-	WORD $0x3dc00dc0 // ldr q0, [x14, #48]
-	WORD $0x3dc00c81 // ldr q1, [x4, #48]
-	WORD $0x4ec13816 // zip1 v22.2d, v0.2d, v1.2d
-	WORD $0x4ec17817 // zip2 v23.2d, v0.2d, v1.2d
-	WORD $0x8b0f008e // add x14, x4, x15
-	MOVD Tile_X(R0), R1
-	MOVD Tile_XStride(R0), R15
-	WORD $0x8b0f0022 // add x2, x1, x15
-	WORD $0x8b0f0043 // add x3, x2, x15
-	WORD $0x8b0f0064 // add x4, x3, x15
-	MOVD Tile_W(R0), R7
-	MOVD Tile_PanelStride(R0), R15
-	MOVD Tile_Steps(R0), R11
-	WORD $0xf100116b // subs x11, x11, #4
-	BLT tail1
-	PCALIGN $16
-loop1:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc030e4 // ldr q4, [x7, #192]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc034e5 // ldr q5, [x7, #208]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc050e4 // ldr q4, [x7, #320]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc054e5 // ldr q5, [x7, #336]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc058e6 // ldr q6, [x7, #352]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc05ce7 // ldr q7, [x7, #368]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc070e4 // ldr q4, [x7, #448]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc074e5 // ldr q5, [x7, #464]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc078e6 // ldr q6, [x7, #480]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc07ce7 // ldr q7, [x7, #496]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	WORD $0x910800e7 // add x7, x7, #512
-	WORD $0xf100116b // subs x11, x11, #4
-	BGE loop1
-tail1:
-	CMN $4, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc010e4 // ldr q4, [x7, #64]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc014e5 // ldr q5, [x7, #80]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc018e6 // ldr q6, [x7, #96]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc01ce7 // ldr q7, [x7, #112]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $3, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc030e4 // ldr q4, [x7, #192]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc034e5 // ldr q5, [x7, #208]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc038e6 // ldr q6, [x7, #224]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc03ce7 // ldr q7, [x7, #240]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-	CMN $2, R11
-	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
-	WORD $0x3dc050e4 // ldr q4, [x7, #320]
-	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
-	WORD $0x6e44ec2c // bfmmla v12.4s, v1.8h, v4.8h
-	WORD $0x6e44ec50 // bfmmla v16.4s, v2.8h, v4.8h
-	WORD $0x6e44ec74 // bfmmla v20.4s, v3.8h, v4.8h
-	WORD $0x3dc054e5 // ldr q5, [x7, #336]
-	WORD $0x6e45ec09 // bfmmla v9.4s, v0.8h, v5.8h
-	WORD $0x6e45ec2d // bfmmla v13.4s, v1.8h, v5.8h
-	WORD $0x6e45ec51 // bfmmla v17.4s, v2.8h, v5.8h
-	WORD $0x6e45ec75 // bfmmla v21.4s, v3.8h, v5.8h
-	WORD $0x3dc058e6 // ldr q6, [x7, #352]
-	WORD $0x6e46ec0a // bfmmla v10.4s, v0.8h, v6.8h
-	WORD $0x6e46ec2e // bfmmla v14.4s, v1.8h, v6.8h
-	WORD $0x6e46ec52 // bfmmla v18.4s, v2.8h, v6.8h
-	WORD $0x6e46ec76 // bfmmla v22.4s, v3.8h, v6.8h
-	WORD $0x3dc05ce7 // ldr q7, [x7, #368]
-	WORD $0x6e47ec0b // bfmmla v11.4s, v0.8h, v7.8h
-	WORD $0x6e47ec2f // bfmmla v15.4s, v1.8h, v7.8h
-	WORD $0x6e47ec53 // bfmmla v19.4s, v2.8h, v7.8h
-	WORD $0x6e47ec77 // bfmmla v23.4s, v3.8h, v7.8h
-store1:
-	MOVD Tile_Out(R0), R14
-	MOVD Tile_OutStride(R0), R15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ec97901 // zip2 v1.2d, v8.2d, v9.2d
-	WORD $0x4ec93900 // zip1 v0.2d, v8.2d, v9.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ecb7941 // zip2 v1.2d, v10.2d, v11.2d
-	WORD $0x4ecb3940 // zip1 v0.2d, v10.2d, v11.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ecd7981 // zip2 v1.2d, v12.2d, v13.2d
-	WORD $0x4ecd3980 // zip1 v0.2d, v12.2d, v13.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ecf79c1 // zip2 v1.2d, v14.2d, v15.2d
-	WORD $0x4ecf39c0 // zip1 v0.2d, v14.2d, v15.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ed17a01 // zip2 v1.2d, v16.2d, v17.2d
-	WORD $0x4ed13a00 // zip1 v0.2d, v16.2d, v17.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ed37a41 // zip2 v1.2d, v18.2d, v19.2d
-	WORD $0x4ed33a40 // zip1 v0.2d, v18.2d, v19.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	WORD $0x8b0f01c4 // add x4, x14, x15
-	WORD $0x4ed57a81 // zip2 v1.2d, v20.2d, v21.2d
-	WORD $0x4ed53a80 // zip1 v0.2d, v20.2d, v21.2d
-	WORD $0x3d800881 // str q1, [x4, #32]
-	WORD $0x3d8009c0 // str q0, [x14, #32]
-	WORD $0x4ed77ac1 // zip2 v1.2d, v22.2d, v23.2d
-	WORD $0x4ed73ac0 // zip1 v0.2d, v22.2d, v23.2d
-	WORD $0x3d800c81 // str q1, [x4, #48]
-	WORD $0x3d800dc0 // str q0, [x14, #48]
-	WORD $0x8b0f008e // add x14, x4, x15
-	RET
-
 // func gemmMMLAPaired_8x16x3_neon(a *Tile)
 TEXT ·gemmMMLAPaired_8x16x3_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
 	MOVD Tile_AheadStep(R0), R13
+	WORD $0x8b0d01ad // add x13, x13, x13
 	MOVD Tile_Start(R0), R14
 	MOVD Tile_StartStride(R0), R15
 	WORD $0x8b0f01c4 // add x4, x14, x15
@@ -22407,12 +20220,10 @@ TEXT ·gemmMMLAPaired_8x16x3_neon(SB), NOSPLIT, $0-8
 loop0:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22445,12 +20256,10 @@ loop0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22483,12 +20292,10 @@ loop0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc040e4 // ldr q4, [x7, #256]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22521,12 +20328,10 @@ loop0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc060e4 // ldr q4, [x7, #384]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22557,16 +20362,20 @@ loop0:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x910800e7 // add x7, x7, #512
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop0
 tail0:
 	CMN $4, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc000e4 // ldr q4, [x7, #0]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22599,10 +20408,10 @@ tail0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc020e4 // ldr q4, [x7, #128]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22635,10 +20444,10 @@ tail0:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store0
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc040e4 // ldr q4, [x7, #256]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22803,12 +20612,10 @@ store0:
 loop1:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc018e4 // ldr q4, [x7, #96]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22841,12 +20648,10 @@ loop1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc038e4 // ldr q4, [x7, #224]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22879,12 +20684,10 @@ loop1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc058e4 // ldr q4, [x7, #352]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22917,12 +20720,10 @@ loop1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc078e4 // ldr q4, [x7, #480]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22953,6 +20754,10 @@ loop1:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x910800e7 // add x7, x7, #512
 	WORD $0x91080108 // add x8, x8, #512
 	WORD $0xf100116b // subs x11, x11, #4
@@ -22960,10 +20765,10 @@ loop1:
 tail1:
 	CMN $4, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc018e4 // ldr q4, [x7, #96]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -22996,10 +20801,10 @@ tail1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc038e4 // ldr q4, [x7, #224]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23032,10 +20837,10 @@ tail1:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store1
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc058e4 // ldr q4, [x7, #352]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23202,12 +21007,10 @@ store1:
 loop2:
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc01104 // ldr q4, [x8, #64]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23240,12 +21043,10 @@ loop2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc03104 // ldr q4, [x8, #192]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23278,12 +21079,10 @@ loop2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc05104 // ldr q4, [x8, #320]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23316,12 +21115,10 @@ loop2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
 	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0xf9800182 // prfm pldl2keep, [x12, #0]
-	WORD $0x8b0d018c // add x12, x12, x13
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc07104 // ldr q4, [x8, #448]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23352,6 +21149,10 @@ loop2:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x91080108 // add x8, x8, #512
 	WORD $0x91080129 // add x9, x9, #512
 	WORD $0xf100116b // subs x11, x11, #4
@@ -23359,10 +21160,10 @@ loop2:
 tail2:
 	CMN $4, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc01104 // ldr q4, [x8, #64]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23395,10 +21196,10 @@ tail2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc03104 // ldr q4, [x8, #192]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23431,10 +21232,10 @@ tail2:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store2
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc05104 // ldr q4, [x8, #320]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23596,10 +21397,10 @@ store2:
 	BLT tail3
 	PCALIGN $16
 loop3:
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00924 // ldr q4, [x9, #32]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23630,10 +21431,10 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02924 // ldr q4, [x9, #160]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23664,10 +21465,10 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc04924 // ldr q4, [x9, #288]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23698,10 +21499,10 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00c20 // ldr q0, [x1, #48]
+	WORD $0x3dc00c41 // ldr q1, [x2, #48]
+	WORD $0x3dc00c62 // ldr q2, [x3, #48]
+	WORD $0x3dc00c83 // ldr q3, [x4, #48]
 	WORD $0x3dc06924 // ldr q4, [x9, #416]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23732,16 +21533,20 @@ loop3:
 	WORD $0x6e45ec33 // bfmmla v19.4s, v1.8h, v5.8h
 	WORD $0x6e45ec59 // bfmmla v25.4s, v2.8h, v5.8h
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
+	WORD $0x91010021 // add x1, x1, #64
+	WORD $0x91010042 // add x2, x2, #64
+	WORD $0x91010063 // add x3, x3, #64
+	WORD $0x91010084 // add x4, x4, #64
 	WORD $0x91080129 // add x9, x9, #512
 	WORD $0xf100116b // subs x11, x11, #4
 	BGE loop3
 tail3:
 	CMN $4, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00020 // ldr q0, [x1, #0]
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00062 // ldr q2, [x3, #0]
+	WORD $0x3dc00083 // ldr q3, [x4, #0]
 	WORD $0x3dc00924 // ldr q4, [x9, #32]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23774,10 +21579,10 @@ tail3:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $3, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00420 // ldr q0, [x1, #16]
+	WORD $0x3dc00441 // ldr q1, [x2, #16]
+	WORD $0x3dc00462 // ldr q2, [x3, #16]
+	WORD $0x3dc00483 // ldr q3, [x4, #16]
 	WORD $0x3dc02924 // ldr q4, [x9, #160]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23810,10 +21615,10 @@ tail3:
 	WORD $0x6e45ec7f // bfmmla v31.4s, v3.8h, v5.8h
 	CMN $2, R11
 	BEQ store3
-	WORD $0x3cc10420 // ldr q0, [x1], #16
-	WORD $0x3cc10441 // ldr q1, [x2], #16
-	WORD $0x3cc10462 // ldr q2, [x3], #16
-	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3dc00820 // ldr q0, [x1, #32]
+	WORD $0x3dc00841 // ldr q1, [x2, #32]
+	WORD $0x3dc00862 // ldr q2, [x3, #32]
+	WORD $0x3dc00883 // ldr q3, [x4, #32]
 	WORD $0x3dc04924 // ldr q4, [x9, #288]
 	WORD $0x6e44ec08 // bfmmla v8.4s, v0.8h, v4.8h
 	WORD $0x6e44ec2e // bfmmla v14.4s, v1.8h, v4.8h
@@ -23957,8 +21762,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -24195,8 +21999,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -24337,8 +22140,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -24461,10 +22263,8 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -24666,10 +22466,8 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -24837,12 +22635,9 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -25105,12 +22900,9 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -25291,14 +23083,10 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -25516,16 +23304,11 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -25780,18 +23563,12 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc000e6 // ldr q6, [x7, #0]
 	WORD $0x3dc004e7 // ldr q7, [x7, #16]
 	WORD $0x4f8010c8 // fmla v8.4s, v6.4s, v0.s[0]
@@ -26047,8 +23824,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -26325,8 +24101,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -26487,8 +24262,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -26621,10 +24395,8 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -26846,10 +24618,8 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -27027,12 +24797,9 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -27315,12 +25082,9 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -27511,14 +25275,10 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -27746,16 +25506,11 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -28020,18 +25775,12 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x2e6138e6 // shll v6.4s, v7.4h, #16
 	WORD $0x6e6138e7 // shll2 v7.4s, v7.8h, #16
@@ -28297,8 +26046,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -28575,8 +26323,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -28737,8 +26484,7 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -28871,10 +26617,8 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -29096,10 +26840,8 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -29277,12 +27019,9 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -29565,12 +27304,9 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -29761,14 +27497,10 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -29996,16 +27728,11 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -30270,18 +27997,12 @@ begin:
 	WORD $0xf100116b // subs x11, x11, #4
 	BLT tail
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
-	WORD $0x3dc000a4 // ldr q4, [x5, #0]
-	WORD $0x910040a5 // add x5, x5, #16
-	WORD $0x3dc000c5 // ldr q5, [x6, #0]
-	WORD $0x910040c6 // add x6, x6, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
+	WORD $0x3cc104a4 // ldr q4, [x5], #16
+	WORD $0x3cc104c5 // ldr q5, [x6], #16
 	WORD $0x3dc000e7 // ldr q7, [x7, #0]
 	WORD $0x0e2178e6 // fcvtl v6.4s, v7.4h
 	WORD $0x4e2178e7 // fcvtl2 v7.4s, v7.8h
@@ -30521,8 +28242,7 @@ begin:
 	MOVD R10, R7
 	MOVD Strided_Steps(R0), R11
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
 	MOVD R7, R12
 	WORD $0x3dc00198 // ldr q24, [x12, #0]
 	WORD $0x8b08018c // add x12, x12, x8
@@ -30656,10 +28376,8 @@ begin:
 	MOVD R10, R7
 	MOVD Strided_Steps(R0), R11
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
 	MOVD R7, R12
 	WORD $0x3dc00198 // ldr q24, [x12, #0]
 	WORD $0x8b08018c // add x12, x12, x8
@@ -30824,12 +28542,9 @@ begin:
 	MOVD R10, R7
 	MOVD Strided_Steps(R0), R11
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
 	MOVD R7, R12
 	WORD $0x3dc00198 // ldr q24, [x12, #0]
 	WORD $0x8b08018c // add x12, x12, x8
@@ -31025,14 +28740,10 @@ begin:
 	MOVD R10, R7
 	MOVD Strided_Steps(R0), R11
 loop:
-	WORD $0x3dc00020 // ldr q0, [x1, #0]
-	WORD $0x91004021 // add x1, x1, #16
-	WORD $0x3dc00041 // ldr q1, [x2, #0]
-	WORD $0x91004042 // add x2, x2, #16
-	WORD $0x3dc00062 // ldr q2, [x3, #0]
-	WORD $0x91004063 // add x3, x3, #16
-	WORD $0x3dc00083 // ldr q3, [x4, #0]
-	WORD $0x91004084 // add x4, x4, #16
+	WORD $0x3cc10420 // ldr q0, [x1], #16
+	WORD $0x3cc10441 // ldr q1, [x2], #16
+	WORD $0x3cc10462 // ldr q2, [x3], #16
+	WORD $0x3cc10483 // ldr q3, [x4], #16
 	MOVD R7, R12
 	WORD $0x3dc00198 // ldr q24, [x12, #0]
 	WORD $0x8b08018c // add x12, x12, x8

@@ -90,6 +90,8 @@ func (s *Strategy) chooseLoneTile(c *Case) {
 	tile := &g.Tiles[c.Rows]
 	pairs, wantsFewStreams := tile.Streaming.Panels > 1, c.CPU.FewStreams && c.Place > SecondLevel
 	switch {
+	case g.PanelUnit() > 1:
+		s.Variant = kernel.Wide
 	case c.IsLinear && c.isCached():
 		s.Variant = kernel.Streaming
 	case c.IsLinear:
