@@ -52,7 +52,7 @@ func BenchmarkTinyLayer(b *testing.B) {
 
 func BenchmarkActivationCost(b *testing.B) {
 	plain := caller(b, newLayer(b, 4096, 4096, linear.Options{}), 64, linear.Call{})
-	for a := linear.ReLU; a <= linear.SiLU; a++ {
+	for a := linear.ReLU; a <= linear.LeakyReLU; a++ {
 		b.Run(a.String(), func(b *testing.B) {
 			fused := caller(b, newLayer(b, 4096, 4096, linear.Options{Activation: a}), 64, linear.Call{})
 			b.ReportMetric(100*(testkit.TimeRatio(b, fused, plain)-1), "%-added")

@@ -23,7 +23,7 @@ import (
 
 // Save writes the layers' packed weights and biases, whole or not at all. notes may be nil.
 // It replaces a file rather than changing it, so processes that have the old one open go on unharmed.
-// A layer's options, its activation among them, are not saved.
+// A layer's options, its activation among them, are not saved. A folded BatchNorm is part of its weights.
 func Save(path string, layers map[string]*Layer, notes map[string]string) error {
 	stored := map[string]*packed.Stored{}
 	for name, l := range layers {
@@ -116,6 +116,9 @@ func (f *File) layer(name string, opts *Options) (*Layer, error) {
 		return nil, os.ErrClosed
 	}
 	defer f.calls.Leave()
+	if opts.folds() {
+		return nil, fmt.Errorf("%w: a BatchNorm is folded in by New, and saved with the layer", ErrUnsupported)
+	}
 	if !f.file.Has(name) {
 		return nil, fmt.Errorf("%w; the nearest is %.200q", fs.ErrNotExist, text.Nearest(name, f.Names()))
 	}

@@ -19,7 +19,6 @@ import (
 	"github.com/packmul/packmul/fallback"
 	"github.com/packmul/packmul/internal/backend"
 	"github.com/packmul/packmul/internal/engine/arithmetic"
-	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/internal/files/text"
 	"github.com/packmul/packmul/internal/files/watch"
 	"github.com/packmul/packmul/internal/memory/view"
@@ -73,6 +72,12 @@ func NewFrom(weights []tensor.Source, bias []float32, opts *Options) (*Layer, er
 	if err := checkBias(&w, bias); err != nil {
 		return nil, err
 	}
+	if opts.folds() {
+		w, bias, err = fold(&w, bias, opts.InputBatchNorm, opts.BatchNorm)
+		if err != nil {
+			return nil, err
+		}
+	}
 	return build(w, bias, opts, origin{newFallback: fallback.New})
 }
 
@@ -99,7 +104,7 @@ func build(w backend.Weights, bias []float32, opts *Options, from origin) (*Laye
 		return nil, crew.ErrNotMade
 	}
 	spec := backend.Spec{
-		Weight: w, Bias: bias, Activation: rows.Activation(opts.Activation), Arithmetic: opts.arithmetic(),
+		Weight: w, Bias: bias, Activation: opts.activation(), Arithmetic: opts.arithmetic(),
 		IsPlain: opts.PlainPacking, Cold: opts.Cold, ISA: level, Crew: l.batchCrew,
 		RowThreads: rowPool.Options().Threads,
 	}
@@ -170,7 +175,7 @@ func (l *Layer) enter() error {
 }
 
 // Row copies row i of the weights into dst, which has In values, so that a tied embedding
-// table is held once. They are exact, unless BF16Math or Int16Math has rounded them.
+// table is held once. They are exact, unless BF16Math or Int16Math has rounded them, or a BatchNorm is folded in.
 func (l *Layer) Row(dst []float32, i int) error {
 	if err := l.enter(); err != nil {
 		return err

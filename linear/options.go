@@ -4,6 +4,7 @@ import (
 	"fmt"
 
 	"github.com/packmul/packmul/internal/engine/arithmetic"
+	"github.com/packmul/packmul/internal/engine/rows"
 	"github.com/packmul/packmul/pool"
 	"github.com/packmul/packmul/tensor"
 )
@@ -33,24 +34,33 @@ func (b Backend) String() string {
 }
 
 // Activation is applied to each output, before it is rounded to y's type.
-// A NaN stays a NaN, and at ±Inf each has its limit: +Inf or zero.
+// A NaN stays a NaN, and at ±Inf each has its limit.
 type Activation uint8
 
 // The activations, as PyTorch defines them.
 const (
-	None     Activation = iota
-	ReLU                // max(x, 0)
-	GELU                // x·Φ(x), with the error function
-	GELUTanh            // GELU with approximate="tanh"
-	SiLU                // x / (1 + exp(−x))
+	None      Activation = iota
+	ReLU                 // max(x, 0)
+	GELU                 // x·Φ(x), with the error function
+	GELUTanh             // GELU with approximate="tanh"
+	SiLU                 // x / (1 + exp(−x))
+	Sigmoid              // 1 / (1 + exp(−x))
+	Tanh                 // tanh(x)
+	LeakyReLU            // x, or below zero x times Options.NegativeSlope
 )
+
+var activationNames = [rows.Activations]string{
+	"none", "relu", "gelu", "gelutanh", "silu", "sigmoid", "tanh", "leakyrelu",
+}
+
+func (a Activation) isKnown() bool { return int(a) < len(activationNames) }
 
 // String returns the activation's name in lower case.
 func (a Activation) String() string {
-	if a > SiLU {
+	if !a.isKnown() {
 		return fmt.Sprintf("Activation(%d)", uint8(a))
 	}
-	return [...]string{"none", "relu", "gelu", "gelutanh", "silu"}[a]
+	return activationNames[a]
 }
 
 // Options configures a layer. The zero value is a good start.
@@ -67,7 +77,19 @@ type Options struct {
 	// Cold says that the weights leave the CPU's caches between calls, as in a model that is larger than those.
 	// A small layer is then packed and read as a large one is. No result changes.
 	Cold bool
+
+	// NegativeSlope is LeakyReLU's. 0 means 0.01, as in PyTorch.
+	NegativeSlope float32
+	// BatchNorm follows the layer, before its activation, and InputBatchNorm comes before it. Both are folded into the
+	// weights and the bias, so they cost nothing in a call. The weights then become float32.
+	BatchNorm, InputBatchNorm *BatchNorm
 }
+
+func (o *Options) activation() rows.Activation {
+	return rows.Activation(o.Activation).WithSlope(o.NegativeSlope)
+}
+
+func (o *Options) folds() bool { return o != nil && (o.BatchNorm != nil || o.InputBatchNorm != nil) }
 
 func (o *Options) arithmetic() arithmetic.Arithmetic {
 	switch {
@@ -81,8 +103,12 @@ func (o *Options) arithmetic() arithmetic.Arithmetic {
 
 func (o *Options) check() error {
 	switch {
-	case o.Activation > SiLU:
+	case !o.Activation.isKnown():
 		return fmt.Errorf("%w: unknown %v", ErrUnsupported, o.Activation)
+	case o.NegativeSlope != 0 && o.Activation != LeakyReLU:
+		return fmt.Errorf("%w: NegativeSlope is set, but the activation is %v", ErrUnsupported, o.Activation)
+	case !isFinite(float64(o.NegativeSlope)):
+		return fmt.Errorf("%w: NegativeSlope is %v", ErrUnsupported, o.NegativeSlope)
 	case o.BF16Math && o.Int16Math:
 		return fmt.Errorf("%w: BF16Math and Int16Math are both set; choose one", ErrUnsupported)
 	}

@@ -34,8 +34,6 @@ func (t *rowTask) add(b batch) { t.mapValues(t.routines.Add, b) }
 
 func (t *rowTask) sigmoidGate(b batch) { t.mapValues(t.routines.SigmoidGate, b) }
 
-func (t *rowTask) tanh(b batch) { t.mapValues(t.routines.Tanh, b) }
-
 func (t *rowTask) scale(b batch) {
 	t.args.P[0] = t.factor
 	t.mapValues(t.routines.Scale, b)

@@ -1,5 +1,5 @@
-// Package nn holds what lies between the linear layers of a transformer: norms,
-// softmax, gates, rotary positions, attention with its cache, a recurrence, and routing to experts.
+// Package nn holds the operators around a model's linear layers: embedding tables, norms, softmax,
+// gates, rotary positions, attention with its cache, a recurrence, and routing to experts.
 // docs/nn.md builds a block from them.
 //
 // Matrices have a row for each token, and any type and strides. The functions work
@@ -111,14 +111,14 @@ func Scale(y, x tensor.Matrix, factor float32, p *pool.Pool) error {
 //
 //	y = tanh(x)
 func Tanh(y, x tensor.Matrix, p *pool.Pool) error {
-	return rowCall{y: view.Matrix(y), x: view.Matrix(x), apply: (*rowTask).tanh}.run(p)
+	return Activate(y, x, linear.Tanh, p)
 }
 
 // Activate computes
 //
 //	y = act(x)
 //
-// with the bits of a layer's fused activation.
+// with the bits of a layer's fused activation. Here and in [Gate], LeakyReLU has the slope 0.01.
 func Activate(y, x tensor.Matrix, act linear.Activation, p *pool.Pool) error {
 	return rowCall{y: view.Matrix(y), x: view.Matrix(x), activation: act, apply: (*rowTask).activate}.run(p)
 }

@@ -23,6 +23,8 @@ type rowTask struct {
 	// These have a value for each row of a batch.
 	centres, results [batchRows]float32
 	sums             [2][batchRows]float64
+
+	bags bagRoom
 }
 
 type rowState struct {

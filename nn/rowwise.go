@@ -33,6 +33,7 @@ type rowCall struct {
 	top             ranking
 	window          convolution
 	routes          *Routes
+	lookup          lookup
 }
 
 func (c *rowCall) check() error {
@@ -50,7 +51,7 @@ func (c *rowCall) check() error {
 		return shapeError("gain has %d values and bias %d, but x has %d columns", len(c.gain), len(c.bias), width)
 	case !(c.epsilon >= 0):
 		return shapeError("epsilon is %v, not 0 or more", c.epsilon)
-	case c.activation > linear.SiLU:
+	case rows.Activation(c.activation) >= rows.Activations:
 		return fmt.Errorf("%w: %w: unknown %v", linear.ErrShape, linear.ErrUnsupported, c.activation)
 	}
 	var none view.Matrix
@@ -103,7 +104,7 @@ func (c *rowCall) runChecked(p *pool.Pool) error {
 	}
 	defer call.End()
 	j, _ := rowJobs.Get().(*rowJob)
-	tasks := engine.WantedTasks(float64(c.x.Rows())*float64(c.x.Cols())*valueWork, call.Threads())
+	tasks := engine.WantedTasks(float64(c.x.Rows())*float64(c.x.Cols())*valueWork+c.lookup.work(c.x.Cols()), call.Threads())
 	j.call, j.routines, j.taskRows = *c, rows.For(level), engine.CeilDiv(c.x.Rows(), tasks)
 	err = call.Compute(engine.CeilDiv(c.x.Rows(), j.taskRows), j.body)
 	j.call = rowCall{}

@@ -16,6 +16,9 @@ ACTIVATIONS = {
     "gelu": F.gelu,
     "gelutanh": lambda y: F.gelu(y, approximate="tanh"),
     "silu": F.silu,
+    "sigmoid": F.sigmoid,
+    "tanh": F.tanh,
+    "leakyrelu": F.leaky_relu,
 }
 TYPES = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float16: "F16"}
 

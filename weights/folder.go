@@ -59,6 +59,9 @@ func (f *File) modelIn(dir string) (string, error) {
 	if slices.Contains(all, "pytorch_model.bin") {
 		return "pytorch_model.bin", nil // to be refused for what it is
 	}
+	if i := slices.IndexFunc(all, func(name string) bool { return strings.HasSuffix(name, ".onnx") }); i >= 0 {
+		return all[i], nil // likewise
+	}
 	return "", noCheckpointError{}
 }
 

@@ -45,7 +45,10 @@ func (f *File) Source(name string, index ...int) (tensor.Source, error) {
 // Vector reads a tensor of rank 1, of any type that Matrix reads, as float32.
 func (f *File) Vector(name string) ([]float32, error) {
 	m, err := readAll(f.locate(name, func(shape []int) (window, error) {
-		if len(shape) != 1 {
+		switch {
+		case len(shape) == 0:
+			return window{}, errors.New("not a vector; Scalar reads it")
+		case len(shape) > 1:
 			return window{}, errors.New("not a vector")
 		}
 		return window{rows: 1, cols: shape[0]}, nil
@@ -148,16 +151,22 @@ func readAll(s *source, err error) (tensor.Matrix, error) {
 
 // read fills a contiguous matrix of the source's type and width, from the given row on.
 func (s *source) read(m view.Matrix, row int) error {
-	if !s.file.reads.Enter() {
-		return s.file.errorf("%w", os.ErrClosed)
+	return s.file.reading(s.name, func() error {
+		if err := m.Err(); err != nil {
+			return err
+		}
+		return s.entry.read(m, s.first+row*s.cols)
+	})
+}
+
+// reading keeps the file open while some of a tensor is read.
+func (f *File) reading(name string, read func() error) error {
+	if !f.reads.Enter() {
+		return f.errorf("%w", os.ErrClosed)
 	}
-	defer s.file.reads.Leave()
-	err := m.Err()
-	if err == nil {
-		err = s.entry.read(m, s.first+row*s.cols)
-	}
-	if err != nil {
-		return s.file.errorf("tensor %q cannot be read: %w", s.name, err)
+	defer f.reads.Leave()
+	if err := read(); err != nil {
+		return f.errorf("tensor %q cannot be read: %w", name, err)
 	}
 	return nil
 }

@@ -56,8 +56,17 @@ func sniff(source io.ReaderAt) (format, error) {
 		return 0, errors.New("this is compressed with gzip; unpack it first")
 	case starts("lmgg"), starts("fmgg"), starts("tjgg"):
 		return 0, errors.New("this is GGML, the format before GGUF; convert it with llama.cpp")
+	case isONNX(head):
+		return 0, errors.New("this is an ONNX model, which packmul does not read; save the weights from PyTorch " +
+			`with safetensors.torch.save_file(model.state_dict(), "model.safetensors")`)
 	case n <= 8:
 		return 0, cutOff(9, int64(n))
 	}
 	return 0, errors.New("this is not " + wanted + ", nor an index of shards")
+}
+
+// isONNX recognizes a protocol buffer that starts with a small ir_version, and goes on with another field of a model.
+func isONNX(head []byte) bool {
+	const irVersion, laterFields = 0x08, "\x12\x1a\x22\x28\x32\x3a\x42"
+	return len(head) > 2 && head[0] == irVersion && head[1] < 0x40 && strings.IndexByte(laterFields, head[2]) >= 0
 }

@@ -111,6 +111,8 @@ func TestWrongFilesAreNamed(t *testing.T) {
 		{"web page", []byte("\n<!DOCTYPE html><html>")},
 		{"never unpickled", []byte("PK\x03\x04archive/data.pkl")},
 		{"never unpickled", []byte("\x80\x02}q\x00(X\x09\x00\x00\x00")},
+		{"safetensors.torch.save_file(model.state_dict()", []byte("\x08\x0a\x12\x07pytorch\x1a\x062.10.0:\xd3\x02")},
+		{"an ONNX model", []byte("\x08\x0d:\x9b\x01\x0a\x11\x0a\x01x\x0a\x01w")},
 		{"not a safetensors or GGUF file", []byte("hello, world")},
 		{"without a weight_map", []byte(`{"architectures": []}`)},
 		{"past the limit", append(encode(uint64(1<<39)), '{')},
@@ -222,4 +224,11 @@ func TestMetadata(t *testing.T) {
 		assert.ErrorContains(t, err, want)
 	}
 	expect(t, openBytes(t, checkpoint.Safetensors(0)), "format", "pt")
+}
+
+func TestAFolderWithOnlyAnONNXModelSaysWhatToSave(t *testing.T) {
+	dir := t.TempDir()
+	testkit.Write(t, dir, "ranker.onnx", []byte("\x08\x0a\x12\x07pytorch"))
+	_, err := weights.Open(dir)
+	require.ErrorContains(t, err, "save_file")
 }

@@ -123,7 +123,8 @@ func named[T fmt.Stringer](values ...T) func(string) (T, error) {
 
 var (
 	parseBackend    = named(linear.Auto, linear.Fallback, linear.OneDNN)
-	parseActivation = named(linear.None, linear.ReLU, linear.GELU, linear.GELUTanh, linear.SiLU)
+	parseActivation = named(linear.None, linear.ReLU, linear.GELU, linear.GELUTanh, linear.SiLU,
+		linear.Sigmoid, linear.Tanh, linear.LeakyReLU)
 )
 
 func parseType(s string) (tensor.DType, error) {

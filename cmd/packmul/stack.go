@@ -16,7 +16,8 @@ type layerName struct {
 	activation linear.Activation
 }
 
-const layersUsage = "`layers` to apply in order, each NAME or NAME:ACTIVATION (relu, gelu, gelu-tanh or silu)"
+const layersUsage = "`layers` to apply in order, each NAME or NAME:ACTIVATION " +
+	"(relu, leaky-relu, gelu, gelu-tanh, silu, sigmoid or tanh)"
 
 func parseLayerName(s string) (l layerName, err error) {
 	l.name = s

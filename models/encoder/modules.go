@@ -149,7 +149,8 @@ func checkRouting(s *folder.Settings) error {
 }
 
 var denseActivations = map[string]linear.Activation{
-	"Identity": linear.None, "Tanh": linear.None, "ReLU": linear.ReLU, "GELU": linear.GELU, "SiLU": linear.SiLU,
+	"Identity": linear.None, "Tanh": linear.Tanh, "ReLU": linear.ReLU, "GELU": linear.GELU, "SiLU": linear.SiLU,
+	"Sigmoid": linear.Sigmoid, "LeakyReLU": linear.LeakyReLU,
 }
 
 // readDense returns the width of the module's output.
@@ -177,7 +178,7 @@ func (p *pipeline) readDense(model *transformer.Model, f *folder.Folder, width i
 	opts.Activation = activation
 	layer, err := linear.New(weight, bias, &opts)
 	if err == nil {
-		p.stages = append(p.stages, model.AddDense(layer, name == "Tanh"))
+		p.stages = append(p.stages, model.AddDense(layer))
 	}
 	return out, err
 }

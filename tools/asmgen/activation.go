@@ -28,6 +28,8 @@ type vectorUnit interface {
 	// horner computes sum·at + a constant, for a sum in regSeries or regSeriesNext, and returns which has the result.
 	horner(sum, at int, bits uint32) int
 	shiftLeft(d, a, bits int)
+	// loadSlope fills a register with LeakyReLU's slope.
+	loadSlope(d int)
 }
 
 // The activations' registers. Each activation turns regX into its result.
@@ -51,6 +53,9 @@ var activations = []struct {
 	{"GELU", gelu},
 	{"GELUTanh", geluTanh},
 	{"SiLU", silu},
+	{"Sigmoid", sigmoid},
+	{"Tanh", tanh},
+	{"LeakyReLU", leakyReLU},
 }
 
 // Adding rounder rounds to an integer, and leaves that plus the exponent's bias in the low bits.
@@ -110,6 +115,22 @@ func relu(v vectorUnit) {
 	with(v, opMax, regX, regX, 0)
 	// x86 keeps −0 and Arm does not. Adding +0 gives both the same bits.
 	with(v, opAdd, regX, regX, 0)
+}
+
+// leakyReLU computes max(x, 0) + slope·min(x, 0), which is right for a slope of any size and sign.
+func leakyReLU(v vectorUnit) {
+	with(v, opMin, regArgument, regX, 0)
+	relu(v)
+	v.loadSlope(regScale)
+	v.op(opMulAdd, regX, regArgument, regScale)
+}
+
+func sigmoid(v vectorUnit) {
+	with(v, opMul, regArgument, regX, -1)
+	exp(v)
+	load(v, regX, 1)
+	v.op(opAdd, regArgument, regArgument, regX)
+	v.op(opDiv, regX, regX, regArgument)
 }
 
 func silu(v vectorUnit) {

@@ -16,6 +16,11 @@ type loopUnit interface {
 	loadVector(d, r, offset int)
 	storeVector(r, offset, v int)
 	loadValue(d, r int)
+	// loadWidened loads a register's worth of values of any type, as float32.
+	loadWidened(d, r, offset int, from weights)
+	loadWord(d, r, offset int)
+	skipIfZero(r int, label string)
+	prefetchLine(r, offset int)
 }
 
 // deltaRowBytes is the distance between the rows of a strip of the state, as in package rows.

@@ -31,6 +31,29 @@ func (x x86) storeVector(r, offset, v int) {
 
 func (x x86) loadValue(d, r int) { x.ins("VBROADCASTSS (%s), %s", x86General[r], x.v(d)) }
 
+func (x x86) loadWord(d, r, offset int) {
+	x.ins("MOVQ %d(%s), %s", offset, x86General[r], x86General[d])
+}
+
+func (x x86) skipIfZero(r int, label string) {
+	x.ins("TESTQ %s, %[1]s", x86General[r])
+	x.ins("JEQ %s", label)
+}
+
+func (x x86) prefetchLine(r, offset int) { x.ins("PREFETCHT0 %d(%s)", offset, x86General[r]) }
+
+func (x x86) loadWidened(d, r, offset int, from weights) {
+	switch from {
+	case weightsF32:
+		x.loadVector(d, r, offset)
+	case weightsF16:
+		x.ins("VCVTPH2PS %d(%s), %s", offset, x86General[r], x.v(d))
+	default:
+		x.ins("VPMOVZXWD %d(%s), %s", offset, x86General[r], x.v(d))
+		x.shiftLeft(d, d, 16)
+	}
+}
+
 func (n neon) begin() {
 	n.enter()
 	n.findConstants()
@@ -48,3 +71,22 @@ func (n neon) loadVector(d, r, offset int) { n.access(loadQ, d, r, offset) }
 func (n neon) storeVector(r, offset, v int) { n.access(storeQ, v, r, offset) }
 
 func (n neon) loadValue(d, r int) { n.two(loadAllLanes, d, r) }
+
+func (n neon) loadWord(d, r, offset int) { n.ins("MOVD %d(R%d), R%d", offset, r, d) }
+
+func (n neon) skipIfZero(r int, label string) { n.ins("CBZ R%d, %s", r, label) }
+
+func (n neon) prefetchLine(r, offset int) { n.prefetch(1, r, offset) }
+
+func (n neon) loadWidened(d, r, offset int, from weights) {
+	switch from {
+	case weightsF32:
+		n.loadVector(d, r, offset)
+	case weightsF16:
+		n.access(loadD, d, r, offset)
+		n.two(fcvtl, d, d)
+	default:
+		n.access(loadD, d, r, offset)
+		n.two(shll, d, d)
+	}
+}

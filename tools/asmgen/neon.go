@@ -112,6 +112,7 @@ type neonAccess struct {
 var (
 	loadQ  = neonAccess{neonOp{0x3dc00000, "ldr q%d, [x%d, #%d]"}, 16}
 	storeQ = neonAccess{neonOp{0x3d800000, "str q%d, [x%d, #%d]"}, 16}
+	loadD  = neonAccess{neonOp{0xfd400000, "ldr d%d, [x%d, #%d]"}, 8}
 	loadS  = neonAccess{neonOp{0xbd400000, "ldr s%d, [x%d, #%d]"}, 4}
 	storeS = neonAccess{neonOp{0xbd000000, "str s%d, [x%d, #%d]"}, 4}
 )

@@ -46,3 +46,8 @@ func (n neon) finish(activation func(vectorUnit)) {
 	n.ins("BNE row")
 	n.ins("RET")
 }
+
+func (n neon) loadSlope(d int) {
+	n.ins("ADD $finishing_Slope, R0, R%d", anyValue)
+	n.loadValue(d, anyValue)
+}

@@ -68,7 +68,6 @@ var rowRoutines = []struct {
 	{"MultiplyAdd", 0, multiplyAdd},
 	{"SigmoidGate", 0, sigmoidGate},
 	{"Add", 0, add},
-	{"Tanh", 0, func(u rowUnit) { each(u, func(int) { tanh(u) }) }},
 	{"Magnitude", 0, magnitude},
 	{"AddSquares", 0, addSquares},
 	{"Sum", 0, sum},
@@ -131,6 +130,7 @@ func writeRowRoutines(f *file, isa instructionSet) {
 			f.entry(m.field, m.argument, on)
 			m.write()
 		}
+		writeBagRoutines(f, isa)
 		f.table("}")
 	}
 }

@@ -50,6 +50,8 @@ func (x x86) finish(activation func(vectorUnit)) {
 	x.finishRows(wholeVectors, func() { vector(maskedLoad, masked, "activateEdge") })
 }
 
+func (x x86) loadSlope(d int) { x.ins("VBROADCASTSS finishing_Slope(DI), %s", x.v(d)) }
+
 func (x x86) finishingArguments() {
 	x.arguments("finishing", "Sums", "SI", "SumsStride", "R8", "Y", "DX", "YStride", "R9", "Rows", "R10", "Cols", "CX")
 }

@@ -16,7 +16,6 @@ var avx2Arithmetic = Arithmetic{
 	MultiplyAdd:  multiplyAdd_avx2,
 	SigmoidGate:  sigmoidGate_avx2,
 	Add:          add_avx2,
-	Tanh:         tanh_avx2,
 	Magnitude:    magnitude_avx2,
 	AddSquares:   addSquares_avx2,
 	Sum:          sum_avx2,
@@ -27,11 +26,14 @@ var avx2Arithmetic = Arithmetic{
 	Delta:        delta_avx2,
 	DeltaColumns: 16,
 	finish: finishers{
-		None:     finishNone_avx2,
-		ReLU:     finishReLU_avx2,
-		GELU:     finishGELU_avx2,
-		GELUTanh: finishGELUTanh_avx2,
-		SiLU:     finishSiLU_avx2,
+		None:      finishNone_avx2,
+		ReLU:      finishReLU_avx2,
+		GELU:      finishGELU_avx2,
+		GELUTanh:  finishGELUTanh_avx2,
+		SiLU:      finishSiLU_avx2,
+		Sigmoid:   finishSigmoid_avx2,
+		Tanh:      finishTanh_avx2,
+		LeakyReLU: finishLeakyReLU_avx2,
 	},
 }
 
@@ -45,6 +47,26 @@ var avx2Movers = Movers{
 	narrowF16:       narrowF16_avx2,
 	truncate:        truncate_avx2,
 	Interleave:      interleave_avx2,
+	sumBags: [...][]bagRoutine{
+		float32Table: {
+			{64, sumBagsF32_64_avx2},
+			{32, sumBagsF32_32_avx2},
+			{16, sumBagsF32_16_avx2},
+			{8, sumBagsF32_8_avx2},
+		},
+		bfloat16Table: {
+			{64, sumBagsBF16_64_avx2},
+			{32, sumBagsBF16_32_avx2},
+			{16, sumBagsBF16_16_avx2},
+			{8, sumBagsBF16_8_avx2},
+		},
+		float16Table: {
+			{64, sumBagsF16_64_avx2},
+			{32, sumBagsF16_32_avx2},
+			{16, sumBagsF16_16_avx2},
+			{8, sumBagsF16_8_avx2},
+		},
+	},
 }
 
 //go:noescape
@@ -79,9 +101,6 @@ func sigmoidGate_avx2(a *Args)
 
 //go:noescape
 func add_avx2(a *Args)
-
-//go:noescape
-func tanh_avx2(a *Args)
 
 //go:noescape
 func magnitude_avx2(a *Args)
@@ -123,6 +142,15 @@ func finishGELUTanh_avx2(a *finishing)
 func finishSiLU_avx2(a *finishing)
 
 //go:noescape
+func finishSigmoid_avx2(a *finishing)
+
+//go:noescape
+func finishTanh_avx2(a *finishing)
+
+//go:noescape
+func finishLeakyReLU_avx2(a *finishing)
+
+//go:noescape
 func transposeWords_avx2(a *Strip)
 
 //go:noescape
@@ -148,3 +176,39 @@ func truncate_avx2(a *run)
 
 //go:noescape
 func interleave_avx2(a *Spread)
+
+//go:noescape
+func sumBagsF32_64_avx2(a *Bags)
+
+//go:noescape
+func sumBagsF32_32_avx2(a *Bags)
+
+//go:noescape
+func sumBagsF32_16_avx2(a *Bags)
+
+//go:noescape
+func sumBagsF32_8_avx2(a *Bags)
+
+//go:noescape
+func sumBagsBF16_64_avx2(a *Bags)
+
+//go:noescape
+func sumBagsBF16_32_avx2(a *Bags)
+
+//go:noescape
+func sumBagsBF16_16_avx2(a *Bags)
+
+//go:noescape
+func sumBagsBF16_8_avx2(a *Bags)
+
+//go:noescape
+func sumBagsF16_64_avx2(a *Bags)
+
+//go:noescape
+func sumBagsF16_32_avx2(a *Bags)
+
+//go:noescape
+func sumBagsF16_16_avx2(a *Bags)
+
+//go:noescape
+func sumBagsF16_8_avx2(a *Bags)

@@ -671,81 +671,6 @@ loop17:
 	VZEROUPPER
 	RET
 
-// func tanh_avx2(a *Args)
-TEXT ·tanh_avx2(SB), NOSPLIT, $0-8
-	MOVQ a+0(FP), DI
-	MOVQ Args_Count(DI), CX
-	MOVQ Args_Rows(DI), BX
-	SHLQ $2, CX
-	MOVQ Args_Y(DI), R8
-	MOVQ Args_A(DI), R9
-	MOVQ Args_B(DI), R10
-	MOVQ Args_C(DI), R11
-row:
-	XORL AX, AX
-loop18:
-	VMOVUPS 0(R9)(AX*1), Y0
-	VBROADCASTSS constants<>+672(SB), Y2
-	VMINPS Y0, Y2, Y2
-	VBROADCASTSS constants<>+704(SB), Y1
-	VMAXPS Y2, Y1, Y2
-	VADDPS Y2, Y2, Y2
-	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+416(SB), Y2, Y3
-	VSUBPS constants<>+96(SB), Y3, Y4
-	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+448(SB), Y4, Y2
-	VFMADD231PS constants<>+480(SB), Y4, Y2
-	VBROADCASTSS constants<>+736(SB), Y4
-	VFMADD213PS constants<>+512(SB), Y2, Y4
-	VFMADD213PS constants<>+544(SB), Y2, Y4
-	VFMADD213PS constants<>+576(SB), Y2, Y4
-	VFMADD213PS constants<>+608(SB), Y2, Y4
-	VFMADD213PS constants<>+640(SB), Y2, Y4
-	VFMADD213PS constants<>+288(SB), Y2, Y4
-	VMULPS Y2, Y4, Y2
-	VSUBPS constants<>+288(SB), Y3, Y0
-	VFMADD231PS Y3, Y2, Y0
-	VADDPS constants<>+768(SB), Y0, Y2
-	VDIVPS Y2, Y0, Y0
-	VMOVUPS Y0, 0(R8)(AX*1)
-	VMOVUPS 32(R9)(AX*1), Y0
-	VBROADCASTSS constants<>+672(SB), Y2
-	VMINPS Y0, Y2, Y2
-	VBROADCASTSS constants<>+704(SB), Y1
-	VMAXPS Y2, Y1, Y2
-	VADDPS Y2, Y2, Y2
-	VBROADCASTSS constants<>+96(SB), Y3
-	VFMADD231PS constants<>+416(SB), Y2, Y3
-	VSUBPS constants<>+96(SB), Y3, Y4
-	VPSLLD $23, Y3, Y3
-	VFMADD231PS constants<>+448(SB), Y4, Y2
-	VFMADD231PS constants<>+480(SB), Y4, Y2
-	VBROADCASTSS constants<>+736(SB), Y4
-	VFMADD213PS constants<>+512(SB), Y2, Y4
-	VFMADD213PS constants<>+544(SB), Y2, Y4
-	VFMADD213PS constants<>+576(SB), Y2, Y4
-	VFMADD213PS constants<>+608(SB), Y2, Y4
-	VFMADD213PS constants<>+640(SB), Y2, Y4
-	VFMADD213PS constants<>+288(SB), Y2, Y4
-	VMULPS Y2, Y4, Y2
-	VSUBPS constants<>+288(SB), Y3, Y0
-	VFMADD231PS Y3, Y2, Y0
-	VADDPS constants<>+768(SB), Y0, Y2
-	VDIVPS Y2, Y0, Y0
-	VMOVUPS Y0, 32(R8)(AX*1)
-	ADDQ $64, AX
-	CMPQ AX, CX
-	JLT loop18
-	ADDQ Args_YStride(DI), R8
-	ADDQ Args_AStride(DI), R9
-	ADDQ Args_BStride(DI), R10
-	ADDQ Args_CStride(DI), R11
-	DECQ BX
-	JGT row
-	VZEROUPPER
-	RET
-
 // func magnitude_avx2(a *Args)
 TEXT ·magnitude_avx2(SB), NOSPLIT, $0-8
 	MOVQ a+0(FP), DI
@@ -757,11 +682,11 @@ TEXT ·magnitude_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_B(DI), R10
 	MOVQ Args_C(DI), R11
 row:
-	VBROADCASTSS constants<>+800(SB), Y12
+	VBROADCASTSS constants<>+672(SB), Y12
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop19:
+loop18:
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
 	PREFETCHT0 (R9)(DX*1)
@@ -773,7 +698,7 @@ loop19:
 	VMAXPS Y9, Y0, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop19
+	JLT loop18
 	VMAXPS Y8, Y9, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VMAXPS Y8, Y0, Y8
@@ -804,7 +729,7 @@ TEXT ·addSquares_avx2(SB), NOSPLIT, $0-8
 row:
 	VBROADCASTSS (R10), Y12
 	XORL AX, AX
-loop20:
+loop19:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VMULPS Y12, Y0, Y0
 	VMULPS Y0, Y0, Y0
@@ -819,7 +744,7 @@ loop20:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop20
+	JLT loop19
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -844,7 +769,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop21:
+loop20:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
 	VADDPS Y0, Y8, Y8
@@ -853,7 +778,7 @@ loop21:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop21
+	JLT loop20
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -888,7 +813,7 @@ row:
 	VBROADCASTSS constants<>+32(SB), Y8
 	VBROADCASTSS constants<>+32(SB), Y9
 	XORL AX, AX
-loop22:
+loop21:
 	PREFETCHT0 (R8)(AX*1)
 	VMOVUPS 0(R9)(AX*1), Y0
 	VSUBPS Y12, Y0, Y0
@@ -900,7 +825,7 @@ loop22:
 	VADDPS Y0, Y9, Y9
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop22
+	JLT loop21
 	VADDPS Y9, Y8, Y8
 	VPERM2F128 $1, Y8, Y8, Y0
 	VADDPS Y0, Y8, Y8
@@ -941,7 +866,7 @@ row:
 	VBROADCASTSS Args_P+4(DI), Y13
 	VBROADCASTSS Args_P+8(DI), Y14
 	XORL AX, AX
-loop23:
+loop22:
 	VMOVUPS 0(R9)(AX*1), Y0
 	MOVQ Args_Ahead(DI), DX
 	ADDQ AX, DX
@@ -963,7 +888,7 @@ loop23:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop23
+	JLT loop22
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -985,7 +910,7 @@ TEXT ·rotatePairs_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop24:
+loop23:
 	VMOVUPS 0(R9)(AX*1), Y0
 	VPERMILPS $0xb1, Y0, Y2
 	VMOVUPS 0(R10)(AX*1), Y1
@@ -1002,7 +927,7 @@ loop24:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop24
+	JLT loop23
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -1024,7 +949,7 @@ TEXT ·rotateHalves_avx2(SB), NOSPLIT, $0-8
 	MOVQ Args_C(DI), R11
 row:
 	XORL AX, AX
-loop25:
+loop24:
 	VMOVUPS 0(R8)(AX*1), Y0
 	VMOVUPS 0(R9)(AX*1), Y2
 	VMOVUPS 0(R10)(AX*1), Y3
@@ -1049,7 +974,7 @@ loop25:
 	VMOVUPS Y0, 32(R8)(AX*1)
 	ADDQ $64, AX
 	CMPQ AX, CX
-	JLT loop25
+	JLT loop24
 	ADDQ Args_YStride(DI), R8
 	ADDQ Args_AStride(DI), R9
 	ADDQ Args_BStride(DI), R10
@@ -1377,10 +1302,10 @@ accumulate:
 	VMOVUPS 32(SI)(AX*1), Y7
 	VADDPS 0(DX)(AX*1), Y0, Y0
 	VADDPS 32(DX)(AX*1), Y7, Y7
-	VPAND constants<>+800(SB), Y0, Y1
-	VPAND constants<>+800(SB), Y7, Y8
-	VBROADCASTSS constants<>+832(SB), Y2
-	VBROADCASTSS constants<>+832(SB), Y10
+	VPAND constants<>+672(SB), Y0, Y1
+	VPAND constants<>+672(SB), Y7, Y8
+	VBROADCASTSS constants<>+704(SB), Y2
+	VBROADCASTSS constants<>+704(SB), Y10
 	VMINPS Y1, Y2, Y1
 	VMINPS Y8, Y10, Y8
 	VMULPS Y1, Y1, Y3
@@ -1423,24 +1348,24 @@ accumulate:
 	VFMADD213PS constants<>+288(SB), Y11, Y13
 	VMULPS Y4, Y5, Y3
 	VMULPS Y12, Y13, Y11
-	VBROADCASTSS constants<>+864(SB), Y5
-	VBROADCASTSS constants<>+864(SB), Y13
+	VBROADCASTSS constants<>+736(SB), Y5
+	VBROADCASTSS constants<>+736(SB), Y13
 	VFMADD213PS constants<>+288(SB), Y1, Y5
 	VFMADD213PS constants<>+288(SB), Y8, Y13
 	VBROADCASTSS constants<>+288(SB), Y6
 	VBROADCASTSS constants<>+288(SB), Y14
 	VDIVPS Y5, Y6, Y6
 	VDIVPS Y13, Y14, Y14
-	VBROADCASTSS constants<>+896(SB), Y5
-	VBROADCASTSS constants<>+896(SB), Y13
-	VFMADD213PS constants<>+928(SB), Y6, Y5
-	VFMADD213PS constants<>+928(SB), Y14, Y13
-	VFMADD213PS constants<>+960(SB), Y6, Y5
-	VFMADD213PS constants<>+960(SB), Y14, Y13
-	VFMADD213PS constants<>+992(SB), Y6, Y5
-	VFMADD213PS constants<>+992(SB), Y14, Y13
-	VFMADD213PS constants<>+1024(SB), Y6, Y5
-	VFMADD213PS constants<>+1024(SB), Y14, Y13
+	VBROADCASTSS constants<>+768(SB), Y5
+	VBROADCASTSS constants<>+768(SB), Y13
+	VFMADD213PS constants<>+800(SB), Y6, Y5
+	VFMADD213PS constants<>+800(SB), Y14, Y13
+	VFMADD213PS constants<>+832(SB), Y6, Y5
+	VFMADD213PS constants<>+832(SB), Y14, Y13
+	VFMADD213PS constants<>+864(SB), Y6, Y5
+	VFMADD213PS constants<>+864(SB), Y14, Y13
+	VFMADD213PS constants<>+896(SB), Y6, Y5
+	VFMADD213PS constants<>+896(SB), Y14, Y13
 	VMULPS Y5, Y6, Y6
 	VMULPS Y13, Y14, Y14
 	VDIVPS Y3, Y6, Y6
@@ -1465,10 +1390,10 @@ overwrite:
 	JGT singly
 	VMOVUPS 0(SI)(AX*1), Y0
 	VMOVUPS 32(SI)(AX*1), Y7
-	VPAND constants<>+800(SB), Y0, Y1
-	VPAND constants<>+800(SB), Y7, Y8
-	VBROADCASTSS constants<>+832(SB), Y2
-	VBROADCASTSS constants<>+832(SB), Y10
+	VPAND constants<>+672(SB), Y0, Y1
+	VPAND constants<>+672(SB), Y7, Y8
+	VBROADCASTSS constants<>+704(SB), Y2
+	VBROADCASTSS constants<>+704(SB), Y10
 	VMINPS Y1, Y2, Y1
 	VMINPS Y8, Y10, Y8
 	VMULPS Y1, Y1, Y3
@@ -1511,24 +1436,24 @@ overwrite:
 	VFMADD213PS constants<>+288(SB), Y11, Y13
 	VMULPS Y4, Y5, Y3
 	VMULPS Y12, Y13, Y11
-	VBROADCASTSS constants<>+864(SB), Y5
-	VBROADCASTSS constants<>+864(SB), Y13
+	VBROADCASTSS constants<>+736(SB), Y5
+	VBROADCASTSS constants<>+736(SB), Y13
 	VFMADD213PS constants<>+288(SB), Y1, Y5
 	VFMADD213PS constants<>+288(SB), Y8, Y13
 	VBROADCASTSS constants<>+288(SB), Y6
 	VBROADCASTSS constants<>+288(SB), Y14
 	VDIVPS Y5, Y6, Y6
 	VDIVPS Y13, Y14, Y14
-	VBROADCASTSS constants<>+896(SB), Y5
-	VBROADCASTSS constants<>+896(SB), Y13
-	VFMADD213PS constants<>+928(SB), Y6, Y5
-	VFMADD213PS constants<>+928(SB), Y14, Y13
-	VFMADD213PS constants<>+960(SB), Y6, Y5
-	VFMADD213PS constants<>+960(SB), Y14, Y13
-	VFMADD213PS constants<>+992(SB), Y6, Y5
-	VFMADD213PS constants<>+992(SB), Y14, Y13
-	VFMADD213PS constants<>+1024(SB), Y6, Y5
-	VFMADD213PS constants<>+1024(SB), Y14, Y13
+	VBROADCASTSS constants<>+768(SB), Y5
+	VBROADCASTSS constants<>+768(SB), Y13
+	VFMADD213PS constants<>+800(SB), Y6, Y5
+	VFMADD213PS constants<>+800(SB), Y14, Y13
+	VFMADD213PS constants<>+832(SB), Y6, Y5
+	VFMADD213PS constants<>+832(SB), Y14, Y13
+	VFMADD213PS constants<>+864(SB), Y6, Y5
+	VFMADD213PS constants<>+864(SB), Y14, Y13
+	VFMADD213PS constants<>+896(SB), Y6, Y5
+	VFMADD213PS constants<>+896(SB), Y14, Y13
 	VMULPS Y5, Y6, Y6
 	VMULPS Y13, Y14, Y14
 	VDIVPS Y3, Y6, Y6
@@ -1557,8 +1482,8 @@ whole:
 	VMOVUPS (DX)(AX*1), Y8
 	VADDPS Y8, Y0, Y0
 activate:
-	VPAND constants<>+800(SB), Y0, Y6
-	VBROADCASTSS constants<>+832(SB), Y1
+	VPAND constants<>+672(SB), Y0, Y6
+	VBROADCASTSS constants<>+704(SB), Y1
 	VMINPS Y6, Y1, Y6
 	VMULPS Y6, Y6, Y2
 	VMULPS constants<>+640(SB), Y2, Y2
@@ -1580,15 +1505,15 @@ activate:
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VMULPS Y3, Y4, Y2
-	VBROADCASTSS constants<>+864(SB), Y4
+	VBROADCASTSS constants<>+736(SB), Y4
 	VFMADD213PS constants<>+288(SB), Y6, Y4
 	VBROADCASTSS constants<>+288(SB), Y7
 	VDIVPS Y4, Y7, Y7
-	VBROADCASTSS constants<>+896(SB), Y4
-	VFMADD213PS constants<>+928(SB), Y7, Y4
-	VFMADD213PS constants<>+960(SB), Y7, Y4
-	VFMADD213PS constants<>+992(SB), Y7, Y4
-	VFMADD213PS constants<>+1024(SB), Y7, Y4
+	VBROADCASTSS constants<>+768(SB), Y4
+	VFMADD213PS constants<>+800(SB), Y7, Y4
+	VFMADD213PS constants<>+832(SB), Y7, Y4
+	VFMADD213PS constants<>+864(SB), Y7, Y4
+	VFMADD213PS constants<>+896(SB), Y7, Y4
 	VMULPS Y4, Y7, Y7
 	VDIVPS Y2, Y7, Y7
 	VMULPS Y6, Y7, Y7
@@ -1609,8 +1534,8 @@ edge:
 	VMASKMOVPS (DX)(AX*1), Y9, Y8
 	VADDPS Y8, Y0, Y0
 activateEdge:
-	VPAND constants<>+800(SB), Y0, Y6
-	VBROADCASTSS constants<>+832(SB), Y1
+	VPAND constants<>+672(SB), Y0, Y6
+	VBROADCASTSS constants<>+704(SB), Y1
 	VMINPS Y6, Y1, Y6
 	VMULPS Y6, Y6, Y2
 	VMULPS constants<>+640(SB), Y2, Y2
@@ -1632,15 +1557,15 @@ activateEdge:
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VMULPS Y3, Y4, Y2
-	VBROADCASTSS constants<>+864(SB), Y4
+	VBROADCASTSS constants<>+736(SB), Y4
 	VFMADD213PS constants<>+288(SB), Y6, Y4
 	VBROADCASTSS constants<>+288(SB), Y7
 	VDIVPS Y4, Y7, Y7
-	VBROADCASTSS constants<>+896(SB), Y4
-	VFMADD213PS constants<>+928(SB), Y7, Y4
-	VFMADD213PS constants<>+960(SB), Y7, Y4
-	VFMADD213PS constants<>+992(SB), Y7, Y4
-	VFMADD213PS constants<>+1024(SB), Y7, Y4
+	VBROADCASTSS constants<>+768(SB), Y4
+	VFMADD213PS constants<>+800(SB), Y7, Y4
+	VFMADD213PS constants<>+832(SB), Y7, Y4
+	VFMADD213PS constants<>+864(SB), Y7, Y4
+	VFMADD213PS constants<>+896(SB), Y7, Y4
 	VMULPS Y4, Y7, Y7
 	VDIVPS Y2, Y7, Y7
 	VMULPS Y6, Y7, Y7
@@ -1690,10 +1615,10 @@ accumulate:
 	VADDPS 32(DX)(AX*1), Y5, Y5
 	VMULPS Y0, Y0, Y1
 	VMULPS Y5, Y5, Y6
-	VBROADCASTSS constants<>+1056(SB), Y2
-	VBROADCASTSS constants<>+1056(SB), Y7
-	VFMADD213PS constants<>+1088(SB), Y1, Y2
-	VFMADD213PS constants<>+1088(SB), Y6, Y7
+	VBROADCASTSS constants<>+928(SB), Y2
+	VBROADCASTSS constants<>+928(SB), Y7
+	VFMADD213PS constants<>+960(SB), Y1, Y2
+	VFMADD213PS constants<>+960(SB), Y6, Y7
 	VMULPS Y0, Y2, Y1
 	VMULPS Y5, Y7, Y6
 	VBROADCASTSS constants<>+352(SB), Y3
@@ -1734,8 +1659,8 @@ accumulate:
 	VMULPS Y10, Y7, Y6
 	VADDPS constants<>+288(SB), Y1, Y1
 	VADDPS constants<>+288(SB), Y6, Y6
-	VBROADCASTSS constants<>+1120(SB), Y3
-	VBROADCASTSS constants<>+1120(SB), Y8
+	VBROADCASTSS constants<>+992(SB), Y3
+	VBROADCASTSS constants<>+992(SB), Y8
 	VMAXPS Y0, Y3, Y0
 	VMAXPS Y5, Y8, Y5
 	VDIVPS Y1, Y0, Y0
@@ -1752,10 +1677,10 @@ overwrite:
 	VMOVUPS 32(SI)(AX*1), Y5
 	VMULPS Y0, Y0, Y1
 	VMULPS Y5, Y5, Y6
-	VBROADCASTSS constants<>+1056(SB), Y2
-	VBROADCASTSS constants<>+1056(SB), Y7
-	VFMADD213PS constants<>+1088(SB), Y1, Y2
-	VFMADD213PS constants<>+1088(SB), Y6, Y7
+	VBROADCASTSS constants<>+928(SB), Y2
+	VBROADCASTSS constants<>+928(SB), Y7
+	VFMADD213PS constants<>+960(SB), Y1, Y2
+	VFMADD213PS constants<>+960(SB), Y6, Y7
 	VMULPS Y0, Y2, Y1
 	VMULPS Y5, Y7, Y6
 	VBROADCASTSS constants<>+352(SB), Y3
@@ -1796,8 +1721,8 @@ overwrite:
 	VMULPS Y10, Y7, Y6
 	VADDPS constants<>+288(SB), Y1, Y1
 	VADDPS constants<>+288(SB), Y6, Y6
-	VBROADCASTSS constants<>+1120(SB), Y3
-	VBROADCASTSS constants<>+1120(SB), Y8
+	VBROADCASTSS constants<>+992(SB), Y3
+	VBROADCASTSS constants<>+992(SB), Y8
 	VMAXPS Y0, Y3, Y0
 	VMAXPS Y5, Y8, Y5
 	VDIVPS Y1, Y0, Y0
@@ -1817,8 +1742,8 @@ whole:
 	VADDPS Y8, Y0, Y0
 activate:
 	VMULPS Y0, Y0, Y2
-	VBROADCASTSS constants<>+1056(SB), Y4
-	VFMADD213PS constants<>+1088(SB), Y2, Y4
+	VBROADCASTSS constants<>+928(SB), Y4
+	VFMADD213PS constants<>+960(SB), Y2, Y4
 	VMULPS Y0, Y4, Y2
 	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
@@ -1839,7 +1764,7 @@ activate:
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VMULPS Y3, Y4, Y2
 	VADDPS constants<>+288(SB), Y2, Y2
-	VBROADCASTSS constants<>+1120(SB), Y1
+	VBROADCASTSS constants<>+992(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
 	VMOVUPS Y0, (DX)(AX*1)
@@ -1856,8 +1781,8 @@ edge:
 	VADDPS Y8, Y0, Y0
 activateEdge:
 	VMULPS Y0, Y0, Y2
-	VBROADCASTSS constants<>+1056(SB), Y4
-	VFMADD213PS constants<>+1088(SB), Y2, Y4
+	VBROADCASTSS constants<>+928(SB), Y4
+	VFMADD213PS constants<>+960(SB), Y2, Y4
 	VMULPS Y0, Y4, Y2
 	VBROADCASTSS constants<>+352(SB), Y1
 	VMINPS Y2, Y1, Y2
@@ -1878,7 +1803,7 @@ activateEdge:
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VMULPS Y3, Y4, Y2
 	VADDPS constants<>+288(SB), Y2, Y2
-	VBROADCASTSS constants<>+1120(SB), Y1
+	VBROADCASTSS constants<>+992(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
 	VMASKMOVPS Y0, Y9, (DX)(AX*1)
@@ -1961,8 +1886,8 @@ accumulate:
 	VMULPS Y8, Y10, Y6
 	VADDPS constants<>+288(SB), Y1, Y1
 	VADDPS constants<>+288(SB), Y6, Y6
-	VBROADCASTSS constants<>+1120(SB), Y2
-	VBROADCASTSS constants<>+1120(SB), Y7
+	VBROADCASTSS constants<>+992(SB), Y2
+	VBROADCASTSS constants<>+992(SB), Y7
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y5, Y7, Y5
 	VDIVPS Y1, Y0, Y0
@@ -2017,8 +1942,8 @@ overwrite:
 	VMULPS Y8, Y10, Y6
 	VADDPS constants<>+288(SB), Y1, Y1
 	VADDPS constants<>+288(SB), Y6, Y6
-	VBROADCASTSS constants<>+1120(SB), Y2
-	VBROADCASTSS constants<>+1120(SB), Y7
+	VBROADCASTSS constants<>+992(SB), Y2
+	VBROADCASTSS constants<>+992(SB), Y7
 	VMAXPS Y0, Y2, Y0
 	VMAXPS Y5, Y7, Y5
 	VDIVPS Y1, Y0, Y0
@@ -2057,7 +1982,7 @@ activate:
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VMULPS Y3, Y4, Y2
 	VADDPS constants<>+288(SB), Y2, Y2
-	VBROADCASTSS constants<>+1120(SB), Y1
+	VBROADCASTSS constants<>+992(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
 	VMOVUPS Y0, (DX)(AX*1)
@@ -2093,9 +2018,552 @@ activateEdge:
 	VFMADD213PS constants<>+288(SB), Y2, Y4
 	VMULPS Y3, Y4, Y2
 	VADDPS constants<>+288(SB), Y2, Y2
-	VBROADCASTSS constants<>+1120(SB), Y1
+	VBROADCASTSS constants<>+992(SB), Y1
 	VMAXPS Y0, Y1, Y0
 	VDIVPS Y2, Y0, Y0
+	VMASKMOVPS Y0, Y9, (DX)(AX*1)
+next:
+	ADDQ R8, SI
+	ADDQ R9, DX
+	DECQ R10
+	JNE row
+	VZEROUPPER
+	RET
+
+// func finishSigmoid_avx2(a *finishing)
+TEXT ·finishSigmoid_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ finishing_Sums(DI), SI
+	MOVQ finishing_SumsStride(DI), R8
+	MOVQ finishing_Y(DI), DX
+	MOVQ finishing_YStride(DI), R9
+	MOVQ finishing_Rows(DI), R10
+	MOVQ finishing_Cols(DI), CX
+	MOVQ CX, R11
+	ANDQ $7, CX
+	SUBQ CX, R11
+	SHLQ $2, R11
+	MOVQ $0x0706050403020100, AX
+	VMOVQ AX, X0
+	VPMOVZXBD X0, Y0
+	VMOVQ CX, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD Y0, Y1, Y9
+row:
+	XORL AX, AX
+	CMPB finishing_Accumulate(DI), $0
+	JEQ overwrite
+accumulate:
+	LEAQ 64(AX), BX
+	CMPQ BX, R11
+	JGT singly
+	VMOVUPS 0(SI)(AX*1), Y0
+	VMOVUPS 32(SI)(AX*1), Y5
+	VADDPS 0(DX)(AX*1), Y0, Y0
+	VADDPS 32(DX)(AX*1), Y5, Y5
+	VMULPS constants<>+320(SB), Y0, Y1
+	VMULPS constants<>+320(SB), Y5, Y6
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+352(SB), Y7
+	VMINPS Y1, Y2, Y1
+	VMINPS Y6, Y7, Y6
+	VBROADCASTSS constants<>+384(SB), Y2
+	VBROADCASTSS constants<>+384(SB), Y7
+	VMAXPS Y1, Y2, Y1
+	VMAXPS Y6, Y7, Y6
+	VBROADCASTSS constants<>+96(SB), Y3
+	VBROADCASTSS constants<>+96(SB), Y8
+	VFMADD231PS constants<>+416(SB), Y1, Y3
+	VFMADD231PS constants<>+416(SB), Y6, Y8
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VSUBPS constants<>+96(SB), Y8, Y10
+	VPSLLD $23, Y3, Y3
+	VPSLLD $23, Y8, Y8
+	VFMADD231PS constants<>+448(SB), Y4, Y1
+	VFMADD231PS constants<>+448(SB), Y10, Y6
+	VFMADD231PS constants<>+480(SB), Y4, Y1
+	VFMADD231PS constants<>+480(SB), Y10, Y6
+	VBROADCASTSS constants<>+512(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y10
+	VFMADD213PS constants<>+544(SB), Y1, Y4
+	VFMADD213PS constants<>+544(SB), Y6, Y10
+	VFMADD213PS constants<>+576(SB), Y1, Y4
+	VFMADD213PS constants<>+576(SB), Y6, Y10
+	VFMADD213PS constants<>+608(SB), Y1, Y4
+	VFMADD213PS constants<>+608(SB), Y6, Y10
+	VFMADD213PS constants<>+640(SB), Y1, Y4
+	VFMADD213PS constants<>+640(SB), Y6, Y10
+	VFMADD213PS constants<>+288(SB), Y1, Y4
+	VFMADD213PS constants<>+288(SB), Y6, Y10
+	VFMADD213PS constants<>+288(SB), Y1, Y4
+	VFMADD213PS constants<>+288(SB), Y6, Y10
+	VMULPS Y3, Y4, Y1
+	VMULPS Y8, Y10, Y6
+	VBROADCASTSS constants<>+288(SB), Y0
+	VBROADCASTSS constants<>+288(SB), Y5
+	VADDPS Y0, Y1, Y1
+	VADDPS Y5, Y6, Y6
+	VDIVPS Y1, Y0, Y0
+	VDIVPS Y6, Y5, Y5
+	VMOVUPS Y0, 0(DX)(AX*1)
+	VMOVUPS Y5, 32(DX)(AX*1)
+	MOVQ BX, AX
+	JMP accumulate
+overwrite:
+	LEAQ 64(AX), BX
+	CMPQ BX, R11
+	JGT singly
+	VMOVUPS 0(SI)(AX*1), Y0
+	VMOVUPS 32(SI)(AX*1), Y5
+	VMULPS constants<>+320(SB), Y0, Y1
+	VMULPS constants<>+320(SB), Y5, Y6
+	VBROADCASTSS constants<>+352(SB), Y2
+	VBROADCASTSS constants<>+352(SB), Y7
+	VMINPS Y1, Y2, Y1
+	VMINPS Y6, Y7, Y6
+	VBROADCASTSS constants<>+384(SB), Y2
+	VBROADCASTSS constants<>+384(SB), Y7
+	VMAXPS Y1, Y2, Y1
+	VMAXPS Y6, Y7, Y6
+	VBROADCASTSS constants<>+96(SB), Y3
+	VBROADCASTSS constants<>+96(SB), Y8
+	VFMADD231PS constants<>+416(SB), Y1, Y3
+	VFMADD231PS constants<>+416(SB), Y6, Y8
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VSUBPS constants<>+96(SB), Y8, Y10
+	VPSLLD $23, Y3, Y3
+	VPSLLD $23, Y8, Y8
+	VFMADD231PS constants<>+448(SB), Y4, Y1
+	VFMADD231PS constants<>+448(SB), Y10, Y6
+	VFMADD231PS constants<>+480(SB), Y4, Y1
+	VFMADD231PS constants<>+480(SB), Y10, Y6
+	VBROADCASTSS constants<>+512(SB), Y4
+	VBROADCASTSS constants<>+512(SB), Y10
+	VFMADD213PS constants<>+544(SB), Y1, Y4
+	VFMADD213PS constants<>+544(SB), Y6, Y10
+	VFMADD213PS constants<>+576(SB), Y1, Y4
+	VFMADD213PS constants<>+576(SB), Y6, Y10
+	VFMADD213PS constants<>+608(SB), Y1, Y4
+	VFMADD213PS constants<>+608(SB), Y6, Y10
+	VFMADD213PS constants<>+640(SB), Y1, Y4
+	VFMADD213PS constants<>+640(SB), Y6, Y10
+	VFMADD213PS constants<>+288(SB), Y1, Y4
+	VFMADD213PS constants<>+288(SB), Y6, Y10
+	VFMADD213PS constants<>+288(SB), Y1, Y4
+	VFMADD213PS constants<>+288(SB), Y6, Y10
+	VMULPS Y3, Y4, Y1
+	VMULPS Y8, Y10, Y6
+	VBROADCASTSS constants<>+288(SB), Y0
+	VBROADCASTSS constants<>+288(SB), Y5
+	VADDPS Y0, Y1, Y1
+	VADDPS Y5, Y6, Y6
+	VDIVPS Y1, Y0, Y0
+	VDIVPS Y6, Y5, Y5
+	VMOVUPS Y0, 0(DX)(AX*1)
+	VMOVUPS Y5, 32(DX)(AX*1)
+	MOVQ BX, AX
+	JMP overwrite
+singly:
+	CMPQ AX, R11
+	JGE edge
+whole:
+	VMOVUPS (SI)(AX*1), Y0
+	CMPB finishing_Accumulate(DI), $0
+	JEQ activate
+	VMOVUPS (DX)(AX*1), Y8
+	VADDPS Y8, Y0, Y0
+activate:
+	VMULPS constants<>+320(SB), Y0, Y2
+	VBROADCASTSS constants<>+352(SB), Y1
+	VMINPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+384(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+512(SB), Y4
+	VFMADD213PS constants<>+544(SB), Y2, Y4
+	VFMADD213PS constants<>+576(SB), Y2, Y4
+	VFMADD213PS constants<>+608(SB), Y2, Y4
+	VFMADD213PS constants<>+640(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VMULPS Y3, Y4, Y2
+	VBROADCASTSS constants<>+288(SB), Y0
+	VADDPS Y0, Y2, Y2
+	VDIVPS Y2, Y0, Y0
+	VMOVUPS Y0, (DX)(AX*1)
+	ADDQ $32, AX
+	CMPQ AX, R11
+	JLT whole
+edge:
+	TESTQ CX, CX
+	JEQ next
+	VMASKMOVPS (SI)(AX*1), Y9, Y0
+	CMPB finishing_Accumulate(DI), $0
+	JEQ activateEdge
+	VMASKMOVPS (DX)(AX*1), Y9, Y8
+	VADDPS Y8, Y0, Y0
+activateEdge:
+	VMULPS constants<>+320(SB), Y0, Y2
+	VBROADCASTSS constants<>+352(SB), Y1
+	VMINPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+384(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+512(SB), Y4
+	VFMADD213PS constants<>+544(SB), Y2, Y4
+	VFMADD213PS constants<>+576(SB), Y2, Y4
+	VFMADD213PS constants<>+608(SB), Y2, Y4
+	VFMADD213PS constants<>+640(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VMULPS Y3, Y4, Y2
+	VBROADCASTSS constants<>+288(SB), Y0
+	VADDPS Y0, Y2, Y2
+	VDIVPS Y2, Y0, Y0
+	VMASKMOVPS Y0, Y9, (DX)(AX*1)
+next:
+	ADDQ R8, SI
+	ADDQ R9, DX
+	DECQ R10
+	JNE row
+	VZEROUPPER
+	RET
+
+// func finishTanh_avx2(a *finishing)
+TEXT ·finishTanh_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ finishing_Sums(DI), SI
+	MOVQ finishing_SumsStride(DI), R8
+	MOVQ finishing_Y(DI), DX
+	MOVQ finishing_YStride(DI), R9
+	MOVQ finishing_Rows(DI), R10
+	MOVQ finishing_Cols(DI), CX
+	MOVQ CX, R11
+	ANDQ $7, CX
+	SUBQ CX, R11
+	SHLQ $2, R11
+	MOVQ $0x0706050403020100, AX
+	VMOVQ AX, X0
+	VPMOVZXBD X0, Y0
+	VMOVQ CX, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD Y0, Y1, Y9
+row:
+	XORL AX, AX
+	CMPB finishing_Accumulate(DI), $0
+	JEQ overwrite
+accumulate:
+	LEAQ 64(AX), BX
+	CMPQ BX, R11
+	JGT singly
+	VMOVUPS 0(SI)(AX*1), Y0
+	VMOVUPS 32(SI)(AX*1), Y5
+	VADDPS 0(DX)(AX*1), Y0, Y0
+	VADDPS 32(DX)(AX*1), Y5, Y5
+	VBROADCASTSS constants<>+1024(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y6
+	VMINPS Y0, Y1, Y1
+	VMINPS Y5, Y6, Y6
+	VBROADCASTSS constants<>+1056(SB), Y2
+	VBROADCASTSS constants<>+1056(SB), Y7
+	VMAXPS Y1, Y2, Y1
+	VMAXPS Y6, Y7, Y6
+	VADDPS Y1, Y1, Y1
+	VADDPS Y6, Y6, Y6
+	VBROADCASTSS constants<>+96(SB), Y3
+	VBROADCASTSS constants<>+96(SB), Y8
+	VFMADD231PS constants<>+416(SB), Y1, Y3
+	VFMADD231PS constants<>+416(SB), Y6, Y8
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VSUBPS constants<>+96(SB), Y8, Y10
+	VPSLLD $23, Y3, Y3
+	VPSLLD $23, Y8, Y8
+	VFMADD231PS constants<>+448(SB), Y4, Y1
+	VFMADD231PS constants<>+448(SB), Y10, Y6
+	VFMADD231PS constants<>+480(SB), Y4, Y1
+	VFMADD231PS constants<>+480(SB), Y10, Y6
+	VBROADCASTSS constants<>+1088(SB), Y4
+	VBROADCASTSS constants<>+1088(SB), Y10
+	VFMADD213PS constants<>+512(SB), Y1, Y4
+	VFMADD213PS constants<>+512(SB), Y6, Y10
+	VFMADD213PS constants<>+544(SB), Y1, Y4
+	VFMADD213PS constants<>+544(SB), Y6, Y10
+	VFMADD213PS constants<>+576(SB), Y1, Y4
+	VFMADD213PS constants<>+576(SB), Y6, Y10
+	VFMADD213PS constants<>+608(SB), Y1, Y4
+	VFMADD213PS constants<>+608(SB), Y6, Y10
+	VFMADD213PS constants<>+640(SB), Y1, Y4
+	VFMADD213PS constants<>+640(SB), Y6, Y10
+	VFMADD213PS constants<>+288(SB), Y1, Y4
+	VFMADD213PS constants<>+288(SB), Y6, Y10
+	VMULPS Y1, Y4, Y1
+	VMULPS Y6, Y10, Y6
+	VSUBPS constants<>+288(SB), Y3, Y0
+	VSUBPS constants<>+288(SB), Y8, Y5
+	VFMADD231PS Y3, Y1, Y0
+	VFMADD231PS Y8, Y6, Y5
+	VADDPS constants<>+1120(SB), Y0, Y1
+	VADDPS constants<>+1120(SB), Y5, Y6
+	VDIVPS Y1, Y0, Y0
+	VDIVPS Y6, Y5, Y5
+	VMOVUPS Y0, 0(DX)(AX*1)
+	VMOVUPS Y5, 32(DX)(AX*1)
+	MOVQ BX, AX
+	JMP accumulate
+overwrite:
+	LEAQ 64(AX), BX
+	CMPQ BX, R11
+	JGT singly
+	VMOVUPS 0(SI)(AX*1), Y0
+	VMOVUPS 32(SI)(AX*1), Y5
+	VBROADCASTSS constants<>+1024(SB), Y1
+	VBROADCASTSS constants<>+1024(SB), Y6
+	VMINPS Y0, Y1, Y1
+	VMINPS Y5, Y6, Y6
+	VBROADCASTSS constants<>+1056(SB), Y2
+	VBROADCASTSS constants<>+1056(SB), Y7
+	VMAXPS Y1, Y2, Y1
+	VMAXPS Y6, Y7, Y6
+	VADDPS Y1, Y1, Y1
+	VADDPS Y6, Y6, Y6
+	VBROADCASTSS constants<>+96(SB), Y3
+	VBROADCASTSS constants<>+96(SB), Y8
+	VFMADD231PS constants<>+416(SB), Y1, Y3
+	VFMADD231PS constants<>+416(SB), Y6, Y8
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VSUBPS constants<>+96(SB), Y8, Y10
+	VPSLLD $23, Y3, Y3
+	VPSLLD $23, Y8, Y8
+	VFMADD231PS constants<>+448(SB), Y4, Y1
+	VFMADD231PS constants<>+448(SB), Y10, Y6
+	VFMADD231PS constants<>+480(SB), Y4, Y1
+	VFMADD231PS constants<>+480(SB), Y10, Y6
+	VBROADCASTSS constants<>+1088(SB), Y4
+	VBROADCASTSS constants<>+1088(SB), Y10
+	VFMADD213PS constants<>+512(SB), Y1, Y4
+	VFMADD213PS constants<>+512(SB), Y6, Y10
+	VFMADD213PS constants<>+544(SB), Y1, Y4
+	VFMADD213PS constants<>+544(SB), Y6, Y10
+	VFMADD213PS constants<>+576(SB), Y1, Y4
+	VFMADD213PS constants<>+576(SB), Y6, Y10
+	VFMADD213PS constants<>+608(SB), Y1, Y4
+	VFMADD213PS constants<>+608(SB), Y6, Y10
+	VFMADD213PS constants<>+640(SB), Y1, Y4
+	VFMADD213PS constants<>+640(SB), Y6, Y10
+	VFMADD213PS constants<>+288(SB), Y1, Y4
+	VFMADD213PS constants<>+288(SB), Y6, Y10
+	VMULPS Y1, Y4, Y1
+	VMULPS Y6, Y10, Y6
+	VSUBPS constants<>+288(SB), Y3, Y0
+	VSUBPS constants<>+288(SB), Y8, Y5
+	VFMADD231PS Y3, Y1, Y0
+	VFMADD231PS Y8, Y6, Y5
+	VADDPS constants<>+1120(SB), Y0, Y1
+	VADDPS constants<>+1120(SB), Y5, Y6
+	VDIVPS Y1, Y0, Y0
+	VDIVPS Y6, Y5, Y5
+	VMOVUPS Y0, 0(DX)(AX*1)
+	VMOVUPS Y5, 32(DX)(AX*1)
+	MOVQ BX, AX
+	JMP overwrite
+singly:
+	CMPQ AX, R11
+	JGE edge
+whole:
+	VMOVUPS (SI)(AX*1), Y0
+	CMPB finishing_Accumulate(DI), $0
+	JEQ activate
+	VMOVUPS (DX)(AX*1), Y8
+	VADDPS Y8, Y0, Y0
+activate:
+	VBROADCASTSS constants<>+1024(SB), Y2
+	VMINPS Y0, Y2, Y2
+	VBROADCASTSS constants<>+1056(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VADDPS Y2, Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+1088(SB), Y4
+	VFMADD213PS constants<>+512(SB), Y2, Y4
+	VFMADD213PS constants<>+544(SB), Y2, Y4
+	VFMADD213PS constants<>+576(SB), Y2, Y4
+	VFMADD213PS constants<>+608(SB), Y2, Y4
+	VFMADD213PS constants<>+640(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VMULPS Y2, Y4, Y2
+	VSUBPS constants<>+288(SB), Y3, Y0
+	VFMADD231PS Y3, Y2, Y0
+	VADDPS constants<>+1120(SB), Y0, Y2
+	VDIVPS Y2, Y0, Y0
+	VMOVUPS Y0, (DX)(AX*1)
+	ADDQ $32, AX
+	CMPQ AX, R11
+	JLT whole
+edge:
+	TESTQ CX, CX
+	JEQ next
+	VMASKMOVPS (SI)(AX*1), Y9, Y0
+	CMPB finishing_Accumulate(DI), $0
+	JEQ activateEdge
+	VMASKMOVPS (DX)(AX*1), Y9, Y8
+	VADDPS Y8, Y0, Y0
+activateEdge:
+	VBROADCASTSS constants<>+1024(SB), Y2
+	VMINPS Y0, Y2, Y2
+	VBROADCASTSS constants<>+1056(SB), Y1
+	VMAXPS Y2, Y1, Y2
+	VADDPS Y2, Y2, Y2
+	VBROADCASTSS constants<>+96(SB), Y3
+	VFMADD231PS constants<>+416(SB), Y2, Y3
+	VSUBPS constants<>+96(SB), Y3, Y4
+	VPSLLD $23, Y3, Y3
+	VFMADD231PS constants<>+448(SB), Y4, Y2
+	VFMADD231PS constants<>+480(SB), Y4, Y2
+	VBROADCASTSS constants<>+1088(SB), Y4
+	VFMADD213PS constants<>+512(SB), Y2, Y4
+	VFMADD213PS constants<>+544(SB), Y2, Y4
+	VFMADD213PS constants<>+576(SB), Y2, Y4
+	VFMADD213PS constants<>+608(SB), Y2, Y4
+	VFMADD213PS constants<>+640(SB), Y2, Y4
+	VFMADD213PS constants<>+288(SB), Y2, Y4
+	VMULPS Y2, Y4, Y2
+	VSUBPS constants<>+288(SB), Y3, Y0
+	VFMADD231PS Y3, Y2, Y0
+	VADDPS constants<>+1120(SB), Y0, Y2
+	VDIVPS Y2, Y0, Y0
+	VMASKMOVPS Y0, Y9, (DX)(AX*1)
+next:
+	ADDQ R8, SI
+	ADDQ R9, DX
+	DECQ R10
+	JNE row
+	VZEROUPPER
+	RET
+
+// func finishLeakyReLU_avx2(a *finishing)
+TEXT ·finishLeakyReLU_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ finishing_Sums(DI), SI
+	MOVQ finishing_SumsStride(DI), R8
+	MOVQ finishing_Y(DI), DX
+	MOVQ finishing_YStride(DI), R9
+	MOVQ finishing_Rows(DI), R10
+	MOVQ finishing_Cols(DI), CX
+	MOVQ CX, R11
+	ANDQ $7, CX
+	SUBQ CX, R11
+	SHLQ $2, R11
+	MOVQ $0x0706050403020100, AX
+	VMOVQ AX, X0
+	VPMOVZXBD X0, Y0
+	VMOVQ CX, X1
+	VPBROADCASTD X1, Y1
+	VPCMPGTD Y0, Y1, Y9
+row:
+	XORL AX, AX
+	CMPB finishing_Accumulate(DI), $0
+	JEQ overwrite
+accumulate:
+	LEAQ 64(AX), BX
+	CMPQ BX, R11
+	JGT singly
+	VMOVUPS 0(SI)(AX*1), Y0
+	VMOVUPS 32(SI)(AX*1), Y4
+	VADDPS 0(DX)(AX*1), Y0, Y0
+	VADDPS 32(DX)(AX*1), Y4, Y4
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y5
+	VMINPS Y0, Y1, Y1
+	VMINPS Y4, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y6
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y4, Y6, Y4
+	VADDPS constants<>+32(SB), Y0, Y0
+	VADDPS constants<>+32(SB), Y4, Y4
+	VBROADCASTSS finishing_Slope(DI), Y3
+	VBROADCASTSS finishing_Slope(DI), Y7
+	VFMADD231PS Y3, Y1, Y0
+	VFMADD231PS Y7, Y5, Y4
+	VMOVUPS Y0, 0(DX)(AX*1)
+	VMOVUPS Y4, 32(DX)(AX*1)
+	MOVQ BX, AX
+	JMP accumulate
+overwrite:
+	LEAQ 64(AX), BX
+	CMPQ BX, R11
+	JGT singly
+	VMOVUPS 0(SI)(AX*1), Y0
+	VMOVUPS 32(SI)(AX*1), Y4
+	VBROADCASTSS constants<>+32(SB), Y1
+	VBROADCASTSS constants<>+32(SB), Y5
+	VMINPS Y0, Y1, Y1
+	VMINPS Y4, Y5, Y5
+	VBROADCASTSS constants<>+32(SB), Y2
+	VBROADCASTSS constants<>+32(SB), Y6
+	VMAXPS Y0, Y2, Y0
+	VMAXPS Y4, Y6, Y4
+	VADDPS constants<>+32(SB), Y0, Y0
+	VADDPS constants<>+32(SB), Y4, Y4
+	VBROADCASTSS finishing_Slope(DI), Y3
+	VBROADCASTSS finishing_Slope(DI), Y7
+	VFMADD231PS Y3, Y1, Y0
+	VFMADD231PS Y7, Y5, Y4
+	VMOVUPS Y0, 0(DX)(AX*1)
+	VMOVUPS Y4, 32(DX)(AX*1)
+	MOVQ BX, AX
+	JMP overwrite
+singly:
+	CMPQ AX, R11
+	JGE edge
+whole:
+	VMOVUPS (SI)(AX*1), Y0
+	CMPB finishing_Accumulate(DI), $0
+	JEQ activate
+	VMOVUPS (DX)(AX*1), Y8
+	VADDPS Y8, Y0, Y0
+activate:
+	VBROADCASTSS constants<>+32(SB), Y2
+	VMINPS Y0, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y1
+	VMAXPS Y0, Y1, Y0
+	VADDPS constants<>+32(SB), Y0, Y0
+	VBROADCASTSS finishing_Slope(DI), Y3
+	VFMADD231PS Y3, Y2, Y0
+	VMOVUPS Y0, (DX)(AX*1)
+	ADDQ $32, AX
+	CMPQ AX, R11
+	JLT whole
+edge:
+	TESTQ CX, CX
+	JEQ next
+	VMASKMOVPS (SI)(AX*1), Y9, Y0
+	CMPB finishing_Accumulate(DI), $0
+	JEQ activateEdge
+	VMASKMOVPS (DX)(AX*1), Y9, Y8
+	VADDPS Y8, Y0, Y0
+activateEdge:
+	VBROADCASTSS constants<>+32(SB), Y2
+	VMINPS Y0, Y2, Y2
+	VBROADCASTSS constants<>+32(SB), Y1
+	VMAXPS Y0, Y1, Y0
+	VADDPS constants<>+32(SB), Y0, Y0
+	VBROADCASTSS finishing_Slope(DI), Y3
+	VFMADD231PS Y3, Y2, Y0
 	VMASKMOVPS Y0, Y9, (DX)(AX*1)
 next:
 	ADDQ R8, SI
@@ -2490,6 +2958,660 @@ vector:
 	VZEROUPPER
 	RET
 
+// func sumBagsF32_64_avx2(a *Bags)
+TEXT ·sumBagsF32_64_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	VMOVUPS 128(BX), Y5
+	VMOVUPS 160(BX), Y6
+	VMOVUPS 192(BX), Y7
+	VMOVUPS 224(BX), Y8
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 128(R10)
+	PREFETCHT0 192(R10)
+	PREFETCHT0 248(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VMOVUPS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	VMOVUPS 32(R10), Y0
+	VADDPS Y0, Y2, Y2
+	VMOVUPS 64(R10), Y0
+	VADDPS Y0, Y3, Y3
+	VMOVUPS 96(R10), Y0
+	VADDPS Y0, Y4, Y4
+	VMOVUPS 128(R10), Y0
+	VADDPS Y0, Y5, Y5
+	VMOVUPS 160(R10), Y0
+	VADDPS Y0, Y6, Y6
+	VMOVUPS 192(R10), Y0
+	VADDPS Y0, Y7, Y7
+	VMOVUPS 224(R10), Y0
+	VADDPS Y0, Y8, Y8
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	VDIVPS Y0, Y3, Y3
+	VMOVUPS Y3, 64(AX)
+	VDIVPS Y0, Y4, Y4
+	VMOVUPS Y4, 96(AX)
+	VDIVPS Y0, Y5, Y5
+	VMOVUPS Y5, 128(AX)
+	VDIVPS Y0, Y6, Y6
+	VMOVUPS Y6, 160(AX)
+	VDIVPS Y0, Y7, Y7
+	VMOVUPS Y7, 192(AX)
+	VDIVPS Y0, Y8, Y8
+	VMOVUPS Y8, 224(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsF32_32_avx2(a *Bags)
+TEXT ·sumBagsF32_32_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 120(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VMOVUPS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	VMOVUPS 32(R10), Y0
+	VADDPS Y0, Y2, Y2
+	VMOVUPS 64(R10), Y0
+	VADDPS Y0, Y3, Y3
+	VMOVUPS 96(R10), Y0
+	VADDPS Y0, Y4, Y4
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	VDIVPS Y0, Y3, Y3
+	VMOVUPS Y3, 64(AX)
+	VDIVPS Y0, Y4, Y4
+	VMOVUPS Y4, 96(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsF32_16_avx2(a *Bags)
+TEXT ·sumBagsF32_16_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 56(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VMOVUPS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	VMOVUPS 32(R10), Y0
+	VADDPS Y0, Y2, Y2
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsF32_8_avx2(a *Bags)
+TEXT ·sumBagsF32_8_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 24(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VMOVUPS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsBF16_64_avx2(a *Bags)
+TEXT ·sumBagsBF16_64_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	VMOVUPS 128(BX), Y5
+	VMOVUPS 160(BX), Y6
+	VMOVUPS 192(BX), Y7
+	VMOVUPS 224(BX), Y8
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 120(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VPMOVZXWD 0(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y1, Y1
+	VPMOVZXWD 16(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y2, Y2
+	VPMOVZXWD 32(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y3, Y3
+	VPMOVZXWD 48(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y4, Y4
+	VPMOVZXWD 64(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y5, Y5
+	VPMOVZXWD 80(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y6, Y6
+	VPMOVZXWD 96(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y7, Y7
+	VPMOVZXWD 112(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y8, Y8
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	VDIVPS Y0, Y3, Y3
+	VMOVUPS Y3, 64(AX)
+	VDIVPS Y0, Y4, Y4
+	VMOVUPS Y4, 96(AX)
+	VDIVPS Y0, Y5, Y5
+	VMOVUPS Y5, 128(AX)
+	VDIVPS Y0, Y6, Y6
+	VMOVUPS Y6, 160(AX)
+	VDIVPS Y0, Y7, Y7
+	VMOVUPS Y7, 192(AX)
+	VDIVPS Y0, Y8, Y8
+	VMOVUPS Y8, 224(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsBF16_32_avx2(a *Bags)
+TEXT ·sumBagsBF16_32_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 56(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VPMOVZXWD 0(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y1, Y1
+	VPMOVZXWD 16(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y2, Y2
+	VPMOVZXWD 32(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y3, Y3
+	VPMOVZXWD 48(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y4, Y4
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	VDIVPS Y0, Y3, Y3
+	VMOVUPS Y3, 64(AX)
+	VDIVPS Y0, Y4, Y4
+	VMOVUPS Y4, 96(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsBF16_16_avx2(a *Bags)
+TEXT ·sumBagsBF16_16_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 24(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VPMOVZXWD 0(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y1, Y1
+	VPMOVZXWD 16(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y2, Y2
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsBF16_8_avx2(a *Bags)
+TEXT ·sumBagsBF16_8_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 8(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VPMOVZXWD 0(R10), Y0
+	VPSLLD $16, Y0, Y0
+	VADDPS Y0, Y1, Y1
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsF16_64_avx2(a *Bags)
+TEXT ·sumBagsF16_64_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	VMOVUPS 128(BX), Y5
+	VMOVUPS 160(BX), Y6
+	VMOVUPS 192(BX), Y7
+	VMOVUPS 224(BX), Y8
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 64(R10)
+	PREFETCHT0 120(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VCVTPH2PS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	VCVTPH2PS 16(R10), Y0
+	VADDPS Y0, Y2, Y2
+	VCVTPH2PS 32(R10), Y0
+	VADDPS Y0, Y3, Y3
+	VCVTPH2PS 48(R10), Y0
+	VADDPS Y0, Y4, Y4
+	VCVTPH2PS 64(R10), Y0
+	VADDPS Y0, Y5, Y5
+	VCVTPH2PS 80(R10), Y0
+	VADDPS Y0, Y6, Y6
+	VCVTPH2PS 96(R10), Y0
+	VADDPS Y0, Y7, Y7
+	VCVTPH2PS 112(R10), Y0
+	VADDPS Y0, Y8, Y8
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	VDIVPS Y0, Y3, Y3
+	VMOVUPS Y3, 64(AX)
+	VDIVPS Y0, Y4, Y4
+	VMOVUPS Y4, 96(AX)
+	VDIVPS Y0, Y5, Y5
+	VMOVUPS Y5, 128(AX)
+	VDIVPS Y0, Y6, Y6
+	VMOVUPS Y6, 160(AX)
+	VDIVPS Y0, Y7, Y7
+	VMOVUPS Y7, 192(AX)
+	VDIVPS Y0, Y8, Y8
+	VMOVUPS Y8, 224(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsF16_32_avx2(a *Bags)
+TEXT ·sumBagsF16_32_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	VMOVUPS 64(BX), Y3
+	VMOVUPS 96(BX), Y4
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 56(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VCVTPH2PS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	VCVTPH2PS 16(R10), Y0
+	VADDPS Y0, Y2, Y2
+	VCVTPH2PS 32(R10), Y0
+	VADDPS Y0, Y3, Y3
+	VCVTPH2PS 48(R10), Y0
+	VADDPS Y0, Y4, Y4
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	VDIVPS Y0, Y3, Y3
+	VMOVUPS Y3, 64(AX)
+	VDIVPS Y0, Y4, Y4
+	VMOVUPS Y4, 96(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsF16_16_avx2(a *Bags)
+TEXT ·sumBagsF16_16_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	VMOVUPS 32(BX), Y2
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 24(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VCVTPH2PS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	VCVTPH2PS 16(R10), Y0
+	VADDPS Y0, Y2, Y2
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	VDIVPS Y0, Y2, Y2
+	VMOVUPS Y2, 32(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
+// func sumBagsF16_8_avx2(a *Bags)
+TEXT ·sumBagsF16_8_avx2(SB), NOSPLIT, $0-8
+	MOVQ a+0(FP), DI
+	MOVQ Bags_Y(DI), AX
+	MOVQ Bags_Start(DI), BX
+	MOVQ Bags_Table(DI), CX
+	MOVQ Bags_Places(DI), DX
+	MOVQ Bags_Sizes(DI), SI
+	MOVQ Bags_Count(DI), R8
+bag:
+	VMOVUPS 0(BX), Y1
+	MOVQ 0(SI), R9
+	TESTQ R9, R9
+	JEQ store
+row:
+	MOVQ 128(DX), R10
+	LEAQ (R10)(CX*1), R10
+	PREFETCHT0 0(R10)
+	PREFETCHT0 8(R10)
+	MOVQ 0(DX), R10
+	LEAQ (R10)(CX*1), R10
+	VCVTPH2PS 0(R10), Y0
+	VADDPS Y0, Y1, Y1
+	ADDQ $8, DX
+	DECQ R9
+	JNE row
+store:
+	ADDQ $8, SI
+	VBROADCASTSS (SI), Y0
+	ADDQ $8, SI
+	VDIVPS Y0, Y1, Y1
+	VMOVUPS Y1, 0(AX)
+	MOVQ Bags_YStride(DI), R10
+	LEAQ (AX)(R10*1), AX
+	DECQ R8
+	JNE bag
+	VZEROUPPER
+	RET
+
 DATA constants<>+0(SB)/8, $0xff7fffffff7fffff
 DATA constants<>+8(SB)/8, $0xff7fffffff7fffff
 DATA constants<>+16(SB)/8, $0xff7fffffff7fffff
@@ -2574,66 +3696,66 @@ DATA constants<>+640(SB)/8, $0x3f0000003f000000
 DATA constants<>+648(SB)/8, $0x3f0000003f000000
 DATA constants<>+656(SB)/8, $0x3f0000003f000000
 DATA constants<>+664(SB)/8, $0x3f0000003f000000
-DATA constants<>+672(SB)/8, $0x4120000041200000
-DATA constants<>+680(SB)/8, $0x4120000041200000
-DATA constants<>+688(SB)/8, $0x4120000041200000
-DATA constants<>+696(SB)/8, $0x4120000041200000
-DATA constants<>+704(SB)/8, $0xc1200000c1200000
-DATA constants<>+712(SB)/8, $0xc1200000c1200000
-DATA constants<>+720(SB)/8, $0xc1200000c1200000
-DATA constants<>+728(SB)/8, $0xc1200000c1200000
-DATA constants<>+736(SB)/8, $0x39500d0139500d01
-DATA constants<>+744(SB)/8, $0x39500d0139500d01
-DATA constants<>+752(SB)/8, $0x39500d0139500d01
-DATA constants<>+760(SB)/8, $0x39500d0139500d01
-DATA constants<>+768(SB)/8, $0x4000000040000000
-DATA constants<>+776(SB)/8, $0x4000000040000000
-DATA constants<>+784(SB)/8, $0x4000000040000000
-DATA constants<>+792(SB)/8, $0x4000000040000000
-DATA constants<>+800(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+808(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+816(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+824(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+832(SB)/8, $0x461c4000461c4000
-DATA constants<>+840(SB)/8, $0x461c4000461c4000
-DATA constants<>+848(SB)/8, $0x461c4000461c4000
-DATA constants<>+856(SB)/8, $0x461c4000461c4000
-DATA constants<>+864(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+872(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+880(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+888(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+896(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+904(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+912(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+920(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+928(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+936(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+944(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+952(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+960(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+968(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+976(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+984(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+992(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+1000(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+1008(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+1016(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+1024(SB)/8, $0x3e0279063e027906
-DATA constants<>+1032(SB)/8, $0x3e0279063e027906
-DATA constants<>+1040(SB)/8, $0x3e0279063e027906
-DATA constants<>+1048(SB)/8, $0x3e0279063e027906
-DATA constants<>+1056(SB)/8, $0xbd922279bd922279
-DATA constants<>+1064(SB)/8, $0xbd922279bd922279
-DATA constants<>+1072(SB)/8, $0xbd922279bd922279
-DATA constants<>+1080(SB)/8, $0xbd922279bd922279
-DATA constants<>+1088(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+1096(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+1104(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+1112(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+1120(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+1128(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+1136(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+1144(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+672(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+680(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+688(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+696(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+704(SB)/8, $0x461c4000461c4000
+DATA constants<>+712(SB)/8, $0x461c4000461c4000
+DATA constants<>+720(SB)/8, $0x461c4000461c4000
+DATA constants<>+728(SB)/8, $0x461c4000461c4000
+DATA constants<>+736(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+744(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+752(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+760(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+768(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+776(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+784(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+792(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+800(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+808(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+816(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+824(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+832(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+840(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+848(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+856(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+864(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+872(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+880(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+888(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+896(SB)/8, $0x3e0279063e027906
+DATA constants<>+904(SB)/8, $0x3e0279063e027906
+DATA constants<>+912(SB)/8, $0x3e0279063e027906
+DATA constants<>+920(SB)/8, $0x3e0279063e027906
+DATA constants<>+928(SB)/8, $0xbd922279bd922279
+DATA constants<>+936(SB)/8, $0xbd922279bd922279
+DATA constants<>+944(SB)/8, $0xbd922279bd922279
+DATA constants<>+952(SB)/8, $0xbd922279bd922279
+DATA constants<>+960(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+968(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+976(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+984(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+992(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+1000(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+1008(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+1016(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+1024(SB)/8, $0x4120000041200000
+DATA constants<>+1032(SB)/8, $0x4120000041200000
+DATA constants<>+1040(SB)/8, $0x4120000041200000
+DATA constants<>+1048(SB)/8, $0x4120000041200000
+DATA constants<>+1056(SB)/8, $0xc1200000c1200000
+DATA constants<>+1064(SB)/8, $0xc1200000c1200000
+DATA constants<>+1072(SB)/8, $0xc1200000c1200000
+DATA constants<>+1080(SB)/8, $0xc1200000c1200000
+DATA constants<>+1088(SB)/8, $0x39500d0139500d01
+DATA constants<>+1096(SB)/8, $0x39500d0139500d01
+DATA constants<>+1104(SB)/8, $0x39500d0139500d01
+DATA constants<>+1112(SB)/8, $0x39500d0139500d01
+DATA constants<>+1120(SB)/8, $0x4000000040000000
+DATA constants<>+1128(SB)/8, $0x4000000040000000
+DATA constants<>+1136(SB)/8, $0x4000000040000000
+DATA constants<>+1144(SB)/8, $0x4000000040000000
 DATA constants<>+1152(SB)/8, $0x0000000100000001
 DATA constants<>+1160(SB)/8, $0x0000000100000001
 DATA constants<>+1168(SB)/8, $0x0000000100000001

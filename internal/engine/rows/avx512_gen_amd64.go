@@ -16,7 +16,6 @@ var avx512Arithmetic = Arithmetic{
 	MultiplyAdd:  multiplyAdd_avx512,
 	SigmoidGate:  sigmoidGate_avx512,
 	Add:          add_avx512,
-	Tanh:         tanh_avx512,
 	Magnitude:    magnitude_avx512,
 	AddSquares:   addSquares_avx512,
 	Sum:          sum_avx512,
@@ -27,18 +26,24 @@ var avx512Arithmetic = Arithmetic{
 	Delta:        delta_avx512,
 	DeltaColumns: 32,
 	finish: finishers{
-		None:     finishNone_avx512,
-		ReLU:     finishReLU_avx512,
-		GELU:     finishGELU_avx512,
-		GELUTanh: finishGELUTanh_avx512,
-		SiLU:     finishSiLU_avx512,
+		None:      finishNone_avx512,
+		ReLU:      finishReLU_avx512,
+		GELU:      finishGELU_avx512,
+		GELUTanh:  finishGELUTanh_avx512,
+		SiLU:      finishSiLU_avx512,
+		Sigmoid:   finishSigmoid_avx512,
+		Tanh:      finishTanh_avx512,
+		LeakyReLU: finishLeakyReLU_avx512,
 	},
 	finishNarrow: finishers{
-		None:     finishNarrowNone_avx512,
-		ReLU:     finishNarrowReLU_avx512,
-		GELU:     finishNarrowGELU_avx512,
-		GELUTanh: finishNarrowGELUTanh_avx512,
-		SiLU:     finishNarrowSiLU_avx512,
+		None:      finishNarrowNone_avx512,
+		ReLU:      finishNarrowReLU_avx512,
+		GELU:      finishNarrowGELU_avx512,
+		GELUTanh:  finishNarrowGELUTanh_avx512,
+		SiLU:      finishNarrowSiLU_avx512,
+		Sigmoid:   finishNarrowSigmoid_avx512,
+		Tanh:      finishNarrowTanh_avx512,
+		LeakyReLU: finishNarrowLeakyReLU_avx512,
 	},
 }
 
@@ -74,9 +79,6 @@ func sigmoidGate_avx512(a *Args)
 
 //go:noescape
 func add_avx512(a *Args)
-
-//go:noescape
-func tanh_avx512(a *Args)
 
 //go:noescape
 func magnitude_avx512(a *Args)
@@ -118,6 +120,15 @@ func finishGELUTanh_avx512(a *finishing)
 func finishSiLU_avx512(a *finishing)
 
 //go:noescape
+func finishSigmoid_avx512(a *finishing)
+
+//go:noescape
+func finishTanh_avx512(a *finishing)
+
+//go:noescape
+func finishLeakyReLU_avx512(a *finishing)
+
+//go:noescape
 func finishNarrowNone_avx512(a *finishing)
 
 //go:noescape
@@ -131,3 +142,12 @@ func finishNarrowGELUTanh_avx512(a *finishing)
 
 //go:noescape
 func finishNarrowSiLU_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowSigmoid_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowTanh_avx512(a *finishing)
+
+//go:noescape
+func finishNarrowLeakyReLU_avx512(a *finishing)

@@ -1,12 +1,14 @@
 package rows
 
 import (
+	"math"
+
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
 
-// Activation is applied to each output. Its values are those of linear.Activation.
-type Activation uint8
+// Activation is applied to each output. Its low byte is a linear.Activation, and its high half may hold a slope.
+type Activation uint64
 
 // The activations.
 const (
@@ -15,7 +17,31 @@ const (
 	GELU
 	GELUTanh
 	SiLU
+	Sigmoid
+	Tanh
+	LeakyReLU
+	Activations // how many there are
 )
+
+// defaultSlope is PyTorch's.
+const defaultSlope = 0.01
+
+// WithSlope gives LeakyReLU another slope than the default, unless that is 0.
+func (a Activation) WithSlope(slope float32) Activation {
+	if slope == 0 {
+		return a
+	}
+	return a | Activation(math.Float32bits(slope))<<32
+}
+
+func (a Activation) function() uint8 { return uint8(a) }
+
+func (a Activation) slope() float32 {
+	if a>>32 == 0 {
+		return defaultSlope
+	}
+	return math.Float32frombits(uint32(a >> 32))
+}
 
 // finishing is the argument of the last step, on dense rows. Neither size may be 0. Strides are in bytes.
 type finishing struct {
@@ -24,18 +50,19 @@ type finishing struct {
 	Y          mem.Ptr
 	YStride    int
 	Rows, Cols int
+	Slope      float32
 	Accumulate bool
 }
 
-type finishers [SiLU + 1]func(*finishing)
+type finishers [Activations]func(*finishing)
 
 // finisher returns the routine that stores straight into y, or nil.
 func (r Routines) finisher(y *view.Matrix, act Activation, accumulate bool) func(*finishing) {
 	switch {
 	case y.HasDenseRows(view.Float32):
-		return r.finish[act]
+		return r.finish[act.function()]
 	case y.HasDenseRows(view.BFloat16) && !accumulate:
-		return r.finishNarrow[act]
+		return r.finishNarrow[act.function()]
 	}
 	return nil
 }
@@ -55,7 +82,7 @@ func (r Routines) FinishPatch(
 	f := &w.finish
 	f.Sums, f.SumsStride, f.Accumulate = sums, stride, accumulate
 	f.Y, f.YStride = y.Ptr(p.Row, p.Col), p.Pitch*y.RowBytes()
-	f.Rows, f.Cols = p.Rows, p.Cols
+	f.Rows, f.Cols, f.Slope = p.Rows, p.Cols, act.slope()
 	Call(routine, f)
 	return true
 }
@@ -70,6 +97,7 @@ func (r Routines) Finish(w *Workspace, y, sums *view.Matrix, act Activation, acc
 	if routine == nil {
 		pieceSize = len(w.staging)
 	}
+	w.finish.Slope = act.slope()
 	width := min(cols, pieceSize)
 	height := pieceSize / max(width, 1)
 	for i := 0; i < rows; i += height {
@@ -88,7 +116,7 @@ func (r Routines) Finish(w *Workspace, y, sums *view.Matrix, act Activation, acc
 			if accumulate {
 				r.Copy(w, floats, piece)
 			}
-			Call(r.finish[act], f)
+			Call(r.finish[act.function()], f)
 			r.Copy(w, piece, floats)
 		}
 	}

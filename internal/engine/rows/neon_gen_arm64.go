@@ -16,7 +16,6 @@ var neonArithmetic = Arithmetic{
 	MultiplyAdd:  multiplyAdd_neon,
 	SigmoidGate:  sigmoidGate_neon,
 	Add:          add_neon,
-	Tanh:         tanh_neon,
 	Magnitude:    magnitude_neon,
 	AddSquares:   addSquares_neon,
 	Sum:          sum_neon,
@@ -27,11 +26,14 @@ var neonArithmetic = Arithmetic{
 	Delta:        delta_neon,
 	DeltaColumns: 16,
 	finish: finishers{
-		None:     finishNone_neon,
-		ReLU:     finishReLU_neon,
-		GELU:     finishGELU_neon,
-		GELUTanh: finishGELUTanh_neon,
-		SiLU:     finishSiLU_neon,
+		None:      finishNone_neon,
+		ReLU:      finishReLU_neon,
+		GELU:      finishGELU_neon,
+		GELUTanh:  finishGELUTanh_neon,
+		SiLU:      finishSiLU_neon,
+		Sigmoid:   finishSigmoid_neon,
+		Tanh:      finishTanh_neon,
+		LeakyReLU: finishLeakyReLU_neon,
 	},
 }
 
@@ -46,6 +48,26 @@ var neonMovers = Movers{
 	truncate:        truncate_neon,
 	TransposeQuads:  transposeQuads_neon,
 	InterleaveQuads: interleaveQuads_neon,
+	sumBags: [...][]bagRoutine{
+		float32Table: {
+			{64, sumBagsF32_64_neon},
+			{32, sumBagsF32_32_neon},
+			{16, sumBagsF32_16_neon},
+			{8, sumBagsF32_8_neon},
+		},
+		bfloat16Table: {
+			{64, sumBagsBF16_64_neon},
+			{32, sumBagsBF16_32_neon},
+			{16, sumBagsBF16_16_neon},
+			{8, sumBagsBF16_8_neon},
+		},
+		float16Table: {
+			{64, sumBagsF16_64_neon},
+			{32, sumBagsF16_32_neon},
+			{16, sumBagsF16_16_neon},
+			{8, sumBagsF16_8_neon},
+		},
+	},
 }
 
 //go:noescape
@@ -80,9 +102,6 @@ func sigmoidGate_neon(a *Args)
 
 //go:noescape
 func add_neon(a *Args)
-
-//go:noescape
-func tanh_neon(a *Args)
 
 //go:noescape
 func magnitude_neon(a *Args)
@@ -124,6 +143,15 @@ func finishGELUTanh_neon(a *finishing)
 func finishSiLU_neon(a *finishing)
 
 //go:noescape
+func finishSigmoid_neon(a *finishing)
+
+//go:noescape
+func finishTanh_neon(a *finishing)
+
+//go:noescape
+func finishLeakyReLU_neon(a *finishing)
+
+//go:noescape
 func transposeWords_neon(a *Strip)
 
 //go:noescape
@@ -152,3 +180,39 @@ func transposeQuads_neon(a *Strip)
 
 //go:noescape
 func interleaveQuads_neon(a *Spread)
+
+//go:noescape
+func sumBagsF32_64_neon(a *Bags)
+
+//go:noescape
+func sumBagsF32_32_neon(a *Bags)
+
+//go:noescape
+func sumBagsF32_16_neon(a *Bags)
+
+//go:noescape
+func sumBagsF32_8_neon(a *Bags)
+
+//go:noescape
+func sumBagsBF16_64_neon(a *Bags)
+
+//go:noescape
+func sumBagsBF16_32_neon(a *Bags)
+
+//go:noescape
+func sumBagsBF16_16_neon(a *Bags)
+
+//go:noescape
+func sumBagsBF16_8_neon(a *Bags)
+
+//go:noescape
+func sumBagsF16_64_neon(a *Bags)
+
+//go:noescape
+func sumBagsF16_32_neon(a *Bags)
+
+//go:noescape
+func sumBagsF16_16_neon(a *Bags)
+
+//go:noescape
+func sumBagsF16_8_neon(a *Bags)

@@ -993,188 +993,6 @@ loop11:
 	BGT row
 	RET
 
-// func tanh_neon(a *Args)
-TEXT ·tanh_neon(SB), NOSPLIT, $0-8
-	MOVD a+0(FP), R0
-	MOVD $constants<>(SB), R15
-	MOVD Args_Rows(R0), R10
-	MOVD Args_Y(R0), R1
-	MOVD Args_A(R0), R2
-	MOVD Args_B(R0), R3
-	MOVD Args_C(R0), R4
-row:
-	MOVD Args_Count(R0), R9
-	MOVD R1, R5
-	MOVD R2, R6
-	MOVD R3, R7
-	MOVD R4, R8
-loop12:
-	WORD $0x3dc000c0 // ldr q0, [x6, #0]
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
-	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
-	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc05de4 // ldr q4, [x15, #368]
-	WORD $0x3dc041e5 // ldr q5, [x15, #256]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc045e4 // ldr q4, [x15, #272]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc049e5 // ldr q5, [x15, #288]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc025e4 // ldr q4, [x15, #144]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
-	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0x3d8000a0 // str q0, [x5, #0]
-	WORD $0x3dc004c0 // ldr q0, [x6, #16]
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
-	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
-	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc05de4 // ldr q4, [x15, #368]
-	WORD $0x3dc041e5 // ldr q5, [x15, #256]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc045e4 // ldr q4, [x15, #272]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc049e5 // ldr q5, [x15, #288]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc025e4 // ldr q4, [x15, #144]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
-	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0x3d8004a0 // str q0, [x5, #16]
-	WORD $0x3dc008c0 // ldr q0, [x6, #32]
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
-	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
-	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc05de4 // ldr q4, [x15, #368]
-	WORD $0x3dc041e5 // ldr q5, [x15, #256]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc045e4 // ldr q4, [x15, #272]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc049e5 // ldr q5, [x15, #288]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc025e4 // ldr q4, [x15, #144]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
-	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0x3d8008a0 // str q0, [x5, #32]
-	WORD $0x3dc00cc0 // ldr q0, [x6, #48]
-	WORD $0x3dc055e1 // ldr q1, [x15, #336]
-	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
-	WORD $0x3dc059e1 // ldr q1, [x15, #352]
-	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
-	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
-	WORD $0x3dc00de3 // ldr q3, [x15, #48]
-	WORD $0x3dc035e1 // ldr q1, [x15, #208]
-	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
-	WORD $0x3dc00de1 // ldr q1, [x15, #48]
-	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
-	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
-	WORD $0x3dc039e1 // ldr q1, [x15, #224]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc03de1 // ldr q1, [x15, #240]
-	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
-	WORD $0x3dc05de4 // ldr q4, [x15, #368]
-	WORD $0x3dc041e5 // ldr q5, [x15, #256]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc045e4 // ldr q4, [x15, #272]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc049e5 // ldr q5, [x15, #288]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc04de4 // ldr q4, [x15, #304]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x3dc051e5 // ldr q5, [x15, #320]
-	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
-	WORD $0x3dc025e4 // ldr q4, [x15, #144]
-	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
-	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
-	WORD $0x3dc025e1 // ldr q1, [x15, #144]
-	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
-	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
-	WORD $0x3dc061e1 // ldr q1, [x15, #384]
-	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
-	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
-	WORD $0x3d800ca0 // str q0, [x5, #48]
-	WORD $0x910100a5 // add x5, x5, #64
-	WORD $0x910100c6 // add x6, x6, #64
-	WORD $0x910100e7 // add x7, x7, #64
-	WORD $0x91010108 // add x8, x8, #64
-	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop12
-	MOVD Args_YStride(R0), R11
-	WORD $0x8b0b0021 // add x1, x1, x11
-	MOVD Args_AStride(R0), R11
-	WORD $0x8b0b0042 // add x2, x2, x11
-	MOVD Args_BStride(R0), R11
-	WORD $0x8b0b0063 // add x3, x3, x11
-	MOVD Args_CStride(R0), R11
-	WORD $0x8b0b0084 // add x4, x4, x11
-	WORD $0xf100054a // subs x10, x10, #1
-	BGT row
-	RET
-
 // func magnitude_neon(a *Args)
 TEXT ·magnitude_neon(SB), NOSPLIT, $0-8
 	MOVD a+0(FP), R0
@@ -1185,7 +1003,7 @@ TEXT ·magnitude_neon(SB), NOSPLIT, $0-8
 	MOVD Args_B(R0), R3
 	MOVD Args_C(R0), R4
 row:
-	WORD $0x3dc065ec // ldr q12, [x15, #400]
+	WORD $0x3dc055ec // ldr q12, [x15, #336]
 	WORD $0x3dc005e8 // ldr q8, [x15, #16]
 	WORD $0x3dc005e9 // ldr q9, [x15, #16]
 	WORD $0x3dc005ea // ldr q10, [x15, #16]
@@ -1195,7 +1013,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop13:
+loop12:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4e2c1c00 // and v0.16b, v0.16b, v12.16b
 	WORD $0x4e20f508 // fmax v8.4s, v8.4s, v0.4s
@@ -1213,7 +1031,7 @@ loop13:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop13
+	BGT loop12
 	WORD $0x4e2af508 // fmax v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bf529 // fmax v9.4s, v9.4s, v11.4s
 	WORD $0x4e29f508 // fmax v8.4s, v8.4s, v9.4s
@@ -1250,7 +1068,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop14:
+loop13:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x6e2cdc00 // fmul v0.4s, v0.4s, v12.4s
 	WORD $0x6e20dc00 // fmul v0.4s, v0.4s, v0.4s
@@ -1280,7 +1098,7 @@ loop14:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop14
+	BGT loop13
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1313,7 +1131,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop15:
+loop14:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
@@ -1331,7 +1149,7 @@ loop15:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop15
+	BGT loop14
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1376,7 +1194,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop16:
+loop15:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd400 // fsub v0.4s, v0.4s, v12.4s
 	WORD $0x4e20cc02 // fmla v2.4s, v0.4s, v0.4s
@@ -1398,7 +1216,7 @@ loop16:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop16
+	BGT loop15
 	WORD $0x4e2ad508 // fadd v8.4s, v8.4s, v10.4s
 	WORD $0x4e2bd529 // fadd v9.4s, v9.4s, v11.4s
 	WORD $0x4e29d508 // fadd v8.4s, v8.4s, v9.4s
@@ -1448,7 +1266,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop17:
+loop16:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4eacd402 // fsub v2.4s, v0.4s, v12.4s
 	WORD $0x4eadd442 // fsub v2.4s, v2.4s, v13.4s
@@ -1486,7 +1304,7 @@ loop17:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop17
+	BGT loop16
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1514,7 +1332,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop18:
+loop17:
 	WORD $0x3dc000c0 // ldr q0, [x6, #0]
 	WORD $0x4ea00802 // rev64 v2.4s, v0.4s
 	WORD $0x3dc000e1 // ldr q1, [x7, #0]
@@ -1548,7 +1366,7 @@ loop18:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop18
+	BGT loop17
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1576,7 +1394,7 @@ row:
 	MOVD R2, R6
 	MOVD R3, R7
 	MOVD R4, R8
-loop19:
+loop18:
 	WORD $0x3dc000a0 // ldr q0, [x5, #0]
 	WORD $0x3dc000c2 // ldr q2, [x6, #0]
 	WORD $0x3dc000e3 // ldr q3, [x7, #0]
@@ -1630,7 +1448,7 @@ loop19:
 	WORD $0x910100e7 // add x7, x7, #64
 	WORD $0x91010108 // add x8, x8, #64
 	WORD $0xf1004129 // subs x9, x9, #16
-	BGT loop19
+	BGT loop18
 	MOVD Args_YStride(R0), R11
 	WORD $0x8b0b0021 // add x1, x1, x11
 	MOVD Args_AStride(R0), R11
@@ -1882,9 +1700,9 @@ whole:
 	WORD $0x3dc00108 // ldr q8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 wholeActivate:
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
 	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
 	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
 	WORD $0x3dc051e1 // ldr q1, [x15, #320]
@@ -1917,19 +1735,19 @@ wholeActivate:
 	WORD $0x3dc025e4 // ldr q4, [x15, #144]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc06de4 // ldr q4, [x15, #432]
+	WORD $0x3dc05de4 // ldr q4, [x15, #368]
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x3dc025e7 // ldr q7, [x15, #144]
 	WORD $0x6e25fce7 // fdiv v7.4s, v7.4s, v5.4s
-	WORD $0x3dc071e4 // ldr q4, [x15, #448]
-	WORD $0x3dc075e5 // ldr q5, [x15, #464]
+	WORD $0x3dc061e4 // ldr q4, [x15, #384]
+	WORD $0x3dc065e5 // ldr q5, [x15, #400]
 	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc079e4 // ldr q4, [x15, #480]
+	WORD $0x3dc069e4 // ldr q4, [x15, #416]
 	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x3dc07de5 // ldr q5, [x15, #496]
+	WORD $0x3dc06de5 // ldr q5, [x15, #432]
 	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc081e4 // ldr q4, [x15, #512]
+	WORD $0x3dc071e4 // ldr q4, [x15, #448]
 	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
 	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
 	WORD $0x6e22fce7 // fdiv v7.4s, v7.4s, v2.4s
@@ -1952,9 +1770,9 @@ edge:
 	WORD $0xbd400108 // ldr s8, [x8, #0]
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 edgeActivate:
-	WORD $0x3dc065e1 // ldr q1, [x15, #400]
+	WORD $0x3dc055e1 // ldr q1, [x15, #336]
 	WORD $0x4e211c06 // and v6.16b, v0.16b, v1.16b
-	WORD $0x3dc069e1 // ldr q1, [x15, #416]
+	WORD $0x3dc059e1 // ldr q1, [x15, #352]
 	WORD $0x4ea1f4c6 // fmin v6.4s, v6.4s, v1.4s
 	WORD $0x6e26dcc2 // fmul v2.4s, v6.4s, v6.4s
 	WORD $0x3dc051e1 // ldr q1, [x15, #320]
@@ -1987,19 +1805,19 @@ edgeActivate:
 	WORD $0x3dc025e4 // ldr q4, [x15, #144]
 	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
-	WORD $0x3dc06de4 // ldr q4, [x15, #432]
+	WORD $0x3dc05de4 // ldr q4, [x15, #368]
 	WORD $0x3dc025e5 // ldr q5, [x15, #144]
 	WORD $0x4e26cc85 // fmla v5.4s, v4.4s, v6.4s
 	WORD $0x3dc025e7 // ldr q7, [x15, #144]
 	WORD $0x6e25fce7 // fdiv v7.4s, v7.4s, v5.4s
-	WORD $0x3dc071e4 // ldr q4, [x15, #448]
-	WORD $0x3dc075e5 // ldr q5, [x15, #464]
+	WORD $0x3dc061e4 // ldr q4, [x15, #384]
+	WORD $0x3dc065e5 // ldr q5, [x15, #400]
 	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc079e4 // ldr q4, [x15, #480]
+	WORD $0x3dc069e4 // ldr q4, [x15, #416]
 	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
-	WORD $0x3dc07de5 // ldr q5, [x15, #496]
+	WORD $0x3dc06de5 // ldr q5, [x15, #432]
 	WORD $0x4e27cc85 // fmla v5.4s, v4.4s, v7.4s
-	WORD $0x3dc081e4 // ldr q4, [x15, #512]
+	WORD $0x3dc071e4 // ldr q4, [x15, #448]
 	WORD $0x4e27cca4 // fmla v4.4s, v5.4s, v7.4s
 	WORD $0x6e24dce7 // fmul v7.4s, v7.4s, v4.4s
 	WORD $0x6e22fce7 // fdiv v7.4s, v7.4s, v2.4s
@@ -2044,8 +1862,8 @@ whole:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 wholeActivate:
 	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	WORD $0x3dc085e4 // ldr q4, [x15, #528]
-	WORD $0x3dc089e5 // ldr q5, [x15, #544]
+	WORD $0x3dc075e4 // ldr q4, [x15, #464]
+	WORD $0x3dc079e5 // ldr q5, [x15, #480]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
 	WORD $0x3dc02de1 // ldr q1, [x15, #176]
@@ -2078,7 +1896,7 @@ wholeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc08de1 // ldr q1, [x15, #560]
+	WORD $0x3dc07de1 // ldr q1, [x15, #496]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d800100 // str q0, [x8, #0]
@@ -2095,8 +1913,8 @@ edge:
 	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
 edgeActivate:
 	WORD $0x6e20dc02 // fmul v2.4s, v0.4s, v0.4s
-	WORD $0x3dc085e4 // ldr q4, [x15, #528]
-	WORD $0x3dc089e5 // ldr q5, [x15, #544]
+	WORD $0x3dc075e4 // ldr q4, [x15, #464]
+	WORD $0x3dc079e5 // ldr q5, [x15, #480]
 	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
 	WORD $0x6e20dca2 // fmul v2.4s, v5.4s, v0.4s
 	WORD $0x3dc02de1 // ldr q1, [x15, #176]
@@ -2129,7 +1947,7 @@ edgeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc08de1 // ldr q1, [x15, #560]
+	WORD $0x3dc07de1 // ldr q1, [x15, #496]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0xbd000100 // str s0, [x8, #0]
@@ -2198,7 +2016,7 @@ wholeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc08de1 // ldr q1, [x15, #560]
+	WORD $0x3dc07de1 // ldr q1, [x15, #496]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
 	WORD $0x3d800100 // str q0, [x8, #0]
@@ -2246,9 +2064,304 @@ edgeActivate:
 	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
 	WORD $0x3dc025e1 // ldr q1, [x15, #144]
 	WORD $0x4e21d442 // fadd v2.4s, v2.4s, v1.4s
-	WORD $0x3dc08de1 // ldr q1, [x15, #560]
+	WORD $0x3dc07de1 // ldr q1, [x15, #496]
 	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
 	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8, #0]
+	WORD $0x910010e7 // add x7, x7, #4
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0xf1000529 // subs x9, x9, #1
+	B edge
+next:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf10004a5 // subs x5, x5, #1
+	BNE row
+	RET
+
+// func finishSigmoid_neon(a *finishing)
+TEXT ·finishSigmoid_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD finishing_Sums(R0), R1
+	MOVD finishing_SumsStride(R0), R2
+	MOVD finishing_Y(R0), R3
+	MOVD finishing_YStride(R0), R4
+	MOVD finishing_Rows(R0), R5
+	MOVBU finishing_Accumulate(R0), R6
+row:
+	MOVD R1, R7
+	MOVD R3, R8
+	MOVD finishing_Cols(R0), R9
+whole:
+	CMP $4, R9
+	BLT edge
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	CBZ R6, wholeActivate
+	WORD $0x3dc00108 // ldr q8, [x8, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+wholeActivate:
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc025e5 // ldr q5, [x15, #144]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
+	WORD $0x3dc025e0 // ldr q0, [x15, #144]
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x910040e7 // add x7, x7, #16
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0xf1001129 // subs x9, x9, #4
+	B whole
+edge:
+	CMP $1, R9
+	BLT next
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	CBZ R6, edgeActivate
+	WORD $0xbd400108 // ldr s8, [x8, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+edgeActivate:
+	WORD $0x3dc029e1 // ldr q1, [x15, #160]
+	WORD $0x6e21dc02 // fmul v2.4s, v0.4s, v1.4s
+	WORD $0x3dc02de1 // ldr q1, [x15, #176]
+	WORD $0x4ea1f442 // fmin v2.4s, v2.4s, v1.4s
+	WORD $0x3dc031e1 // ldr q1, [x15, #192]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc041e4 // ldr q4, [x15, #256]
+	WORD $0x3dc045e5 // ldr q5, [x15, #272]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc049e4 // ldr q4, [x15, #288]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc04de5 // ldr q5, [x15, #304]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc051e4 // ldr q4, [x15, #320]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc025e5 // ldr q5, [x15, #144]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e23dc82 // fmul v2.4s, v4.4s, v3.4s
+	WORD $0x3dc025e0 // ldr q0, [x15, #144]
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8, #0]
+	WORD $0x910010e7 // add x7, x7, #4
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0xf1000529 // subs x9, x9, #1
+	B edge
+next:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf10004a5 // subs x5, x5, #1
+	BNE row
+	RET
+
+// func finishTanh_neon(a *finishing)
+TEXT ·finishTanh_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD finishing_Sums(R0), R1
+	MOVD finishing_SumsStride(R0), R2
+	MOVD finishing_Y(R0), R3
+	MOVD finishing_YStride(R0), R4
+	MOVD finishing_Rows(R0), R5
+	MOVBU finishing_Accumulate(R0), R6
+row:
+	MOVD R1, R7
+	MOVD R3, R8
+	MOVD finishing_Cols(R0), R9
+whole:
+	CMP $4, R9
+	BLT edge
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	CBZ R6, wholeActivate
+	WORD $0x3dc00108 // ldr q8, [x8, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+wholeActivate:
+	WORD $0x3dc081e1 // ldr q1, [x15, #512]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc085e1 // ldr q1, [x15, #528]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc089e4 // ldr q4, [x15, #544]
+	WORD $0x3dc041e5 // ldr q5, [x15, #256]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc045e4 // ldr q4, [x15, #272]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc049e5 // ldr q5, [x15, #288]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc04de4 // ldr q4, [x15, #304]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x3dc08de1 // ldr q1, [x15, #560]
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x910040e7 // add x7, x7, #16
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0xf1001129 // subs x9, x9, #4
+	B whole
+edge:
+	CMP $1, R9
+	BLT next
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	CBZ R6, edgeActivate
+	WORD $0xbd400108 // ldr s8, [x8, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+edgeActivate:
+	WORD $0x3dc081e1 // ldr q1, [x15, #512]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc085e1 // ldr q1, [x15, #528]
+	WORD $0x4e21f442 // fmax v2.4s, v2.4s, v1.4s
+	WORD $0x4e22d442 // fadd v2.4s, v2.4s, v2.4s
+	WORD $0x3dc00de3 // ldr q3, [x15, #48]
+	WORD $0x3dc035e1 // ldr q1, [x15, #208]
+	WORD $0x4e21cc43 // fmla v3.4s, v2.4s, v1.4s
+	WORD $0x3dc00de1 // ldr q1, [x15, #48]
+	WORD $0x4ea1d464 // fsub v4.4s, v3.4s, v1.4s
+	WORD $0x4f375463 // shl v3.4s, v3.4s, #23
+	WORD $0x3dc039e1 // ldr q1, [x15, #224]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc03de1 // ldr q1, [x15, #240]
+	WORD $0x4e21cc82 // fmla v2.4s, v4.4s, v1.4s
+	WORD $0x3dc089e4 // ldr q4, [x15, #544]
+	WORD $0x3dc041e5 // ldr q5, [x15, #256]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc045e4 // ldr q4, [x15, #272]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc049e5 // ldr q5, [x15, #288]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc04de4 // ldr q4, [x15, #304]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x3dc051e5 // ldr q5, [x15, #320]
+	WORD $0x4e22cc85 // fmla v5.4s, v4.4s, v2.4s
+	WORD $0x3dc025e4 // ldr q4, [x15, #144]
+	WORD $0x4e22cca4 // fmla v4.4s, v5.4s, v2.4s
+	WORD $0x6e22dc82 // fmul v2.4s, v4.4s, v2.4s
+	WORD $0x3dc025e1 // ldr q1, [x15, #144]
+	WORD $0x4ea1d460 // fsub v0.4s, v3.4s, v1.4s
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x3dc08de1 // ldr q1, [x15, #560]
+	WORD $0x4e21d402 // fadd v2.4s, v0.4s, v1.4s
+	WORD $0x6e22fc00 // fdiv v0.4s, v0.4s, v2.4s
+	WORD $0xbd000100 // str s0, [x8, #0]
+	WORD $0x910010e7 // add x7, x7, #4
+	WORD $0x91001108 // add x8, x8, #4
+	WORD $0xf1000529 // subs x9, x9, #1
+	B edge
+next:
+	WORD $0x8b020021 // add x1, x1, x2
+	WORD $0x8b040063 // add x3, x3, x4
+	WORD $0xf10004a5 // subs x5, x5, #1
+	BNE row
+	RET
+
+// func finishLeakyReLU_neon(a *finishing)
+TEXT ·finishLeakyReLU_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD finishing_Sums(R0), R1
+	MOVD finishing_SumsStride(R0), R2
+	MOVD finishing_Y(R0), R3
+	MOVD finishing_YStride(R0), R4
+	MOVD finishing_Rows(R0), R5
+	MOVBU finishing_Accumulate(R0), R6
+row:
+	MOVD R1, R7
+	MOVD R3, R8
+	MOVD finishing_Cols(R0), R9
+whole:
+	CMP $4, R9
+	BLT edge
+	WORD $0x3dc000e0 // ldr q0, [x7, #0]
+	CBZ R6, wholeActivate
+	WORD $0x3dc00108 // ldr q8, [x8, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+wholeActivate:
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD $finishing_Slope, R0, R11
+	WORD $0x4d40c963 // ld1r {v3.4s}, [x11]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
+	WORD $0x3d800100 // str q0, [x8, #0]
+	WORD $0x910040e7 // add x7, x7, #16
+	WORD $0x91004108 // add x8, x8, #16
+	WORD $0xf1001129 // subs x9, x9, #4
+	B whole
+edge:
+	CMP $1, R9
+	BLT next
+	WORD $0xbd4000e0 // ldr s0, [x7, #0]
+	CBZ R6, edgeActivate
+	WORD $0xbd400108 // ldr s8, [x8, #0]
+	WORD $0x4e28d400 // fadd v0.4s, v0.4s, v8.4s
+edgeActivate:
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
+	WORD $0x4ea1f402 // fmin v2.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
+	WORD $0x4e21f400 // fmax v0.4s, v0.4s, v1.4s
+	WORD $0x3dc005e1 // ldr q1, [x15, #16]
+	WORD $0x4e21d400 // fadd v0.4s, v0.4s, v1.4s
+	ADD $finishing_Slope, R0, R11
+	WORD $0x4d40c963 // ld1r {v3.4s}, [x11]
+	WORD $0x4e23cc40 // fmla v0.4s, v2.4s, v3.4s
 	WORD $0xbd000100 // str s0, [x8, #0]
 	WORD $0x910010e7 // add x7, x7, #4
 	WORD $0x91001108 // add x8, x8, #4
@@ -2623,6 +2736,918 @@ vector:
 	BGT piece
 	RET
 
+// func sumBagsF32_64_neon(a *Bags)
+TEXT ·sumBagsF32_64_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x3dc01446 // ldr q6, [x2, #80]
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x3dc01c48 // ldr q8, [x2, #112]
+	WORD $0x3dc02049 // ldr q9, [x2, #128]
+	WORD $0x3dc0244a // ldr q10, [x2, #144]
+	WORD $0x3dc0284b // ldr q11, [x2, #160]
+	WORD $0x3dc02c4c // ldr q12, [x2, #176]
+	WORD $0x3dc0304d // ldr q13, [x2, #192]
+	WORD $0x3dc0344e // ldr q14, [x2, #208]
+	WORD $0x3dc0384f // ldr q15, [x2, #224]
+	WORD $0x3dc03c50 // ldr q16, [x2, #240]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
+	WORD $0xf9804100 // prfm pldl1keep, [x8, #128]
+	WORD $0xf9806100 // prfm pldl1keep, [x8, #192]
+	WORD $0xf9807d00 // prfm pldl1keep, [x8, #248]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x3dc00500 // ldr q0, [x8, #16]
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x3dc00900 // ldr q0, [x8, #32]
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x3dc00d00 // ldr q0, [x8, #48]
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x3dc01100 // ldr q0, [x8, #64]
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x3dc01500 // ldr q0, [x8, #80]
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x3dc01900 // ldr q0, [x8, #96]
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x3dc01d00 // ldr q0, [x8, #112]
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x3dc02100 // ldr q0, [x8, #128]
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0x3dc02500 // ldr q0, [x8, #144]
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
+	WORD $0x3dc02900 // ldr q0, [x8, #160]
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0x3dc02d00 // ldr q0, [x8, #176]
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0x3dc03100 // ldr q0, [x8, #192]
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0x3dc03500 // ldr q0, [x8, #208]
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0x3dc03900 // ldr q0, [x8, #224]
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0x3dc03d00 // ldr q0, [x8, #240]
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
+	WORD $0x3d801025 // str q5, [x1, #64]
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x3d801426 // str q6, [x1, #80]
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x3d801827 // str q7, [x1, #96]
+	WORD $0x6e20fd08 // fdiv v8.4s, v8.4s, v0.4s
+	WORD $0x3d801c28 // str q8, [x1, #112]
+	WORD $0x6e20fd29 // fdiv v9.4s, v9.4s, v0.4s
+	WORD $0x3d802029 // str q9, [x1, #128]
+	WORD $0x6e20fd4a // fdiv v10.4s, v10.4s, v0.4s
+	WORD $0x3d80242a // str q10, [x1, #144]
+	WORD $0x6e20fd6b // fdiv v11.4s, v11.4s, v0.4s
+	WORD $0x3d80282b // str q11, [x1, #160]
+	WORD $0x6e20fd8c // fdiv v12.4s, v12.4s, v0.4s
+	WORD $0x3d802c2c // str q12, [x1, #176]
+	WORD $0x6e20fdad // fdiv v13.4s, v13.4s, v0.4s
+	WORD $0x3d80302d // str q13, [x1, #192]
+	WORD $0x6e20fdce // fdiv v14.4s, v14.4s, v0.4s
+	WORD $0x3d80342e // str q14, [x1, #208]
+	WORD $0x6e20fdef // fdiv v15.4s, v15.4s, v0.4s
+	WORD $0x3d80382f // str q15, [x1, #224]
+	WORD $0x6e20fe10 // fdiv v16.4s, v16.4s, v0.4s
+	WORD $0x3d803c30 // str q16, [x1, #240]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsF32_32_neon(a *Bags)
+TEXT ·sumBagsF32_32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x3dc01446 // ldr q6, [x2, #80]
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x3dc01c48 // ldr q8, [x2, #112]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
+	WORD $0xf9803d00 // prfm pldl1keep, [x8, #120]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x3dc00500 // ldr q0, [x8, #16]
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x3dc00900 // ldr q0, [x8, #32]
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x3dc00d00 // ldr q0, [x8, #48]
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x3dc01100 // ldr q0, [x8, #64]
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0x3dc01500 // ldr q0, [x8, #80]
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0x3dc01900 // ldr q0, [x8, #96]
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0x3dc01d00 // ldr q0, [x8, #112]
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
+	WORD $0x3d801025 // str q5, [x1, #64]
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x3d801426 // str q6, [x1, #80]
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x3d801827 // str q7, [x1, #96]
+	WORD $0x6e20fd08 // fdiv v8.4s, v8.4s, v0.4s
+	WORD $0x3d801c28 // str q8, [x1, #112]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsF32_16_neon(a *Bags)
+TEXT ·sumBagsF32_16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9801d00 // prfm pldl1keep, [x8, #56]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x3dc00500 // ldr q0, [x8, #16]
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x3dc00900 // ldr q0, [x8, #32]
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0x3dc00d00 // ldr q0, [x8, #48]
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsF32_8_neon(a *Bags)
+TEXT ·sumBagsF32_8_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9800d00 // prfm pldl1keep, [x8, #24]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0x3dc00100 // ldr q0, [x8, #0]
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0x3dc00500 // ldr q0, [x8, #16]
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsBF16_64_neon(a *Bags)
+TEXT ·sumBagsBF16_64_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x3dc01446 // ldr q6, [x2, #80]
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x3dc01c48 // ldr q8, [x2, #112]
+	WORD $0x3dc02049 // ldr q9, [x2, #128]
+	WORD $0x3dc0244a // ldr q10, [x2, #144]
+	WORD $0x3dc0284b // ldr q11, [x2, #160]
+	WORD $0x3dc02c4c // ldr q12, [x2, #176]
+	WORD $0x3dc0304d // ldr q13, [x2, #192]
+	WORD $0x3dc0344e // ldr q14, [x2, #208]
+	WORD $0x3dc0384f // ldr q15, [x2, #224]
+	WORD $0x3dc03c50 // ldr q16, [x2, #240]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
+	WORD $0xf9803d00 // prfm pldl1keep, [x8, #120]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0xfd400900 // ldr d0, [x8, #16]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0xfd400d00 // ldr d0, [x8, #24]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0xfd401100 // ldr d0, [x8, #32]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0xfd401500 // ldr d0, [x8, #40]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0xfd401900 // ldr d0, [x8, #48]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0xfd401d00 // ldr d0, [x8, #56]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0xfd402100 // ldr d0, [x8, #64]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0xfd402500 // ldr d0, [x8, #72]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
+	WORD $0xfd402900 // ldr d0, [x8, #80]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0xfd402d00 // ldr d0, [x8, #88]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0xfd403100 // ldr d0, [x8, #96]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0xfd403500 // ldr d0, [x8, #104]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0xfd403900 // ldr d0, [x8, #112]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0xfd403d00 // ldr d0, [x8, #120]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
+	WORD $0x3d801025 // str q5, [x1, #64]
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x3d801426 // str q6, [x1, #80]
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x3d801827 // str q7, [x1, #96]
+	WORD $0x6e20fd08 // fdiv v8.4s, v8.4s, v0.4s
+	WORD $0x3d801c28 // str q8, [x1, #112]
+	WORD $0x6e20fd29 // fdiv v9.4s, v9.4s, v0.4s
+	WORD $0x3d802029 // str q9, [x1, #128]
+	WORD $0x6e20fd4a // fdiv v10.4s, v10.4s, v0.4s
+	WORD $0x3d80242a // str q10, [x1, #144]
+	WORD $0x6e20fd6b // fdiv v11.4s, v11.4s, v0.4s
+	WORD $0x3d80282b // str q11, [x1, #160]
+	WORD $0x6e20fd8c // fdiv v12.4s, v12.4s, v0.4s
+	WORD $0x3d802c2c // str q12, [x1, #176]
+	WORD $0x6e20fdad // fdiv v13.4s, v13.4s, v0.4s
+	WORD $0x3d80302d // str q13, [x1, #192]
+	WORD $0x6e20fdce // fdiv v14.4s, v14.4s, v0.4s
+	WORD $0x3d80342e // str q14, [x1, #208]
+	WORD $0x6e20fdef // fdiv v15.4s, v15.4s, v0.4s
+	WORD $0x3d80382f // str q15, [x1, #224]
+	WORD $0x6e20fe10 // fdiv v16.4s, v16.4s, v0.4s
+	WORD $0x3d803c30 // str q16, [x1, #240]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsBF16_32_neon(a *Bags)
+TEXT ·sumBagsBF16_32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x3dc01446 // ldr q6, [x2, #80]
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x3dc01c48 // ldr q8, [x2, #112]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9801d00 // prfm pldl1keep, [x8, #56]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0xfd400900 // ldr d0, [x8, #16]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0xfd400d00 // ldr d0, [x8, #24]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0xfd401100 // ldr d0, [x8, #32]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0xfd401500 // ldr d0, [x8, #40]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0xfd401900 // ldr d0, [x8, #48]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0xfd401d00 // ldr d0, [x8, #56]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
+	WORD $0x3d801025 // str q5, [x1, #64]
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x3d801426 // str q6, [x1, #80]
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x3d801827 // str q7, [x1, #96]
+	WORD $0x6e20fd08 // fdiv v8.4s, v8.4s, v0.4s
+	WORD $0x3d801c28 // str q8, [x1, #112]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsBF16_16_neon(a *Bags)
+TEXT ·sumBagsBF16_16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9800d00 // prfm pldl1keep, [x8, #24]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0xfd400900 // ldr d0, [x8, #16]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0xfd400d00 // ldr d0, [x8, #24]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsBF16_8_neon(a *Bags)
+TEXT ·sumBagsBF16_8_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9800500 // prfm pldl1keep, [x8, #8]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x2e613800 // shll v0.4s, v0.4h, #16
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsF16_64_neon(a *Bags)
+TEXT ·sumBagsF16_64_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x3dc01446 // ldr q6, [x2, #80]
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x3dc01c48 // ldr q8, [x2, #112]
+	WORD $0x3dc02049 // ldr q9, [x2, #128]
+	WORD $0x3dc0244a // ldr q10, [x2, #144]
+	WORD $0x3dc0284b // ldr q11, [x2, #160]
+	WORD $0x3dc02c4c // ldr q12, [x2, #176]
+	WORD $0x3dc0304d // ldr q13, [x2, #192]
+	WORD $0x3dc0344e // ldr q14, [x2, #208]
+	WORD $0x3dc0384f // ldr q15, [x2, #224]
+	WORD $0x3dc03c50 // ldr q16, [x2, #240]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
+	WORD $0xf9803d00 // prfm pldl1keep, [x8, #120]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0xfd400900 // ldr d0, [x8, #16]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0xfd400d00 // ldr d0, [x8, #24]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0xfd401100 // ldr d0, [x8, #32]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0xfd401500 // ldr d0, [x8, #40]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0xfd401900 // ldr d0, [x8, #48]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0xfd401d00 // ldr d0, [x8, #56]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0xfd402100 // ldr d0, [x8, #64]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d529 // fadd v9.4s, v9.4s, v0.4s
+	WORD $0xfd402500 // ldr d0, [x8, #72]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d54a // fadd v10.4s, v10.4s, v0.4s
+	WORD $0xfd402900 // ldr d0, [x8, #80]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d56b // fadd v11.4s, v11.4s, v0.4s
+	WORD $0xfd402d00 // ldr d0, [x8, #88]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d58c // fadd v12.4s, v12.4s, v0.4s
+	WORD $0xfd403100 // ldr d0, [x8, #96]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d5ad // fadd v13.4s, v13.4s, v0.4s
+	WORD $0xfd403500 // ldr d0, [x8, #104]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d5ce // fadd v14.4s, v14.4s, v0.4s
+	WORD $0xfd403900 // ldr d0, [x8, #112]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d5ef // fadd v15.4s, v15.4s, v0.4s
+	WORD $0xfd403d00 // ldr d0, [x8, #120]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d610 // fadd v16.4s, v16.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
+	WORD $0x3d801025 // str q5, [x1, #64]
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x3d801426 // str q6, [x1, #80]
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x3d801827 // str q7, [x1, #96]
+	WORD $0x6e20fd08 // fdiv v8.4s, v8.4s, v0.4s
+	WORD $0x3d801c28 // str q8, [x1, #112]
+	WORD $0x6e20fd29 // fdiv v9.4s, v9.4s, v0.4s
+	WORD $0x3d802029 // str q9, [x1, #128]
+	WORD $0x6e20fd4a // fdiv v10.4s, v10.4s, v0.4s
+	WORD $0x3d80242a // str q10, [x1, #144]
+	WORD $0x6e20fd6b // fdiv v11.4s, v11.4s, v0.4s
+	WORD $0x3d80282b // str q11, [x1, #160]
+	WORD $0x6e20fd8c // fdiv v12.4s, v12.4s, v0.4s
+	WORD $0x3d802c2c // str q12, [x1, #176]
+	WORD $0x6e20fdad // fdiv v13.4s, v13.4s, v0.4s
+	WORD $0x3d80302d // str q13, [x1, #192]
+	WORD $0x6e20fdce // fdiv v14.4s, v14.4s, v0.4s
+	WORD $0x3d80342e // str q14, [x1, #208]
+	WORD $0x6e20fdef // fdiv v15.4s, v15.4s, v0.4s
+	WORD $0x3d80382f // str q15, [x1, #224]
+	WORD $0x6e20fe10 // fdiv v16.4s, v16.4s, v0.4s
+	WORD $0x3d803c30 // str q16, [x1, #240]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsF16_32_neon(a *Bags)
+TEXT ·sumBagsF16_32_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	WORD $0x3dc01045 // ldr q5, [x2, #64]
+	WORD $0x3dc01446 // ldr q6, [x2, #80]
+	WORD $0x3dc01847 // ldr q7, [x2, #96]
+	WORD $0x3dc01c48 // ldr q8, [x2, #112]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9801d00 // prfm pldl1keep, [x8, #56]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0xfd400900 // ldr d0, [x8, #16]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0xfd400d00 // ldr d0, [x8, #24]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0xfd401100 // ldr d0, [x8, #32]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d4a5 // fadd v5.4s, v5.4s, v0.4s
+	WORD $0xfd401500 // ldr d0, [x8, #40]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d4c6 // fadd v6.4s, v6.4s, v0.4s
+	WORD $0xfd401900 // ldr d0, [x8, #48]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d4e7 // fadd v7.4s, v7.4s, v0.4s
+	WORD $0xfd401d00 // ldr d0, [x8, #56]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d508 // fadd v8.4s, v8.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	WORD $0x6e20fca5 // fdiv v5.4s, v5.4s, v0.4s
+	WORD $0x3d801025 // str q5, [x1, #64]
+	WORD $0x6e20fcc6 // fdiv v6.4s, v6.4s, v0.4s
+	WORD $0x3d801426 // str q6, [x1, #80]
+	WORD $0x6e20fce7 // fdiv v7.4s, v7.4s, v0.4s
+	WORD $0x3d801827 // str q7, [x1, #96]
+	WORD $0x6e20fd08 // fdiv v8.4s, v8.4s, v0.4s
+	WORD $0x3d801c28 // str q8, [x1, #112]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsF16_16_neon(a *Bags)
+TEXT ·sumBagsF16_16_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	WORD $0x3dc00843 // ldr q3, [x2, #32]
+	WORD $0x3dc00c44 // ldr q4, [x2, #48]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9800d00 // prfm pldl1keep, [x8, #24]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0xfd400900 // ldr d0, [x8, #16]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d463 // fadd v3.4s, v3.4s, v0.4s
+	WORD $0xfd400d00 // ldr d0, [x8, #24]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d484 // fadd v4.4s, v4.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	WORD $0x6e20fc63 // fdiv v3.4s, v3.4s, v0.4s
+	WORD $0x3d800823 // str q3, [x1, #32]
+	WORD $0x6e20fc84 // fdiv v4.4s, v4.4s, v0.4s
+	WORD $0x3d800c24 // str q4, [x1, #48]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
+// func sumBagsF16_8_neon(a *Bags)
+TEXT ·sumBagsF16_8_neon(SB), NOSPLIT, $0-8
+	MOVD a+0(FP), R0
+	MOVD $constants<>(SB), R15
+	MOVD Bags_Y(R0), R1
+	MOVD Bags_Start(R0), R2
+	MOVD Bags_Table(R0), R3
+	MOVD Bags_Places(R0), R4
+	MOVD Bags_Sizes(R0), R5
+	MOVD Bags_Count(R0), R6
+bag:
+	WORD $0x3dc00041 // ldr q1, [x2, #0]
+	WORD $0x3dc00442 // ldr q2, [x2, #16]
+	MOVD 0(R5), R7
+	CBZ R7, store
+row:
+	MOVD 128(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
+	WORD $0xf9800500 // prfm pldl1keep, [x8, #8]
+	MOVD 0(R4), R8
+	WORD $0x8b030108 // add x8, x8, x3
+	WORD $0xfd400100 // ldr d0, [x8, #0]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d421 // fadd v1.4s, v1.4s, v0.4s
+	WORD $0xfd400500 // ldr d0, [x8, #8]
+	WORD $0x0e217800 // fcvtl v0.4s, v0.4h
+	WORD $0x4e20d442 // fadd v2.4s, v2.4s, v0.4s
+	WORD $0x91002084 // add x4, x4, #8
+	WORD $0xf10004e7 // subs x7, x7, #1
+	BNE row
+store:
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x4d40c8a0 // ld1r {v0.4s}, [x5]
+	WORD $0x910020a5 // add x5, x5, #8
+	WORD $0x6e20fc21 // fdiv v1.4s, v1.4s, v0.4s
+	WORD $0x3d800021 // str q1, [x1, #0]
+	WORD $0x6e20fc42 // fdiv v2.4s, v2.4s, v0.4s
+	WORD $0x3d800422 // str q2, [x1, #16]
+	MOVD Bags_YStride(R0), R8
+	WORD $0x8b080021 // add x1, x1, x8
+	WORD $0xf10004c6 // subs x6, x6, #1
+	BNE bag
+	RET
+
 DATA constants<>+0(SB)/8, $0xff7fffffff7fffff
 DATA constants<>+8(SB)/8, $0xff7fffffff7fffff
 DATA constants<>+16(SB)/8, $0x0000000000000000
@@ -2665,36 +3690,36 @@ DATA constants<>+304(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+312(SB)/8, $0x3e2aaaab3e2aaaab
 DATA constants<>+320(SB)/8, $0x3f0000003f000000
 DATA constants<>+328(SB)/8, $0x3f0000003f000000
-DATA constants<>+336(SB)/8, $0x4120000041200000
-DATA constants<>+344(SB)/8, $0x4120000041200000
-DATA constants<>+352(SB)/8, $0xc1200000c1200000
-DATA constants<>+360(SB)/8, $0xc1200000c1200000
-DATA constants<>+368(SB)/8, $0x39500d0139500d01
-DATA constants<>+376(SB)/8, $0x39500d0139500d01
-DATA constants<>+384(SB)/8, $0x4000000040000000
-DATA constants<>+392(SB)/8, $0x4000000040000000
-DATA constants<>+400(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+408(SB)/8, $0x7fffffff7fffffff
-DATA constants<>+416(SB)/8, $0x461c4000461c4000
-DATA constants<>+424(SB)/8, $0x461c4000461c4000
-DATA constants<>+432(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+440(SB)/8, $0x3e6d33883e6d3388
-DATA constants<>+448(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+456(SB)/8, $0x3f07dc223f07dc22
-DATA constants<>+464(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+472(SB)/8, $0xbf3a00e3bf3a00e3
-DATA constants<>+480(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+488(SB)/8, $0x3f35f0e33f35f0e3
-DATA constants<>+496(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+504(SB)/8, $0xbe11a98ebe11a98e
-DATA constants<>+512(SB)/8, $0x3e0279063e027906
-DATA constants<>+520(SB)/8, $0x3e0279063e027906
-DATA constants<>+528(SB)/8, $0xbd922279bd922279
-DATA constants<>+536(SB)/8, $0xbd922279bd922279
-DATA constants<>+544(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+552(SB)/8, $0xbfcc422abfcc422a
-DATA constants<>+560(SB)/8, $0xc61c4000c61c4000
-DATA constants<>+568(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+336(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+344(SB)/8, $0x7fffffff7fffffff
+DATA constants<>+352(SB)/8, $0x461c4000461c4000
+DATA constants<>+360(SB)/8, $0x461c4000461c4000
+DATA constants<>+368(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+376(SB)/8, $0x3e6d33883e6d3388
+DATA constants<>+384(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+392(SB)/8, $0x3f07dc223f07dc22
+DATA constants<>+400(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+408(SB)/8, $0xbf3a00e3bf3a00e3
+DATA constants<>+416(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+424(SB)/8, $0x3f35f0e33f35f0e3
+DATA constants<>+432(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+440(SB)/8, $0xbe11a98ebe11a98e
+DATA constants<>+448(SB)/8, $0x3e0279063e027906
+DATA constants<>+456(SB)/8, $0x3e0279063e027906
+DATA constants<>+464(SB)/8, $0xbd922279bd922279
+DATA constants<>+472(SB)/8, $0xbd922279bd922279
+DATA constants<>+480(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+488(SB)/8, $0xbfcc422abfcc422a
+DATA constants<>+496(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+504(SB)/8, $0xc61c4000c61c4000
+DATA constants<>+512(SB)/8, $0x4120000041200000
+DATA constants<>+520(SB)/8, $0x4120000041200000
+DATA constants<>+528(SB)/8, $0xc1200000c1200000
+DATA constants<>+536(SB)/8, $0xc1200000c1200000
+DATA constants<>+544(SB)/8, $0x39500d0139500d01
+DATA constants<>+552(SB)/8, $0x39500d0139500d01
+DATA constants<>+560(SB)/8, $0x4000000040000000
+DATA constants<>+568(SB)/8, $0x4000000040000000
 DATA constants<>+576(SB)/8, $0x0000000100000001
 DATA constants<>+584(SB)/8, $0x0000000100000001
 DATA constants<>+592(SB)/8, $0x00007fff00007fff

@@ -26,7 +26,6 @@ var portable = Routines{
 		ScaleRows: mapping(func(r row, _ int, a float32) float32 { return a * r.b(1)[0] }),
 		Multiply:  mapping(func(r row, i int, a float32) float32 { return a * r.b(r.Count)[i] }),
 		Add:       mapping(func(r row, i int, a float32) float32 { return a + r.b(r.Count)[i] }),
-		Tanh:      mapping(func(_ row, _ int, a float32) float32 { return float32(math.Tanh(float64(a))) }),
 		Sum:       eachRow(func(r row) { r.c(1)[0], _ = r.moments() }),
 		Moments:   eachRow(func(r row) { r.c(1)[0], r.b(1)[0] = r.moments() }),
 		Normalize: eachValue(func(r *Args, y, a, b, c *float32) { *y = (*a-r.P[0]-r.P[1])*r.P[2]**b + *c }),
@@ -61,6 +60,11 @@ var portable = Routines{
 			GELU:     portableFinish(gated(func(x float64) float64 { return math.Erfc(-x/math.Sqrt2) / 2 })),
 			GELUTanh: portableFinish(gated(tanhGate)),
 			SiLU:     portableFinish(gated(sigmoid)),
+			Sigmoid:  portableFinish(sigmoid),
+			Tanh:     portableFinish(math.Tanh),
+			LeakyReLU: func(f *finishing) {
+				f.apply(func(x float64) float64 { return max(x, 0) + float64(f.Slope)*min(x, 0) })
+			},
 		},
 	},
 	&Movers{
@@ -140,15 +144,17 @@ func gated(gate func(float64) float64) func(float64) float64 {
 }
 
 func portableFinish(activation func(float64) float64) func(*finishing) {
-	return func(f *finishing) {
-		for row := range f.Rows {
-			y := mem.Slice[float32](f.Y.Add(row*f.YStride), f.Cols)
-			for col, sum := range mem.Slice[float32](f.Sums.Add(row*f.SumsStride), f.Cols) {
-				if f.Accumulate {
-					sum += y[col]
-				}
-				y[col] = float32(activation(float64(sum)))
+	return func(f *finishing) { f.apply(activation) }
+}
+
+func (f *finishing) apply(activation func(float64) float64) {
+	for row := range f.Rows {
+		y := mem.Slice[float32](f.Y.Add(row*f.YStride), f.Cols)
+		for col, sum := range mem.Slice[float32](f.Sums.Add(row*f.SumsStride), f.Cols) {
+			if f.Accumulate {
+				sum += y[col]
 			}
+			y[col] = float32(activation(float64(sum)))
 		}
 	}
 }

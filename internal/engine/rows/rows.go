@@ -5,6 +5,7 @@ package rows
 import (
 	"github.com/packmul/packmul/internal/engine/isa"
 	"github.com/packmul/packmul/internal/memory/mem"
+	"github.com/packmul/packmul/internal/memory/view"
 )
 
 // Routines is one instruction set's.
@@ -47,7 +48,6 @@ type Arithmetic struct {
 	ScaleRows func(*Args) // Y = A·b
 	Multiply  func(*Args) // Y = A·B
 	Add       func(*Args) // Y = A + B
-	Tanh      func(*Args) // Y = tanh(A)
 	Sum       func(*Args) // c = Σ(A − b)
 	Moments   func(*Args) // c, b = Σ(A − b), Σ(A − b)²; it prefetches Y
 	Normalize func(*Args) // Y = (A − P0 − P1)·P2·B + C; it prefetches Ahead
@@ -79,6 +79,8 @@ type Movers struct {
 	Spread, Interleave, InterleaveQuads func(*Spread)
 
 	widenBF16, narrowBF16, widenF16, narrowF16, truncate func(*run)
+
+	sumBags [view.Float16 + 1][]bagRoutine // for each type of table, from the widest
 }
 
 // The sizes of a Strip.
@@ -113,6 +115,7 @@ type Workspace struct {
 	Strip  Strip
 	Spread Spread
 	Delta  Delta
+	Bags   Bags
 	finish finishing
 	run    run
 	move   Args
@@ -128,6 +131,7 @@ func (w *Workspace) Release() {
 	var none mem.Ptr
 	w.Args.Y, w.Args.A, w.Args.B, w.Args.C = none, none, none, none
 	w.Strip.Src, w.Strip.Dst, w.strip.Src, w.strip.Dst, w.Spread.Src, w.Spread.Dst = none, none, none, none, none, none
+	w.Bags = Bags{}
 	w.Delta.Before, w.Delta.After = none, none
 	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst, w.move.Y, w.move.A = none, none, none, none, none, none
 }
@@ -136,6 +140,6 @@ func (w *Workspace) Release() {
 // to it: this function's prologue is where the scheduler gets in.
 //
 //go:noinline
-func Call[A Args | Strip | Spread | Delta | finishing | run](routine func(*A), args *A) {
+func Call[A Args | Strip | Spread | Delta | Bags | finishing | run](routine func(*A), args *A) {
 	routine(args)
 }

@@ -285,6 +285,8 @@ const (
 	CompactPairAhead = StreamAhead
 	// DirectoryAhead is the same in a compact panel's directory, which is read too slowly for the hardware to follow.
 	DirectoryAhead = 64
+	// BagAhead is how many ids ahead the rows of an embedding table are prefetched.
+	BagAhead = 16
 	// StridedPrefetchRows is the tallest strided tile that prefetches. Taller ones leave the hardware time enough.
 	StridedPrefetchRows = 4
 )

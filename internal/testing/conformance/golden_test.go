@@ -31,7 +31,7 @@ func TestResultsMatchPyTorch(t *testing.T) {
 		for _, name := range names {
 			bias, err := golden.Vector(name + ".bias")
 			require.NoError(t, err)
-			for a := linear.None; a <= linear.SiLU; a++ {
+			for a := linear.None; a <= linear.LeakyReLU; a++ {
 				want := read(name + "." + a.String())
 				y := tensor.New(tensor.Float32, want.Rows(), want.Cols())
 				require.NoError(t, s.newLayer(t, read(name+".weight"), bias, linear.Options{Activation: a}).Forward(y, read(name+".x")))

@@ -126,6 +126,10 @@ func TestOperatorsTouchNoByteOutsideTheViews(t *testing.T) {
 			}
 			checkAttention(t, nn.Attention{Heads: 1, Causal: true}, made(2, cols), made(2, cols), made(9, cols), made(9, cols))
 			checkConvolution(t, made(2, cols), made(2, cols), made(1, cols), made(2, cols), linear.SiLU)
+			for _, dtype := range dtypes {
+				table := guarded(t, cols%2 == 0, dtype, 3, cols, r.uniform)
+				checkLookups(t, made(2, cols), table, []int{2, 0, 2}, []int{0, 1}, nil)
+			}
 			logits := matrix(tensor.Float32, 2, 5, r.integer)
 			checkMixture(t, nn.Router{TopK: 2}, new(nn.Routes), made(2, cols), made(2, cols), logits, made(4, cols))
 			p := newDeltaProblem(r, nn.DeltaRule{Heads: 1, KeySize: 131 - cols, ValueSize: cols}, 2, made)

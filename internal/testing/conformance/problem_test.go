@@ -90,8 +90,10 @@ func (p problem) String() string {
 		p.w.DType(), p.x.DType(), p.bias != nil, p.activation, p.call.Accumulate, p.call.SkipBias)
 }
 
+const activations = int(linear.LeakyReLU) + 1
+
 func activate(a linear.Activation, x float64) float64 {
-	if a != linear.None && math.IsInf(x, -1) {
+	if linear.ReLU <= a && a <= linear.SiLU && math.IsInf(x, -1) {
 		return 0
 	}
 	switch a {
@@ -103,6 +105,12 @@ func activate(a linear.Activation, x float64) float64 {
 		return x / 2 * (1 + math.Tanh(math.Sqrt(2/math.Pi)*(x+0.044715*x*x*x)))
 	case linear.SiLU:
 		return x / (1 + math.Exp(-x))
+	case linear.Sigmoid:
+		return 1 / (1 + math.Exp(-x))
+	case linear.Tanh:
+		return math.Tanh(x)
+	case linear.LeakyReLU:
+		return max(x, x/100)
 	default:
 		return x
 	}

@@ -2,6 +2,7 @@ package conformance
 
 import (
 	"math"
+	"slices"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -51,7 +52,7 @@ func TestRandomCalls(t *testing.T) {
 			if seed%10 == 0 {
 				n, k = 1+r.IntN(scaled(100, 20)), 2000+r.IntN(3000)
 			}
-			p := problem{exact: r.IntN(3) == 0, activation: linear.Activation(r.IntN(8) % 5)}
+			p := problem{exact: r.IntN(3) == 0, activation: linear.Activation(r.IntN(activations+3) % activations)}
 			value := r.uniform
 			if p.exact {
 				value = r.integer
@@ -131,16 +132,39 @@ func TestActivationsOverTheWholeRange(t *testing.T) {
 		inputs = append(inputs, float32(x), float32(-x))
 	}
 	forEachSubject(t, func(t *testing.T, s subject) {
-		for a := linear.ReLU; a <= linear.SiLU; a++ {
+		for a := linear.ReLU; a <= linear.LeakyReLU; a++ {
 			p := problem{w: tensor.New(tensor.Float32, len(inputs), 1), x: tensor.New(tensor.Float32, 2, 1), bias: inputs, activation: a, exact: true}
 			y := tensor.New(tensor.Float32, 2, len(inputs))
 			s.check(t, s.newLayer(t, p.w, inputs, linear.Options{Activation: a}), y, p)
 			for j, x := range inputs {
+				want := activate(a, float64(x))
 				if size := math.Abs(float64(x)); size > 1e-36 && size < 1e-7 && a != linear.ReLU {
-					require.InEpsilon(t, x/2, y.At(0, j), 2e-6, "%v(%v)", a, x)
-				} else if x < -200 {
+					require.InEpsilon(t, want, y.At(0, j), 2e-6, "%v(%v)", a, x)
+				} else if x < -200 && math.Abs(want) < 1e-50 {
 					require.Zero(t, math.Abs(float64(y.At(0, j))), "%v(%v)", a, x)
 				}
+			}
+		}
+	})
+}
+
+func TestLeakyReLUFollowsItsSlopeExactly(t *testing.T) {
+	forEachSubject(t, func(t *testing.T, s subject) {
+		r := seeded(1)
+		inputs := append(vector(100, r.uniform), inf, -inf)
+		for _, slope := range []float32{0.2, 1, 3, -0.5} {
+			opts := linear.Options{Activation: linear.LeakyReLU, NegativeSlope: slope}
+			layer := s.newLayer(t, tensor.New(tensor.Float32, len(inputs), 1), inputs, opts)
+			want := slices.Clone(inputs)
+			for j, x := range inputs {
+				if x < 0 {
+					want[j] *= slope
+				}
+			}
+			for _, dtype := range dtypes {
+				y := tensor.New(dtype, 1, len(inputs))
+				require.NoError(t, layer.Forward(y, tensor.New(tensor.Float32, 1, 1)))
+				require.Equal(t, bitsOf(tensor.Of(1, len(want), want).Convert(dtype)), bitsOf(y), "slope %v", slope)
 			}
 		}
 	})

@@ -173,7 +173,7 @@ func TestRandomConvolutions(t *testing.T) {
 			for _, m := range []tensor.Matrix{x, before, taps} {
 				fill(m, r.uniform)
 			}
-			checkConvolution(t, r.anywhere(rows, cols), x, before, taps, linear.Activation(r.IntN(5)))
+			checkConvolution(t, r.anywhere(rows, cols), x, before, taps, linear.Activation(r.IntN(activations)))
 		}
 	})
 }

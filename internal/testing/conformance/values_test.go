@@ -93,13 +93,7 @@ func TestLaterOperatorsAndEveryActivationGiveTheSameBitsOnEveryInstructionSet(t 
 		r, hash := seeded(31), sha256.New()
 		record := func(y tensor.Matrix, err error) {
 			require.NoError(t, err)
-			bits := bitsOf(y)
-			for i, value := range floats(y) {
-				if value != value {
-					bits[i] = 1 // which NaN comes out may differ
-				}
-			}
-			require.NoError(t, binary.Write(hash, binary.LittleEndian, bits))
+			require.NoError(t, binary.Write(hash, binary.LittleEndian, bitsWithOneNaN(y)))
 		}
 		y := tensor.New(tensor.Float32, 1, 1<<16)
 		record(y, nn.Tanh(y, everyBFloat16(), nil))
@@ -121,4 +115,29 @@ func TestLaterOperatorsAndEveryActivationGiveTheSameBitsOnEveryInstructionSet(t 
 		}
 		require.Equal(t, strings.TrimSpace(string(golden)), hex.EncodeToString(hash.Sum(nil)))
 	})
+}
+
+func TestSigmoidAndLeakyReLUGiveTheSameBitsOnEveryInstructionSet(t *testing.T) {
+	golden, err := os.ReadFile(filepath.Join(testkit.Root(t), "testdata", "same-bits-nn-4.sha256"))
+	require.NoError(t, err)
+	promisesBits := func(s subject) bool { return s.isInstructionSet() && s.sameBits() }
+	forSubjectsThat(t, promisesBits, func(t *testing.T, _ subject) {
+		hash, y := sha256.New(), tensor.New(tensor.Float32, 1, 1<<16)
+		for _, act := range []linear.Activation{linear.Sigmoid, linear.LeakyReLU} {
+			require.NoError(t, nn.Activate(y, everyBFloat16(), act, nil))
+			require.NoError(t, binary.Write(hash, binary.LittleEndian, bitsWithOneNaN(y)))
+		}
+		require.Equal(t, strings.TrimSpace(string(golden)), hex.EncodeToString(hash.Sum(nil)))
+	})
+}
+
+// bitsWithOneNaN gives every NaN the same bits, since which one comes out may differ.
+func bitsWithOneNaN(y tensor.Matrix) []uint32 {
+	bits := bitsOf(y)
+	for i, value := range floats(y) {
+		if value != value {
+			bits[i] = 1
+		}
+	}
+	return bits
 }

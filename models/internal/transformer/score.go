@@ -39,7 +39,7 @@ func (m *Model) ScoreByTokens(yes, no int, opts linear.Options) error {
 	if err != nil {
 		return err
 	}
-	m.Classifier = []Stage{m.AddDense(layer, false)}
+	m.Classifier = []Stage{m.AddDense(layer)}
 	m.Labels = []string{"LABEL_0"}
 	m.ClassPooling = family.LastToken
 	m.Padding = family.NoToken

@@ -19,9 +19,9 @@ type Stage struct {
 }
 
 // AddDense makes a stage of a layer, which the model then owns.
-func (m *Model) AddDense(layer *linear.Layer, tanh bool) Stage {
+func (m *Model) AddDense(layer *linear.Layer) Stage {
 	m.Own(layer)
-	return Stage{dense: m.add(&projection{layer: layer}), tanh: tanh}
+	return Stage{dense: m.add(&projection{layer: layer})}
 }
 
 // Finish takes a row for each text through some stages. It follows a run, whose result it may overwrite.
