@@ -16,7 +16,7 @@ HOST := $(shell uname -sm)
 ACL ?= $(if $(filter Linux_aarch64,$(subst $() ,_,$(HOST))),1,0)
 CROSS := $(if $(findstring aarch64,$(HOST)),,1)
 
-.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-encoders bench-decoders bench-quantized bench-server bench-models bench-arm compare
+.PHONY: build test generate lint fuzz acl test-onednn test-acl test-acl-models test-arm test-windows test-models bench-peers bench-mul bench-operators bench-ranker bench-encoders bench-decoders bench-quantized bench-server bench-models bench-arm compare
 
 ifeq ($(ACL),1)
 build: $(ACL_ENV)
@@ -110,6 +110,9 @@ bench-mul:
 
 bench-operators:
 	peers/compare.sh $(CACHE) operators
+
+bench-ranker:
+	peers/compare.sh $(CACHE) ranker out/ranker.test
 
 bench-encoders:
 	peers/compare.sh $(CACHE) encoders

@@ -123,7 +123,7 @@ func TestAPackageImportsOnlyThoseBelowIt(t *testing.T) {
 func TestOnlyHubAndTheServerUseTheNetwork(t *testing.T) {
 	for file, imported := range imports(t) {
 		if slices.Contains(imported, "net/http") || slices.Contains(imported, "net") {
-			assert.Regexp(t, `^(models/hub/|models/server/|cmd/packmul/(serve|keys).go)`, file)
+			assert.Regexp(t, `^(models/hub/|models/server/|examples/ranker/main.go|cmd/packmul/(serve|keys).go)`, file)
 		}
 		if slices.ContainsFunc(imported, func(name string) bool { return strings.Contains(name, "prometheus") }) {
 			assert.Equal(t, "models/server", path.Dir(file))

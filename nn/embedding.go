@@ -103,7 +103,7 @@ func (l *lookup) start(bag int) int {
 }
 
 // idWork is about what fetching a row from a random place costs, in multiply-adds.
-const idWork = 256
+const idWork = 1024
 
 func (l *lookup) work(cols int) float64 { return float64(len(l.ids)) * float64(idWork+4*cols) }
 

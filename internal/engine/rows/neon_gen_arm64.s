@@ -2766,7 +2766,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
@@ -2874,7 +2874,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
@@ -2944,7 +2944,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9801d00 // prfm pldl1keep, [x8, #56]
@@ -2995,7 +2995,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9800d00 // prfm pldl1keep, [x8, #24]
@@ -3052,7 +3052,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
@@ -3174,7 +3174,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9801d00 // prfm pldl1keep, [x8, #56]
@@ -3251,7 +3251,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9800d00 // prfm pldl1keep, [x8, #24]
@@ -3306,7 +3306,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9800500 // prfm pldl1keep, [x8, #8]
@@ -3365,7 +3365,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9802100 // prfm pldl1keep, [x8, #64]
@@ -3487,7 +3487,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9801d00 // prfm pldl1keep, [x8, #56]
@@ -3564,7 +3564,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9800d00 // prfm pldl1keep, [x8, #24]
@@ -3619,7 +3619,7 @@ bag:
 	MOVD 0(R5), R7
 	CBZ R7, store
 row:
-	MOVD 128(R4), R8
+	MOVD 256(R4), R8
 	WORD $0x8b030108 // add x8, x8, x3
 	WORD $0xf9800100 // prfm pldl1keep, [x8, #0]
 	WORD $0xf9800500 // prfm pldl1keep, [x8, #8]

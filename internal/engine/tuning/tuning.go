@@ -285,8 +285,8 @@ const (
 	CompactPairAhead = StreamAhead
 	// DirectoryAhead is the same in a compact panel's directory, which is read too slowly for the hardware to follow.
 	DirectoryAhead = 64
-	// BagAhead is how many ids ahead the rows of an embedding table are prefetched.
-	BagAhead = 16
+	// BagAhead is how many ids ahead the rows of an embedding table are prefetched. On Zen 5, 16 loses 4%.
+	BagAhead = 32
 	// StridedPrefetchRows is the tallest strided tile that prefetches. Taller ones leave the hardware time enough.
 	StridedPrefetchRows = 4
 )
