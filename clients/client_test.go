@@ -1,4 +1,4 @@
-// Package clients_test runs other people's clients against packmul serve. scripts/test-clients.sh starts the server.
+// Package clients_test runs other people's libraries with packmul. scripts/test-clients.sh starts the server for them.
 package clients_test
 
 import (

@@ -12,7 +12,7 @@ unformatted=$(gofmt -l .)
 scripts/check-columns.sh
 shellcheck scripts/*.sh peers/*.sh .ci/run
 actionlint .github/workflows/*.yml
-python=(clients/*.py peers/*.py testdata/*.py models/testdata/*.py)
+python=(clients/*.py examples/ranker/*.py examples/ranker/testdata/*.py peers/*.py testdata/*.py models/testdata/*.py)
 ruff check --no-cache --select E4,E7,E9,F,ANN "${python[@]}"
 mypy --cache-dir /dev/null --disallow-untyped-defs --ignore-missing-imports "${python[@]}"
 

@@ -22,7 +22,7 @@ func Load(path string, int16Math bool) (*Ranker, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer file.Close()
+	defer func() { _ = file.Close() }() // it was only read
 	l := loader{file: file, int16Math: int16Math}
 	r := &Ranker{
 		users:   l.matrix("users.weight"),

@@ -32,9 +32,7 @@ type bagRoutine struct {
 	sum   func(*Bags)
 }
 
-// The generated tables have no imports.
-//
-//nolint:unused // on systems without assembly
+// The generated tables use these names, since they have no imports.
 const float32Table, bfloat16Table, float16Table = view.Float32, view.BFloat16, view.Float16
 
 // SumBags computes w.Bags for the columns of a table, whose address it fills in. All routines give the same bits.
