@@ -118,8 +118,22 @@ type bagRoom struct {
 
 var zeros = make([]float32, pieceValues)
 
+// From wideRow values on, a lone row is copied faster in one run than in the routines' strips.
+const wideRow = 256
+
+func (t *rowTask) copyRows(b batch, ids []int) {
+	for row := b.row; row < b.row+b.rows; row++ {
+		id, width := ids[row], t.y.Cols()
+		t.routines.Copy(&t.scratch.Rows, t.y.Slice(row, row+1, 0, width), t.second.Slice(id, id+1, 0, width))
+	}
+}
+
 func (t *rowTask) lookUp(b batch) {
 	l, last := &t.lookup, b.row+b.rows
+	if !l.hasBags && t.y.Cols() >= wideRow {
+		t.copyRows(b, l.ids)
+		return
+	}
 	for first, end := b.row, b.row+1; first < last; first, end = end, end+1 {
 		for end < last && l.start(end+1)-l.start(first) <= mostIDs {
 			end++
@@ -168,7 +182,7 @@ func (t *rowTask) addRows(p piece, sums *view.Matrix, start []float32, ids []int
 	}
 	b := &t.scratch.Rows.Bags
 	b.Y, b.YStride, b.Start = sums.Ptr(0, 0), sums.RowBytes(), mem.Start(start)
-	b.Places, b.Sizes, b.Count = t.bags.places[:], t.bags.sizes[:], p.rows
+	b.Places, b.Sizes, b.Count = places, t.bags.sizes[:], p.rows
 	t.routines.SumBags(&t.scratch.Rows, &table)
 	t.scratch.Courtesy.Spend(len(ids) * idWork)
 }

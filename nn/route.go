@@ -141,12 +141,7 @@ func (r *Routes) run(y, x, byExpert, byToken tensor.Matrix, apply func(*rowTask,
 	return c.runChecked(r.pool)
 }
 
-func (t *rowTask) gather(b batch) {
-	for row := b.row; row < b.row+b.rows; row++ {
-		token, width := t.routes.tokens[row], t.y.Cols()
-		t.routines.Copy(&t.scratch.Rows, t.y.Slice(row, row+1, 0, width), t.second.Slice(token, token+1, 0, width))
-	}
-}
+func (t *rowTask) gather(b batch) { t.copyRows(b, t.routes.tokens) }
 
 func (t *rowTask) combine(b batch) {
 	for token := b.row; token < b.row+b.rows; token++ {

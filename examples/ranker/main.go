@@ -31,8 +31,8 @@ func main() {
 	}
 	log.Printf("POST a batch to http://%s/score", listener.Addr())
 	http.Handle("POST /score", ranker)
-	server := http.Server{ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
-	log.Fatal(server.Serve(listener))
+	service := http.Server{ReadTimeout: 10 * time.Second, WriteTimeout: 10 * time.Second}
+	log.Fatal(service.Serve(listener))
 }
 
 // ServeHTTP takes a Batch as JSON, and answers with a list of scores. It needs no lock.
@@ -48,9 +48,9 @@ func (r *Ranker) ServeHTTP(w http.ResponseWriter, request *http.Request) {
 
 func (r *Ranker) answer(body io.Reader) ([]byte, error) {
 	var batch Batch
-	decoder := json.NewDecoder(body)
-	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&batch); err != nil {
+	parser := json.NewDecoder(body)
+	parser.DisallowUnknownFields()
+	if err := parser.Decode(&batch); err != nil {
 		return nil, err
 	}
 	if len(batch.Items) > mostRows {

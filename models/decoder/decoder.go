@@ -68,7 +68,7 @@ type Info struct {
 	CacheBytes   int64 // held by caches now, or promised to running requests
 	OffHeapBytes int64 // of weights and caches outside the Go heap, which the runtime does not count
 
-	// SelfDraftBytes is the size of the coarse copy of the weights, from which the model guesses its next tokens.
+	// SelfDraftBytes is the size of the 4-bit copy of the weights, from which the model guesses its next tokens.
 	// If it is 0, NoSelfDraft says why.
 	SelfDraftBytes int64
 	NoSelfDraft    string

@@ -1,6 +1,7 @@
 package rows
 
 import (
+	"github.com/packmul/packmul/internal/engine/tuning"
 	"github.com/packmul/packmul/internal/memory/mem"
 	"github.com/packmul/packmul/internal/memory/view"
 )
@@ -15,7 +16,7 @@ type Bags struct {
 	YStride int
 	Start   mem.Ptr
 	Table   mem.Ptr
-	Places  []int // of each bag's rows, in bytes from Table. Then come tuning.BagAhead that are only prefetched.
+	Places  []int // of each bag's rows, in bytes from Table. It has room for tuning.BagAhead more, to prefetch.
 	Sizes   []BagSize
 	Count   int
 }
@@ -43,9 +44,12 @@ func (r Routines) SumBags(w *Workspace, table *view.Matrix) {
 	for len(routines) > 0 && routines[0].width > cols {
 		routines = routines[1:]
 	}
-	if len(routines) == 0 || table.Empty() || !table.HasDenseRows(table.DType()) {
+	if len(routines) == 0 || len(b.Places) == 0 || !table.HasDenseRows(table.DType()) {
 		b.sumPortably(table)
 		return
+	}
+	if cols > routines[0].width {
+		b.prefetchOnwards(routines[0].width * table.DType().Size())
 	}
 	y, start := b.Y, b.Start
 	for col := 0; col < cols; col += routines[0].width {
@@ -58,31 +62,42 @@ func (r Routines) SumBags(w *Workspace, table *view.Matrix) {
 	}
 }
 
-func (b *Bags) sumPortably(table *view.Matrix) {
-	_, colStride := table.Strides()
-	cols, places := table.Cols(), b.Places
-	for bag, size := range b.Sizes[:b.Count] {
-		sums := mem.Slice[float32](b.Y.Add(bag*b.YStride), cols)
-		copy(sums, mem.Slice[float32](b.Start, cols))
-		for _, place := range places[:size.Rows] {
-			addRow(sums, b.Table.Add(place), colStride, table.DType())
-		}
-		for col := range sums {
-			sums[col] /= size.Divisor
-		}
-		places = places[size.Rows:]
+// prefetchOnwards makes the places after the last lead on to the same rows' next columns.
+func (b *Bags) prefetchOnwards(bytes int) {
+	all := b.Places[:len(b.Places)+tuning.BagAhead]
+	for i := range tuning.BagAhead {
+		all[len(b.Places)+i] = all[i] + bytes
 	}
 }
 
-func addRow(sums []float32, row mem.Ptr, stride int, dtype view.DType) {
-	for col := range sums {
-		switch dtype {
-		case view.Float32:
-			sums[col] += *mem.At[float32](row.Add(4 * col * stride))
-		case view.BFloat16:
-			sums[col] += view.WidenBF16(*mem.At[uint16](row.Add(2 * col * stride)))
-		default:
-			sums[col] += view.WidenF16(*mem.At[uint16](row.Add(2 * col * stride)))
+func (b *Bags) sumPortably(table *view.Matrix) {
+	for col, start := range mem.Slice[float32](b.Start, table.Cols()) {
+		column, places := b.Table, b.Places
+		if len(places) > 0 {
+			column = table.Ptr(0, col)
+		}
+		for bag, size := range b.Sizes[:b.Count] {
+			sum := addColumn(start, column, places[:size.Rows], table.DType())
+			*mem.At[float32](b.Y.Add(bag*b.YStride + 4*col)) = sum / size.Divisor
+			places = places[size.Rows:]
 		}
 	}
+}
+
+func addColumn(sum float32, column mem.Ptr, places []int, dtype view.DType) float32 {
+	switch dtype {
+	case view.Float32:
+		for _, place := range places {
+			sum += *mem.At[float32](column.Add(place))
+		}
+	case view.BFloat16:
+		for _, place := range places {
+			sum += view.WidenBF16(*mem.At[uint16](column.Add(place)))
+		}
+	default:
+		for _, place := range places {
+			sum += view.WidenF16(*mem.At[uint16](column.Add(place)))
+		}
+	}
+	return sum
 }
