@@ -97,14 +97,13 @@ func (r Routines) Finish(w *Workspace, y, sums *view.Matrix, act Activation, acc
 	if routine == nil {
 		pieceSize = len(w.staging)
 	}
-	w.finish.Slope = act.slope()
 	width := min(cols, pieceSize)
 	height := pieceSize / max(width, 1)
 	for i := 0; i < rows; i += height {
 		for j := 0; j < cols; j += width {
 			f := &w.finish
 			f.Sums, f.SumsStride, f.Accumulate = sums.Ptr(i, j), sums.RowBytes(), accumulate
-			f.Rows, f.Cols = min(height, rows-i), min(width, cols-j)
+			f.Rows, f.Cols, f.Slope = min(height, rows-i), min(width, cols-j), act.slope()
 			if routine != nil {
 				f.Y, f.YStride = y.Ptr(i, j), y.RowBytes()
 				Call(routine, f)

@@ -148,23 +148,28 @@ func TestActivationsOverTheWholeRange(t *testing.T) {
 	})
 }
 
+// The rows are long enough for a y that no routine stores into to take several pieces.
 func TestLeakyReLUFollowsItsSlopeExactly(t *testing.T) {
+	const rows = 7
 	forEachSubject(t, func(t *testing.T, s subject) {
 		r := seeded(1)
-		inputs := append(vector(100, r.uniform), inf, -inf)
+		inputs := append(vector(2500, r.uniform), inf, -inf)
 		for _, slope := range []float32{0.2, 1, 3, -0.5} {
 			opts := linear.Options{Activation: linear.LeakyReLU, NegativeSlope: slope}
 			layer := s.newLayer(t, tensor.New(tensor.Float32, len(inputs), 1), inputs, opts)
-			want := slices.Clone(inputs)
+			row := slices.Clone(inputs)
 			for j, x := range inputs {
 				if x < 0 {
-					want[j] *= slope
+					row[j] *= slope
 				}
 			}
 			for _, dtype := range dtypes {
-				y := tensor.New(dtype, 1, len(inputs))
-				require.NoError(t, layer.Forward(y, tensor.New(tensor.Float32, 1, 1)))
-				require.Equal(t, bitsOf(tensor.Of(1, len(want), want).Convert(dtype)), bitsOf(y), "slope %v", slope)
+				want := bitsOf(tensor.Strided(rows, len(row), 0, 1, row).Convert(dtype))
+				for _, call := range []linear.Call{{}, {Accumulate: true}} {
+					y := tensor.New(dtype, rows, len(inputs))
+					require.NoError(t, layer.ForwardWith(y, tensor.New(tensor.Float32, rows, 1), call))
+					require.True(t, slices.Equal(want, bitsOf(y)), "slope %v, %v, %+v", slope, dtype, call)
+				}
 			}
 		}
 	})
