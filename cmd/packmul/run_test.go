@@ -108,7 +108,7 @@ func TestRun(t *testing.T) {
 	refuse(t, "leave out -transposed", model, "a", x, "-transposed")
 	refuse(t, "a gives 2 values, but a takes 3", model, "a,a", x)
 	refuse(t, `nearest is "gpt.weight"`, model, "gtp", x)
-	refuse(t, "not one of none, relu", model, "a:tanh", x)
+	refuse(t, "not one of none, relu", model, "a:mish", x)
 	refuse(t, "a single number", model, "a", inputFile(t, []float32{1}))
 	refuse(t, "NumPy array", x, "a", x)
 	refuse(t, "from 0 to 100", model, "a", x, "-poll", "101")
