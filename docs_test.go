@@ -120,7 +120,7 @@ func TestAPageGivesTheImportPathOfEachPackageInItsCode(t *testing.T) {
 		code := strings.Join(blocks(t, page, "go"), "\n")
 		for _, path := range packages {
 			if regexp.MustCompile(`\b` + filepath.Base(path) + `\.[A-Z]`).MatchString(code) {
-				assert.True(t, strings.Contains(code, strconv.Quote(module+path)), "%s does not import %s", page, path)
+				assert.Contains(t, code, strconv.Quote(module+path), page)
 			}
 		}
 	}
