@@ -131,7 +131,7 @@ func (w *Workspace) Release() {
 	var none mem.Ptr
 	w.Args.Y, w.Args.A, w.Args.B, w.Args.C = none, none, none, none
 	w.Strip.Src, w.Strip.Dst, w.strip.Src, w.strip.Dst, w.Spread.Src, w.Spread.Dst = none, none, none, none, none, none
-	w.Bags = Bags{}
+	w.Bags.Y, w.Bags.Table = none, none
 	w.Delta.Before, w.Delta.After = none, none
 	w.finish.Y, w.finish.Sums, w.run.src, w.run.dst, w.move.Y, w.move.A = none, none, none, none, none, none
 }
