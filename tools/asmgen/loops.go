@@ -1,5 +1,7 @@
 package main
 
+import "fmt"
+
 // These make each instruction set a loopUnit.
 
 var x86General = [...]string{1: "AX", "BX", "CX", "DX", "SI", "R8", "R9", "R10", "R11", "R12", "R13", "R14"}
@@ -43,15 +45,7 @@ func (x x86) skipIfZero(r int, label string) {
 func (x x86) prefetchLine(r, offset int) { x.ins("PREFETCHT0 %d(%s)", offset, x86General[r]) }
 
 func (x x86) loadWidened(d, r, offset int, from weights) {
-	switch from {
-	case weightsF32:
-		x.loadVector(d, r, offset)
-	case weightsF16:
-		x.ins("VCVTPH2PS %d(%s), %s", offset, x86General[r], x.v(d))
-	default:
-		x.ins("VPMOVZXWD %d(%s), %s", offset, x86General[r], x.v(d))
-		x.shiftLeft(d, d, 16)
-	}
+	x.loadAsFloats(d, fmt.Sprintf("%d(%s)", offset, x86General[r]), from)
 }
 
 func (n neon) begin() {

@@ -101,15 +101,23 @@ func (x x86) convert(srcSize, dstSize int, body func(), atEnd ...string) {
 	x.leave()
 }
 
+// loadAsFloats fills a register with adjacent values of any type, as float32.
+func (x x86) loadAsFloats(d int, address string, from weights) {
+	switch from {
+	case weightsF32:
+		x.ins("VMOVUPS %s, %s", address, x.v(d))
+	case weightsF16:
+		x.ins("VCVTPH2PS %s, %s", address, x.v(d))
+	default:
+		x.ins("VPMOVZXWD %s, %s", address, x.v(d))
+		x.shiftLeft(d, d, 16)
+	}
+}
+
 func (x x86) widen(from weights) {
 	x.convert(2, 4, func() {
 		x.ins("PREFETCHT0 %d(SI)", tuning.RunAhead)
-		if from == weightsF16 {
-			x.ins("VCVTPH2PS (SI), Y0")
-		} else {
-			x.ins("VPMOVZXWD (SI), Y0")
-			x.shiftLeft(0, 0, 16)
-		}
+		x.loadAsFloats(0, "(SI)", from)
 		x.ins("VMOVUPS Y0, (DX)")
 	})
 }

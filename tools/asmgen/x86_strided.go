@@ -107,15 +107,7 @@ func (t x86Tile) stridedStep(k int) {
 	x := t.x
 	t.multiplyStep(k, t.rows < t.across(), func(d, column int) {
 		address := fmt.Sprintf("%d(BX)", column*t.lanes*t.weights.size)
-		switch t.weights {
-		case weightsF16:
-			x.ins("VCVTPH2PS %s, %s", address, x.v(d))
-		case weightsBF16:
-			x.ins("VPMOVZXWD %s, %s", address, x.v(d))
-			x.shiftLeft(d, d, 16)
-		default:
-			x.ins("VMOVUPS %s, %s", address, x.v(d))
-		}
+		x.loadAsFloats(d, address, t.weights)
 	})
 	x.ins("ADDQ R10, BX")
 }
