@@ -1,5 +1,7 @@
 package family
 
+import "github.com/packmul/packmul/linear"
+
 // otherHeads are those that an encoder may have been trained with.
 var otherHeads = []string{"position_ids", "token_type_ids", "pooler.", "cls.", "lm_head.", "classifier.", "qa_outputs."}
 
@@ -12,7 +14,7 @@ func bert(c *config) *Description {
 func onlyLayer(name string) []Stage { return []Stage{{Dense: layer(true, name)}} }
 
 func poolerAndClassifier(prefix string) []Stage {
-	return []Stage{{Dense: layer(true, prefix+"pooler.dense"), Tanh: true}, {Dense: layer(true, "classifier")}}
+	return []Stage{{Dense: layer(true, prefix+"pooler.dense").Then(linear.Tanh)}, {Dense: layer(true, "classifier")}}
 }
 
 // likeBERT describes what BERT's descendants share.

@@ -58,7 +58,6 @@ type Embedding struct {
 // A Stage is a layer of a head that classifies.
 type Stage struct {
 	Dense Layer
-	Tanh  bool
 	Norm  string
 }
 

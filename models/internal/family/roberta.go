@@ -1,5 +1,7 @@
 package family
 
+import "github.com/packmul/packmul/linear"
+
 // roberta describes XLM-R too.
 func roberta(c *config) *Description {
 	padding := c.within("pad_token_id", 1, 0, largestSize)
@@ -11,7 +13,7 @@ func likeRoBERTa(c *config, prefix string, padding int) *stack {
 	s.Embedding.FirstPosition = padding + 1
 	s.Context -= padding + 1
 	s.ClassifierStages = []Stage{
-		{Dense: layer(true, "classifier.dense"), Tanh: true}, {Dense: layer(true, "classifier.out_proj")},
+		{Dense: layer(true, "classifier.dense").Then(linear.Tanh)}, {Dense: layer(true, "classifier.out_proj")},
 	}
 	return s
 }

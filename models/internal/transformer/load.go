@@ -62,7 +62,7 @@ func (l *loader) buildStages(stages []family.Stage, logits int) (loaded []Stage)
 			out = logits
 		}
 		dense := l.projection("", stage.Dense, l.Width, out)
-		loaded = append(loaded, Stage{dense, stage.Tanh, l.norm("", stage.Norm, out)})
+		loaded = append(loaded, Stage{dense, l.norm("", stage.Norm, out)})
 	}
 	return loaded
 }

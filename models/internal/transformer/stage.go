@@ -14,7 +14,6 @@ import (
 // Its zero value scales each row to a length of 1.
 type Stage struct {
 	dense *projection
-	tanh  bool
 	norm  norm
 }
 
@@ -35,9 +34,6 @@ func (p *Pass) Finish(x tensor.Matrix, stages []Stage) (tensor.Matrix, error) {
 		}
 		y := into.Matrix(x.Rows(), stage.dense.layer.Out())
 		p.project(stage.dense, y, x)
-		if stage.tanh {
-			p.check(nn.Tanh(y, y, p.pool))
-		}
 		p.normalize(y, y, stage.norm)
 		x = y
 		into, other = other, into
